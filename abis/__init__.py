@@ -1,0 +1,1 @@
+"""Event ABIs and deployment presets."""

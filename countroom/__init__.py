@@ -1,0 +1,1 @@
+"""What people touch: commands, configuration, the daemon, reports, alerts, the API and the dashboard."""

@@ -1,0 +1,1 @@
+"""What the commands, the API and the dashboard show, as plain data."""

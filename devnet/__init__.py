@@ -1,0 +1,1 @@
+"""A real local chain: anvil, reference contracts, traffic, and a pytest plugin."""

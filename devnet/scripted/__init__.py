@@ -1,0 +1,1 @@
+"""A made-up chain behind a node that misbehaves on request, for faults and volume."""

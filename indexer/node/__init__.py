@@ -1,0 +1,1 @@
+"""Reading a chain through nodes that fail, throttle and leave things out."""

@@ -1,0 +1,1 @@
+"""One file per database format. A released one is never edited."""
