@@ -1,0 +1,140 @@
+"""How a BetSwirl bet is settled, whichever the game."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec import Struct
+
+from verifier.betswirl_games import Play
+from verifier.chances import BPS, InvalidBetError, require_between
+from verifier.verdict import MAX_ROUNDS, Amounts, Verdict, compare_amounts, invalid_bet, stop_fault
+
+MAX_HOUSE_EDGE_BPS = 3_500
+UNSPLIT = "house"
+"""The recipient of a fee whose division the Bank's logs do not show."""
+
+
+class Terms(Struct, gc=False):
+    stake: int
+    rounds: int
+    stop_gain: int
+    stop_loss: int
+    choice: int
+    affiliate: bytes
+
+
+class Roll(Struct, gc=False):
+    wagered: int
+    choice: int
+    rolled: Sequence[int]
+    payout: int
+
+
+class BankEntry(Struct, gc=False):
+    """The Bank's side of one settlement."""
+
+    fees: dict[str, int]
+    is_payout: bool
+    amount: int
+    """The profit paid out, or the stake cashed in."""
+    new_balance: int
+
+
+def house_fee(wagered: int, gross: int, edge_bps: int) -> int:
+    """On a win, the stake and the profit are charged apart, and each fee is floored."""
+    if gross > wagered:
+        return edge_bps * wagered // BPS + edge_bps * (gross - wagered) // BPS
+    return edge_bps * gross // BPS
+
+
+def split_fee(fee: int, rates_bps: Mapping[str, int]) -> dict[str, int]:
+    """The bankroll keeps what the other recipients' floored shares leave."""
+    shares = {recipient: fee * rate // BPS for recipient, rate in rates_bps.items()}
+    return {"lp": fee - sum(shares.values()), **shares}
+
+
+def booked_amounts(roll: Roll, bank: BankEntry | None) -> Amounts:
+    return Amounts(roll.payout, bank.fees if bank else {})
+
+
+def verify(
+    play: Callable[[int, Sequence[int]], Play],
+    terms: Terms,
+    roll: Roll,
+    bank: BankEntry | None,
+    edge_bps: int | None,
+    rates_bps: Mapping[str, int] | None,
+) -> Verdict:
+    """None stands for what is unknown. A loss needs no edge, and a bet with no fee needs no rates."""
+    booked, played = booked_amounts(roll, bank), len(roll.rolled)
+    verdict = Verdict(played, roll.wagered, booked, results=roll.rolled)
+    try:
+        _require_valid(terms, roll, edge_bps)
+        verdict.chances, verdict.multipliers = play(terms.choice, roll.rolled)
+    except InvalidBetError as error:
+        verdict.faults = [invalid_bet(error)]
+        return verdict
+
+    verdict.payouts_due = [terms.stake * multiplier // verdict.chances.unit for multiplier in verdict.multipliers]
+    verdict.faults = faults = []
+    if fault := stop_fault(played, terms.rounds, _first_stop(terms, verdict.payouts_due)):
+        faults.append(fault)
+
+    gross = sum(verdict.payouts_due)
+    if bank and gross > roll.wagered:
+        bankroll = bank.new_balance - roll.wagered + booked.outflow
+        gross = min(gross, roll.wagered + max(bankroll, 0))
+    if gross and edge_bps is None:
+        verdict.reason = "the house edge at its placement is unknown"
+        return verdict
+
+    fee = house_fee(roll.wagered, gross, edge_bps or 0)
+    if bank is None:
+        fees = booked.fees = {UNSPLIT: fee} if fee else {}
+    elif rates_bps is not None:
+        fees = split_fee(fee, rates_bps)
+    else:
+        fees = booked.fees | {"lp": fee - booked.total_fee + booked.lp_fee}
+        if fee:
+            verdict.reason = "the Bank's fee rates are unknown"
+    verdict.due = due = Amounts(gross - fee, fees)
+
+    if booked.payout != due.payout or any(booked.fees.get(name, 0) != share for name, share in fees.items()):
+        faults.append(compare_amounts(due, booked, roll.wagered, played, [(due.payout, booked.payout)]))
+    return verdict
+
+
+def bank_amount_due(roll: Roll, edge_bps: int | None) -> tuple[bool, int] | None:
+    """Whether the Bank should have paid out or cashed in, and how much, for the payout that the game reported."""
+    if not roll.payout:
+        return False, roll.wagered
+    if edge_bps is None:
+        return None
+    stake_less_fee = roll.wagered - edge_bps * roll.wagered // BPS
+    if roll.payout > stake_less_fee:
+        return True, roll.payout - stake_less_fee
+    return False, roll.wagered - roll.payout
+
+
+def _require_valid(terms: Terms, roll: Roll, edge_bps: int | None) -> None:
+    played = len(roll.rolled)
+    require_between("roll count", terms.rounds, 1, MAX_ROUNDS)
+    require_between("rolls played", played, 1, terms.rounds)
+    require_between("house edge", edge_bps or 0, 0, MAX_HOUSE_EDGE_BPS)
+    if not terms.stake:
+        raise InvalidBetError("no stake")
+    if roll.choice != terms.choice:
+        raise InvalidBetError(f"the choice {terms.choice} when placed and {roll.choice} when rolled")
+    if roll.wagered != terms.stake * played:
+        raise InvalidBetError(f"a total stake of {roll.wagered} for {played} rolls of {terms.stake}")
+
+
+def _first_stop(terms: Terms, grosses: Sequence[int]) -> int | None:
+    gross = 0
+    for number, won in enumerate(grosses, 1):
+        gross += won
+        wagered = terms.stake * number
+        if (terms.stop_gain and gross >= wagered + terms.stop_gain) or (
+            terms.stop_loss and wagered >= gross + terms.stop_loss
+        ):
+            return number
+    return None
