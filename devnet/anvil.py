@@ -24,8 +24,9 @@ _OPTIONS = {
     "--gas-price": "0",
     "--gas-limit": "10000000000",
     "--order": "fifo",
-    # This many blocks' states stay in memory. By default anvil keeps 500, and spills to files that a kill leaves behind.
-    "--prune-history": "20000",
+    # Blocks whose state stays readable, at up to 0.5 MB each. By default anvil keeps 500 in memory and spills the rest
+    # to files, which a kill would leave behind.
+    "--prune-history": "2000",
 }
 
 
@@ -104,7 +105,8 @@ class Anvil:
         if self._queue is not None:
             yield
             return
-        self._queue = queue = []
+        queue: list[Transaction] = []
+        self._queue = queue
         try:
             yield
         finally:

@@ -161,7 +161,8 @@ class Casino:
             parts.append(
                 configuration.contract_table(game, kind, check_transfers=True, fee_recipient=self.fee_recipient)
             )
-            rules = {0: {}} | {change.block_number: fees for change, fees in self._fee_changes[name]}
+            rules: dict[int, dict[str, object]] = {0: {}}
+            rules |= {change.block_number: fees for change, fees in self._fee_changes[name]}
             for from_block, fees in rules.items():
                 parts.append(
                     configuration.table("[[contracts.rules]]", from_block=from_block, max_bet_factor_bps=10_000, **fees)
