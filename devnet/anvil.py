@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import urllib3
@@ -43,10 +44,13 @@ class Anvil:
         self._queue: list[Transaction] | None = None
 
     def __enter__(self) -> Self:
-        defaults = _OPTIONS | {"--timestamp": str(int(time.time() - self._days_ago * 86_400))}
-        given = {argument.partition("=")[0] for argument in self._arguments}
-        arguments = [f"{name}={value}" for name, value in defaults.items() if name not in given]
         with ExitStack() as stack:
+            defaults = _OPTIONS | {
+                "--timestamp": str(int(time.time() - self._days_ago * 86_400)),
+                "--cache-path": stack.enter_context(TemporaryDirectory(prefix="anvil-")),  # Not in the user's home.
+            }
+            given = {argument.partition("=")[0] for argument in self._arguments}
+            arguments = [f"{name}={value}" for name, value in defaults.items() if name not in given]
             server = process.serve(foundry.anvil_path(), [*arguments, *self._arguments], r"Listening on (\S+)\n")
             self.url = f"http://{stack.enter_context(server)[1]}"
             self._http = stack.enter_context(urllib3.connection_from_url(self.url, timeout=120, retries=False))

@@ -112,6 +112,10 @@ class Casino:
         self._fee_changes[game].append((change, dict(rule)))
         return change
 
+    def has_open_bet(self, player: str, game: str) -> bool:
+        _block_number, _terms, is_open = self.games[game].read("bets", player)
+        return bool(is_open)
+
     def least_lp_fee_bps(self, game: str) -> int:
         return int(min(self.games[game].read("fees", level)[0] for level in _risk_levels(game).values()))
 

@@ -39,12 +39,12 @@ class Traffic:
         self._random = Random(seed)
         self._gambler = Gambler(casino, self._random)
         self._scenes = Scenes(casino, self._gambler, self._random)
-        self._seats = list(itertools.product(casino.players, GAMES))  # Each holds one open bet.
+        self._seats: list[tuple[str, str]] = []  # A player and a game, which can hold one open bet.
 
     def play(self, bets: int, fault_rate: float = 0, *, until: float | None = None) -> None:
         """Places and settles `bets` bets, spread from the chain's latest block to the time `until` if it is given."""
         ends_now = until is not None and until > time.time() - 60
-        self._gambler.read_fees()
+        self._look_around()
         sizes = list(self._wave_sizes(bets))
         starts = self._wave_starts(len(sizes), until) if until is not None else [None] * len(sizes)
         for size, start in zip(sizes, starts, strict=True):
@@ -54,7 +54,7 @@ class Traffic:
 
     def plant_each(self) -> None:
         """Plants every fault once, apart from the bet that is never settled."""
-        self._gambler.read_fees()
+        self._look_around()
         self._play_wave(self._scenes.plots, start=None)
         self.plant_theft()
 
@@ -65,10 +65,18 @@ class Traffic:
 
     def leave_unsettled(self) -> Bet:
         """Not listed in `planted`, since it becomes `stuck` only when enough of the chain's time has passed."""
-        player, _ = seat = next(seat for seat in self._seats if seat[1] == Flipper.game)
-        self._seats.remove(seat)
+        self._look_around()
+        player = next(player for player, game in self._seats if game == Flipper.game)
         self.bets += 1
         return self.casino.place(player, Flipper(), self.casino.total_assets(NATIVE) // 100_000)
+
+    def _look_around(self) -> None:
+        """Since the last run, others may have changed fees or placed bets, and a reorg may have reopened some."""
+        self._gambler.read_fees()
+        seats = itertools.product(self.casino.players, GAMES)
+        self._seats = [seat for seat in seats if not self.casino.has_open_bet(*seat)]
+        if not self._seats:
+            raise RuntimeError("Every player has an open bet on every game. Settle or refund some first.")
 
     def _pick_plot(self, fault_rate: float) -> Plot | None:
         return self._random.choice(self._scenes.plots) if self._random.random() < fault_rate else None

@@ -285,7 +285,11 @@ def test_play_goes_on_after_a_reorg(casino: Casino) -> None:
     casino.anvil.reorg(depth=1)
     assert casino.anvil.rpc("eth_getBlockByNumber", hex(theft.block_number), False)["transactions"] == []
     assert casino.total_assets(NATIVE) == assets
-    Traffic(casino, seed=4).play(5)
+
+    traffic = Traffic(casino, seed=4)
+    traffic.play(20)
+    casino.anvil.reorg(depth=1)  # Drops settlements, and so reopens their bets.
+    traffic.play(200)
 
 
 def test_node_stops_with_its_block() -> None:
