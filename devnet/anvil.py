@@ -25,8 +25,8 @@ _OPTIONS = {
     "--gas-price": "0",
     "--gas-limit": "10000000000",
     "--order": "fifo",
-    # Blocks whose state stays readable, at up to 0.5 MB each. By default anvil keeps 500 in memory and spills the rest
-    # to files, which a kill would leave behind.
+    # Blocks whose state stays readable, each as a copy in memory. By default anvil keeps 500 and spills the rest to
+    # files, which a kill would leave behind.
     "--prune-history": "2000",
 }
 
