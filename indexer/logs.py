@@ -1,18 +1,31 @@
-"""A log, and its form on the wire."""
+"""Logs and block headers."""
 
 from binascii import a2b_hex
+from functools import lru_cache
 
 from msgspec import Struct
 
-MAX_NUMBER = 2**63 - 1
+LATEST_TIME = 253_402_214_400
+"""Calendars end with the year 9999."""
+MAX_BLOCK = 2**62
 MAX_LOG_INDEX = 2**31 - 1
 """Stands for the end of a block in a position. No log has it."""
+
+NOT_HEX = b"not hexadecimal: "
+"""Begins the data of a log that the node sent garbled."""
 
 Position = tuple[int, int]
 """A block number and a log index."""
 
 
-class Log(Struct, gc=False):
+class Header(Struct, frozen=True):
+    number: int
+    hash: bytes
+    time: int
+    parent_hash: bytes = b""
+
+
+class Log(Struct, gc=False, array_like=True):
     block_number: int
     log_index: int
     block_hash: bytes
@@ -47,17 +60,22 @@ class WireLog(Struct, rename="camel", gc=False):
         time = self.block_timestamp or 0
         try:
             data = a2b_hex(self.data[2:])
-            topics = a2b_hex("".join(self.topics).replace("0x", ""))
+            topics = _recurring(self.topics[0]) if len(self.topics) == 1 else b"".join(map(_recurring, self.topics))
         except ValueError:
             # Keep the text under no topic, so that the log is stored and flagged instead of stopping the sync.
-            topics, data = b"", " ".join([*self.topics, self.data]).encode()
+            topics, data = b"", NOT_HEX + " ".join([*self.topics, self.data]).encode(errors="replace")
         return Log(
             int(self.block_number, 16),
             int(self.log_index, 16),
             a2b_hex(self.block_hash[2:]),
             int(time, 16) if isinstance(time, str) else time,
             a2b_hex(self.transaction_hash[2:]),
-            a2b_hex(self.address[2:]),
+            _recurring(self.address),
             topics,
             data,
         )
+
+
+@lru_cache(maxsize=1024)
+def _recurring(text: str) -> bytes:
+    return a2b_hex(text[2:])

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from verifier.betswirl_games import Play
 from verifier.chances import BPS, InvalidBetError, require_between
-from verifier.verdict import MAX_ROUNDS, Amounts, Verdict, compare_amounts, invalid_bet, stop_fault
+from verifier.verdict import MAX_ROUNDS, Amounts, Fault, Verdict, compare_amounts, invalid_bet, stop_fault
 
 MAX_HOUSE_EDGE_BPS = 3_500
 UNSPLIT = "house"
@@ -33,9 +33,8 @@ class BankEntry(Struct, gc=False):
     """The Bank's side of one settlement."""
 
     fees: dict[str, int]
-    is_payout: bool
     amount: int
-    """The profit paid out, or the stake cashed in."""
+    """The stake cashed in, or minus the profit paid out."""
     new_balance: int
 
 
@@ -100,19 +99,21 @@ def verify(
 
     if booked.payout != due.payout or any(booked.fees.get(name, 0) != share for name, share in fees.items()):
         faults.append(compare_amounts(due, booked, roll.wagered, played, [(due.payout, booked.payout)]))
+    elif bank and bank.amount != (amount := _bank_amount(roll.wagered, gross, edge_bps or 0)):
+        template = "had the Bank book {} for a bet that gives {}"
+        faults.append(Fault("transfer", template, (bank.amount, amount), {"bank": amount}, {"bank": bank.amount}))
     return verdict
 
 
-def bank_amount_due(roll: Roll, edge_bps: int | None) -> tuple[bool, int] | None:
-    """Whether the Bank should have paid out or cashed in, and how much, for the payout that the game reported."""
-    if not roll.payout:
-        return False, roll.wagered
-    if edge_bps is None:
-        return None
-    stake_less_fee = roll.wagered - edge_bps * roll.wagered // BPS
-    if roll.payout > stake_less_fee:
-        return True, roll.payout - stake_less_fee
-    return False, roll.wagered - roll.payout
+def _bank_amount(wagered: int, gross: int, edge_bps: int) -> int:
+    if gross > wagered:
+        profit = gross - wagered
+        return -(profit - edge_bps * profit // BPS)
+    return wagered - gross + house_fee(wagered, gross, edge_bps)
+
+
+def changed_hands() -> Fault:
+    return invalid_bet(InvalidBetError("another player or token in its Roll than in its placement"))
 
 
 def _require_valid(terms: Terms, roll: Roll, edge_bps: int | None) -> None:

@@ -8,6 +8,7 @@ A tally is one integer made of fixed-width lanes: the gamblers' log-wealths, and
 addition then scores a round in every lane, and the result does not depend on how rounds are grouped into batches.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
 from math import ceil, floor, log, sqrt
@@ -26,6 +27,7 @@ _CLIP = 2
 _TOP_UP_BITS = 7
 """Every 2⁷ rounds a gambler who has lost is given a fresh, ever smaller, purse, so that fair history hides nothing."""
 _ONE = 1 << 20
+_WEALTH_BITS = 44
 
 
 class _Lane(Struct, frozen=True):
@@ -46,13 +48,13 @@ def _lanes(start: int, count: int, bits: int) -> list[_Lane]:
 
 _ROUNDS = _Lane(0, 40)
 _RETURNED, _EXPECTED, _VARIANCE = _lanes(_ROUNDS.end, 3, 88)
-_FOR_PLAYER = _lanes(_VARIANCE.end, len(SHARES), 44)
-_AGAINST_PLAYER = _lanes(_FOR_PLAYER[-1].end, len(SHARES), 44)
+_FOR_PLAYER = _lanes(_VARIANCE.end, len(SHARES), _WEALTH_BITS)
+_AGAINST_PLAYER = _lanes(_FOR_PLAYER[-1].end, len(SHARES), _WEALTH_BITS)
 _BAND_SEEN = _lanes(_AGAINST_PLAYER[-1].end, len(BANDS), 40)
 _BAND_EXPECTED = _lanes(_BAND_SEEN[-1].end, len(BANDS), 60)
 _MAX_RETURN = 2.0**24
 """Larger returns are counted as this, so that no lane overflows."""
-_ALARM = 1 << 43
+_ALARM = 1 << _WEALTH_BITS - 1
 """A wealth lane holds log-wealth plus an offset that sets this bit when the wealth reaches the threshold."""
 
 
@@ -98,22 +100,29 @@ def _scores(chances: Chances) -> dict[int, int]:
     """What a round adds to a tally, by its multiplier."""
     total = sum(weight for _, weight in chances.outcomes)
     outcomes = [(m, min(m / chances.unit, _MAX_RETURN), weight / total) for m, weight in chances.outcomes]
-    mean = sum(value * chance for _, value, chance in outcomes)
-    clipped_mean = sum(min(value, _CLIP) * chance for _, value, chance in outcomes)
-    variance = sum((value - mean) ** 2 * chance for _, value, chance in outcomes)
+    mean = clipped_mean = mean_square = 0.0
+    bands = 0
+    for _, value, chance in outcomes:
+        mean += value * chance
+        clipped_mean += min(value, _CLIP) * chance
+        mean_square += value * value * chance
+        bands += round(chance * _ONE) << _BAND_EXPECTED[_band(value)].shift
+    variance = max(mean_square - mean * mean, 0)
     common = 1 + (round(mean * _ONE) << _EXPECTED.shift) + (round(variance * _ONE) << _VARIANCE.shift)
     if chances.is_fixed:
-        common += sum(round(chance * _ONE) << _BAND_EXPECTED[_band(value)].shift for _, value, chance in outcomes)
+        common += bands
 
     table = {}
     for multiplier, value, _ in outcomes:
         lanes = common + (round(value * _ONE) << _RETURNED.shift)
         if mean:
-            lanes += _log_growth(_FOR_PLAYER, value / mean - 1)
+            lanes += _log_growth(value / mean - 1) << _FOR_PLAYER[0].shift
         if chances.is_fixed:
             lanes += 1 << _BAND_SEEN[_band(value)].shift
             if clipped_mean < _CLIP:
-                lanes += _log_growth(_AGAINST_PLAYER, (clipped_mean - min(value, _CLIP)) / (_CLIP - clipped_mean))
+                lanes += (
+                    _log_growth((clipped_mean - min(value, _CLIP)) / (_CLIP - clipped_mean)) << _AGAINST_PLAYER[0].shift
+                )
         table[multiplier] = lanes
     return table
 
@@ -122,14 +131,17 @@ def score(chances: Chances, multipliers: Sequence[int]) -> int:
     return sum(map(_scores(chances).__getitem__, multipliers))
 
 
-def _log_growth(gamblers: Sequence[_Lane], gain: float) -> int:
+@lru_cache(maxsize=64)
+def _log_growth(gain: float) -> int:
     """`gain` has mean zero and is at least −1. Flooring only ever makes an alarm less likely."""
-    growths = zip(gamblers, SHARES, strict=True)
-    return sum(floor(_ONE * log(1 + share * gain)) << lane.shift for lane, share in growths)
+    lanes = 0
+    for share in reversed(SHARES):
+        lanes = (lanes << _WEALTH_BITS) + floor(_ONE * log(1 + share * gain))
+    return lanes
 
 
 def _band(value: float) -> int:
-    return 1 + sum(value >= lowest for lowest in _BAND_FLOORS) if value else 0
+    return 1 + bisect_right(_BAND_FLOORS, value) if value else 0
 
 
 class Summary(Struct):
@@ -155,3 +167,8 @@ def summarise(tally: int) -> Summary:
         if seen.read(tally) or due.read(tally)
     ]
     return Summary(rounds, observed, expected, max(expected - margin, 0), expected + margin, bands)
+
+
+def excess(tally: int) -> float:
+    """By how many standard deviations the return exceeds the expected one."""
+    return (_RETURNED.read(tally) - _EXPECTED.read(tally)) / sqrt(_VARIANCE.read(tally) * _ONE + 1)

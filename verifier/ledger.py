@@ -31,6 +31,8 @@ class Ledger(Struct):
     assets: int = 0
     """As last read from the pool, carried forward by the changes since."""
     supply: int = 0
+    opening_supply: int = 0
+    """Shares that were issued before the first log that we have."""
     explained: int = 0
     """The sum of every change in assets that a log accounts for."""
     bets: int = 0
@@ -48,6 +50,10 @@ class Ledger(Struct):
     """When the pool first held assets."""
 
     def settle(self, wagered: int, booked: Booking, due: Booking | None) -> None:
+        self.revalue(self.assets + self.count(wagered, booked, due))
+
+    def count(self, wagered: int, booked: Booking, due: Booking | None) -> int:
+        """Enters a bet in the sums, and returns the change in assets that it explains."""
         parts = split_change(wagered, booked, due)
         for index, part in enumerate(parts):
             if part:
@@ -60,7 +66,7 @@ class Ledger(Struct):
         self.bets += 1
         self.wagered += wagered
         self.explained += change
-        self.revalue(self.assets + change)
+        return change
 
     def fund(self, amount: int) -> None:
         """A deposit, or if negative a withdrawal: neither is a return."""

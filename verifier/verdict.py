@@ -53,6 +53,11 @@ class Amounts(Struct, gc=False):
         """What leaves the pool."""
         return self.payout + self.total_fee - self.lp_fee
 
+    def booking(self) -> tuple[int, int, int]:
+        """The payout, the LP fee, and the fees that leave the pool."""
+        lp_fee = self.fees.get("lp", 0)
+        return self.payout, lp_fee, sum(self.fees.values()) - lp_fee
+
     def by_name(self) -> dict[str, int]:
         return {"payout": self.payout, **self.fees}
 
@@ -90,9 +95,14 @@ class Verdict(Struct, gc=False):
     payouts: Sequence[int] = ()
     """Per round, where the contract reports that."""
 
+    def forget_rounds(self) -> None:
+        self.results = self.multipliers = self.payouts_due = self.payouts = ()
+
     @property
     def status(self) -> str:
-        return "mismatched" if self.faults else "unverifiable" if self.reason else "verified"
+        if self.faults and any(fault.kind != "transfer" for fault in self.faults):
+            return "mismatched"
+        return "unverifiable" if self.reason else "verified"
 
 
 def losses(due: Amounts, booked: Amounts) -> dict[str, int]:
@@ -170,6 +180,13 @@ def stop_fault(played: int, rounds: int, stopped_at: int | None) -> Fault | None
     if stopped_at is None and played < rounds:
         return Fault("stop_rule", f"played {played} of {rounds} rounds, though no stop was reached")
     return None
+
+
+def shortfall(expected: int, held: int, where: str = "") -> Fault:
+    template = f"holds {{}} where its ledger says {{}}{where}"
+    return Fault(
+        "pool_balance", template, (held, expected), {"assets": expected}, {"assets": held}, {"pool": expected - held}
+    )
 
 
 def refund_fault(staked: int, refunded: int) -> Fault | None:

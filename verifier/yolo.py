@@ -39,7 +39,9 @@ def settle_round(stake: int, multiplier: int, lp_fee_bps: int, rules: Rules) -> 
 
 def verify(game: Game, rules: Rules, terms: Terms, settlement: Settlement) -> Verdict:
     stake, played = terms.stake, settlement.played
-    results, payouts = settlement.results[:played], settlement.payouts[:played]
+    results, payouts = settlement.results, settlement.payouts
+    if played < len(results):
+        results, payouts = results[:played], payouts[:played]
     try:
         _require_valid(rules, terms, settlement)
         chances, multipliers, lp_fee_bps = game(rules, terms.choice, results)

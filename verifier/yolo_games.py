@@ -6,15 +6,17 @@ from decimal import Decimal
 from functools import cache, lru_cache
 from importlib.resources import files
 from math import comb
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from verifier.chances import BPS, Chances, InvalidBetError, require_between
 
 TILES = 25
 RISKS = ("low", "medium", "high")
 
+Rate = Annotated[int, Meta(ge=0, le=BPS)]
+Positive = Annotated[int, Meta(gt=0)]
 Paytable = tuple[Decimal, ...]
 Paytables = dict[tuple[str, int], Paytable]
 """By risk and number of rows."""
@@ -29,21 +31,21 @@ def published_paytables() -> Paytables:
 class Rules(Struct, frozen=True):
     """The defaults are the published fees, and the wire conventions that docs/games.md lists as assumed."""
 
-    lp_fee_bps: int | dict[str, int] | None = None
+    lp_fee_bps: Rate | dict[str, Rate] | None = None
     """One rate, or LaserBlast's by risk. None stands for the game's published rates."""
-    protocol_fee_bps: int = 100
-    max_bet_factor_bps: int | None = None
-    multiplier_unit: int = BPS
+    protocol_fee_bps: Rate = 100
+    max_bet_factor_bps: Positive | None = None
+    multiplier_unit: Positive = BPS
     fee_base: Literal["exact", "floored"] = "exact"
     payouts: Literal["net", "gross"] = "net"
     arrays: Literal["padded", "played"] = "padded"
     stops_count: Literal["net", "gross"] = "net"
     stop_loss_sign: Literal["negative", "positive"] = "negative"
-    flipper_multiplier_bps: int = 2 * BPS
+    flipper_multiplier_bps: Positive = 2 * BPS
     flipper_result: Literal["side", "won"] = "side"
-    quantum_rolls: int = 10**7
-    quantum_min_multiplier_bps: int = 10_526
-    quantum_max_multiplier_bps: int = 10_000_000
+    quantum_rolls: Positive = 10**7
+    quantum_min_multiplier_bps: Positive = 10_526
+    quantum_max_multiplier_bps: Positive = 10_000_000
     laserblast_result: Literal["path", "slot"] = "path"
     laserblast_first_risk: int = 1
     paytables: Paytables = {}
@@ -54,7 +56,7 @@ class Rules(Struct, frozen=True):
             return self.lp_fee_bps
         if risk is None:
             return 100
-        return (self.lp_fee_bps or {}).get(risk, _LASERBLAST_LP_FEE_BPS[risk])
+        return (self.lp_fee_bps or _LASERBLAST_LP_FEE_BPS)[risk]
 
 
 _LASERBLAST_LP_FEE_BPS = {"low": 100, "medium": 150, "high": 200}
@@ -66,8 +68,7 @@ Game = Callable[[Rules, Sequence[int], Sequence[int]], Play]
 
 def flipper(rules: Rules, choice: Sequence[int], results: Sequence[int]) -> Play:
     (is_gold,) = choice
-    require_between("side", is_gold, 0, 1)
-    require_between("result", max(results, default=0), 0, 1)
+    require_between("side or result", max([is_gold, *results]), 0, 1)
     winning_result = is_gold if rules.flipper_result == "side" else 1
     multiplier = rules.flipper_multiplier_bps * rules.multiplier_unit // BPS
     multipliers = [multiplier if result == winning_result else 0 for result in results]
@@ -79,8 +80,8 @@ def quantum(rules: Rules, choice: Sequence[int], results: Sequence[int]) -> Play
     unit, rolls = rules.multiplier_unit, rules.quantum_rolls
     lowest, highest = rules.quantum_min_multiplier_bps * unit // BPS, rules.quantum_max_multiplier_bps * unit // BPS
     require_between("side", is_above, 0, 1)
-    require_between("multiplier", multiplier, lowest, highest)
-    require_between("roll", max(results, default=0), 0, rolls - 1)
+    require_between("multiplier", multiplier, max(lowest, unit), highest)
+    require_between("roll", max(results or [0]), 0, rolls - 1)
     wins = rolls * unit // multiplier
     if is_above:
         lowest_win = rolls - wins
@@ -121,10 +122,10 @@ def laserblast(rules: Rules, choice: Sequence[int], results: Sequence[int]) -> P
         raise InvalidBetError(f"{rows} rows, for which there is no {risk}-risk paytable")
     chances, by_slot = _board(paytable, rules.multiplier_unit)
     if rules.laserblast_result == "path":
-        require_between("path", max(results, default=0), 0, (1 << rows) - 1)
+        require_between("path", max(results or [0]), 0, (1 << rows) - 1)
         multipliers = [by_slot[path.bit_count()] for path in results]
     else:
-        require_between("slot", max(results, default=0), 0, rows)
+        require_between("slot", max(results or [0]), 0, rows)
         multipliers = [by_slot[slot] for slot in results]
     return chances, multipliers, rules.lp_fee(risk)
 

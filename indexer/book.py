@@ -1,0 +1,275 @@
+"""Where protocols enter what they decode. Pairs settlements with their bets, and runs the checks common to all."""
+
+from collections.abc import Callable, Collection
+from fractions import Fraction
+from typing import Any, Protocol
+
+from indexer import cash
+from indexer.logs import Log
+from indexer.memory import Memory
+from indexer.records import Batch, Bet, Contract, Finding, Placement, finding
+from indexer.source import EarlierBet, Source
+from indexer.tallies import Tallies
+from verifier.kelly import max_stake
+from verifier.tokens import NATIVE
+from verifier.verdict import Amounts, Fault, Verdict, refund_fault
+
+LOOK_BACK_BLOCKS = 5_000
+"""How far back to look again for a missing placement, where its settlement does not name the block."""
+_UNDECODABLE, _UNVERIFIABLE_RUN = b"undecodable:", b"unverifiable:"
+
+Key = tuple[bytes, int, bytes | None]
+"""A contract, a bet id, and the player if the id alone does not tell bets apart."""
+
+
+class Pool(Protocol):
+    contract: Contract
+
+    def settle(self, bet: Bet) -> None: ...
+
+    def assets(self, log: Log, *, should_read: bool) -> int | None:
+        """Just before `log`: from the books, or from a reading, which also holds yield that no log shows."""
+
+
+class Book:
+    def __init__(self, chain_id: int, source: Source, memory: Memory, house: Collection[bytes]) -> None:
+        self.source = source
+        self.memory = memory
+        self.batch = Batch()
+        self.pools: dict[tuple[bytes, bytes], Pool] = {}
+        """By game and currency."""
+        self.is_replaying = False
+        """Logs that were derived before are being read again, only to recall open bets and rules."""
+        self.checks_cash = False
+        self.keeps_rounds = False
+        """Whether verdicts keep each round's figures. Letting go of them at once is a tenth faster."""
+        self._chain_id = chain_id
+        self._house = house
+        self._open: dict[Key, list[Placement]] = {}
+        self._opened: dict[int, Placement] = {}
+        self._closed: dict[tuple[bytes, int], list[EarlierBet]] = {}
+        self._closed_count = 0
+        self._claims: list[cash.Claim] = []
+        self._tallies = Tallies(memory)
+
+    def place(self, key: Key, placement: Placement) -> None:
+        queue = self._open.setdefault(key, [])
+        if queue and (
+            queue[0].is_ambiguous or (queue[0].terms, queue[0].currency) != (placement.terms, placement.currency)
+        ):
+            for each in [placement] if queue[0].is_ambiguous else [*queue, placement]:
+                each.is_ambiguous = True
+        queue.append(placement)
+        self._opened[id(placement)] = placement
+        if self.checks_cash:
+            contract, currency = placement.contract, placement.currency
+            self.claim_cash(contract, placement.log, currency, placement.player, received=placement.staked)
+
+    def open_bets(self) -> list[Placement]:
+        return [placement for queue in self._open.values() for placement in queue]
+
+    def take(self, key: Key) -> Placement | None:
+        """The oldest open bet with this key, which is then closed."""
+        queue = self._open.get(key)
+        if queue is None:
+            return None
+        placement = queue.pop(0)
+        if not queue:
+            del self._open[key]
+        if self._opened.pop(id(placement), None) is None:
+            self.batch.closed.append(placement)
+        return placement
+
+    def settle(self, log: Log, placement: Placement, verdict: Verdict, *, fees_are_sent: bool = True) -> None:
+        if placement.is_ambiguous and verdict.faults:
+            verdict = Verdict(verdict.rounds, verdict.wagered, verdict.booked, reason=_AMBIGUOUS)
+        contract, player, currency = placement.contract, placement.player, placement.currency
+        bet = Bet(contract, log, placement.bet_id, player, currency, placement, verdict.status, verdict)
+        self._enter(bet)
+        if verdict.chances and self.source.is_gapless:
+            for fault in self._tallies.count(bet, player, verdict.chances):
+                self.report(contract, log, fault, player if fault.kind == "improbable" else None)
+        if not self.keeps_rounds:
+            verdict.forget_rounds()
+        if self.checks_cash and verdict.reason != _AMBIGUOUS:
+            booked = verdict.booked
+            payout = booked.payout + max(placement.staked - verdict.wagered, 0)
+            fee = booked.outflow - booked.payout if fees_are_sent else 0
+            self.claim_cash(contract, log, currency, player, sent_to_party=payout, fee_sent=fee, bet=bet)
+
+    def refund(self, contract: Contract, log: Log, key: Key, player: bytes, amount: int, placed_at: int | None) -> None:
+        placement = self.take(key)
+        verdict = Verdict(0, 0, Amounts(0, {}))
+        if placement is None:
+            self.settle_unpaired(contract, log, key, player, None, verdict, placed_at, is_refund=True)
+            return
+        bet = Bet(contract, log, placement.bet_id, placement.player, placement.currency, placement, "refunded", verdict)
+        if (fault := refund_fault(placement.staked, amount)) and not placement.is_ambiguous:
+            verdict.faults = [fault]
+        self._enter(bet)
+        if self.checks_cash and not placement.is_ambiguous:
+            self.claim_cash(contract, log, placement.currency, placement.player, sent_to_party=amount, bet=bet)
+
+    def settle_unpaired(
+        self,
+        contract: Contract,
+        log: Log,
+        key: Key,
+        player: bytes | None,
+        currency: bytes | None,
+        verdict: Verdict,
+        placed_at: int | None,
+        *,
+        is_refund: bool = False,
+    ) -> None:
+        """`placed_at` is the placement's block, if the log names it."""
+        _, bet_id, key_player = key
+        did = "refunded" if is_refund else "settled"
+        paying = "" if is_refund else ", paying {}"
+        kind = None
+        if earlier := self._earlier_bet(contract, bet_id, key_player, log):
+            kind, verdict.reason = "double_settlement", f"it was already closed in block {earlier.block_number}"
+            player, currency, verdict.wagered, verdict.rounds = (
+                player or earlier.player,
+                currency or earlier.currency,
+                0,
+                0,
+            )
+            template = f"{did} a bet again that it had closed in block {earlier.block_number}{paying}"
+        elif not self._would_have_seen(contract, placed_at):
+            verdict.reason = "it was, or may have been, placed outside the logs that were read"
+        elif self._use_undecodable(contract, placed_at):
+            verdict.reason = "the log of its placement could not be decoded"
+        else:
+            kind, verdict.reason = "orphan", "it was never placed"
+            template = f"{did} a bet that was never placed{paying}"
+        if kind:
+            booked = verdict.booked
+            losses = {"pool": booked.outflow} if booked.outflow > 0 else {}
+            verdict.faults = [Fault(kind, template, (booked.payout,), {"payout": 0}, booked.by_name(), losses)]
+        if kind or not self.source.is_gapless:
+            look_from = log.block_number - LOOK_BACK_BLOCKS if placed_at is None else placed_at
+            look_to = log.block_number if placed_at is None else min(placed_at, log.block_number)
+            self.batch.missing_placements.append((min(look_from, look_to), look_to))
+        status = "refunded" if is_refund and kind is None else "unverifiable"
+        self._enter(Bet(contract, log, bet_id, player, currency, None, status, verdict))
+
+    def _earlier_bet(self, contract: Contract, bet_id: int, player: bytes | None, log: Log) -> EarlierBet | None:
+        for bet in self.batch.bets[self._closed_count :]:  # Indexed only now, as honest contracts never need it.
+            earlier = EarlierBet(bet.log.block_number, bet.player, bet.currency)
+            self._closed.setdefault((bet.contract.address, bet.bet_id), []).append(earlier)
+        self._closed_count = len(self.batch.bets)
+        candidates = self.source.earlier_bets(contract, bet_id, log) + self._closed.get((contract.address, bet_id), [])
+        return next((bet for bet in candidates if player in (None, bet.player)), None)
+
+    def _would_have_seen(self, contract: Contract, placed_at: int | None) -> bool:
+        if not self.source.is_gapless:
+            return False
+        is_after_start = placed_at is not None and placed_at >= contract.settings.start_block
+        return is_after_start or (placed_at is None and self.source.starts_at_deployment(contract))
+
+    def note_undecodable_placement(self, contract: Contract, log: Log) -> None:
+        key = _UNDECODABLE + contract.address
+        self.memory.put(key, [*self.memory.get(key, list[int], [])[-999:], log.block_number])
+
+    def _use_undecodable(self, contract: Contract, placed_at: int | None) -> bool:
+        key = _UNDECODABLE + contract.address
+        blocks = self.memory.get(key, list[int], [])
+        for block_number in blocks:
+            if placed_at in (None, block_number):
+                blocks.remove(block_number)
+                self.memory.put(key, blocks)
+                return True
+        return False
+
+    def _enter(self, bet: Bet) -> None:
+        self.batch.bets.append(bet)
+        for fault in bet.verdict.faults:
+            self.report(bet.contract, bet.log, fault, bet.player, bet.currency)
+        if self.pools and bet.currency and bet.status != "refunded":
+            pool = self.pools.get((bet.contract.address, bet.currency))
+            if pool and bet.log.block_number >= pool.contract.settings.start_block:
+                bet.pool = pool.contract.address
+                pool.settle(bet)
+
+    def report(
+        self, contract: Contract, log: Log, fault: Fault, player: bytes | None = None, currency: bytes | None = None
+    ) -> None:
+        self.batch.findings.append(self.finding(contract, log, fault, player, currency))
+
+    def finding(
+        self, contract: Contract, log: Log, fault: Fault, player: bytes | None, currency: bytes | None
+    ) -> Finding:
+        return finding(self._chain_id, contract, log, fault, player, currency, self.source.token(currency))
+
+    def check_stake(self, placement: Placement, stake: int, kelly: Fraction, factor_bps: int) -> None:
+        contract, log = placement.contract, placement.log
+        pool = self.pools.get((contract.address, placement.currency))
+        if pool is None or self.is_replaying:
+            return
+        cap = 0
+        for should_read in (False, True):
+            assets = pool.assets(log, should_read=should_read)
+            if assets is None or stake <= (cap := max_stake(assets, kelly, factor_bps)):
+                return
+        template = "took a stake of {} a round, where the pool's Kelly cap was {}"
+        fault = Fault("over_max_bet", template, (stake, cap), {"stake": cap}, {"stake": stake})
+        self.report(contract, log, fault, placement.player, placement.currency)
+
+    def claim_cash(self, contract: Contract, log: Log, currency: bytes, party: bytes, **amounts: Any) -> None:
+        if currency != NATIVE:
+            pool = self.pools.get((contract.address, currency))
+            self._claims.append(cash.Claim(contract, log, currency, party, pool.contract if pool else None, **amounts))
+
+    def finish_batch(self, save: Callable[[], None]) -> Batch:
+        """`save` puts the protocols' own running state into the memory."""
+        batch = self.batch
+        if not self.is_replaying:
+            self._check_cash()
+            self._count_unverifiable()
+            self._tallies.save()
+            save()
+            self.source.note_closed(batch.bets)
+        batch.opened = list(self._opened.values())
+        self.batch, self._opened, self._closed, self._closed_count, self._claims = Batch(), {}, {}, 0, []
+        return batch
+
+    def _check_cash(self) -> None:
+        groups: dict[tuple[bytes, bytes], list[cash.Claim]] = {}
+        for claim in self._claims:
+            groups.setdefault((claim.log.tx_hash, claim.currency), []).append(claim)
+        checked = [group for group in groups.values() if any(c.contract.settings.check_transfers for c in group)]
+        unknown = {bet.log.tx_hash for bet in self.batch.bets if not bet.placement or bet.placement.is_ambiguous}
+        for claims, transfers in zip(checked, self.source.transfers([g[0].log for g in checked]), strict=True):
+            faults = list(cash.compare(claims, transfers, self._house)) if transfers is not None else []
+            if transfers is None or (faults and claims[0].log.tx_hash in unknown):
+                for claim in claims:
+                    if claim.bet and claim.bet.status == "verified" and claim.contract.settings.check_transfers:
+                        claim.bet.status = "unverifiable"
+                        claim.bet.verdict.reason = "its amounts are right, but its token transfers could not be checked"
+                continue
+            for claim, fault in faults:
+                self.report(claim.contract, claim.log, fault, claim.party, claim.currency)
+
+    def _count_unverifiable(self) -> None:
+        runs: dict[bytes, int] = {}
+        ended = set()
+        for bet in reversed(self.batch.bets):
+            address = bet.contract.address
+            if address not in ended and bet.status != "refunded" and not bet.verdict.faults:
+                runs[address] = runs.get(address, 0) + (bet.status == "unverifiable")
+                if bet.status != "unverifiable":
+                    ended.add(address)
+        for address, run in runs.items():
+            before = self.memory.get(_UNVERIFIABLE_RUN + address, int, 0)
+            after = run if address in ended else before + run
+            if after != before:
+                self.memory.put(_UNVERIFIABLE_RUN + address, after)
+                self.batch.unverifiable_runs[address] = after
+
+
+def unverifiable_run(memory: Memory, address: bytes) -> int:
+    return memory.get(_UNVERIFIABLE_RUN + address, int, 0)
+
+
+_AMBIGUOUS = "several bets with different terms share its id, and it does not fit the first"

@@ -1,0 +1,70 @@
+"""Reads a long run of final blocks in a second process, since parsing replies is a third of a backfill's work."""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import IO
+
+import msgspec
+
+from indexer.errors import CountroomError, ServiceError
+from indexer.logs import Header
+from indexer.node.client import Node
+from indexer.node.ranges import Starts
+from indexer.node.steps import Step, StepReader
+from indexer.settings import ChainSettings
+from indexer.threads import in_background, tune_interpreter
+
+WORTH_IT_FROM_BLOCKS = 20_000
+_STEP, _ERROR = b"s", b"e"
+
+
+def steps_apart(node: Node, starts: Starts, first: int, anchor: Header) -> Iterator[Step]:
+    """The steps up to `anchor`. The job goes by pipe, so that the URLs stay out of the process list."""
+    has_omitted_logs = any(endpoint.has_omitted_logs for endpoint in node.endpoints)
+    command = [sys.executable, "-P", "-m", __name__]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, pipesize=2**20, start_new_session=True) as reader:
+        assert reader.stdin and reader.stdout
+        pickle.dump((node.name, node.settings.model_dump(), has_omitted_logs, starts, first, anchor), reader.stdin)
+        reader.stdin.flush()
+        while first <= anchor.number:
+            kind, size = reader.stdout.read(1), int.from_bytes(reader.stdout.read(8))
+            payload = reader.stdout.read(size)
+            if not size or len(payload) < size:
+                raise ServiceError(f"The process that reads the logs of {node.name} ended early. Try again.")
+            if kind == _ERROR:
+                raise pickle.loads(payload)
+            step = msgspec.msgpack.decode(payload, type=Step)
+            first = step.end.number + 1
+            yield step
+
+
+def _send(output: IO[bytes], kind: bytes, payload: bytes) -> None:
+    output.write(kind + len(payload).to_bytes(8))
+    output.write(payload)
+    output.flush()
+
+
+def _read_steps() -> None:
+    name, settings, has_omitted_logs, starts, first, anchor = pickle.load(sys.stdin.buffer)
+    # Standard input closes when the parent stops listening, or dies.
+    in_background(os.read, 0, 1).add_done_callback(lambda _: os._exit(0))
+    tune_interpreter()
+    node = Node(name, ChainSettings.model_validate(settings))
+    for endpoint in node.endpoints:
+        endpoint.has_omitted_logs = has_omitted_logs
+    try:
+        try:
+            for step in StepReader(node).steps(starts, first, anchor.number, anchor, is_final=True):
+                _send(sys.stdout.buffer, _STEP, msgspec.msgpack.encode(step))
+        except CountroomError as error:
+            _send(sys.stdout.buffer, _ERROR, pickle.dumps(error))
+    except BrokenPipeError:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    _read_steps()

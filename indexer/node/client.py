@@ -1,0 +1,265 @@
+"""A chain's endpoints as one node, which retries, waits out rate limits and fails over."""
+
+import logging
+import time
+from binascii import a2b_hex
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, Self, TypeVar
+
+from msgspec import Struct
+
+from indexer.addresses import to_hex
+from indexer.errors import InputError, ServiceError
+from indexer.logs import LATEST_TIME, Header, Log, WireLog
+from indexer.node.endpoint import Endpoint
+from indexer.node.refusals import Cause, RefusalError
+from indexer.settings import ChainSettings
+from indexer.threads import in_background
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+MAX_ATTEMPTS = 12
+"""For each endpoint. With the pauses between them, that is about half a minute."""
+_FIRST_CONTACT_ATTEMPTS = 5
+_DOUBTS = 5
+_MAX_RATE_LIMITED_SECONDS = 600
+_STALLED_HEAD_SECONDS = 2
+_BATCHES_IN_FLIGHT = 6
+_CANNOT_ANSWER = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED)
+
+
+class ChainMovedError(ServiceError):
+    """Replies disagree about which blocks the chain has. Start again from the head."""
+
+
+class _WireHeader(Struct, rename="camel"):
+    number: str
+    hash: str
+    timestamp: str | int
+    parent_hash: str = "0x"
+
+    def parse(self) -> Header:
+        seconds = int(self.timestamp, 16) if isinstance(self.timestamp, str) else self.timestamp
+        if not 0 <= seconds < LATEST_TIME:
+            raise ValueError(f"block time {seconds}")
+        return Header(int(self.number, 16), a2b_hex(self.hash[2:]), seconds, a2b_hex(self.parent_hash[2:]))
+
+
+class _WireReceipt(Struct):
+    logs: list[WireLog]
+
+
+class Node:
+    def __init__(self, name: str, settings: ChainSettings) -> None:
+        if not settings.rpc:
+            raise InputError(f"chains.{name}.rpc names no node. Add its URL.")
+        self.name = name
+        self.settings = settings
+        self.endpoints = [Endpoint(url, settings) for url in settings.rpc]
+        self._compare_heads_at = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for endpoint in self.endpoints:
+            endpoint.close()
+
+    def ask(
+        self,
+        request: Callable[[Endpoint], T],
+        *,
+        avoid: Endpoint | None = None,
+        pass_on: Collection[Cause] = (),
+        doubt: Collection[Cause] = (),
+    ) -> T:
+        """Tries endpoints until one answers.
+
+        A refusal is raised for the caller to handle if its cause is in `pass_on` and every endpoint gave one such, or
+        in `doubt` and it keeps coming. Any other failure that lasts is a ServiceError.
+        """
+        candidates, attempts, doubts, started = list(self.endpoints), 0, 0, time.monotonic()
+        while True:
+            now = time.monotonic()
+            endpoint = min(candidates, key=lambda each: (max(each.ready_at, now), each is avoid))
+            time.sleep(max(endpoint.ready_at - now, 0))
+            try:
+                return self._try(endpoint, request)
+            except RefusalError as refusal:
+                doubts += refusal.cause in doubt
+                if doubts >= _DOUBTS:
+                    endpoint.failures = 0
+                    raise
+                if refusal.cause in pass_on or refusal.cause is Cause.NO_HISTORY:
+                    candidates.remove(endpoint)
+                    if candidates:
+                        continue
+                    if refusal.cause in pass_on:
+                        raise
+                    raise self._failure(endpoint, refusal) from None
+                attempts += refusal.cause is not Cause.RATE_LIMIT or now - started > _MAX_RATE_LIMITED_SECONDS
+                has_answered = any(each.is_chain_checked for each in self.endpoints)
+                patience = MAX_ATTEMPTS if has_answered else _FIRST_CONTACT_ATTEMPTS
+                if attempts >= patience * len(candidates) or (not has_answered and attempts and now - started > 15):
+                    raise self._failure(endpoint, refusal) from None
+                self._rest(endpoint, refusal)
+
+    def _try(self, endpoint: Endpoint, request: Callable[[Endpoint], T]) -> T:
+        try:
+            if not endpoint.is_chain_checked:
+                chain_id = int(endpoint.call("eth_chainId", [], str), 16)
+                if chain_id != self.settings.chain_id:
+                    raise InputError(
+                        f"The node at {endpoint.host} serves chain {chain_id}, but chains.{self.name} expects "
+                        f"{self.settings.chain_id}. Check chains.{self.name}.rpc."
+                    )
+                endpoint.is_chain_checked = True
+            result = request(endpoint)
+        except ValueError as error:
+            raise RefusalError(Cause.OTHER, f"a malformed reply ({str(error)[:100]})") from None
+        endpoint.failures = 0
+        return result
+
+    def _rest(self, endpoint: Endpoint, refusal: RefusalError) -> None:
+        pause = min(0.02 * 2 ** min(endpoint.failures, 10), 5)
+        if refusal.cause is Cause.RATE_LIMIT:
+            pause = max(pause, 0.25)
+        elif refusal.cause is Cause.TIMEOUT and len(self.endpoints) > 1:
+            self.endpoints = sorted(self.endpoints, key=lambda each: each is endpoint)
+        endpoint.failures += 1
+        endpoint.ready_at = max(endpoint.ready_at, time.monotonic() + (refusal.wait_seconds or pause))
+        logger.debug("node refused", extra={"chain": self.name, "host": endpoint.host, "reason": str(refusal)})
+
+    def _failure(self, endpoint: Endpoint, refusal: RefusalError) -> ServiceError:
+        advice = f"Check chains.{self.name}.rpc."
+        if refusal.cause is Cause.NO_HISTORY and endpoint.is_chain_checked:
+            advice = "These blocks need an archive node: use one, or raise start_block."
+        return ServiceError(f"The node at {endpoint.host} failed: {str(refusal).rstrip('.')}. {advice}")
+
+    def head(self) -> Header:
+        """While the head stands still the other endpoints are asked too, and one that is ahead takes over."""
+        highest = max(endpoint.head_block for endpoint in self.endpoints)
+        best = self.ask(_latest)
+        is_due = time.monotonic() >= self._compare_heads_at
+        if is_due and (best.number <= highest or highest < 0):
+            self._compare_heads_at = time.monotonic() + _STALLED_HEAD_SECONDS
+            for endpoint in self.endpoints[1:]:
+                if endpoint.ready_at > time.monotonic():
+                    continue
+                try:
+                    other = self._try(endpoint, _latest)
+                except RefusalError as refusal:
+                    endpoint.ready_at = time.monotonic() + (refusal.wait_seconds or 5)
+                    continue
+                if other.number > best.number:
+                    best, self.endpoints = other, sorted(self.endpoints, key=lambda each: each is not endpoint)
+        return best
+
+    def finalized(self, head: Header) -> Header:
+        """A depth in blocks stands in on a node that does not know the tag."""
+        with suppress(RefusalError):
+            final = self.ask(
+                lambda endpoint: _header(endpoint, "finalized"),
+                pass_on=_CANNOT_ANSWER,
+                doubt=(Cause.UNKNOWN_BLOCK, Cause.OTHER),
+            )
+            return final if final.number < head.number else head
+        return self.header(max(head.number - self.settings.finality_depth, 0))
+
+    def header(self, number: int) -> Header:
+        return self.headers([number])[number]
+
+    def headers(self, numbers: Iterable[int]) -> dict[int, Header]:
+        wanted = sorted(set(numbers))
+        try:
+            replies = self._many("eth_getBlockByNumber", [[hex(number), False] for number in wanted], _WireHeader)
+            headers = {header.number: header for header in map(_WireHeader.parse, replies)}
+        except (RefusalError, ValueError):
+            headers = {}
+        if missing := [number for number in wanted if number not in headers]:
+            raise ChainMovedError(f"The node of chains.{self.name} does not have block {missing[0]}.")
+        return headers
+
+    def receipt_logs(self, tx_hashes: Sequence[bytes]) -> list[list[Log] | None]:
+        """None for a transaction that the node does not have."""
+        try:
+            receipts = self._many("eth_getTransactionReceipt", [[to_hex(tx)] for tx in tx_hashes], _WireReceipt)
+            return [[log.parse() for log in receipt.logs] for receipt in receipts]
+        except (RefusalError, ValueError):
+            if len(tx_hashes) == 1:
+                return [None]
+        middle = len(tx_hashes) // 2
+        return self.receipt_logs(tx_hashes[:middle]) + self.receipt_logs(tx_hashes[middle:])
+
+    def _many(self, method: str, calls: list[list[Any]], result_type: type[T]) -> list[T]:
+        size = self.endpoints[0].batch_size
+        if len(calls) <= size:
+            return self._batches(method, calls, result_type)
+        share = max(size, -(-len(calls) // _BATCHES_IN_FLIGHT))
+        parts = [calls[start : start + share] for start in range(0, len(calls), share)]
+        futures = [in_background(self._batches, method, part, result_type) for part in parts]
+        return [result for future in futures for result in future.result()]
+
+    def _batches(self, method: str, calls: list[list[Any]], result_type: type[T]) -> list[T]:
+        results: list[T] = []
+
+        def next_batch(endpoint: Endpoint) -> list[T]:
+            batch = calls[len(results) : len(results) + endpoint.batch_size]
+            try:
+                return endpoint.batch(method, batch, result_type)
+            except RefusalError as refusal:
+                if len(batch) == 1 or refusal.cause in (Cause.UNKNOWN_BLOCK, Cause.UNREACHABLE):
+                    raise
+                # Providers refuse a large batch in any words, rate limits among them.
+                endpoint.batch_size = max(len(batch) // 2, min(len(batch) - 1, 3))
+                if refusal.cause is Cause.RATE_LIMIT:
+                    raise
+                return next_batch(endpoint)
+
+        while len(results) < len(calls):
+            results += self.ask(next_batch, pass_on=[Cause.UNSUPPORTED], doubt=[Cause.UNKNOWN_BLOCK])
+        return results
+
+    def call(self, address: bytes, data: bytes, block_number: int | None) -> bytes | None:
+        """None if the getter reverts or the node no longer has that block's state."""
+        return self._read_state("eth_call", {"to": to_hex(address), "data": to_hex(data)}, block_number)
+
+    def code(self, address: bytes, block_number: int | None) -> bytes | None:
+        return self._read_state("eth_getCode", to_hex(address), block_number)
+
+    def _read_state(self, method: str, subject: object, block_number: int | None) -> bytes | None:
+        block = "latest" if block_number is None else hex(block_number)
+        with suppress(RefusalError):
+            return self.ask(
+                lambda endpoint: a2b_hex(endpoint.call(method, [subject, block], str)[2:]),
+                pass_on=_CANNOT_ANSWER,
+                doubt=(Cause.UNKNOWN_BLOCK, Cause.OTHER),
+            )
+        return None
+
+    def last_block_before(self, seconds: int, low: Header, high: Header) -> tuple[Header, int]:
+        """Searches between `low`, which is earlier, and `high`, which is not. Also returns the next block's time."""
+        should_halve = False
+        while True:
+            span = high.number - low.number
+            offset = span // 2 if should_halve else (seconds - low.time - 1) * span // (high.time - low.time)
+            found = self.headers([low.number + offset, low.number + offset + 1])
+            block, following = found[low.number + offset], found[low.number + offset + 1]
+            if block.time < seconds <= following.time:
+                return block, following.time
+            low, high = (following, high) if following.time < seconds else (low, block)
+            if not (low.number < high.number and low.time < seconds <= high.time):
+                raise ChainMovedError(f"The blocks of chains.{self.name} changed during a search by time.")
+            should_halve = not should_halve and high.number - low.number > span // 2
+
+
+def _header(endpoint: Endpoint, tag: str) -> Header:
+    return endpoint.call("eth_getBlockByNumber", [tag, False], _WireHeader).parse()
+
+
+def _latest(endpoint: Endpoint) -> Header:
+    head = _header(endpoint, "latest")
+    endpoint.head_block = head.number
+    return head

@@ -1,0 +1,135 @@
+"""One JSON-RPC URL, and what we have learnt about it. The URL holds a key, so only its host is ever shown."""
+
+import threading
+import time
+from collections.abc import Hashable, Sequence
+from contextlib import closing
+from functools import cache
+from typing import Any, Generic, TypeVar, cast
+from urllib.parse import unquote
+
+import msgspec
+import urllib3
+from urllib3.exceptions import HTTPError, NewConnectionError, ReadTimeoutError
+
+from indexer.node.refusals import Cause, RefusalError, classify
+from indexer.secrets import scrub
+from indexer.settings import ChainSettings
+from verifier.tokens import plain_text
+
+T = TypeVar("T")
+
+MAX_REPLY_BYTES = 24 * 2**20
+MAX_BLOCK_REPLY_BYTES = 256 * 2**20
+"""For the logs of one block, which cannot be asked for in parts."""
+_TIMEOUTS_PER_REPLY = 6
+"""A reply that keeps trickling in is given this many times `timeout_seconds`."""
+
+
+class _Reply(msgspec.Struct, Generic[T]):
+    id: Any = None
+    result: T | None = None
+    error: Any = None
+
+
+@cache
+def _reply_decoder(result_type: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(_Reply[result_type] | list[_Reply[result_type]])
+
+
+class Endpoint:
+    def __init__(self, url: str, settings: ChainSettings) -> None:
+        parts = urllib3.util.parse_url(url)
+        self.host = parts.netloc
+        self.is_chain_checked = False
+        self.head_block = -1
+        self.has_omitted_logs = False
+        self.takes_block_hash = True
+        self.batch_size = 100
+        self.failures = 0
+        self.ready_at = 0.0
+        self._settings = settings
+        self._path = parts.request_uri
+        self._headers = urllib3.make_headers(
+            accept_encoding="gzip", user_agent="countroom", basic_auth=parts.auth and unquote(parts.auth)
+        ) | {"content-type": "application/json"}
+        self._pool = urllib3.connection_from_url(url, maxsize=12, timeout=settings.timeout_seconds, retries=False)
+        self._turn = threading.Lock()
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def call(self, method: str, params: Sequence[Any], result_type: type[T], max_bytes: int = MAX_REPLY_BYTES) -> T:
+        return self.batch(method, [params], result_type, max_bytes)[0]
+
+    def batch(
+        self, method: str, calls: Sequence[Sequence[Any]], result_type: type[T], max_bytes: int = MAX_REPLY_BYTES
+    ) -> list[T]:
+        """A null result is a refusal: it never means "nothing"."""
+        requests = [
+            {"jsonrpc": "2.0", "id": n, "method": method, "params": params} for n, params in enumerate(calls, 1)
+        ]
+        status, retry_after, body = self._post(requests if len(requests) > 1 else requests[0], max_bytes)
+        try:
+            decoded = _reply_decoder(cast(Hashable, result_type)).decode(body)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            problem = f"a malformed reply ({error})" if status == 200 else body[:300].decode(errors="replace")
+            raise classify(status, _safe(problem), retry_after) from None
+
+        replies = decoded if isinstance(decoded, list) else [decoded]
+        for reply in replies:
+            if reply.error is not None:
+                raise classify(status, _safe(_error_text(reply.error)), retry_after)
+        if status != 200:
+            raise classify(status, _safe(body[:300].decode(errors="replace")), retry_after)
+        results = {str(reply.id): reply.result for reply in replies}
+        ordered = [results.get(str(request["id"])) for request in requests]
+        if any(result is None for result in ordered):
+            raise RefusalError(Cause.UNKNOWN_BLOCK if len(results) == len(calls) else Cause.OTHER, "no result")
+        return ordered  # type: ignore[return-value]
+
+    def _post(self, payload: object, max_bytes: int) -> tuple[int, str, bytes]:
+        if rate := self._settings.max_requests_per_second:
+            with self._turn:
+                time.sleep(1 / rate)
+        try:
+            response = self._pool.urlopen(
+                "POST", self._path, msgspec.json.encode(payload), self._headers, redirect=False, preload_content=False
+            )
+            with closing(response):
+                body = _read(response, max_bytes, _TIMEOUTS_PER_REPLY * self._settings.timeout_seconds)
+        except ReadTimeoutError:
+            raise RefusalError(Cause.TIMEOUT, f"no reply within {self._settings.timeout_seconds:g} s") from None
+        except NewConnectionError as error:
+            raise RefusalError(Cause.UNREACHABLE, f"could not connect ({error.__cause__})") from None
+        except (HTTPError, OSError) as error:
+            raise RefusalError(Cause.UNREACHABLE, _safe(f"the connection failed ({error})")) from None
+        return response.status, response.headers.get("retry-after", ""), body
+
+
+def _read(response: urllib3.BaseHTTPResponse, max_bytes: int, seconds: float) -> bytes:
+    """In one call, which costs a third of reading in chunks."""
+    is_oversized = (response.length_remaining or 0) > max_bytes
+    body = b""
+    if not is_oversized:
+        timer = threading.Timer(seconds, response.shutdown)
+        timer.daemon = True
+        timer.start()
+        try:
+            body = response.read(max_bytes + 1)
+        finally:
+            timer.cancel()
+    if is_oversized or len(body) > max_bytes:
+        raise RefusalError(Cause.TOO_MANY_LOGS, f"a reply of more than {max_bytes >> 20} MiB")
+    return body
+
+
+def _error_text(error: Any) -> str:
+    if not isinstance(error, dict):
+        return str(error)
+    details = error.get("data")
+    return f"{error.get('message')}{f' ({details})' if isinstance(details, str) else ''}"
+
+
+def _safe(text: str) -> str:
+    return plain_text(" ".join(scrub(text).split()), 400)

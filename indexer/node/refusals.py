@@ -1,0 +1,73 @@
+"""Why a node said no. Error codes mean different things at different providers, so this goes by the wording."""
+
+import re
+from enum import Enum, auto
+
+MAX_WAIT_SECONDS = 300
+
+
+class Cause(Enum):
+    RATE_LIMIT = auto()
+    TOO_MANY_BLOCKS = auto()
+    TOO_MANY_LOGS = auto()
+    NO_HISTORY = auto()
+    REVERTED = auto()
+    UNSUPPORTED = auto()
+    UNKNOWN_BLOCK = auto()
+    OTHER = auto()
+    """The node answered, with an error that we do not know or a reply that makes no sense."""
+    TIMEOUT = auto()
+    UNREACHABLE = auto()
+    OVERLOADED = auto()
+
+
+_WORDING = {
+    Cause.RATE_LIMIT: r"rate.?limit|request rate|too many requests|request count|request limit|requests? per|"
+    r"per second|compute units|throughput|quota|credits",
+    Cause.TOO_MANY_LOGS: r"more than [\d,]+ (results|logs)|response (size|is too|too)|too many (results|logs)|"
+    r"max(imum)? results|exceeds? (the )?limit of [\d,]+ (results|logs)|query timeout",
+    Cause.NO_HISTORY: r"archive|missing trie node|pruned|historical state|state (at block \S+ )?(is )?"
+    r"(not |un)available|history (is|has been)|blockoutofrange|no state",
+    Cause.UNKNOWN_BLOCK: r"unknown block|(header|block)( \S+)? not found|beyond (the )?(current )?head",
+    Cause.TOO_MANY_BLOCKS: r"range|[\d,]+k? blocks|too many blocks",
+    Cause.REVERTED: r"revert|invalid opcode|invalid jump|out of gas",
+    Cause.UNSUPPORTED: r"method.*(not found|not exist|not available|not allowed)|not supported|unsupported|"
+    r"unknown method|invalid (param|argument|block)",
+}
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60}
+
+
+class RefusalError(Exception):
+    def __init__(self, cause: Cause, message: str, wait_seconds: float | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.wait_seconds = wait_seconds
+
+    def suggested_span(self) -> int | None:
+        """The number of blocks that the message says would work."""
+        number = r"(0x[0-9a-f]+|\d+)"
+        text = str(self).lower()
+        if bounds := re.search(rf"\[{number},\s*{number}\]", text) or re.search(
+            rf"range {number}\s*-\s*{number}", text
+        ):
+            first, last = (int(bound, 16 if bound.startswith("0x") else 10) for bound in bounds.groups())
+            return last - first + 1
+        limit = re.search(r"(\d[\d,]*) (?:block|range)|(?:range|limit|max\w*)\D{0,12}(\d[\d,]*)", text)
+        if limit and self.cause is Cause.TOO_MANY_BLOCKS:
+            return int((limit[1] or limit[2]).replace(",", ""))
+        return None
+
+
+def classify(status: int, message: str, retry_after: str = "") -> RefusalError:
+    text = message.lower()
+    by_status = {429: Cause.RATE_LIMIT, 413: Cause.TOO_MANY_LOGS, 403: Cause.NO_HISTORY}.get(status)
+    by_status = by_status or (Cause.OVERLOADED if status >= 500 else Cause.OTHER)
+    cause = next((cause for cause, wording in _WORDING.items() if re.search(wording, text)), by_status)
+    wait = None
+    if retry_after.isdecimal():
+        wait = float(retry_after)
+    elif stated := re.search(r"(?:retry|try again) (?:in|after) ((?:[\d.]+ ?[a-z]+ ?)+)", text):
+        parts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|s|m)", stated[1].replace("milli", "ms"))
+        wait = sum(float(amount) * _SECONDS_IN[unit] for amount, unit in parts)
+    described = message if status == 200 else f"HTTP {status} {message}".strip()
+    return RefusalError(cause, described, wait and min(wait, MAX_WAIT_SECONDS))

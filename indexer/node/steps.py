@@ -1,0 +1,80 @@
+"""Groups ranges of logs into the steps that are committed, each checked against block headers."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+
+from msgspec import Struct
+
+from indexer.logs import LATEST_TIME, Header, Log
+from indexer.node.client import ChainMovedError, Node
+from indexer.node.ranges import LOGS_PER_REPLY, LogReader, Starts
+from indexer.threads import in_background
+
+_MAX_STEP_SECONDS = 1
+
+
+class Step(Struct):
+    logs: list[Log]
+    end: Header
+
+
+class StepReader:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._logs = LogReader(node)
+
+    def steps(self, starts: Starts, first: int, last: int, anchor: Header, *, is_final: bool) -> Iterator[Step]:
+        """Every step lies on the chain that ends in `anchor`; if the node leaves it, ChainMovedError is raised."""
+        groups = self._groups(starts, first, last, anchor)
+
+        def next_step() -> Step | None:
+            group = next(groups, None)
+            return group and self._checked(*group, anchor, is_final)
+
+        ahead: Future[Step | None] = in_background(next_step)
+        while step := ahead.result():
+            ahead = in_background(next_step)
+            yield step
+
+    def _groups(self, starts: Starts, first: int, last: int, anchor: Header) -> Iterator[tuple[list[Log], int]]:
+        logs: list[Log] = []
+        deadline = time.monotonic() + _MAX_STEP_SECONDS
+        for end, found in self._logs.ranges(starts, first, last, anchor):
+            logs += found
+            if end == last or len(logs) >= LOGS_PER_REPLY // 2 or time.monotonic() > deadline:
+                yield logs, end
+                logs, deadline = [], time.monotonic() + _MAX_STEP_SECONDS
+
+    def _checked(self, logs: list[Log], end: int, anchor: Header, is_final: bool) -> Step:
+        """Among final blocks the last log's hash vouches for the earlier ones. Near the head, each is compared."""
+        compared = logs[-1:] if is_final else logs
+        undated = [log for log in logs if not 0 < log.block_time < LATEST_TIME]
+        if undated and self._date_by_block_time(undated):
+            undated = []
+        headers = self._node.headers([end, anchor.number, *(log.block_number for log in compared + undated)])
+        if headers[anchor.number].hash != anchor.hash:
+            raise ChainMovedError(f"Block {anchor.number} of chains.{self._node.name} keeps changing.")
+        for log in compared + undated:
+            header = headers[log.block_number]
+            if header.hash != log.block_hash:
+                raise ChainMovedError(
+                    f"The node of chains.{self._node.name} gives logs and a header that disagree on the hash of "
+                    f"block {header.number}."
+                )
+        for log in undated:
+            log.block_time = headers[log.block_number].time
+        return Step(logs, headers[end])
+
+    def _date_by_block_time(self, logs: list[Log]) -> bool:
+        """Uses the chain's fixed block time, if it has one and it fits both ends."""
+        block_seconds = self._node.settings.block_seconds
+        if block_seconds is None:
+            return False
+        headers = self._node.headers([logs[0].block_number, logs[-1].block_number])
+        first, last = headers[logs[0].block_number], headers[logs[-1].block_number]
+        if last.time - first.time != (last.number - first.number) * block_seconds:
+            return False
+        for log in logs:
+            log.block_time = first.time + (log.block_number - first.number) * block_seconds
+        return True

@@ -1,0 +1,149 @@
+"""What is derived from logs, in the same terms for every protocol."""
+
+from hashlib import blake2b
+from typing import Any
+
+from msgspec import Struct
+
+from indexer.logs import Log, Position
+from indexer.settings import ContractSettings
+from verifier.tokens import Token
+from verifier.verdict import SEVERITY, Fault, Verdict
+
+
+class Contract(Struct, frozen=True):
+    address: bytes
+    title: str
+    settings: ContractSettings
+
+
+class Placement(Struct, gc=False):
+    contract: Contract
+    log: Log
+    bet_id: int
+    player: bytes
+    currency: bytes
+    staked: int
+    """For all rounds, played or not."""
+    terms: Any
+    """The protocol's own."""
+    is_ambiguous: bool = False
+    """Another bet with other terms has the same id, so a settlement could be either's."""
+
+
+class Bet(Struct, gc=False):
+    """A settlement or refund, with its placement if that is known."""
+
+    contract: Contract
+    log: Log
+    bet_id: int
+    player: bytes | None
+    currency: bytes | None
+    placement: Placement | None
+    status: str
+    verdict: Verdict
+    pool: bytes | None = None
+
+
+class Finding(Struct):
+    id: bytes
+    contract: Contract
+    block_number: int
+    log_index: int
+    block_time: int
+    tx_hash: bytes | None
+    player: bytes | None
+    currency: bytes | None
+    severity: str
+    fault: Fault
+    message: str
+
+
+def finding(
+    chain_id: int,
+    contract: Contract,
+    log: Log,
+    fault: Fault,
+    player: bytes | None,
+    currency: bytes | None,
+    token: Token,
+) -> Finding:
+    """The id depends only on where and what, so that deriving again pages nobody twice."""
+    identity = f"{chain_id}/{log.block_hash.hex()}/{log.log_index}/{contract.address.hex()}/{fault.kind}"
+    is_doubtful = fault.kind == "pool_balance" and not contract.settings.complete
+    return Finding(
+        blake2b(identity.encode(), digest_size=12).digest(),
+        contract,
+        log.block_number,
+        log.log_index,
+        log.block_time,
+        log.tx_hash or None,
+        player,
+        currency,
+        "warning" if is_doubtful else SEVERITY[fault.kind],
+        fault,
+        fault.message(contract.title, token),
+    )
+
+
+def finding_row(finding: Finding) -> dict[str, Any]:
+    return {
+        "id": finding.id,
+        "block_number": finding.block_number,
+        "log_index": finding.log_index,
+        "block_time": finding.block_time,
+        "tx_hash": finding.tx_hash,
+        "contract": finding.contract.address,
+        "game": finding.contract.settings.kind,
+        "player": finding.player,
+        "currency": finding.currency,
+        "kind": finding.fault.kind,
+        "severity": finding.severity,
+        "expected": finding.fault.expected,
+        "actual": finding.fault.actual,
+        "losses": finding.fault.losses,
+        "message": finding.message,
+    }
+
+
+class LedgerEntry(Struct):
+    pool: bytes
+    currency: bytes
+    position: Position
+    block_time: int
+    assets: int
+    books: bytes
+    """The Ledger, as JSON."""
+
+
+class ShareMove(Struct):
+    pool: bytes
+    holder: bytes
+    position: Position
+    shares: int
+    line: str | None
+    value: int
+
+
+class Checkpoint(Struct):
+    entries: dict[bytes, bytes]
+    is_whole: bool
+
+
+class Batch(Struct):
+    """All that one run of logs gives."""
+
+    bets: list[Bet] = []
+    findings: list[Finding] = []
+    opened: list[Placement] = []
+    """Placed in this batch, and still open at its end."""
+    closed: list[Placement] = []
+    """Placed before this batch."""
+    rule_logs: list[Log] = []
+    ledger: list[LedgerEntry] = []
+    moves: list[ShareMove] = []
+    missing_placements: list[tuple[int, int]] = []
+    """Ranges of blocks in which to look again for bets that were settled but not seen."""
+    checkpoint: Checkpoint | None = None
+    unverifiable_runs: dict[bytes, int] = {}
+    """By contract, for those whose run of unverifiable bets changed."""

@@ -1,0 +1,66 @@
+"""What deriving needs to know beyond the logs in hand."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from indexer.addresses import checksummed
+from indexer.logs import Header, Log
+from indexer.records import Bet, Contract
+from verifier.tokens import NATIVE, UNKNOWN_TOKEN, Token
+
+Transfer = tuple[bytes, bytes, bytes, int]
+"""Token, sender, receiver and amount."""
+
+
+class EarlierBet(Struct, gc=False):
+    block_number: int
+    player: bytes | None
+    currency: bytes | None
+
+
+class Source:
+    """For logs with no chain behind them, as in a file: nothing can be read, and any log may be missing.
+
+    Throughout, None means "cannot be known".
+    """
+
+    is_gapless = False
+    """Whether the logs are all that the contracts emitted from their `start_block` on."""
+
+    def __init__(self, native_symbol: str = "ETH") -> None:
+        self.tokens = {NATIVE: Token(native_symbol, 18)}
+        self._closed: dict[tuple[bytes, int], list[EarlierBet]] = {}
+
+    def token(self, currency: bytes | None) -> Token:
+        if currency is None:
+            return UNKNOWN_TOKEN
+        return self.tokens.get(currency) or Token(f"base units of {checksummed(currency)}", 0)
+
+    def note_closed(self, bets: Sequence[Bet]) -> None:
+        for bet in bets:
+            earlier = EarlierBet(bet.log.block_number, bet.player, bet.currency)
+            self._closed.setdefault((bet.contract.address, bet.bet_id), []).append(earlier)
+
+    def earlier_bets(self, contract: Contract, bet_id: int, before: Log) -> list[EarlierBet]:
+        """Those with this id that earlier batches closed."""
+        return self._closed.get((contract.address, bet_id), [])
+
+    def starts_at_deployment(self, contract: Contract) -> bool:
+        return False
+
+    def call(self, address: bytes, data: bytes, block_number: int, since: int) -> bytes | None:
+        """A getter's reply at the end of a block. The caller knows that it has not changed from block `since` on."""
+        return None
+
+    def pool_reading(self, pool: bytes, block_number: int) -> tuple[int, int] | None:
+        """`totalAssets` and `totalSupply`."""
+        return None
+
+    def last_block_before(self, seconds: int, low: Header, high: Header) -> tuple[Header, int] | None:
+        """Also returns the next block's time."""
+        return None
+
+    def transfers(self, logs: Sequence[Log]) -> list[list[Transfer] | None]:
+        """The token transfers of each log's transaction."""
+        return [None] * len(logs)

@@ -1,0 +1,167 @@
+"""One chain's row: its cursor, and the transaction that moves it by compare-and-set."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import msgspec
+
+from indexer.errors import InputError, ServiceError
+from indexer.records import Contract
+from indexer.settings import ChainSettings
+from indexer.store.database import Connection, fetch, fetch_value
+from indexer.store.sql import statements
+from indexer.threads import in_background
+from verifier.tokens import NATIVE
+
+SQL = statements(__file__)
+
+
+class ConflictError(ServiceError):
+    """Another process wrote to this chain first. Read its state again."""
+
+
+class ChainState(msgspec.Struct):
+    id: int
+    chain_id: int
+    version: int
+    indexed_block: int
+    indexed_hash: bytes | None
+    indexed_time: int | None
+    final_block: int
+    final_hash: bytes | None
+    final_time: int | None
+    rules_hash: str
+    derive_from: int | None
+    is_stale: bool
+    is_backfilling: bool
+
+
+def read_state(connection: Connection, name: str) -> ChainState | None:
+    query = f"SELECT {', '.join(ChainState.__struct_fields__)} FROM chains WHERE name = %s"
+    row = connection.execute(query, [name]).fetchone()
+    return ChainState(*row) if row else None
+
+
+class ChainStore:
+    """One write may run in the background while the next batch is derived. Any other use waits for it."""
+
+    def __init__(self, connection: Connection, state: ChainState) -> None:
+        self.state = state
+        self._connection = connection
+        self._writing: Future[None] | None = None
+
+    @property
+    def connection(self) -> Connection:
+        if writing := self._writing:
+            try:
+                writing.result()
+            finally:
+                self._writing = writing if not writing.done() else None
+        return self._connection
+
+    def settle(self) -> None:
+        """Waits for the background write, whatever becomes of it."""
+        with suppress(Exception):
+            _ = self.connection
+
+    def in_background(self, write: Callable[[Connection], None]) -> None:
+        self._writing = in_background(write, self.connection)
+
+    def commit(self, write: Callable[[Connection, int], None], then: Callable[[], None], **changes: Any) -> None:
+        """In the background, sets these columns and calls `write` with the new version, in one transaction."""
+        connection, expected = self.connection, self.state.version
+        self.state = msgspec.structs.replace(self.state, version=expected + 1, **changes)
+
+        def run(_: Connection) -> None:
+            with self._swap(connection, expected, changes):
+                write(connection, expected + 1)
+            then()
+
+        self.in_background(run)
+
+    @contextmanager
+    def transaction(self, **changes: Any) -> Iterator[int]:
+        """The same, for the caller's own thread."""
+        connection, expected = self.connection, self.state.version
+        self.state = msgspec.structs.replace(self.state, version=expected + 1, **changes)
+        with self._swap(connection, expected, changes):
+            try:
+                yield expected + 1
+                _ = self.connection
+            finally:
+                self.settle()
+
+    @contextmanager
+    def _swap(self, connection: Connection, expected: int, changes: dict[str, Any]) -> Iterator[None]:
+        assignments = [f"{column} = %({column})s" for column in changes] + ["version = version + 1"]
+        assignments += ["advanced_at = now()"] if "is_backfilling" in changes else []
+        assignments += ["finalized_at = now()"] if "final_block" in changes else []
+        query = SQL["swap"].format(assignments=", ".join(assignments))
+        with connection.transaction():
+            if not connection.execute(query, changes | {"id": self.state.id, "expected": expected}).rowcount:
+                raise ConflictError("Another process keeps writing to the same chain.")
+            yield
+
+    def backfills(self) -> dict[bytes, int]:
+        query = "SELECT address, backfill_from FROM contracts WHERE chain = %s AND backfill_from IS NOT NULL"
+        return dict(self.connection.execute(query, [self.state.id]).fetchall())
+
+
+def stored_addresses(connection: Connection, name: str) -> set[bytes]:
+    query = "SELECT address FROM contracts JOIN chains ON id = chain WHERE name = %s"
+    return {address for (address,) in connection.execute(query, [name])}
+
+
+def create(connection: Connection, name: str, chain_id: int, starts: Mapping[bytes, int], rules_hash: str) -> None:
+    """Unless it is there, under this name or, with the same contracts, under another. An empty row is made anew."""
+    scope = {
+        "name": name,
+        "chain_id": chain_id,
+        "addresses": list(starts),
+        "start": min(starts.values()) - 1,
+        "hash": rules_hash,
+    }
+    connection.execute(SQL["rename"], scope)
+    connection.execute(SQL["create" if read_state(connection, name) is None else "reset_empty"], scope)
+
+
+def register(
+    connection: Connection, name: str, settings: ChainSettings, contracts: Sequence[Contract], rules_hash: str
+) -> None:
+    """Makes the stored contracts those of the configuration, and marks what must be fetched or derived again."""
+    starts = {contract.address: contract.settings.start_block for contract in contracts}
+    scope = {"name": name, "hash": rules_hash}
+    with connection.transaction():
+        create(connection, name, settings.chain_id, starts, rules_hash)
+        [chain] = fetch(connection, "SELECT * FROM chains WHERE name = %(name)s FOR NO KEY UPDATE", scope)
+        if chain["chain_id"] != settings.chain_id:
+            raise InputError(
+                f"The database holds chain {chain['chain_id']} under the name {name}, but chains.{name}.chain_id is "
+                f"{settings.chain_id}. Give the new chain another name."
+            )
+        if chain["rules_hash"] != rules_hash:
+            connection.execute(SQL["mark_stale"], scope)
+        connection.execute("DELETE FROM contracts WHERE chain = %s AND address <> ALL(%s)", [chain["id"], list(starts)])
+        for contract in contracts:
+            start = contract.settings.start_block
+            backfill_from = start if start <= chain["indexed_block"] else None
+            row = chain["id"], contract.address, contract.settings.kind, contract.title, start, backfill_from
+            connection.execute(SQL["put_contract"], row)
+        connection.execute(SQL["put_coin"], [chain["id"], NATIVE, settings.native_symbol])
+
+
+def hold_lease(connection: Connection, name: str, writer: str, seconds: float) -> bool:
+    """Lets one of several daemons do the fetching. Safety does not rest on it: every write compares the version."""
+    is_held: bool | None = fetch_value(
+        connection, SQL["hold_lease"], {"name": name, "writer": writer, "seconds": seconds}
+    )
+    return is_held is not False
+
+
+def note_error(connection: Connection, name: str, error: str | None) -> None:
+    connection.execute(
+        "UPDATE chains SET error = %(error)s WHERE name = %(name)s AND error IS DISTINCT FROM %(error)s",
+        {"name": name, "error": error},
+    )

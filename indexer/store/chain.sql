@@ -1,0 +1,46 @@
+-- name: swap
+-- The timeout keeps a writer that freezes inside its transaction from holding up the standby for good.
+UPDATE chains SET {assignments}, writer_seen_at = CASE WHEN writer IS NOT NULL THEN now() END
+WHERE id = %(id)s AND version = %(expected)s
+RETURNING set_config('idle_in_transaction_session_timeout', '15min', true)
+
+-- name: rename
+UPDATE chains SET name = %(name)s
+WHERE NOT EXISTS (SELECT FROM chains WHERE name = %(name)s) AND id = (
+    SELECT min(id) FROM chains JOIN contracts ON chain = id WHERE chain_id = %(chain_id)s AND address = ANY(%(addresses)s)
+)
+
+-- name: create
+INSERT INTO chains (name, chain_id, indexed_block, final_block, rules_hash)
+VALUES (%(name)s, %(chain_id)s, %(start)s, %(start)s, %(hash)s)
+ON CONFLICT DO NOTHING
+
+-- name: reset_empty
+UPDATE chains SET (chain_id, indexed_block, final_block, rules_hash) = (%(chain_id)s, %(start)s, %(start)s, %(hash)s)
+WHERE name = %(name)s AND version = 0
+
+-- name: mark_stale
+UPDATE chains SET rules_hash = %(hash)s, is_stale = true, derive_from = 0, version = version + 1 WHERE name = %(name)s
+
+-- name: put_contract
+INSERT INTO contracts AS c (chain, address, kind, title, start_block, backfill_from) VALUES (%s, %s, %s, %s, %s, %s)
+ON CONFLICT (chain, address) DO UPDATE
+SET kind = excluded.kind, title = excluded.title, start_block = excluded.start_block,
+    backfill_from = CASE WHEN excluded.start_block < c.start_block THEN excluded.backfill_from ELSE c.backfill_from END,
+    audited_block = CASE WHEN excluded.start_block = c.start_block THEN c.audited_block END
+
+-- name: put_coin
+INSERT INTO tokens VALUES (%s, %s, %s, 18) ON CONFLICT (chain, address) DO UPDATE SET symbol = excluded.symbol
+
+-- name: hold_lease
+WITH taken AS (
+    UPDATE chains SET writer = %(writer)s, writer_seen_at = now()
+    WHERE name = %(name)s AND (
+        writer IS NULL OR writer = %(writer)s OR writer_seen_at < now() - make_interval(secs => %(seconds)s)
+    )
+    RETURNING 1
+)
+SELECT EXISTS (SELECT FROM taken) FROM chains WHERE name = %(name)s
+
+-- name: note_head
+UPDATE chains SET head_block = %(head)s WHERE id = %(id)s AND head_block IS DISTINCT FROM %(head)s

@@ -1,0 +1,109 @@
+"""Connections to a database that is at this release's format."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import psycopg
+from psycopg.adapt import Buffer, Loader, PyFormat
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.rows import TupleRow
+
+from indexer.errors import InputError, ServiceError
+from indexer.secrets import hide, scrub
+from indexer.store.embedded import EmbeddedPostgres
+
+EMBEDDED = "embedded"
+REVISION = "0001"
+"""The newest migration. Comparing with it spares most commands the import of Alembic."""
+
+Connection = psycopg.Connection[TupleRow]
+Row = dict[str, Any]
+
+CONNECTION_OPTIONS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None}
+"""No state is kept in the session, so a transaction pooler may stand in front of Postgres."""
+_DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
+_MISCONFIGURED = ("does not exist", "authentication failed", "no password supplied", "pg_hba.conf", "invalid ")
+
+
+class DatabaseDownError(ServiceError):
+    pass
+
+
+class _IntegerLoader(Loader):
+    """Every NUMERIC here is an integer, and Decimal arithmetic would round it to 28 digits."""
+
+    def load(self, data: Buffer) -> int:
+        return int(bytes(data))
+
+
+def prepare(connection: Connection) -> None:
+    connection.adapters.register_loader("numeric", _IntegerLoader)
+    # COPY picks dumpers by column type, and psycopg's pick for bytea is one written in Python.
+    connection.adapters.register_dumper(None, connection.adapters.get_dumper(bytes, PyFormat.BINARY))
+
+
+def describe(error: psycopg.Error) -> ServiceError:
+    message = (
+        f"The database failed: {scrub(' '.join(str(error).split('Multiple connection')[0].split()))[:300].rstrip('.')}."
+    )
+    if isinstance(error, psycopg.OperationalError | psycopg.InterfaceError):
+        return DatabaseDownError(f"{message} Check database_url.")
+    return ServiceError(message)
+
+
+def fetch(connection: Connection, query: str, parameters: Any = None) -> list[Row]:
+    return connection.cursor(row_factory=psycopg.rows.dict_row).execute(query, parameters).fetchall()
+
+
+def fetch_value(connection: Connection, query: str, parameters: Any = None) -> Any:
+    row = connection.execute(query, parameters).fetchone()
+    return row[0] if row else None
+
+
+class Database:
+    def __init__(self, url: str, data_dir: Path) -> None:
+        self._embedded = EmbeddedPostgres(data_dir) if url == EMBEDDED else None
+        self._is_current = False
+        if not self._embedded:
+            try:
+                parts = conninfo_to_dict(url.replace("postgresql+psycopg://", "postgresql://"))
+            except psycopg.ProgrammingError:
+                parts = {}
+            if not parts or "@" in str(parts.get("host")):
+                raise InputError(
+                    'database_url is neither "embedded" nor a URL such as postgresql://user:password@host/name. '
+                    "In a password, write @ as %40, / as %2F and % as %25."
+                )
+            hide(str(parts.get("password", "")))
+            self._conninfo = make_conninfo("", **(_DEFAULTS | parts))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._embedded:
+            self._embedded.close()
+
+    def conninfo(self) -> str:
+        return self._embedded.url() if self._embedded else self._conninfo
+
+    def connect(self) -> Connection:
+        try:
+            connection = psycopg.connect(self.conninfo(), application_name="countroom", **CONNECTION_OPTIONS)
+        except psycopg.Error as error:
+            if any(words in str(error) for words in _MISCONFIGURED) and not self._is_current:
+                raise InputError(str(describe(error))) from None
+            raise describe(error) from None
+        prepare(connection)
+        if not self._is_current:
+            if _revision(connection) != REVISION:
+                from indexer.store.migrate import migrate
+
+                migrate(self.conninfo())
+            self._is_current = True
+        return connection
+
+
+def _revision(connection: Connection) -> str | None:
+    has_table = fetch_value(connection, "SELECT to_regclass('countroom_version')")
+    return fetch_value(connection, "SELECT version_num FROM countroom_version") if has_table else None

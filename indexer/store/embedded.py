@@ -1,0 +1,155 @@
+"""A private Postgres in a folder. Commands and the daemon share it, and the last one to leave stops it."""
+
+import fcntl
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from indexer import conda
+from indexer.errors import InputError, ServiceError
+
+_MAJOR_VERSION = 17
+_WAIT_SECONDS = 300
+_UNSHARE = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
+_SETTINGS = ["listen_addresses=", "max_wal_size=2GB", "jit=off", "log_checkpoints=off", "log_min_messages=fatal"]
+_WAY_OUT = "Or set database_url to a Postgres server of your own."
+
+
+class EmbeddedPostgres:
+    """It listens on a Unix socket in a folder that only its owner can enter, and not on TCP."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self._data_dir = data_dir.resolve()
+        self._cluster = self._data_dir / "postgres"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._thread_lock = threading.Lock()
+        try:
+            self._data_dir.mkdir(parents=True, exist_ok=True)
+            self._users = (self._data_dir / "postgres.users").open("w")
+        except OSError as error:
+            raise InputError(f"data_dir: cannot write to {data_dir}: {error.strerror}.") from None
+        with self._in_control():
+            fcntl.flock(self._users, fcntl.LOCK_SH)
+
+    def url(self) -> str:
+        """Starts the server if it is not running."""
+        with self._in_control():
+            if self._users.closed:
+                raise ServiceError("The embedded Postgres is shutting down.")
+            socket_dir = self._socket_dir() or self._start()
+        return f"postgresql://countroom@/postgres?host={quote(str(socket_dir))}&port=5432"
+
+    def close(self) -> None:
+        with self._in_control(), self._users, suppress(BlockingIOError):
+            fcntl.flock(self._users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._stop()
+
+    @contextmanager
+    def _in_control(self) -> Iterator[None]:
+        with self._thread_lock, (self._data_dir / "postgres.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def _pid_file(self) -> list[str]:
+        """The server's process id is on line 1, its socket's folder on line 5, and its state on line 8."""
+        with suppress(FileNotFoundError):
+            return (self._cluster / "postmaster.pid").read_text().splitlines()
+        return []
+
+    def _socket_dir(self) -> Path | None:
+        lines = self._pid_file()
+        if len(lines) < 8:
+            return None
+        with socket.socket(socket.AF_UNIX) as probe:
+            is_listening = probe.connect_ex(f"{lines[4]}/.s.PGSQL.5432") == 0
+        return Path(lines[4]) if is_listening else None
+
+    def _start(self) -> Path:
+        programs = conda.install("postgresql", _MAJOR_VERSION)
+        if not self._cluster.exists():
+            self._create(programs)
+        socket_dir = self._own(Path(tempfile.mkdtemp(prefix="countroom-", dir="/tmp")))  # Socket paths must be short.
+        log_path = self._data_dir / "postgres.log"
+        with log_path.open("w") as log:
+            options = [f"-c{setting}" for setting in _SETTINGS]
+            command = [programs / "postgres", "-D", self._cluster, "-k", socket_dir, "-p", "5432", *options]
+            self._process = self._launch(command, log)
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while (lines := self._pid_file())[4:5] != [str(socket_dir)] or not "".join(lines[7:]).startswith("ready"):
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                shutil.rmtree(socket_dir)
+                raise ServiceError(
+                    f"The embedded Postgres did not start: {log_path.read_text()[-400:].strip()} {_WAY_OUT}"
+                )
+            time.sleep(0.005)
+        return socket_dir
+
+    def _create(self, programs: Path) -> None:
+        unfinished = self._data_dir / "postgres.new"
+        shutil.rmtree(unfinished, ignore_errors=True)
+        unfinished.mkdir(mode=0o700)
+        options = ["--username=countroom", "--auth=trust", "--encoding=UTF8", "--no-locale"]
+        process = self._launch([programs / "initdb", "-D", self._own(unfinished), *options], subprocess.PIPE)
+        output = process.communicate()[0].decode(errors="replace")
+        if process.returncode:
+            raise ServiceError(f"Could not create the embedded Postgres: {output[-400:].strip()} {_WAY_OUT}")
+        unfinished.rename(self._cluster)
+
+    def _stop(self) -> None:
+        if socket_dir := self._socket_dir():
+            os.kill(int(self._pid_file()[0]), signal.SIGINT)
+            deadline = time.monotonic() + _WAIT_SECONDS
+            while self._pid_file() and time.monotonic() < deadline:
+                time.sleep(0.005)
+            shutil.rmtree(socket_dir, ignore_errors=True)
+        if self._process:
+            self._process.wait()
+
+    @cached_property
+    def _disguise(self) -> tuple[list[str], pwd.struct_passwd | None]:
+        """Postgres refuses to run as root. Returns a command prefix, or else another user."""
+        if os.geteuid() != 0:
+            return [], None
+        is_roots = not self._cluster.exists() or self._cluster.stat().st_uid == 0
+        if (
+            is_roots
+            and shutil.which("unshare")
+            and not subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode
+        ):
+            return _UNSHARE, None
+        return [], pwd.getpwnam("nobody") if is_roots else pwd.getpwuid(self._cluster.stat().st_uid)
+
+    def _own(self, folder: Path) -> Path:
+        if user := self._disguise[1]:
+            os.chown(folder, user.pw_uid, user.pw_gid)
+        return folder
+
+    def _launch(self, command: list[Any], output: Any) -> subprocess.Popen[bytes]:
+        prefix, user = self._disguise
+        identity: dict[str, Any] = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []} if user else {}
+        if user and subprocess.run(["test", "-x", command[0], "-a", "-x", self._data_dir], **identity).returncode:
+            raise ServiceError(
+                f"Postgres refuses to run as root, user namespaces are not allowed here, and the user {user.pw_name} "
+                f"cannot reach {command[0].parent} and {self._data_dir}. Run as an ordinary user. {_WAY_OUT}"
+            )
+        return subprocess.Popen(
+            [*prefix, *command],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            cwd="/",
+            start_new_session=True,
+            **identity,
+        )

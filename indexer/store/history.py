@@ -1,0 +1,130 @@
+"""Reads back what is stored of a chain, and winds it back."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from indexer.logs import MAX_BLOCK, Log, Position
+from indexer.memory import Memory
+from indexer.store.database import Connection, fetch_value
+from indexer.store.rows import LOG_COLUMNS, add_to_totals
+from indexer.store.sql import statements
+from verifier.verdict import STATUSES
+
+SQL = statements(__file__)
+_PAGE_LOGS = 4_000
+_FROM_THE_CHAIN = ("logs", "blocks", "calls", "receipts", "readings", "drops")
+_DERIVED = ("bets", "pending", "rule_logs", "checkpoints", "share_moves")
+
+
+def _logs(connection: Connection, condition: str, parameters: list[object]) -> list[Log]:
+    query = f"SELECT {LOG_COLUMNS} FROM logs WHERE {condition} ORDER BY block_number, log_index"
+    return [Log(*row) for row in connection.execute(query, parameters, binary=True).fetchall()]
+
+
+def logs_between(connection: Connection, chain: int, first_block: int, last_block: int) -> list[Log]:
+    return _logs(connection, "chain = %s AND block_number BETWEEN %s AND %s", [chain, first_block, last_block])
+
+
+def page_end(connection: Connection, chain: int, first_block: int, last_block: int) -> int:
+    """The last block of a run from `first_block` whose logs fit in memory with ease."""
+    end: int | None = fetch_value(connection, SQL["page_end"], [chain, first_block, _PAGE_LOGS])
+    return last_block if end is None else min(end, last_block)
+
+
+def positions(connection: Connection, chain: int, first_block: int, last_block: int) -> set[Position]:
+    query = "SELECT block_number, log_index FROM logs WHERE chain = %s AND block_number BETWEEN %s AND %s"
+    return set(connection.execute(query, [chain, first_block, last_block]).fetchall())
+
+
+def logs_at(connection: Connection, chain: int, wanted: Sequence[Position]) -> list[Log]:
+    condition = "chain = %s AND (block_number, log_index) IN (SELECT * FROM unnest(%s::bigint[], %s::integer[]))"
+    return _logs(connection, condition, [chain, [each[0] for each in wanted], [each[1] for each in wanted]])
+
+
+def rule_positions(connection: Connection, chain: int) -> list[Position]:
+    return connection.execute("SELECT block_number, log_index FROM rule_logs WHERE chain = %s", [chain]).fetchall()
+
+
+def pending(connection: Connection, chain: int) -> dict[Position, bool]:
+    """Whether each open bet is ambiguous."""
+    query = "SELECT block_number, log_index, is_ambiguous FROM pending WHERE chain = %s"
+    return {(block, index): is_ambiguous for block, index, is_ambiguous in connection.execute(query, [chain])}
+
+
+def load_memory(connection: Connection, chain: int) -> Memory:
+    entries: dict[bytes, bytes] = {}
+    changes = 0
+    for is_whole, encoded in connection.execute(SQL["checkpoints"], {"chain": chain}, binary=True):
+        checkpoint = msgspec.msgpack.decode(encoded)
+        entries.update(checkpoint)
+        changes += 0 if is_whole else max(len(checkpoint), 1)
+    return Memory(entries, changes)
+
+
+def known_block(connection: Connection, chain: int, at_most: int) -> tuple[int, bytes] | None:
+    """The number and hash of the latest block, up to this one, whose hash we hold."""
+    return connection.execute(SQL["known_block"], {"chain": chain, "block": at_most}).fetchone()
+
+
+def drop_blocks_after(connection: Connection, chain: int, block_number: int) -> None:
+    """For blocks that have left the chain."""
+    for table in _FROM_THE_CHAIN:
+        connection.execute(f"DELETE FROM {table} WHERE chain = %s AND block_number > %s", [chain, block_number])
+    connection.execute(
+        "UPDATE blocks SET next_time = NULL WHERE (chain, block_number) = (%s, %s)", [chain, block_number]
+    )
+    connection.execute(SQL["lower_cursors"], {"chain": chain, "block": block_number})
+
+
+def rewind(connection: Connection, chain: int, from_block: int) -> int:
+    """Removes derived rows, but for findings, back to a checkpoint before `from_block`. Returns its block."""
+    query = "SELECT coalesce(max(block_number), -1) FROM checkpoints WHERE chain = %s AND block_number < %s"
+    checkpoint: int = fetch_value(connection, query, [chain, from_block])
+    scope = {"chain": chain, "block": checkpoint}
+    if checkpoint >= 0:
+        add_to_totals(connection, chain, checkpoint + 1, MAX_BLOCK, sign=-1)
+        connection.execute(SQL["reopen_bets"], scope)
+    connection.execute(SQL["drop_emptied_totals"], scope)
+    connection.execute(SQL["rewind_ledger"], scope)
+    for table in _DERIVED:
+        connection.execute(f"DELETE FROM {table} WHERE chain = %(chain)s AND block_number > %(block)s", scope)
+    return checkpoint
+
+
+def stuck_positions(connection: Connection, chain: int) -> set[Position]:
+    query = "SELECT block_number, log_index FROM findings WHERE chain = %s AND kind = 'stuck'"
+    return set(connection.execute(query, [chain]).fetchall())
+
+
+def forget_unanswered(connection: Connection, chain: int, first_block: int, last_block: int) -> None:
+    """So that the node is asked again. State is read at the block before a log's."""
+    connection.execute("DELETE FROM tokens WHERE chain = %s AND symbol IS NULL", [chain])
+    for table, answer in (("calls", "reply"), ("receipts", "transfers"), ("readings", "assets")):
+        query = f"DELETE FROM {table} WHERE chain = %s AND block_number BETWEEN %s AND %s AND {answer} IS NULL"
+        connection.execute(query, [chain, first_block - 1, last_block])
+
+
+class Census(msgspec.Struct):
+    last_block: int
+    logs: int
+    bets: Counter[str]
+    findings: set[bytes]
+
+    def changes_since(self, before: "Census") -> dict[str, Any]:
+        return {
+            "logs_added": self.logs - before.logs,
+            "findings_added": len(self.findings - before.findings),
+            "findings_removed": len(before.findings - self.findings),
+            "bets": {status: self.bets[status] - before.bets[status] for status in STATUSES},
+        }
+
+
+def census(connection: Connection, chain: int, first_block: int, last_log_block: int, last_block: int) -> Census:
+    """Counts a range's logs, and all that they could bear on up to `last_block`."""
+    scope = {"chain": chain, "first": first_block, "last_log": last_log_block, "last": last_block}
+    counts: Counter[str] = Counter(dict(connection.execute(SQL["census"], scope).fetchall()))
+    query = "SELECT id FROM findings WHERE chain = %(chain)s AND block_number <= %(last)s"
+    return Census(last_block, counts["logs"], counts, {row[0] for row in connection.execute(query, scope)})

@@ -1,0 +1,53 @@
+-- name: new_groups
+SELECT contract, kind, min(severity) FROM findings
+WHERE incident IS NULL AND chain = %s
+GROUP BY contract, kind
+ORDER BY min(block_number), kind
+
+-- name: live
+SELECT id FROM incidents
+WHERE (chain, coalesce(contract, ''), kind) = (%s, %s, %s) AND state IN ('open', 'acknowledged')
+FOR NO KEY UPDATE
+
+-- name: open
+INSERT INTO incidents (chain, contract, kind, severity, count, detail) VALUES (%s, %s, %s, %s, %s, %s)
+ON CONFLICT DO NOTHING
+RETURNING id
+
+-- name: attach
+WITH attached AS (
+    UPDATE findings SET incident = %(incident)s
+    WHERE incident IS NULL AND (chain, contract, kind) = (%(chain)s, %(contract)s, %(kind)s)
+    RETURNING 1
+)
+UPDATE incidents SET count = count + (SELECT count(*) FROM attached) WHERE id = %(incident)s
+
+-- name: withdraw
+WITH gone AS (DELETE FROM findings AS f WHERE chain = %(chain)s AND {condition} RETURNING incident)
+UPDATE incidents SET count = incidents.count - fewer.count
+FROM (SELECT incident, count(*) FROM gone GROUP BY incident) AS fewer
+WHERE id = fewer.incident
+RETURNING id, incidents.count
+
+-- name: underived
+block_number > %(block)s AND kind <> 'stuck' AND derived_in <> %(version)s
+
+-- name: never_placed
+kind = 'stuck' AND NOT EXISTS (
+    SELECT FROM logs WHERE (chain, block_number, log_index) = (f.chain, f.block_number, f.log_index)
+)
+
+-- name: no_longer_stuck
+kind = 'stuck' AND NOT EXISTS (
+    SELECT FROM pending WHERE (chain, block_number, log_index) = (f.chain, f.block_number, f.log_index)
+)
+
+-- name: set_state
+UPDATE incidents
+SET state = %(state)s,
+    closed_at = CASE WHEN %(state)s <> 'acknowledged' THEN coalesce(closed_at, now()) END,
+    notes = notes || jsonb_build_object(
+        'state', %(state)s::text, 'note', %(note)s::text,
+        'time', to_char(now() AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')
+    )
+WHERE id = %(id)s

@@ -1,0 +1,70 @@
+"""A pool's ledger and readings at any block."""
+
+import msgspec
+
+from indexer.abi import word_at
+from indexer.logs import Header
+from indexer.protocols.erc4626 import balance_of
+from indexer.store.database import Connection, fetch_value
+from indexer.store.sql import statements
+from verifier.ledger import Ledger
+
+SQL = statements(__file__)
+decode_ledger = msgspec.json.Decoder(Ledger).decode
+
+
+class StoredPool(msgspec.Struct):
+    connection: Connection
+    chain: int
+    address: bytes
+    currency: bytes
+
+    def scope(self, **more: object) -> dict[str, object]:
+        return {"chain": self.chain, "pool": self.address, "currency": self.currency, **more}
+
+    def ledger_at(self, block_number: int) -> Ledger:
+        """The last entry up to the block's end, carried through the bets after it."""
+        entry = self.connection.execute(SQL["last_entry"], self.scope(block=block_number)).fetchone()
+        if entry is None:
+            return Ledger()
+        ledger = decode_ledger(entry[2])
+        scope = self.scope(after_block=entry[0], after_index=entry[1], block=block_number)
+        for wagered, has_due, *amounts in self.connection.execute(SQL["bets_after"], scope).fetchall():
+            ledger.settle(wagered, tuple(amounts[:3]), tuple(amounts[3:]) if has_due else None)
+        return ledger
+
+    def last_reading(self, at_most: int) -> tuple[int, int, int] | None:
+        """Block, assets and supply."""
+        return self.connection.execute(SQL["last_reading"], self.scope(block=at_most)).fetchone()
+
+    def opening_shares(self, holder: bytes, ledger: Ledger) -> int | None:
+        """What the holder had before the pool's start block, if that is known."""
+        if not ledger.opening_supply:
+            return 0
+        return word_at(fetch_value(self.connection, SQL["opening_shares"], self.scope(call=balance_of(holder))))
+
+    def reading_at(self, block_number: int) -> tuple[int, int] | None:
+        reading = self.last_reading(block_number)
+        return reading[1:] if reading and reading[0] == block_number else None
+
+
+def store_reading(
+    connection: Connection,
+    chain: int,
+    pool: bytes,
+    block_number: int,
+    reading: tuple[int, int] | None,
+    *,
+    is_provisional: bool = False,
+) -> None:
+    connection.execute(SQL["store_reading"], [chain, pool, block_number, *(reading or (None, None)), is_provisional])
+
+
+def store_block(connection: Connection, chain: int, block: Header, next_time: int | None = None) -> None:
+    connection.execute(SQL["store_block"], [chain, block.number, block.hash, block.time, next_time])
+
+
+def last_block_before(connection: Connection, chain: int, seconds: int) -> tuple[Header, int] | None:
+    """If it is stored. Also returns the next block's time."""
+    row = connection.execute(SQL["last_block_before"], {"chain": chain, "time": seconds}).fetchone()
+    return (Header(*row[:3]), row[3]) if row and row[3] is not None and row[3] >= seconds else None

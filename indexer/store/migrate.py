@@ -1,0 +1,36 @@
+"""Brings a database to the newest format, in one transaction."""
+
+from importlib.resources import files
+
+import psycopg
+import sqlalchemy
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+
+from indexer.errors import InputError
+
+_LOCK = int.from_bytes(b"countrm")
+
+
+def migrate(conninfo: str, revision: str = "head") -> None:
+    engine = sqlalchemy.create_engine(
+        "postgresql+psycopg://",
+        creator=lambda: psycopg.connect(conninfo, prepare_threshold=None),
+        poolclass=sqlalchemy.NullPool,
+    )
+    config = Config()
+    config.set_main_option("script_location", str(files("indexer.migrations")).replace("%", "%%"))
+    try:
+        with engine.begin() as connection:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK})")
+            config.attributes["connection"] = connection
+            command.upgrade(config, revision)
+    except CommandError:
+        raise InputError("A newer release of countroom wrote this database. Upgrade countroom to open it.") from None
+    except sqlalchemy.exc.DBAPIError as error:
+        if isinstance(error.orig, psycopg.errors.DuplicateTable):
+            raise InputError(
+                f"database_url names a database that is in other use ({error.orig}). Give it its own."
+            ) from None
+        raise error.orig or error from None

@@ -1,0 +1,121 @@
+"""Writes logs and what was derived from them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from indexer.logs import Log
+from indexer.records import Batch, Bet, Finding, finding_row
+from indexer.store.database import Connection
+from indexer.store.sql import statements
+
+SQL = statements(__file__)
+LOG_COLUMNS = "block_number, log_index, block_hash, block_time, tx_hash, address, topics, data"
+"""In the order of Log's fields."""
+
+_LOGS = f"logs ({LOG_COLUMNS}, chain)", "int8 int4 bytea int8 bytea bytea bytea bytea int2"
+_BETS = (
+    "bets (chain, block_number, log_index, block_time, tx_hash, contract, bet_id, player, currency, pool, status, "
+    "reason, placed_block, placed_log_index, is_ambiguous, rounds, wagered, has_due, paid, lp_fee, protocol_fee, "
+    "paid_due, lp_fee_due, protocol_fee_due, split)",
+    "int2 int8 int4 int8 bytea bytea numeric bytea bytea bytea text text int8 int4 bool int4 numeric bool "
+    "numeric numeric numeric numeric numeric numeric jsonb",
+)
+_PENDING = "pending", "int2 int8 int4 bool"
+_RULE_LOGS = "rule_logs", "int2 int8 int4"
+_LEDGER = "ledger", "int2 bytea bytea int8 int4 int8 numeric bytea"
+_MOVES = "share_moves", "int2 bytea bytea int8 int4 numeric text numeric"
+_AS_BOOKED = (None, None, None)
+
+
+def _copy(connection: Connection, table: tuple[str, str], rows: Sequence[Sequence[Any]]) -> None:
+    if rows:
+        with connection.cursor().copy(f"COPY {table[0]} FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types(table[1].split())
+            for row in rows:
+                copy.write_row(row)
+
+
+def write_logs(connection: Connection, chain: int, logs: Iterable[Log]) -> None:
+    last_column = (chain,)
+    _copy(connection, _LOGS, [fields + last_column for fields in map(msgspec.structs.astuple, logs)])
+
+
+def write_batch(connection: Connection, chain: int, version: int, batch: Batch, last_block: int) -> None:
+    if batch.bets:
+        _copy(connection, _BETS, [_bet_row(chain, bet) for bet in batch.bets])
+        add_to_totals(connection, chain, batch.bets[0].log.block_number, last_block, sign=1)
+    if batch.closed:
+        blocks, indexes = zip(*(placement.log.position for placement in batch.closed), strict=True)
+        connection.execute(SQL["close_pending"], [chain, list(blocks), list(indexes)])
+    _copy(connection, _PENDING, [(chain, *each.log.position, each.is_ambiguous) for each in batch.opened])
+    _copy(connection, _RULE_LOGS, [(chain, *log.position) for log in batch.rule_logs])
+    entries = [(chain, e.pool, e.currency, *e.position, e.block_time, e.assets, e.books) for e in batch.ledger]
+    _copy(connection, _LEDGER, entries)
+    _copy(connection, _MOVES, [(chain, m.pool, m.holder, *m.position, m.shares, m.line, m.value) for m in batch.moves])
+    write_findings(connection, chain, version, batch.findings)
+    if batch.checkpoint:
+        row = chain, last_block, batch.checkpoint.is_whole, msgspec.msgpack.encode(batch.checkpoint.entries)
+        connection.execute("INSERT INTO checkpoints VALUES (%s, %s, %s, %b)", row)
+    set_unverifiable_runs(connection, chain, batch.unverifiable_runs)
+
+
+def set_unverifiable_runs(connection: Connection, chain: int, runs: dict[bytes, int]) -> None:
+    for address, run in runs.items():
+        connection.execute(
+            "UPDATE contracts SET unverifiable_run = %s WHERE (chain, address) = (%s, %s)", [run, chain, address]
+        )
+
+
+def add_to_totals(connection: Connection, chain: int, first_block: int, last_block: int, *, sign: int) -> None:
+    connection.execute(SQL["add_to_totals"], {"chain": chain, "first": first_block, "last": last_block, "sign": sign})
+
+
+def _bet_row(chain: int, bet: Bet) -> tuple[Any, ...]:
+    log, placement, verdict = bet.log, bet.placement, bet.verdict
+    booked, due = verdict.booked, verdict.due
+    paid, lp_fee, protocol_fee = booked.booking()
+    paid_due, lp_fee_due, protocol_fee_due = due.booking() if due and verdict.faults else _AS_BOOKED
+    split = None
+    if "protocol" not in booked.fees:
+        owed = (due or booked).fees
+        split = {name: [booked.fees.get(name, 0), owed.get(name, 0)] for name in booked.fees | owed if name != "lp"}
+    return (
+        chain,
+        log.block_number,
+        log.log_index,
+        log.block_time,
+        log.tx_hash,
+        bet.contract.address,
+        bet.bet_id,
+        bet.player,
+        bet.currency,
+        bet.pool,
+        bet.status,
+        verdict.reason,
+        placement and placement.log.block_number,
+        placement and placement.log.log_index,
+        placement is not None and placement.is_ambiguous,
+        verdict.rounds,
+        verdict.wagered,
+        due is not None,
+        paid,
+        lp_fee,
+        protocol_fee,
+        paid_due,
+        lp_fee_due,
+        protocol_fee_due,
+        split or None,
+    )
+
+
+def write_findings(connection: Connection, chain: int, version: int, findings: Sequence[Finding]) -> None:
+    """One that is already there keeps its incident."""
+    if findings:
+        rows = {finding.id: _as_text(finding_row(finding)) for finding in findings}
+        connection.execute(SQL["write_findings"], [chain, version, msgspec.json.encode(list(rows.values())).decode()])
+
+
+def _as_text(row: dict[str, Any]) -> dict[str, Any]:
+    return {name: "\\x" + value.hex() if isinstance(value, bytes) else value for name, value in row.items()}

@@ -1,0 +1,47 @@
+-- name: close_pending
+DELETE FROM pending
+WHERE chain = %s AND (block_number, log_index) IN (SELECT * FROM unnest(%s::bigint[], %s::integer[]))
+
+-- name: add_to_totals
+WITH split AS (
+    INSERT INTO split_totals AS t
+    SELECT chain, block_number & -16384, block_time / 86400, contract, coalesce(currency, ''), share.key,
+           %(sign)s * count(*), %(sign)s * sum((share.value -> 0)::numeric), %(sign)s * sum((share.value -> 1)::numeric)
+    FROM bets, jsonb_each(split) AS share
+    WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND split IS NOT NULL
+    GROUP BY 1, 2, 3, 4, 5, 6
+    ON CONFLICT ON CONSTRAINT split_totals_pkey DO UPDATE
+    SET bets = t.bets + excluded.bets, fee = t.fee + excluded.fee, fee_due = t.fee_due + excluded.fee_due
+)
+INSERT INTO totals AS t
+SELECT chain, block_number & -16384, block_time / 86400, contract, coalesce(currency, ''),
+       %(sign)s * count(*) FILTER (WHERE status = 'verified'),
+       %(sign)s * count(*) FILTER (WHERE status = 'mismatched'),
+       %(sign)s * count(*) FILTER (WHERE status = 'unverifiable'),
+       %(sign)s * count(*) FILTER (WHERE status = 'refunded'),
+       %(sign)s * count(*) FILTER (WHERE status = 'unverifiable' OR (status = 'mismatched' AND NOT has_due)),
+       %(sign)s * sum(rounds), %(sign)s * sum(wagered),
+       %(sign)s * sum(paid), %(sign)s * sum(lp_fee), %(sign)s * sum(protocol_fee),
+       %(sign)s * sum(coalesce(paid_due, paid)), %(sign)s * sum(coalesce(lp_fee_due, lp_fee)),
+       %(sign)s * sum(coalesce(protocol_fee_due, protocol_fee))
+FROM bets
+WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s
+GROUP BY 1, 2, 3, 4, 5
+ON CONFLICT ON CONSTRAINT totals_pkey DO UPDATE
+SET verified = t.verified + excluded.verified, mismatched = t.mismatched + excluded.mismatched,
+    unverifiable = t.unverifiable + excluded.unverifiable, refunded = t.refunded + excluded.refunded,
+    unverified_bets = t.unverified_bets + excluded.unverified_bets, rounds = t.rounds + excluded.rounds,
+    wagered = t.wagered + excluded.wagered, paid = t.paid + excluded.paid, lp_fee = t.lp_fee + excluded.lp_fee,
+    protocol_fee = t.protocol_fee + excluded.protocol_fee, paid_due = t.paid_due + excluded.paid_due,
+    lp_fee_due = t.lp_fee_due + excluded.lp_fee_due, protocol_fee_due = t.protocol_fee_due + excluded.protocol_fee_due
+
+-- name: write_findings
+INSERT INTO findings (chain, derived_in, id, block_number, log_index, block_time, tx_hash, contract, game, player,
+                      currency, kind, severity, expected, actual, losses, message)
+SELECT %s, %s, id, block_number, log_index, block_time, tx_hash, contract, game, player,
+       currency, kind, severity, expected, actual, losses, message
+FROM jsonb_populate_recordset(NULL::findings, %s::jsonb)
+ON CONFLICT (chain, id) DO UPDATE
+SET (derived_in, game, player, currency, severity, expected, actual, losses, message) =
+    (excluded.derived_in, excluded.game, excluded.player, excluded.currency, excluded.severity, excluded.expected,
+     excluded.actual, excluded.losses, excluded.message)

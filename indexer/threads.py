@@ -1,0 +1,31 @@
+"""Work on the side. Unlike an executor's, these threads never hold up the exit while a request hangs."""
+
+import gc
+import sys
+from collections.abc import Callable
+from concurrent.futures import Future
+from threading import Thread
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def in_background(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work(*args, **kwargs))
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return future
+
+
+def tune_interpreter() -> None:
+    """Our records hold no cycles to collect, and a thread that waits on a socket should get its turn soon."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+    sys.setswitchinterval(0.001)

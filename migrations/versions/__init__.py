@@ -1,1 +1,0 @@
-"""One file per database format. A released one is never edited."""
