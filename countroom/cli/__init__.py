@@ -1,1 +1,28 @@
-"""The commands."""
+"""The commands. Each imports what it needs when it runs, so that `--help` and the offline ones start quickly."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from countroom.cli import accounts, checks, incidents, indexing
+
+app = typer.Typer(
+    help="Indexes on-chain casino games, verifies every payout, and accounts for LP fees to the wei.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (indexing, checks, accounts, incidents):
+    app.add_typer(module.app)
+
+
+@app.callback()
+def choose_config(
+    context: typer.Context,
+    config: Annotated[
+        Path | None, typer.Option(envvar="COUNTROOM_CONFIG", metavar="FILE", help="In place of ./countroom.toml.")
+    ] = None,
+) -> None:
+    context.obj = config

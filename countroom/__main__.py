@@ -1,0 +1,29 @@
+import signal
+import sys
+
+from countroom.cli import app
+from indexer.errors import CountroomError
+from indexer.secrets import scrub
+
+
+def execute(arguments: list[str]) -> int:
+    """Runs a command, and returns its exit status."""
+    try:
+        app(arguments, prog_name="countroom")
+    except CountroomError as error:
+        print(scrub(str(error)), file=sys.stderr)
+        return error.exit_status
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return 0
+
+
+def main() -> None:
+    # Leave through `finally` blocks, so that no child process is left behind.
+    for name in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(name, lambda number, _: sys.exit(128 + number))
+    sys.exit(execute(sys.argv[1:]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+-- name: enrol
+-- A new receiver hears of live incidents. It is spared those that others have already heard the end of.
+WITH enrolled AS (INSERT INTO receivers VALUES (%(receiver)s) ON CONFLICT DO NOTHING RETURNING id)
+INSERT INTO deliveries (receiver, message, outcome)
+SELECT enrolled.id, outbox.id, 'skipped'
+FROM enrolled, outbox JOIN incidents ON incidents.id = incident
+WHERE state IN ('resolved', 'retracted') OR type = 'updated'
+
+-- name: next
+-- What a backfill finds waits for its end, to arrive as one summary, but not for long and not if it has stalled.
+SELECT outbox.*, dedup_key
+FROM outbox
+JOIN incidents ON incidents.id = incident
+JOIN chains ON chains.id = incidents.chain
+WHERE severity = ANY(%(severities)s)
+  AND NOT EXISTS (SELECT FROM deliveries WHERE receiver = %(receiver)s AND message = outbox.id)
+  AND NOT (
+      is_backfilling AND detail IS NULL AND told_at IS NULL
+      AND opened_at > now() - interval '5 minutes' AND advanced_at > now() - interval '15 seconds'
+  )
+ORDER BY outbox.id
+LIMIT 1
+
+-- name: write
+WITH told AS (
+    UPDATE incidents SET told_count = %(count)s, told_at = now()
+    WHERE id = (SELECT incident FROM outbox WHERE id = %(id)s AND body IS NULL)
+)
+UPDATE outbox SET body = coalesce(body, %(body)s) WHERE id = %(id)s RETURNING body
+
+-- name: lock
+SELECT pg_try_advisory_xact_lock(hashtextextended('countroom ' || %(receiver)s, 0))
+
+-- name: is_done
+SELECT true FROM deliveries WHERE receiver = %(receiver)s AND message = %(message)s
+
+-- name: done
+INSERT INTO deliveries (receiver, message, outcome) VALUES (%(receiver)s, %(message)s, %(outcome)s)
+
+-- name: queue_updates
+WITH due AS (
+    UPDATE incidents SET updates = updates + 1, told_count = count, told_at = now()
+    WHERE state = 'open' AND count <> told_count
+      AND told_at < now() - (ARRAY['10s', '1min', '5min', '30min', '2h', '6h']::interval[])[least(updates + 1, 6)]
+      AND NOT EXISTS (SELECT FROM outbox WHERE incident = incidents.id AND body IS NULL)
+    RETURNING id
+)
+INSERT INTO outbox (incident, type) SELECT id, 'updated' FROM due

@@ -1,0 +1,91 @@
+"""Commands that show verdicts."""
+
+from typing import Annotated
+
+import typer
+
+from countroom.cli.options import Chain, Csv, End, FromBlock, Json, Start, ToBlock, open_session
+from countroom.cli.output import emit
+from indexer.errors import NotFoundError, ServiceError
+
+app = typer.Typer()
+
+
+@app.command()
+def status(context: typer.Context, json: Json = False, csv: Csv = False) -> None:
+    """Show how far each chain is indexed, and count bets by status."""
+    from countroom.cli import views
+    from countroom.reports.status import CHAIN_COLUMNS, status
+
+    with open_session(context) as session:
+        report = status(session)
+    emit(report, views.status, json, csv, CHAIN_COLUMNS, report["chains"])
+
+
+@app.command()
+def findings(
+    context: typer.Context,
+    kind: Annotated[str | None, typer.Option(help="Such as multiplier, or stuck.")] = None,
+    severity: Annotated[str | None, typer.Option(help="info, warning or critical.")] = None,
+    game: Annotated[str | None, typer.Option(help="A contract kind, such as yolo.flipper.")] = None,
+    player: Annotated[str | None, typer.Option(metavar="ADDRESS")] = None,
+    incident: Annotated[int | None, typer.Option(metavar="ID")] = None,
+    chain: Chain = None,
+    start: Start = None,
+    end: End = None,
+    from_block: FromBlock = None,
+    to_block: ToBlock = None,
+    limit: Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="Only the first N.")] = None,
+    json: Json = False,
+    csv: Csv = False,
+) -> None:
+    """List discrepancies, in the order of the chain."""
+    from countroom.cli import views
+    from countroom.reports.findings import Filter, findings
+    from countroom.reports.period import parse_period
+    from countroom.reports.shapes import FINDING_COLUMNS
+
+    wanted = Filter(chain, kind, severity, game, player, incident, parse_period(start, end, from_block, to_block))
+    with open_session(context) as session:
+        rows, _ = findings(session, wanted, limit=limit)
+    emit(rows, views.findings, json, csv, FINDING_COLUMNS)
+
+
+@app.command()
+def explain(context: typer.Context, tx: str, chain: Chain = None, json: Json = False, csv: Csv = False) -> None:
+    """Show a settlement's arithmetic, round by round. Asks the node if the transaction is not indexed."""
+    from countroom.cli import views
+    from countroom.reports.explain import ROUND_COLUMNS, explain_from_node, explain_stored
+    from indexer.addresses import parse_hash
+
+    tx_hash = parse_hash(tx)
+    with open_session(context) as session:
+        report = explain_stored(session, tx_hash)
+    config, failures = session.config, []
+    for plan in [config.plan(chain)] if chain else config.plans.values():
+        try:
+            report = report or explain_from_node(plan, tx_hash)
+        except ServiceError as error:
+            failures.append(error)
+    if report is None:
+        raise failures[0] if failures else NotFoundError(f"Transaction {tx} is not indexed, and no node has it.")
+    rounds = [bet | each for bet in report["bets"] for each in bet["rounds"]]
+    emit(report, views.explanation, json, csv, ROUND_COLUMNS, rounds)
+
+
+@app.command()
+def fairness(
+    context: typer.Context,
+    player: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Only this player.")] = None,
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="List the N luckiest players.")] = 20,
+    chain: Chain = None,
+    json: Json = False,
+    csv: Csv = False,
+) -> None:
+    """Compare observed returns and outcomes with the expected ones, by game and player."""
+    from countroom.cli import views
+    from countroom.reports.fairness import COLUMNS, fairness
+
+    with open_session(context) as session:
+        report = fairness(session, chain, player, limit)
+    emit(report, views.fairness, json, csv, COLUMNS, report["games"] + report["players"])

@@ -1,0 +1,115 @@
+"""Commands that set up, index and serve."""
+
+from typing import Annotated
+
+import typer
+
+from countroom.cli.options import Chain, Json, config_path, load_config, open_database
+from countroom.cli.output import emit, table
+from indexer.errors import InputError
+
+app = typer.Typer()
+
+Block = typer.Option(min=0, max=2**62, metavar="N")
+
+
+@app.command()
+def demo(
+    live: Annotated[bool, typer.Option("--live", help="Keep playing, and serve the dashboard.")] = False,
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where --live serves.")] = "127.0.0.1:8600",
+    json: Json = False,
+) -> None:
+    """Play honest and faulty games on a local chain, index them, and show what was found."""
+    from countroom.demo import run_demo
+
+    raise typer.Exit(0 if run_demo(listen if live else None, json) else 1)
+
+
+@app.command()
+def init(
+    context: typer.Context,
+    preset: Annotated[
+        str, typer.Argument(help="yolo-blast, or betswirl-bnb, -base, -polygon, -arbitrum or -avalanche.")
+    ],
+    rpc: Annotated[list[str], typer.Option(metavar="URL", help="The node. Give it again for each spare.")],
+    start_block: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="In place of each contract's first.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
+    json: Json = False,
+) -> None:
+    """Write a commented countroom.toml for a known deployment."""
+    from countroom.init import write_config
+
+    result = write_config(config_path(context), preset, rpc, start_block, force=force)
+    emit(result, lambda r: print(f"Wrote {r['path']}. {r['start']}\nNext: `countroom run`, or `countroom sync`."), json)
+
+
+@app.command()
+def sync(
+    context: typer.Context,
+    to_block: Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop here, and not at the head.")] = None,
+    chain: Chain = None,
+    json: Json = False,
+) -> None:
+    """Index and verify up to the head, then exit. Alerts are queued, and sent by `run`."""
+    from countroom.cli import views
+    from countroom.sync import sync
+
+    config = load_config(context)
+    with open_database(config) as database:
+        emit(sync(config, database, chain, to_block), views.status, json)
+
+
+@app.command()
+def reverify(context: typer.Context, chain: Chain = None, json: Json = False) -> None:
+    """Derive all verdicts again from the stored logs, by the rules now configured. Needs no node."""
+    from countroom.cli import views
+    from countroom.sync import reverify
+
+    config = load_config(context)
+    with open_database(config) as database:
+        emit(reverify(config, database, chain), views.status, json)
+
+
+@app.command()
+def repair(
+    context: typer.Context,
+    from_block: Annotated[int, Block],
+    to_block: Annotated[int, Block],
+    chain: Chain = None,
+    json: Json = False,
+) -> None:
+    """Fetch a range of blocks again, add any log that was missing, and report what changed."""
+    from countroom.sync import repair
+
+    config = load_config(context)
+    if from_block > to_block:
+        raise InputError(f"--from-block ({from_block}) is after --to-block ({to_block}).")
+    if chain is None and len(config.plans) > 1:
+        raise InputError(f"Say which chain with --chain: {', '.join(config.plans)}.")
+    with open_database(config) as database:
+        changes = repair(config, database, chain or next(iter(config.plans)), from_block, to_block)
+    lines = {key.replace("_", " ").capitalize(): value for key, value in changes.items() if key != "bets"}
+    lines |= {f"Bets {name}": f"{change:+}" for name, change in changes["bets"].items() if change}
+    emit(changes, lambda _: table(["", ">"], lines.items()), json)
+
+
+@app.command()
+def run(context: typer.Context) -> None:
+    """Run the daemon: follow every chain, send alerts, and serve the API and the dashboard."""
+    from countroom.daemon import Daemon
+
+    config = load_config(context)
+    with open_database(config) as database:
+        Daemon(config, database).run()
+
+
+@app.command()
+def serve(context: typer.Context) -> None:
+    """Serve the API and the dashboard alone, with no node."""
+    from countroom.daemon import Daemon
+
+    config = load_config(context)
+    with open_database(config) as database:
+        Daemon(config, database).run(should_follow=False)

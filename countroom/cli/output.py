@@ -1,0 +1,82 @@
+"""Results go to standard output: a table on a terminal, plain text in a pipe, or JSON or CSV."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+
+from countroom.spreadsheet import to_csv
+from indexer.errors import InputError
+
+T = TypeVar("T")
+
+STYLES = {
+    "critical": "bold red",
+    "warning": "yellow",
+    "info": "dim",
+    "verified": "green",
+    "mismatched": "bold red",
+    "unverifiable": "yellow",
+    "open": "bold",
+}
+"""A cell that is one of these words is shown in its style."""
+
+
+def emit(
+    result: T,
+    show: Callable[[T], None],
+    as_json: bool,
+    as_csv: bool = False,
+    columns: Sequence[str] = (),
+    rows: Iterable[Mapping[str, Any]] | None = None,
+) -> None:
+    """For CSV, `rows` are needed only where the result is not itself a list of them."""
+    if as_json and as_csv:
+        raise InputError("Give --json or --csv, not both.")
+    if as_json:
+        sys.stdout.write(msgspec.json.format(msgspec.json.encode(result)).decode() + "\n")
+    elif as_csv:
+        sys.stdout.write(to_csv(result if rows is None else rows, columns))  # type: ignore[arg-type]
+    else:
+        show(result)
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def heading(text: str) -> None:
+    print(f"\033[1m{text}\033[0m" if sys.stdout.isatty() else text)
+
+
+def styled(word: str) -> str:
+    if not sys.stdout.isatty() or word not in STYLES:
+        return word
+    from rich.style import Style
+
+    return Style.parse(STYLES[word]).render(word)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A header that ends in ">" is right-aligned. Cells are text, never markup."""
+    names = [header.removesuffix(">") for header in headers]
+    cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
+    if not sys.stdout.isatty():
+        widths = [max(map(len, column)) for column in zip(names, *cells, strict=True)]
+        pads = [str.rjust if header.endswith(">") else str.ljust for header in headers]
+        for row in [names, *cells] if any(names) else cells:
+            print("  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip())
+        return
+
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, show_header=any(names))
+    for name, header in zip(names, headers, strict=True):
+        grid.add_column(Text(name), justify="right" if header.endswith(">") else "left", overflow="fold")
+    for row in cells:
+        grid.add_row(*(Text(cell, STYLES.get(cell, "")) for cell in row))
+    Console().print(grid)

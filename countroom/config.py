@@ -1,0 +1,259 @@
+"""The configuration file."""
+
+import json
+import os
+import re
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, Field, ValidationError
+
+from countroom.files.text import read_text
+from indexer import secrets
+from indexer.deriver import ContractError
+from indexer.errors import InputError
+from indexer.plan import Plan
+from indexer.protocols import KINDS
+from indexer.settings import ChainSettings, ContractSettings, HttpUrl, Seconds, Table, require_choice, suggestion
+
+if TYPE_CHECKING:
+    from indexer.store.database import Connection
+
+_COMMON_KEYS = {"chain", "kind", "address", "start_block", "name"}
+_ALERT_KEYS = {"webhook": ("url", "secret"), "pagerduty": ("routing_key",), "apprise": ("url",)}
+
+T = TypeVar("T", bound=Table)
+
+
+def _secret(text: str) -> str:
+    secrets.hide(text)
+    return text
+
+
+def _listen(text: str) -> str:
+    if not re.fullmatch(r".+:\d{1,5}", text) or int(text.rpartition(":")[2]) > 65_535:
+        raise ValueError('write a host and a port, as in "127.0.0.1:8600"')
+    return text
+
+
+Secret = Annotated[str, AfterValidator(_secret), Field(min_length=1)]
+
+
+class ServerSettings(Table):
+    listen: Annotated[str, AfterValidator(_listen)] = "127.0.0.1:8600"
+    public_url: str | None = None
+    ops_token: Secret | None = None
+    read_token: Secret | None = None
+    public_reports: bool = False
+
+
+class AlertSettings(Table):
+    kind: Literal["webhook", "pagerduty", "apprise"]
+    url: Secret | None = None
+    secret: Secret | None = None
+    routing_key: Secret | None = None
+    min_severity: Literal["info", "warning", "critical"] = "warning"
+
+
+class _File(Table):
+    database_url: str = Field("embedded", repr=False)
+    data_dir: str = ".countroom"
+    heartbeat_url: HttpUrl | None = None
+    heartbeat_seconds: Seconds = 60
+    server: dict[str, Any] = {}
+    chains: dict[str, dict[str, Any]] = {}
+    contracts: list[dict[str, Any]] = []
+    alerts: list[dict[str, Any]] = []
+
+
+class Config:
+    def __init__(self, path: Path, *, contracts_only: bool = False) -> None:
+        """With `contracts_only`, what concerns nodes, the database and alerts is left out, variables and all."""
+        self.path = path
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Write one with `countroom init`, or name yours with --config.")
+        text = read_text(path)
+        try:
+            self._load(_parse(text), contracts_only)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def _load(self, document: dict[str, Any], contracts_only: bool) -> None:
+        if contracts_only:
+            document = {key: value for key, value in document.items() if key in ("chains", "contracts")}
+            for chain in document["chains"].values() if isinstance(document.get("chains"), dict) else []:
+                if isinstance(chain, dict):
+                    chain.pop("rpc", None)
+        file = _validate(_File, _expand(document, ""), "")
+        self.database_url = file.database_url
+        self.data_dir = self._beside(file.data_dir)
+        self.heartbeat_url, self.heartbeat_seconds = file.heartbeat_url, file.heartbeat_seconds
+        self.server = _validate(ServerSettings, file.server, "server.")
+        self.alerts = [_alert(table, f"alerts[{index}].") for index, table in enumerate(file.alerts)]
+        chains = {name: chain_settings(name, table) for name, table in file.chains.items()}
+        contracts = [self._contract(table, f"contracts[{n}].", chains) for n, table in enumerate(file.contracts)]
+        if not contracts:
+            raise InputError("there is no [[contracts]] table, so there is nothing to follow.")
+        places: dict[tuple[str, bytes], int] = {}
+        for index, contract in enumerate(contracts):
+            if (first := places.setdefault((contract.chain, contract.address), index)) != index:
+                raise InputError(f"contracts[{index}].address repeats contracts[{first}].address. Remove one.")
+        by_chain = {name: [contract for contract in contracts if contract.chain == name] for name in chains}
+        try:
+            self.plans = {name: Plan(name, chains[name], own) for name, own in by_chain.items() if own}
+        except ContractError as error:
+            raise InputError(f"contracts[{contracts.index(error.contract)}].{error}") from None
+
+    def _beside(self, name: str) -> Path:
+        return self.path.parent / Path(name).expanduser()
+
+    def _contract(self, table: dict[str, Any], place: str, chains: dict[str, ChainSettings]) -> ContractSettings:
+        if "abi" in table:
+            table = table | {"abi": _read_abi(self._beside(str(table["abi"])), place)}
+        contract = _validate(ContractSettings, table, place)
+        if contract.kind not in KINDS:
+            raise InputError(f'{place}kind is "{contract.kind}". {suggestion(contract.kind, KINDS)}')
+        if contract.chain not in chains:
+            raise InputError(
+                f'{place}chain is "{contract.chain}", which has no table. {suggestion(contract.chain, chains)}'
+            )
+        given = contract.model_dump(exclude_defaults=True).keys()
+        if unfit := given - _COMMON_KEYS - KINDS[contract.kind].OPTIONS:
+            raise InputError(f"{place}{min(unfit)} does not apply to a contract of kind {contract.kind}. Remove it.")
+        for index, rules in enumerate(contract.rules):
+            if "paytables" in rules:
+                from countroom.files.paytables import read_paytables
+
+                try:
+                    rules["paytables"] = read_paytables(self._beside(str(rules["paytables"])))
+                except InputError as error:
+                    raise InputError(f"{place}rules[{index}].paytables: {error}") from None
+        return contract
+
+    def plan(self, name: str) -> Plan:
+        return self.plans[require_choice("chain", name, self.plans)]
+
+    @property
+    def public_url(self) -> str:
+        return (self.server.public_url or f"http://{self.server.listen.replace('0.0.0.0', 'localhost')}").rstrip("/")
+
+
+def chain_settings(name: str, table: dict[str, Any]) -> ChainSettings:
+    return _validate(ChainSettings, table, f"chains.{name}.")
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, ValueError, RecursionError) as error:
+        raise InputError(f"this is not valid TOML: {error}.") from None
+
+
+def _expand(value: Any, place: str) -> Any:
+    def variable(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise InputError(f"{place[1:]} uses ${{{match[1]}}}, which is not set in the environment.")
+        return os.environ[match[1]]
+
+    if isinstance(value, dict):
+        return {key: _expand(item, f"{place}.{key}") for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item, f"{place}[{index}]") for index, item in enumerate(value)]
+    return re.sub(r"\$\{(\w+)\}", variable, value) if isinstance(value, str) else value
+
+
+def _validate(model: type[T], table: Any, place: str) -> T:
+    """The message never repeats a value, which could be a secret."""
+    try:
+        return model.model_validate(table)
+    except ValidationError as failure:
+        error = min(failure.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    key = place + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
+    if error["type"] == "extra_forbidden":
+        raise InputError(f"{key} is not a setting. {suggestion(str(error['loc'][-1]), model.model_fields)}")
+    if error["type"] == "missing":
+        raise InputError(f"{key} is missing.")
+    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
+    raise InputError(f"{key}: {problem}.")
+
+
+def _alert(table: dict[str, Any], place: str) -> AlertSettings:
+    alert = _validate(AlertSettings, table, place)
+    for key in _ALERT_KEYS[alert.kind]:
+        if getattr(alert, key) is None:
+            raise InputError(f"{place}{key} is missing. A receiver of kind {alert.kind} needs it.")
+    if alert.url:
+        secrets.hide_url(alert.url)
+        if alert.kind != "apprise" and not re.match(r"https?://[^/\s]", alert.url):
+            raise InputError(f"{place}url must begin with http:// or https://.")
+    if alert.secret and not re.fullmatch(r"(whsec_)?[A-Za-z0-9+/]{2,}=*", alert.secret):
+        raise InputError(f"{place}secret must be whsec_ and base64. Make one: echo whsec_$(openssl rand -base64 24)")
+    return alert
+
+
+def _read_abi(path: Path, place: str) -> Any:
+    """A bare ABI, or a Foundry or Hardhat artifact."""
+    try:
+        document = json.loads(read_text(path))
+    except InputError as error:
+        raise InputError(f"{place}abi: {error}") from None
+    except ValueError as error:
+        raise InputError(f"{place}abi: {path} is not JSON: {error}.") from None
+    entries = document.get("abi") if isinstance(document, dict) else document
+    events = (
+        [e for e in entries if isinstance(e, dict) and e.get("type") == "event"] if isinstance(entries, list) else []
+    )
+    if not events:
+        raise InputError(f"{place}abi: {path} holds no event. Give a JSON ABI, or a Foundry or Hardhat artifact.")
+    try:
+        return [
+            {
+                "type": "event",
+                "name": str(e["name"]),
+                "anonymous": bool(e.get("anonymous")),
+                "inputs": list(map(_parameter, e["inputs"])),
+            }
+            for e in events
+        ]
+    except (KeyError, TypeError, AttributeError):
+        raise InputError(f"{place}abi: an event in {path} lacks its name, its inputs or their types.") from None
+
+
+def _parameter(given: dict[str, Any]) -> dict[str, Any]:
+    name = re.sub(r"^(u?int)\b", r"\g<1>256", given["type"])
+    parts = {"components": list(map(_parameter, given["components"]))} if name.startswith("tuple") else {}
+    return {"name": str(given.get("name", "")), "type": name, "indexed": bool(given.get("indexed")), **parts}
+
+
+class CurrentConfig:
+    """A long-running process's configuration, which follows the file when `reverify` or `sync` applies new rules."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self._modified_at = self._modified()
+
+    def _modified(self) -> int | None:
+        with suppress(OSError):
+            return self.config.path.stat().st_mtime_ns
+        return None
+
+    def keep_up(self, connection: "Connection") -> None:
+        """Takes the file's contracts and rules for each chain whose stored verdicts are already theirs."""
+        modified_at = self._modified()
+        if modified_at == self._modified_at:
+            return
+        try:
+            edited = Config(self.config.path).plans
+        except InputError:
+            edited = {}
+        applied: dict[str, str] = dict(connection.execute("SELECT name, rules_hash FROM chains").fetchall())
+        changed = {
+            name: edited[name]
+            for name, plan in self.config.plans.items()
+            if edited.get(name, plan).rules_hash != plan.rules_hash
+        }
+        self.config.plans |= {name: plan for name, plan in changed.items() if applied.get(name) == plan.rules_hash}
+        if all(self.config.plans[name] is plan for name, plan in changed.items()):
+            self._modified_at = modified_at

@@ -1,0 +1,148 @@
+"""`run` and `serve`: a thread for each chain and receiver, the watchdog and the HTTP server, until a signal comes."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent import futures
+from contextlib import suppress
+from functools import partial
+from uuid import uuid4
+
+import psycopg
+
+from countroom.alerts.courier import Courier
+from countroom.alerts.receivers import receivers
+from countroom.alerts.watchdog import Watchdog
+from countroom.config import Config, CurrentConfig
+from countroom.logs import start_logging
+from countroom.server.service import Service
+from indexer.errors import CountroomError, InputError
+from indexer.follower import Follower
+from indexer.secrets import scrub
+from indexer.store import chain
+from indexer.store.database import Database, describe
+from indexer.threads import in_background, tune_interpreter
+
+logger = logging.getLogger(__name__)
+
+_MIN_LEASE_SECONDS = 2
+_STOP_SECONDS = 2
+_MAX_PAUSE_SECONDS = 5
+_LOG_PROGRESS_SECONDS = 30
+
+Task = Callable[[threading.Event], None]
+
+
+class Daemon:
+    def __init__(self, config: Config, database: Database) -> None:
+        self._current, self._database = CurrentConfig(config), database
+        self._id = str(uuid4())
+        self._stop = threading.Event()
+        self._couriers: list[Courier] = []
+        self._refused: dict[str, InputError] = {}
+        """Chains that have never worked, because of the configuration."""
+        self._logged_at: dict[str, float] = {}
+
+    def run(
+        self, *, should_follow: bool = True, also: Sequence[Task] = (), announce: Callable[[str], None] | None = None
+    ) -> None:
+        """`announce` is given a link that signs in to the dashboard."""
+        for name in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(name, lambda *_: self._stop.set())
+        start_logging()
+        config = self._current.config
+        if should_follow:
+            self._couriers = [Courier(receiver, config, self._database) for receiver in receivers(config)]
+        self._database.connect().close()
+        with Service(self._current, self._database, self._couriers) as service:
+            tune_interpreter()
+            tasks = [*also, *(self._follower_tasks() if should_follow else [])]
+            running = [in_background(self._supervise, task) for task in tasks]
+            logger.info("serving", extra={"url": config.public_url})
+            if announce:
+                announce(service.sign_in_link())
+            while not self._stop.is_set():
+                time.sleep(0.05)
+            futures.wait(running, _STOP_SECONDS)
+        self._give_up_leases()
+        if len(self._refused) == len(config.plans):
+            raise next(iter(self._refused.values()))
+        logger.info("stopped")
+
+    def _follower_tasks(self) -> list[Task]:
+        config = self._current.config
+        if not self._couriers:
+            logger.warning(
+                f"No alert receiver is configured, so nobody will be paged. Add [[alerts]] to {config.path}."
+            )
+        with self._database.connect() as connection:
+            for (
+                plan
+            ) in config.plans.values():  # So that a chain whose node is down from the start can have an incident.
+                chain.create(connection, plan.name, plan.settings.chain_id, plan.starts, plan.rules_hash)
+        followers = [partial(self._follow, name) for name in config.plans]
+        return [
+            *followers,
+            *(courier.run for courier in self._couriers),
+            Watchdog(config, self._database, self._couriers).run,
+        ]
+
+    def _supervise(self, task: Task) -> None:
+        while not self._stop.is_set():
+            try:
+                task(self._stop)
+            except Exception:
+                logger.exception("a task failed, and starts again")
+                self._stop.wait(_MAX_PAUSE_SECONDS)
+
+    def _follow(self, name: str, stop: threading.Event) -> None:
+        """Returns when the configuration has been read again, to be called anew."""
+        plan, failures, has_worked = self._current.config.plans[name], 0, False
+        lease_seconds = max(_MIN_LEASE_SECONDS, 3 * plan.settings.poll_seconds)
+        with Follower(plan, self._database, partial(self._on_commit, name)) as follower:
+            while not stop.is_set():
+                started = time.monotonic()
+                try:
+                    self._current.keep_up(follower.connection)
+                    if self._current.config.plans[name].rules_hash != plan.rules_hash:
+                        return
+                    if chain.hold_lease(follower.connection, name, self._id, lease_seconds):
+                        follower.converge(is_polling=True)
+                        chain.note_error(follower.connection, name, None)
+                        has_worked = True
+                        self._refused.pop(name, None)
+                    failures = 0
+                except (CountroomError, psycopg.Error) as error:
+                    failures += 1
+                    self._on_failure(
+                        follower, describe(error) if isinstance(error, psycopg.Error) else error, has_worked
+                    )
+                pause = min(0.25 * 2 ** min(failures, 8), _MAX_PAUSE_SECONDS) if failures else 0
+                stop.wait(max(pause, started + plan.settings.poll_seconds - time.monotonic()))
+
+    def _on_failure(self, follower: Follower, error: CountroomError, has_worked: bool) -> None:
+        name = follower.plan.name
+        if type(error) is InputError and not has_worked:
+            self._refused[name] = error
+            if len(self._refused) == len(self._current.config.plans):
+                self._stop.set()
+                return
+        logger.error("chain not followed", extra={"chain": name, "reason": str(error)})
+        with suppress(CountroomError, psycopg.Error):
+            chain.note_error(follower.connection, name, scrub(str(error)))
+
+    def _on_commit(self, name: str, activity: str, block: int, last_block: int) -> None:
+        for courier in self._couriers:
+            courier.wake.set()
+        if block and time.monotonic() >= self._logged_at.get(name, 0):
+            self._logged_at[name] = time.monotonic() + _LOG_PROGRESS_SECONDS
+            logger.info(activity, extra={"chain": name, "block": block, "last_block": last_block})
+
+    def _give_up_leases(self) -> None:
+        def give_up() -> None:
+            with self._database.connect() as connection:
+                connection.execute("UPDATE chains SET writer = NULL WHERE writer = %s", [self._id])
+
+        futures.wait([in_background(give_up)], 1)

@@ -1,0 +1,118 @@
+"""Writes the configuration for a known deployment."""
+
+import json
+import os
+from bisect import bisect_left
+from contextlib import suppress
+from pathlib import Path
+
+from countroom.config import chain_settings
+from countroom.reports.shapes import Json
+from indexer.addresses import parse_address
+from indexer.errors import InputError, ServiceError
+from indexer.node.client import Node
+from indexer.node.steps import StepReader
+from indexer.presets import Deployed, catalogue
+from indexer.settings import require_choice
+
+_TEMPLATE = """\
+# Written by `countroom init {preset}`. ${{NAME}} in a string is taken from the environment.
+
+database_url = "embedded"  # A private Postgres in data_dir. Or "postgresql://user:password@host/name".
+data_dir = ".countroom"    # Relative to this file.
+
+[server]
+listen = "127.0.0.1:8600"  # The token to sign in with is kept in data_dir, as ops_token.
+
+[chains.{chain}]
+rpc = {rpc}  # Add a second URL for failover and cross-checks.
+{settings}
+# {start}
+{contracts}
+# Nobody is paged until there is a receiver. Prove it with `countroom alerts test`.
+# [[alerts]]
+# kind = "webhook"  # Or "pagerduty" (routing_key), or "apprise" (url) for chat and mail.
+# url = "https://ops.example/hook"
+# secret = "${{WEBHOOK_SECRET}}"
+"""
+_CONTRACT = """
+[[contracts]]
+chain = "{chain}"
+kind = "{kind}"
+address = "{address}"
+start_block = {start_block}
+"""
+_STOPPED = (
+    "# end_block = 0  # This chain is reported to have stopped. Give its last block, and nothing is awaited past it.\n"
+)
+
+
+def write_config(path: Path, preset_name: str, rpc: list[str], start_block: int | None, *, force: bool) -> Json:
+    preset = catalogue().presets[require_choice("preset", preset_name, catalogue().presets)]
+    contracts = catalogue().deployments[preset.deployment]
+    if path.exists() and not force:
+        raise InputError(f"{path} already exists. Give --force to replace it.")
+    settings = chain_settings(preset.chain, preset.settings | {"rpc": rpc})
+    with Node(preset.chain, settings) as node:
+        if start_block is None:
+            starts, start = _find_starts(node, contracts)
+        else:
+            starts, start = [start_block] * len(contracts), f"Indexing starts at block {start_block}, as asked."
+
+    tables = [
+        _CONTRACT.format(chain=preset.chain, kind=contract.kind, address=contract.address, start_block=block)
+        for contract, block in zip(contracts, starts, strict=True)
+    ]
+    text = _TEMPLATE.format(
+        preset=preset_name,
+        chain=preset.chain,
+        rpc=json.dumps(rpc),
+        settings="".join(f"{key} = {json.dumps(value)}\n" for key, value in preset.settings.items())
+        + _STOPPED * preset.has_stopped,
+        start=start,
+        contracts="".join(tables),
+    )
+    try:
+        # The URL holds a key, so only the owner may read the file.
+        with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    return {"path": str(path), "start_block": min(starts), "start": start}
+
+
+def _find_starts(node: Node, contracts: list[Deployed]) -> tuple[list[int], str]:
+    head = node.head()
+    addresses = [parse_address(contract.address) for contract in contracts]
+    known = [contract.first_blocks.get(node.settings.chain_id) for contract in contracts]
+    is_known = all(block is not None and block <= head.number for block in known)
+    found = known if is_known else [_first_block(node, address, head.number) for address in addresses]
+    starts = [block for block in found if block is not None]
+    if len(starts) == len(contracts):
+        with suppress(ServiceError):
+            first = min(starts)
+            list(StepReader(node).steps(dict.fromkeys(addresses, 0), first, first, node.header(first), is_final=True))
+            how = "as the preset has it" if is_known else "found by asking the node"
+            return starts, f"Indexing starts at each contract's first block, {how}: the earliest is {first}."
+    return [head.number] * len(contracts), (
+        f"Indexing starts at the head, block {head.number}, since this node does not serve the contracts' history. "
+        "For that, use an archive node."
+    )
+
+
+class _NoStateError(Exception):
+    pass
+
+
+def _first_block(node: Node, address: bytes, head_block: int) -> int | None:
+    def has_code(block: int) -> bool:
+        code = node.code(address, block)
+        if code is None:
+            raise _NoStateError
+        return bool(code)
+
+    with suppress(_NoStateError):
+        if not has_code(head_block):
+            raise InputError(f"The node's chain has no contract at 0x{address.hex()}. Check the preset, and --rpc.")
+        return bisect_left(range(head_block), True, key=has_code)
+    return None

@@ -1,0 +1,16 @@
+-- name: pools
+SELECT contracts.address, tokens.address, kind, start_block
+FROM contracts
+JOIN tokens USING (chain)
+CROSS JOIN LATERAL (
+    SELECT FROM ledger WHERE (chain, pool, currency) = (contracts.chain, contracts.address, tokens.address)
+    ORDER BY block_number LIMIT 1
+) AS has_entries
+WHERE chain = %s
+ORDER BY 2, 1
+
+-- name: every_move
+SELECT holder, shares, books
+FROM share_moves JOIN ledger USING (chain, pool, block_number, log_index)
+WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number <= %(block)s AND shares <> 0
+ORDER BY holder

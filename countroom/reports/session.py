@@ -1,0 +1,150 @@
+"""A connection and the configuration that its verdicts must agree with."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property, wraps
+from typing import Concatenate, ParamSpec, TypeVar
+
+from msgspec import Struct
+
+from countroom.config import Config
+from countroom.reports.period import Period
+from countroom.reports.shapes import Json, currency_fields, iso_time
+from indexer.errors import InputError, NotFoundError
+from indexer.settings import suggestion
+from indexer.store.database import Connection, fetch_value
+from verifier.tokens import Token
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class StaleError(InputError):
+    pass
+
+
+class Chain(Struct):
+    id: int
+    name: str
+    chain_id: int
+    indexed_block: int
+    indexed_time: int | None
+    final_block: int
+    final_time: int | None
+    head_block: int | None
+    rules_hash: str
+    is_stale: bool
+    is_backfilling: bool
+    advanced_at: datetime
+    finalized_at: datetime
+    error: str | None
+    now: datetime
+    end_block: int | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.end_block is not None and self.indexed_block >= self.end_block
+
+
+class Session:
+    def __init__(self, connection: Connection, config: Config, timeout_seconds: int = 0) -> None:
+        self.connection, self.config = connection, config
+        self._timeout_seconds = timeout_seconds
+        self._is_in_snapshot = False
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """All queries inside see the database at one moment, whatever a sync commits meanwhile."""
+        if self._is_in_snapshot:
+            yield
+            return
+        with self.connection.transaction():
+            self.connection.execute(
+                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off; "
+                "SET LOCAL max_parallel_workers_per_gather = 0; "
+                f"SET LOCAL statement_timeout = {1000 * self._timeout_seconds}"
+            )
+            self._is_in_snapshot = True
+            try:
+                yield
+            finally:
+                self._is_in_snapshot = False
+
+    def all_chains(self) -> list[Chain]:
+        """Also those that another daemon's configuration follows."""
+        columns = ", ".join(Chain.__struct_fields__[:-2])
+        chains = [Chain(*row) for row in self.connection.execute(f"SELECT {columns}, now() FROM chains ORDER BY name")]
+        for chain in chains:
+            if plan := self.config.plans.get(chain.name):
+                chain.is_stale |= plan.rules_hash != chain.rules_hash
+                chain.end_block = plan.settings.end_block
+        return chains
+
+    def chains(self, name: str | None = None) -> list[Chain]:
+        """Refuses chains whose verdicts are not those of the configuration."""
+        chains = self.all_chains()
+        names = sorted({chain.name for chain in chains} | self.config.plans.keys())
+        if name is not None and name not in names:
+            raise NotFoundError(f"There is no chain {name[:40]!r}. {suggestion(name, names)}")
+        chains = [chain for chain in chains if name in (None, chain.name)]
+        for chain in chains:
+            if chain.is_stale:
+                raise StaleError(
+                    f"The stored verdicts for {chain.name} are stale: its contracts or rules have changed since. "
+                    "Run `countroom sync`, or `countroom reverify` if no contract was added."
+                )
+        return chains
+
+    def chains_covering(self, period: Period, name: str | None = None) -> list[tuple[Chain, int]]:
+        """Each chain with the last block that the report may read. Refuses a period that ends beyond it."""
+        chains = self.chains(name)
+        has_end = not period.partial and (period.to_block is not None or period.before_time is not None)
+        for missing in ({name} if name else self.config.plans.keys()) - {chain.name for chain in chains}:
+            if has_end:
+                raise InputError(f"Nothing of {missing} is indexed yet. Run `countroom sync`.")
+        covered = []
+        for chain in chains:
+            is_whole = period.include_unfinalized
+            block, time = (
+                (chain.indexed_block, chain.indexed_time) if is_whole else (chain.final_block, chain.final_time)
+            )
+            is_beyond = (period.to_block or 0) > block or (period.before_time or 0) > (time or 0)
+            if has_end and is_beyond and not (chain.has_ended and block == chain.indexed_block):
+                raise InputError(
+                    f"The period ends beyond the data: {chain.name} is {'indexed' if is_whole else 'final'} to block "
+                    f"{block} ({iso_time(time) or 'no block yet'}). Give an earlier end, or --partial."
+                )
+            covered.append((chain, block))
+        return covered
+
+    def first_bet_block(self, chain: Chain, seconds: int) -> int | None:
+        """Of the first settlement at or after this time."""
+        block: int | None = fetch_value(self.connection, _FIRST_BET_BLOCK, {"chain": chain.id, "time": seconds})
+        return block
+
+    @cached_property
+    def _tokens(self) -> dict[tuple[int, bytes], Token]:
+        rows = self.connection.execute("SELECT chain, address, symbol, decimals FROM tokens WHERE symbol IS NOT NULL")
+        return {(chain, address): Token(symbol, decimals) for chain, address, symbol, decimals in rows}
+
+    def currency(self, chain: int, address: bytes | None) -> Json:
+        return currency_fields(address, self._tokens.get((chain, address or b"")))
+
+
+_FIRST_BET_BLOCK = """
+    SELECT block_number FROM bets
+    WHERE chain = %(chain)s AND block_time >= %(time)s::bigint AND block_number >= (
+        SELECT min(first_block) FROM totals WHERE chain = %(chain)s AND day >= %(time)s::bigint / 86400
+    )
+    ORDER BY block_number LIMIT 1
+"""
+
+
+def report(build: Callable[Concatenate[Session, P], T]) -> Callable[Concatenate[Session, P], T]:
+    @wraps(build)
+    def in_snapshot(session: Session, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with session.snapshot():
+            return build(session, *args, **kwargs)
+
+    return in_snapshot

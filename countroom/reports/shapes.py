@@ -1,0 +1,78 @@
+"""How values appear in JSON, for reports with or without a database."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from fractions import Fraction
+from typing import Any
+
+from indexer.addresses import checksummed, to_hex
+from indexer.logs import MAX_LOG_INDEX
+from indexer.records import Finding, finding_row
+from verifier.tokens import UNKNOWN_TOKEN, Token
+
+Json = dict[str, Any]
+
+FINDING_COLUMNS = (
+    "id chain block_number tx_hash log_index contract game player currency kind severity expected actual message time "
+    "incident"
+).split()
+
+
+def hex_or_none(value: bytes | None) -> str | None:
+    return to_hex(value) if value else None
+
+
+def amounts(by_name: Mapping[str, int]) -> dict[str, str]:
+    return {name: str(amount) for name, amount in by_name.items()}
+
+
+def decimal(value: Fraction, places: int = 18) -> str:
+    return Token("", places).exact(round(value * 10**places))
+
+
+def iso_time(moment: datetime | int | None) -> str | None:
+    if isinstance(moment, int) and moment:
+        moment = datetime.fromtimestamp(moment, UTC)
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if isinstance(moment, datetime) else None
+
+
+def currency_fields(currency: bytes | None, token: Token | None) -> Json:
+    """`symbol` and `decimals` are null where they could not be read."""
+    is_known = token is not None and not token.symbol.startswith(UNKNOWN_TOKEN.symbol)
+    return {
+        "currency": hex_or_none(currency),
+        "symbol": token.symbol if token and is_known else None,
+        "decimals": token.decimals if token and is_known else None,
+    }
+
+
+def token_of(row: Mapping[str, Any]) -> Token:
+    """For showing the amounts of a row that has `currency_fields`."""
+    if row["symbol"] is not None:
+        return Token(row["symbol"], row["decimals"])
+    return Token(f"base units of {checksummed(row['currency'])}", 0) if row["currency"] else UNKNOWN_TOKEN
+
+
+def stored_finding(chain: str | None, row: Mapping[str, Any]) -> Json:
+    return {
+        "id": row["id"].hex(),
+        "chain": chain,
+        "block_number": row["block_number"],
+        "tx_hash": hex_or_none(row["tx_hash"]),
+        "log_index": None if row["log_index"] == MAX_LOG_INDEX else row["log_index"],
+        "contract": to_hex(row["contract"]),
+        "game": row["game"],
+        "player": hex_or_none(row["player"]),
+        "currency": hex_or_none(row["currency"]),
+        "kind": row["kind"],
+        "severity": row["severity"],
+        "expected": amounts(row["expected"]),
+        "actual": amounts(row["actual"]),
+        "message": row["message"],
+        "time": iso_time(row["block_time"]),
+        "incident": row.get("incident"),
+    }
+
+
+def derived_finding(chain: str | None, finding: Finding) -> Json:
+    return stored_finding(chain, finding_row(finding))

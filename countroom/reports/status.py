@@ -1,0 +1,56 @@
+"""Progress and counts."""
+
+from countroom.reports.session import Session, report
+from countroom.reports.shapes import Json, iso_time
+from indexer.store.database import fetch
+from verifier.verdict import SEVERITIES, STATUSES
+
+CHAIN_COLUMNS = ("name", "chain_id", "indexed_block", "final_block", "head_block", "indexed_time", "stale", "error")
+_COUNTS = """
+    SELECT sum(verified) AS verified, sum(mismatched) AS mismatched, sum(unverifiable) AS unverifiable,
+           sum(refunded) AS refunded, sum(rounds) AS rounds,
+           (SELECT count(*) FROM pending WHERE chain = %(chain)s) AS pending
+    FROM totals WHERE chain = %(chain)s
+"""
+_INCIDENTS = """
+    SELECT severity, count(*) FILTER (WHERE state IN ('open', 'acknowledged')), sum(count) FILTER (WHERE detail IS NULL)
+    FROM incidents WHERE chain = ANY(%s) GROUP BY severity
+"""
+
+
+@report
+def status(session: Session) -> Json:
+    """Verdicts under rules that have since changed count as unverifiable."""
+    stored = session.all_chains()
+    chains = {
+        name: dict.fromkeys(CHAIN_COLUMNS) | {"name": name, "chain_id": plan.settings.chain_id, "stale": False}
+        for name, plan in session.config.plans.items()
+    }
+    bets, rounds = dict.fromkeys(STATUSES, 0), 0
+    for chain in stored:
+        [counts] = fetch(session.connection, _COUNTS, {"chain": chain.id})
+        rounds += counts["rounds"] or 0
+        for name in STATUSES:
+            is_void = chain.is_stale and name in ("verified", "mismatched")
+            bets["unverifiable" if is_void else name] += counts[name] or 0
+        chains[chain.name] = {
+            "name": chain.name,
+            "chain_id": chain.chain_id,
+            "indexed_block": chain.indexed_block,
+            "final_block": chain.final_block,
+            "head_block": chain.head_block,
+            "indexed_time": iso_time(chain.indexed_time),
+            "stale": chain.is_stale,
+            "error": chain.error,
+        }
+    live, findings = dict.fromkeys(SEVERITIES, 0), dict.fromkeys(SEVERITIES, 0)
+    current = [chain.id for chain in stored if not chain.is_stale]
+    for severity, live_count, finding_count in session.connection.execute(_INCIDENTS, [current]):
+        live[severity], findings[severity] = live_count, finding_count or 0
+    return {
+        "chains": list(chains.values()),
+        "bets": bets,
+        "rounds": rounds,
+        "findings": findings,
+        "live_incidents": live,
+    }

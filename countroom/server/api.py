@@ -1,0 +1,222 @@
+"""The JSON API. Bodies are the commands' JSON, and query parameters are their options."""
+
+import json
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Annotated, Any, Literal
+
+import msgspec
+from fastapi import APIRouter, Body, Depends, HTTPException, Path, Query, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from countroom.reports import fees, incidents, koinly, pools, statement
+from countroom.reports.explain import explain_stored
+from countroom.reports.fairness import fairness
+from countroom.reports.findings import Filter, findings
+from countroom.reports.period import Period, parse_period
+from countroom.reports.shapes import Json
+from countroom.reports.status import status
+from countroom.server.access import Role
+from countroom.server.context import Ctx
+from countroom.spreadsheet import to_csv
+from indexer.addresses import parse_hash
+from indexer.errors import NotFoundError
+from indexer.logs import MAX_BLOCK
+from indexer.store import incidents as stored_incidents
+
+MAX_PAGE = 1_000
+_EXAMPLES = json.loads((files("countroom.server") / "examples.json").read_bytes())
+_ERRORS = {
+    400: "A parameter is wrong, or the period ends beyond the data.",
+    401: "The token is missing or unknown.",
+    403: "This needs the ops token.",
+    404: "There is no such thing.",
+    409: "The verdicts are stale: the rules have changed since.",
+    422: "A parameter has the wrong type or range.",
+    503: "The database cannot be reached, or took too long.",
+}
+_ERROR_SCHEMA = {"type": "object", "properties": {"detail": {"type": "string"}}, "required": ["detail"]}
+_bearer = HTTPBearer(auto_error=False)
+
+router = APIRouter(
+    prefix="/api/v1",
+    responses={
+        code: {"description": meaning, "content": {"application/json": {"schema": _ERROR_SCHEMA}}}
+        for code, meaning in _ERRORS.items()
+    },
+)
+
+
+def _needs(role: Role) -> Any:
+    async def check(context: Ctx, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> None:
+        held = context.access.role_of(given.credentials) if given else Role.ANYONE
+        if max(held, context.access.public_role) < role:
+            if held:
+                raise HTTPException(403, _ERRORS[403])
+            raise HTTPException(401, "Send a valid token as `Authorization: Bearer`.", {"WWW-Authenticate": "Bearer"})
+
+    return Depends(check)
+
+
+READER, OPERATOR = _needs(Role.READER), _needs(Role.OPERATOR)
+
+
+def documented(name: str, *, has_csv: bool = False) -> dict[int | str, dict[str, Any]]:
+    content: Json = {"application/json": {"example": _EXAMPLES[name]}}
+    return {200: {"content": content | ({"text/csv": {}} if has_csv else {})}}
+
+
+def reply(body: object, request: Request | None = None, after: object = None) -> Response:
+    headers = {"Cache-Control": "no-store"}
+    if request and after:
+        headers["Link"] = f'<{request.url.include_query_params(after=after)}>; rel="next"'
+    return Response(msgspec.json.encode(body), media_type="application/json", headers=headers)
+
+
+def csv_reply(rows: Sequence[Json], columns: Sequence[str], name: str) -> Response:
+    headers = {"Cache-Control": "no-store", "Content-Disposition": f'attachment; filename="{name}.csv"'}
+    return Response(to_csv(rows, columns), media_type="text/csv", headers=headers)
+
+
+Block = Annotated[int | None, Query(ge=0, lt=MAX_BLOCK)]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE, description="The next page's URL is in the Link header.")]
+IncidentId = Annotated[int, Path(ge=1, le=incidents.MAX_ID, examples=[1])]
+Note = Annotated[str | None, Body(embed=True, examples=["Paused the contract."])]
+NoteInQuery = Annotated[str | None, Query(alias="note")]
+
+
+async def _period(
+    start: Annotated[
+        str | None, Query(alias="from", description="First day, or an ISO time.", examples=["2026-03-01"])
+    ] = None,
+    end: Annotated[str | None, Query(alias="to", description="Last day, or the ISO time to stop before.")] = None,
+    from_block: Block = None,
+    to_block: Block = None,
+    include_unfinalized: bool = False,
+    partial: bool = False,
+) -> Period:
+    return parse_period(start, end, from_block, to_block, include_unfinalized, partial)
+
+
+PeriodQuery = Annotated[Period, Depends(_period)]
+
+
+@router.get("/fees", dependencies=[READER], responses=documented("fees", has_csv=True))
+def get_fees(
+    context: Ctx,
+    period: PeriodQuery,
+    by: Annotated[
+        list[str] | None, Query(description="Any of day, month, game and recipient.", examples=[["day"]])
+    ] = None,
+    chain: str | None = None,
+    format: Literal["json", "csv"] = "json",
+) -> Response:
+    """Stakes, payouts and fees per chain and currency, as booked and as due."""
+    grouping = fees.parse_grouping(",".join(by or []))
+    with context.session() as session:
+        rows = fees.fees(session, period, grouping, chain)
+    return csv_reply(rows, fees.columns(grouping), "fees") if format == "csv" else reply(rows)
+
+
+@router.get("/pools", dependencies=[READER], responses=documented("pools"))
+def get_pools(context: Ctx, include_unfinalized: bool = False, chain: str | None = None) -> Response:
+    """Each pool's assets, share price, volume, fee APR, realised return and worst drawdown."""
+    with context.session() as session:
+        return reply(pools.pools(session, include_unfinalized, chain))
+
+
+@router.get("/lps/{address}/statement", dependencies=[READER], responses=documented("statement", has_csv=True))
+def get_statement(
+    context: Ctx,
+    address: Annotated[str, Path(examples=[_EXAMPLES["statement"]["address"]])],
+    period: PeriodQuery,
+    by: Literal["day", "month"] | None = None,
+    chain: str | None = None,
+    format: Literal["json", "csv", "koinly"] = "json",
+) -> Response:
+    """One LP's roll-forward from opening to closing value."""
+    with context.session() as session:
+        if format == "koinly":
+            return csv_reply(koinly.koinly(session, address, period, chain), koinly.COLUMNS, "koinly")
+        report = statement.statement(session, address, period, by, chain)
+    return csv_reply(report["pools"], statement.COLUMNS, "statement") if format == "csv" else reply(report)
+
+
+@router.get("/status", dependencies=[OPERATOR], responses=documented("status"))
+def get_status(context: Ctx) -> Response:
+    """Progress and counts."""
+    with context.session() as session:
+        return reply(status(session))
+
+
+@router.get("/findings", dependencies=[OPERATOR], responses=documented("findings"))
+def get_findings(
+    context: Ctx,
+    request: Request,
+    period: PeriodQuery,
+    kind: str | None = None,
+    severity: str | None = None,
+    game: str | None = None,
+    player: str | None = None,
+    chain: str | None = None,
+    incident: Annotated[int | None, Query(ge=1, le=incidents.MAX_ID)] = None,
+    limit: Limit = 100,
+    after: str | None = None,
+) -> Response:
+    """Discrepancies, in the order of the chain."""
+    wanted = Filter(chain, kind, severity, game, player, incident, period)
+    with context.session() as session:
+        rows, cursor = findings(session, wanted, limit=limit, after=after)
+    return reply(rows, request, cursor)
+
+
+@router.get("/incidents", dependencies=[OPERATOR], responses=documented("incidents"))
+def get_incidents(
+    context: Ctx,
+    request: Request,
+    state: Literal["live", "open", "acknowledged", "resolved", "retracted"] | None = None,
+    limit: Limit = 100,
+    after: Annotated[int | None, Query(ge=1, le=incidents.MAX_ID)] = None,
+) -> Response:
+    """Newest first."""
+    with context.session() as session:
+        rows, cursor = incidents.incidents(session, state, limit=limit, after=after)
+    return reply(rows, request, cursor)
+
+
+@router.post("/incidents/{id}/ack", dependencies=[OPERATOR], responses=documented("incident"))
+def acknowledge(context: Ctx, id: IncidentId, note: Note = None, query_note: NoteInQuery = None) -> Response:
+    """The incident keeps counting, and pages no more."""
+    with context.session() as session:
+        stored_incidents.acknowledge(session.connection, id, note or query_note)
+        return reply(incidents.incident(session, id))
+
+
+@router.post("/incidents/{id}/resolve", dependencies=[OPERATOR], responses=documented("incident"))
+def resolve(context: Ctx, id: IncidentId, note: Note = None, query_note: NoteInQuery = None) -> Response:
+    """A later fault opens a new incident."""
+    with context.session() as session:
+        stored_incidents.resolve(session.connection, id, note or query_note)
+        return reply(incidents.incident(session, id))
+
+
+@router.get("/bets/{tx}", dependencies=[OPERATOR], responses=documented("bet"))
+def get_bets(context: Ctx, tx: Annotated[str, Path(examples=[_EXAMPLES["bet"]["tx_hash"]])]) -> Response:
+    """A transaction's bets, round by round, due beside paid."""
+    with context.session() as session:
+        report = explain_stored(session, parse_hash(tx))
+    if report is None:
+        raise NotFoundError("No indexed bet was settled in this transaction. `countroom explain` can ask the node.")
+    return reply(report)
+
+
+@router.get("/fairness", dependencies=[OPERATOR], responses=documented("fairness"))
+def get_fairness(
+    context: Ctx,
+    chain: str | None = None,
+    player: str | None = None,
+    limit: Annotated[int, Query(ge=0, le=MAX_PAGE)] = 20,
+) -> Response:
+    """Observed returns beside expected ones, by game, and for the luckiest players."""
+    with context.session() as session:
+        return reply(fairness(session, chain, player, limit))

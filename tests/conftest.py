@@ -1,0 +1,70 @@
+"""Every test gets a fresh database on one real Postgres, and runs the real commands against it."""
+
+import os
+from itertools import count
+
+import psycopg
+import pytest
+from hypothesis import settings
+
+from indexer.store.database import Database
+from indexer.store.embedded import EmbeddedPostgres
+from tests.harness import SHARED_DATA, Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_numbers = count()
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    """A connection to a server that has an empty, migrated database named `migrated` to copy."""
+    server = EmbeddedPostgres(tmp_path_factory.mktemp("postgres"))
+    try:
+        with psycopg.connect(server.url(), autocommit=True) as connection:
+            connection.execute("CREATE DATABASE migrated")
+            connection.url_of = lambda name: server.url().replace("/postgres?", f"/{name}?")
+            Database(connection.url_of("migrated"), None).connect().close()
+            yield connection
+    finally:
+        server.close()
+
+
+@pytest.fixture
+def new_project(postgres, tmp_path):
+    projects = []
+
+    def make(template="migrated"):
+        name = f"test_{next(_numbers)}"
+        postgres.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        projects.append((name, Project(tmp_path / name, postgres.url_of(name))))
+        return projects[-1][1]
+
+    yield make
+    for name, project in projects:
+        project.stop_daemons()
+        postgres.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def project(new_project):
+    return new_project()
+
+
+@pytest.fixture
+def shared_data():
+    """Gives the path of a data file that is kept outside the repository."""
+
+    def path(name):
+        if not (SHARED_DATA / name).exists():
+            pytest.skip(f"{name} is not part of this repository, and was not found beside it")
+        return SHARED_DATA / name
+
+    return path
+
+
+@pytest.fixture(autouse=True)
+def _no_ambient_config(monkeypatch):
+    if "COUNTROOM_CONFIG" in os.environ:
+        monkeypatch.delenv("COUNTROOM_CONFIG")
