@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from countroom.cli import accounts, checks, incidents, indexing
+from countroom.cli import accounts, checks, incidents, indexing, odds, verify
 
 app = typer.Typer(
     help="Indexes on-chain casino games, verifies every payout, and accounts for LP fees to the wei.",
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (indexing, checks, accounts, incidents):
+for module in (indexing, checks, verify, accounts, incidents, odds):
     app.add_typer(module.app)
 
 
