@@ -1,0 +1,39 @@
+"""The file that a command was given, or standard input."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import BinaryIO
+
+from indexer.errors import InputError
+
+STDIN = Path("-")
+_PIECE = 2**20
+
+
+def name_of(path: Path) -> str:
+    return "standard input" if path == STDIN else str(path)
+
+
+def read_bytes(path: Path, max_bytes: int) -> bytearray:
+    """A pipe has no size to ask for, so it is refused when it passes the limit."""
+    too_large = InputError(f"{name_of(path)} is larger than the limit of {max_bytes >> 20:,} MiB. Split it.")
+    content = bytearray()
+    with _opened(path) as file:
+        if path != STDIN and path.stat().st_size > max_bytes:
+            raise too_large
+        while piece := file.read(_PIECE):
+            content += piece
+            if len(content) > max_bytes:
+                raise too_large
+    return content
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"Cannot read {name_of(path)}: {error.strerror}.") from None
