@@ -9,7 +9,7 @@ _PRECISION_BITS = 80
 
 
 @lru_cache(maxsize=16_384)
-def kelly_fraction(chances: Chances, lp_fee_bps: int) -> Fraction:
+def kelly_fraction(chances: Chances, lp_fee_bps: int | Fraction) -> Fraction:
     """Solves Σ p·g / (1 + k·g) = 0 for k, where g is the pool's gain per unit staked.
 
     It is 0 for a pool with no edge. A pool that cannot lose could take any stake, and is given 1.

@@ -1,0 +1,52 @@
+"""The calculator, which is open to anyone and reads no database."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Request, Response
+
+from countroom.reports.odds import GAMES, HELP, odds, odds_table
+from countroom.server.api import MAX_PAGE, Limit, reply
+
+_ERRORS = {
+    400: "An option is missing, out of range, or not one of this game's.",
+    404: "There is no such game.",
+    422: "`table`, `limit` or `after` has the wrong type or range.",
+}
+_ERROR_SCHEMA = {"type": "object", "properties": {"detail": {"type": "string"}}, "required": ["detail"]}
+
+router = APIRouter(prefix="/api/v1")
+
+
+@router.get(
+    "/odds/{game}",
+    responses={
+        200: {"content": {"application/json": {"example": odds("flipper", {})}}},
+        **{
+            code: {"description": meaning, "content": {"application/json": {"schema": _ERROR_SCHEMA}}}
+            for code, meaning in _ERRORS.items()
+        },
+    },
+    # The report checks these itself, so that the command, the API and the dashboard give the same answers.
+    openapi_extra={
+        "parameters": [
+            {"name": name, "in": "query", "description": meaning, "schema": {"type": "string"}}
+            for name, meaning in HELP.items()
+        ]
+    },
+)
+def get_odds(
+    request: Request,
+    game: Annotated[str, Path(description=f"One of {', '.join(GAMES)}.", examples=["flipper"])],
+    table: Annotated[
+        bool, Query(description="List every value of the choices left out, or else the paytable.")
+    ] = False,
+    limit: Limit = MAX_PAGE,
+    after: Annotated[int, Query(ge=0, le=10**6, description="How many of the table's rows to skip.")] = 0,
+) -> Response:
+    """A bet's win probability, multiplier, expected value after fees, standard deviation and Kelly fraction."""
+    # A misspelt fee option is refused, since ignoring it would give a plausible wrong answer.
+    options = {k.replace("-", "_"): v for k, v in request.query_params.items() if k not in ("table", "limit", "after")}
+    if not table:
+        return reply(odds(game, options))
+    rows = odds_table(game, options, slice(after, after + limit + 1))
+    return reply(rows[:limit], request, after + limit if len(rows) > limit else None)
