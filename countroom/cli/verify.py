@@ -1,0 +1,89 @@
+"""The offline check of a file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from countroom.cli.options import Csv, Json, config_path
+from countroom.cli.output import emit, note, styled
+from indexer.errors import InputError
+
+if TYPE_CHECKING:
+    from countroom.reports.verify import Report
+
+app = typer.Typer()
+
+
+@app.command()
+def verify(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Logs as JSON, or - for standard input.")],
+    game: Annotated[
+        str | None, typer.Option("--game", metavar="GAME", help="FILE is a table of this game's bets: roobet-mines.")
+    ] = None,
+    chain: Annotated[str | None, typer.Option(metavar="NAME", help="The chain that the logs are from.")] = None,
+    json: Json = False,
+    csv: Csv = False,
+) -> None:
+    """Check a file of logs, or a table of bets, with no node and no database. Exits 1 on a discrepancy."""
+    from countroom.reports.shapes import FINDING_COLUMNS
+
+    try:
+        report = _check_logs(context, file, chain) if game is None else _check_table(file, game, chain)
+    except MemoryError:
+        raise InputError("There is not enough memory for this file. Split it.") from None
+    columns = [*FINDING_COLUMNS, "line"] if game else FINDING_COLUMNS
+    emit(vars(report), lambda _: _show(report), json, csv, columns, report.findings)
+    if csv:
+        note(_summary(report))
+    if report.findings:
+        raise typer.Exit(1)
+    if not report.checked:
+        why = "; ".join(report.unverifiable) or "none has both its placement and its end in the file"
+        raise InputError(f"No bet could be verified: {why}. Fetch a wider range of blocks, with every event.")
+
+
+def _check_logs(context: typer.Context, file: Path, chain: str | None) -> "Report":
+    from countroom.files.deployments import known_deployments
+    from countroom.files.log_file import read_logs
+    from countroom.reports.verify import verify_logs
+    from indexer.threads import tune_interpreter
+
+    config = config_path(context) if context.obj or config_path(context).exists() else None
+    known = known_deployments(config, chain)
+    tune_interpreter()
+    return verify_logs(read_logs(file), known, f"{config or 'the presets'}{f' for {chain}' if chain else ''}")
+
+
+def _check_table(file: Path, game: str, chain: str | None) -> "Report":
+    from countroom.reports.verify import MINES, verify_mines
+
+    if game != MINES:
+        raise InputError(f"--game is {game[:40]!r}, but tables are read only for {MINES}. Logs need no --game.")
+    if chain:
+        raise InputError(f"{MINES} is played on no chain. Leave out --chain.")
+    return verify_mines(file)
+
+
+def _show(report: "Report") -> None:
+    from countroom.cli import views
+
+    for finding in report.findings:
+        if "line" in finding:
+            print(f"{styled(finding['severity'])}  {finding['kind']}  line {finding['line']}\n  {finding['message']}")
+        else:
+            views.findings([finding])
+    print(f"\n{_summary(report)}" if report.findings else _summary(report))
+
+
+def _summary(report: "Report") -> str:
+    from countroom.cli import views
+
+    verdict = f" Findings: {len(report.findings) or 'none'}." if report.checked or report.findings else ""
+    lines = [f"{views.bet_counts(report.bets)}.{verdict}"]
+    lines += [f"  {count:,} unverifiable, as {reason}" for reason, count in report.unverifiable.most_common()]
+    if report.logs:
+        lines.append(f"Logs: {report.logs:,} read, {report.ignored.total():,} ignored.")
+        lines += [f"  {count:,} {reason}" for reason, count in report.ignored.most_common()]
+    return "\n".join(lines + report.notes)

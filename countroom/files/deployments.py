@@ -1,0 +1,74 @@
+"""Which contracts a file's logs come from. A log does not name its chain, so the addresses have to tell."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from indexer.addresses import checksummed
+from indexer.errors import InputError
+from indexer.presets import catalogue
+from indexer.protocols import KINDS
+from indexer.settings import ContractSettings, require_choice
+
+_ANY_COIN = "native coin"
+
+
+@dataclass(frozen=True)
+class Deployment:
+    chain: str | None
+    """None where several chains fit."""
+    chain_id: int
+    native_symbol: str
+    contracts: dict[bytes, ContractSettings]
+
+
+def known_deployments(config: Path | None, chain: str | None) -> list[Deployment]:
+    known = {each.chain or "": each for each in (_configured(config) if config else _presets())}
+    return [known[require_choice("chain", chain, known)]] if chain else list(known.values())
+
+
+def _configured(path: Path) -> Iterator[Deployment]:
+    from countroom.config import Config
+
+    for plan in Config(path, contracts_only=True).plans.values():
+        contracts = {contract.address: contract.settings for contract in plan.contracts}
+        for address, settings in contracts.items():
+            if KINDS[settings.kind].is_pool:  # A pool, unlike a game, passes over what precedes its start_block.
+                contracts[address] = settings.model_copy(update={"start_block": 0})
+        yield Deployment(plan.name, plan.settings.chain_id, plan.settings.native_symbol, contracts)
+
+
+def _presets() -> Iterator[Deployment]:
+    for preset in catalogue().presets.values():
+        contracts = [
+            ContractSettings.model_validate(
+                {"chain": preset.chain, "kind": deployed.kind, "address": deployed.address, "start_block": 0}
+            )
+            for deployed in catalogue().deployments[preset.deployment]
+        ]
+        symbol = preset.settings.get("native_symbol", "ETH")
+        yield Deployment(preset.chain, preset.settings["chain_id"], symbol, {each.address: each for each in contracts})
+
+
+def choose(known: Sequence[Deployment], addresses: set[bytes]) -> Iterator[tuple[Deployment, set[bytes]]]:
+    """Gives each address that is known to one deployment, beginning with the one that knows the most."""
+    while most := max(len(addresses & each.contracts.keys()) for each in known):
+        best = next(each for each in known if len(addresses & each.contracts.keys()) == most)
+        own = addresses & best.contracts.keys()
+        rivals = [each for each in known if own <= each.contracts.keys()]
+        # Knowing more of the addresses is no proof of the chain: the other's configuration may follow fewer.
+        for address in sorted(own):
+            _require_same_rules(address, [each for each in known if address in each.contracts])
+        if len(rivals) > 1:
+            symbols = {each.native_symbol for each in rivals}
+            best = replace(best, chain=None, chain_id=0, native_symbol=_ANY_COIN if len(symbols) > 1 else symbols.pop())
+        yield best, own
+        addresses = addresses - own
+
+
+def _require_same_rules(address: bytes, deployments: Sequence[Deployment]) -> None:
+    keys = ("kind", "rules", "abi", "events", "fields", "currency")
+    first, *others = ([getattr(each.contracts[address], key) for key in keys] for each in deployments)
+    if any(other != first for other in others):
+        chains = " and ".join(each.chain or "" for each in deployments)
+        raise InputError(f"{checksummed(address)} has different rules on {chains}. Name the file's with --chain.")

@@ -1,0 +1,142 @@
+"""The verdict on a file, with no node and no database."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from hashlib import blake2b
+from pathlib import Path
+
+from countroom.files.deployments import Deployment, choose
+from countroom.files.log_file import LogFile
+from countroom.files.source import name_of
+from countroom.files.tables import read_table
+from countroom.reports.shapes import FINDING_COLUMNS, Json, decimal, derived_finding
+from indexer.addresses import checksummed
+from indexer.deriver import Deriver
+from indexer.errors import InputError
+from indexer.logs import Log
+from indexer.records import Batch
+from indexer.source import Source
+from verifier.betswirl import UNSPLIT
+from verifier.mines_bets import CENT, check_bet
+from verifier.verdict import SEVERITY, STATUSES
+
+MINES = "roobet-mines"
+BATCH_LOGS = 2_000
+_NOT_FOLLOWED = "from contracts that are not followed"
+
+
+@dataclass
+class Report:
+    bets: dict[str, int] = field(default_factory=lambda: dict.fromkeys(STATUSES, 0))
+    rounds: int = 0
+    checked: int = 0
+    """Bets that were held against the rules, whether they passed or not."""
+    findings: list[Json] = field(default_factory=list)
+    unverifiable: Counter[str] = field(default_factory=Counter)
+    logs: int = 0
+    ignored: Counter[str] = field(default_factory=Counter)
+    unsplit_fees: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+def verify_logs(file: LogFile, known: Sequence[Deployment], known_from: str) -> Report:
+    report = Report(logs=len(file.logs) + file.ignored.total(), ignored=file.ignored.copy(), notes=file.notes.copy())
+    strangers = Counter(log.address for log in file.logs)
+    for deployment, addresses in choose(known, set(strangers)):
+        _verify_deployment(report, deployment, [log for log in file.logs if log.address in addresses])
+        for address in addresses:
+            del strangers[address]
+    report.ignored += Counter({_NOT_FOLLOWED: strangers.total()})
+    report.findings.sort(key=lambda finding: (finding["block_number"], finding["log_index"]))
+    if not any(report.bets.values()):
+        raise InputError(_why_no_bet(file.name, report, strangers, known_from))
+    if report.unsplit_fees:
+        report.notes.append(
+            f"Fee splits that were not checked, as the file has no Bank logs for them: {report.unsplit_fees:,}. "
+            f'A finding shows such a fee whole, under "{UNSPLIT}".'
+        )
+    return report
+
+
+def _verify_deployment(report: Report, deployment: Deployment, logs: list[Log]) -> None:
+    deriver = Deriver(deployment.chain_id, list(deployment.contracts.values()), Source(deployment.native_symbol))
+    over_cap = 0
+    for blocks in _in_batches(logs):
+        batch = deriver.derive(blocks)
+        _count_bets(report, batch)
+        # The cap follows from the pool's assets, of which a file may show only a part.
+        certain = [finding for finding in batch.findings if finding.fault.kind != "over_max_bet"]
+        over_cap += len(batch.findings) - len(certain)
+        report.findings += [derived_finding(deployment.chain, finding) for finding in certain]
+    report.bets["pending"] += len(deriver.book.open_bets())
+    report.ignored += deriver.ignored
+    if over_cap:
+        report.notes.append(f"Stakes above the Kelly cap, if the file shows all of the pool's assets: {over_cap:,}.")
+    if any(contract.check_transfers for contract in deployment.contracts.values()):
+        report.notes.append("Token transfers were not checked: check_transfers needs a node.")
+
+
+def _in_batches(logs: list[Log]) -> Iterator[list[Log]]:
+    start = 0
+    while start < len(logs):
+        end = start + BATCH_LOGS
+        while end < len(logs) and logs[end].block_number == logs[end - 1].block_number:
+            end += 1
+        yield logs[start:end]
+        start = end
+
+
+def _count_bets(report: Report, batch: Batch) -> None:
+    for bet in batch.bets:
+        verdict = bet.verdict
+        report.bets[bet.status] += 1
+        report.rounds += verdict.rounds
+        if bet.status == "unverifiable":
+            is_repeat = verdict.faults and verdict.faults[0].kind == "double_settlement"  # Its reason names a block.
+            report.unverifiable["it was already closed" if is_repeat else verdict.reason or ""] += 1
+        elif bet.placement:
+            report.checked += 1
+            report.unsplit_fees += UNSPLIT in verdict.booked.fees
+
+
+def _why_no_bet(name: str, report: Report, strangers: Counter[bytes], known_from: str) -> str:
+    if not report.logs:
+        return " ".join([f"{name} holds no logs, so no bet was recognised.", *report.notes])
+    lines = [f"No bet was recognised in {name}. Logs read: {report.logs:,}."]
+    lines += [f"  {count:,} {reason}" for reason, count in report.ignored.most_common()]
+    lines += [f"  {finding['message']}" for finding in report.findings[:3]]
+    if strangers:
+        busiest = ", ".join(checksummed(address) for address, _ in strangers.most_common(3))
+        lines.append(f"Not in {known_from}: {busiest}. List a game under [[contracts]] in countroom.toml.")
+    return "\n".join(lines)
+
+
+def verify_mines(path: Path) -> Report:
+    report, losses = Report(), 0
+    for row in read_table(path, ["mines", "tiles", "stake", "payout"]):
+        bet = row.integer("mines"), row.integer("tiles"), Fraction(row.number("stake")), Fraction(row.number("payout"))
+        payout, fault = bet[-1], check_bet(*bet)
+        report.bets["mismatched" if fault else "verified"] += 1
+        if fault is None:
+            losses += not payout
+            continue
+        finding = {
+            "id": blake2b(f"{MINES}/{row.line}/{bet}".encode(), digest_size=12).hexdigest(),
+            "game": MINES,
+            "currency": "USD",
+            "kind": fault.kind,
+            "severity": SEVERITY[fault.kind],
+            "expected": {} if fault.due is None else {"payout": decimal(fault.due / CENT)},
+            "actual": {"payout": decimal(payout / CENT)},
+            "message": fault.message,
+            "line": row.line,
+        }
+        report.findings.append(dict.fromkeys(FINDING_COLUMNS) | finding)
+    report.rounds = report.checked = sum(report.bets.values())
+    if not report.checked:
+        raise InputError(f"{name_of(path)} has no bet below its headings.")
+    if losses:
+        report.notes.append(f"Losses, taken as such since a table does not show where the mines were: {losses:,}.")
+    return report
