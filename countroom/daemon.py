@@ -1,5 +1,6 @@
 """`run` and `serve`: a thread for each chain and receiver, the watchdog and the HTTP server, until a signal comes."""
 
+import gc
 import logging
 import signal
 import threading
@@ -17,6 +18,7 @@ from countroom.alerts.receivers import receivers
 from countroom.alerts.watchdog import Watchdog
 from countroom.config import Config, CurrentConfig
 from countroom.logs import start_logging
+from countroom.server.access import TOKEN_FILE
 from countroom.server.service import Service
 from indexer.errors import CountroomError, InputError
 from indexer.follower import Follower
@@ -31,6 +33,7 @@ _MIN_LEASE_SECONDS = 2
 _STOP_SECONDS = 2
 _MAX_PAUSE_SECONDS = 5
 _LOG_PROGRESS_SECONDS = 30
+_COLLECT_SECONDS = 30
 
 Task = Callable[[threading.Event], None]
 
@@ -60,16 +63,25 @@ class Daemon:
             tune_interpreter()
             tasks = [*also, *(self._follower_tasks() if should_follow else [])]
             running = [in_background(self._supervise, task) for task in tasks]
-            logger.info("serving", extra={"url": config.public_url})
+            token_source = config.data_dir / TOKEN_FILE if config.server.ops_token is None else "server.ops_token"
+            logger.info("serving", extra={"url": config.public_url, "ops_token_in": token_source})
             if announce:
                 announce(service.sign_in_link())
-            while not self._stop.is_set():
-                time.sleep(0.05)
+            self._wait_for_stop()
             futures.wait(running, _STOP_SECONDS)
         self._give_up_leases()
         if len(self._refused) == len(config.plans):
             raise next(iter(self._refused.values()))
         logger.info("stopped")
+
+    def _wait_for_stop(self) -> None:
+        """By polling: a signal's handler runs in this thread, and would deadlock with a wait on the same event."""
+        collect_at = 0.0
+        while not self._stop.is_set():
+            time.sleep(0.05)
+            if time.monotonic() >= collect_at:
+                gc.collect()  # It is tuned to keep out of a backfill's way, but requests and errors leave cycles.
+                collect_at = time.monotonic() + _COLLECT_SECONDS
 
     def _follower_tasks(self) -> list[Task]:
         config = self._current.config
@@ -77,15 +89,16 @@ class Daemon:
             logger.warning(
                 f"No alert receiver is configured, so nobody will be paged. Add [[alerts]] to {config.path}."
             )
+        # A chain whose node is down from the start needs its row, to have an incident.
         with self._database.connect() as connection:
-            for (
-                plan
-            ) in config.plans.values():  # So that a chain whose node is down from the start can have an incident.
+            for plan in config.plans.values():
+                if not plan.settings.rpc:
+                    raise InputError(f"chains.{plan.name}.rpc names no node. Add its URL.")
                 chain.create(connection, plan.name, plan.settings.chain_id, plan.starts, plan.rules_hash)
         followers = [partial(self._follow, name) for name in config.plans]
         return [
             *followers,
-            *(courier.run for courier in self._couriers),
+            *(task for courier in self._couriers for task in (courier.run, courier.run_direct)),
             Watchdog(config, self._database, self._couriers).run,
         ]
 
@@ -116,9 +129,8 @@ class Daemon:
                     failures = 0
                 except (CountroomError, psycopg.Error) as error:
                     failures += 1
-                    self._on_failure(
-                        follower, describe(error) if isinstance(error, psycopg.Error) else error, has_worked
-                    )
+                    cause = describe(error) if isinstance(error, psycopg.Error) else error
+                    self._on_failure(follower, cause, has_worked)
                 pause = min(0.25 * 2 ** min(failures, 8), _MAX_PAUSE_SECONDS) if failures else 0
                 stop.wait(max(pause, started + plan.settings.poll_seconds - time.monotonic()))
 

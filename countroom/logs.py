@@ -13,14 +13,16 @@ _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        level, message = record.levelname.lower(), scrub(record.getMessage())
         details = {name: value for name, value in vars(record).items() if name not in _STANDARD}
         if record.exc_info:
             details["traceback"] = self.formatException(record.exc_info)
+        # Value by value: JSON's escapes would disguise a secret, and a secret that is a plain word would spoil a key.
+        details = {name: v if isinstance(v, int | float | None) else scrub(str(v)) for name, v in details.items()}
         if sys.stderr.isatty():
             pairs = "".join(f" {name}={value}" for name, value in details.items())
-            return scrub(f"{time[11:19]} {record.levelname.lower():7} {record.getMessage()}{pairs}")
-        entry = {"time": time, "level": record.levelname.lower(), "message": record.getMessage(), **details}
-        return scrub(json.dumps(entry, default=str))
+            return f"{time[11:19]} {level:7} {message}{pairs}"
+        return json.dumps({"time": time, "level": level, "message": message, **details})
 
 
 def start_logging() -> None:

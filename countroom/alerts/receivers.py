@@ -2,8 +2,10 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from datetime import UTC, datetime
 from hashlib import sha256
+from urllib.parse import unquote
 from uuid import uuid4
 
 import msgspec
@@ -20,6 +22,8 @@ _PAGERDUTY = "https://events.pagerduty.com/v2/enqueue"
 _TIMEOUT_SECONDS = 4
 _HARMLESS_IN_CHAT = str.maketrans({"<": "‹", ">": "›", "@": "＠", "[": "(", "]": ")", "`": "'"})
 """Token symbols are written by strangers, and Apprise turns mentions and links in the text back on."""
+_PAGERDUTY_ACTIONS = {"acknowledged": "acknowledge", "resolved": "resolve", "retracted": "resolve"}
+_APPRISE_TYPES = {"critical": "failure", "warning": "warning", "info": "info"}
 
 
 class Message(msgspec.Struct):
@@ -28,6 +32,10 @@ class Message(msgspec.Struct):
     dedup_key: str
     """The same for every message about one incident."""
     body: Json
+
+    @property
+    def event(self) -> str:
+        return str(self.body["type"]).removeprefix("incident.")
 
 
 def envelope(event: str, incident: Json, note: str | None = None) -> Json:
@@ -66,11 +74,14 @@ class Receiver(ABC):
         """Raises DeliveryError."""
 
 
-def request(method: str, url: str, body: bytes | None = None, headers: dict[str, str] | None = None) -> int:
-    """Returns the status. Redirects are not followed, and the reply's body is not read."""
+def request(
+    method: str, url: str, body: bytes | None = None, headers: dict[str, str] | None = None, *, final_status: int = 0
+) -> None:
+    """Raises DeliveryError unless the status is 2xx. Redirects are not followed, and the reply's body is not read."""
     try:
         auth = urllib3.util.parse_url(url).auth
-        common = urllib3.make_headers(user_agent="countroom", basic_auth=auth) | {"content-type": "application/json"}
+        common = urllib3.make_headers(user_agent="countroom", basic_auth=auth and unquote(auth))
+        common["content-type"] = "application/json"
         with urllib3.PoolManager(timeout=_TIMEOUT_SECONDS, retries=False) as pool:
             response = pool.request(
                 method, url, body=body, headers=common | (headers or {}), redirect=False, preload_content=False
@@ -79,29 +90,37 @@ def request(method: str, url: str, body: bytes | None = None, headers: dict[str,
     except (urllib3.exceptions.HTTPError, OSError) as error:
         cause = error.__cause__ if isinstance(error.__cause__, OSError) else type(error).__name__
         raise DeliveryError(f"no answer ({cause})") from None
-    return response.status
+    if not 200 <= response.status < 300:
+        raise DeliveryError(f"HTTP {response.status}", is_final=response.status == final_status)
 
 
 class WebhookReceiver(Receiver):
     """Standard Webhooks."""
+
+    def __init__(self, index: int, settings: AlertSettings) -> None:
+        super().__init__(index, settings)
+        try:
+            self._signer = Webhook(settings.secret or "")
+        except ValueError:
+            raise InputError(
+                f"alerts[{index}].secret is not base64. Make one: echo whsec_$(openssl rand -base64 24)"
+            ) from None
 
     def send(self, message: Message) -> None:
         body, now = msgspec.json.encode(message.body), datetime.now(UTC)
         headers = {
             "webhook-id": message.id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": Webhook(self._settings.secret or "").sign(message.id, now, body.decode()),
+            "webhook-signature": self._signer.sign(message.id, now, body.decode()),
         }
-        if not 200 <= (status := request("POST", self._settings.url or "", body, headers)) < 300:
-            raise DeliveryError(f"HTTP {status}")
+        request("POST", self._settings.url or "", body, headers)
 
 
 class PagerDutyReceiver(Receiver):
     """Events API v2."""
 
     def send(self, message: Message) -> None:
-        event, data = message.body["type"].removeprefix("incident."), message.body["data"]
-        action = {"acknowledged": "acknowledge", "resolved": "resolve", "retracted": "resolve"}.get(event, "trigger")
+        action, data = _PAGERDUTY_ACTIONS.get(message.event, "trigger"), message.body["data"]
         body: Json = {"routing_key": self._settings.routing_key, "event_action": action, "dedup_key": message.dedup_key}
         if action == "trigger":
             body["payload"] = {
@@ -112,8 +131,7 @@ class PagerDutyReceiver(Receiver):
                 "custom_details": data,
             }
             body["links"] = [{"href": data["url"], "text": "Open in countroom"}] if "url" in data else []
-        if not 200 <= (status := request("POST", self._settings.url or _PAGERDUTY, msgspec.json.encode(body))) < 300:
-            raise DeliveryError(f"HTTP {status}", is_final=status == 400)
+        request("POST", self._settings.url or _PAGERDUTY, msgspec.json.encode(body), final_status=400)
 
 
 class AppriseReceiver(Receiver):
@@ -129,32 +147,25 @@ class AppriseReceiver(Receiver):
             raise InputError(f"alerts[{index}].url is not one that Apprise knows, such as slack://... or mailto://...")
 
     def send(self, message: Message) -> None:
-        event, data = message.body["type"].removeprefix("incident."), message.body["data"]
+        event, data = message.event, message.body["data"]
         title = f"countroom: {data['severity']} {data['kind']} incident {event}"
         text = "\n".join(filter(None, [data["summary"], data["note"], *data["tx_hashes"][:1]]))
         body = "\n".join(filter(None, [text.translate(_HARMLESS_IN_CHAT).replace("://", ": //"), data.get("url")]))
-        kind = (
-            "success"
-            if event in ("resolved", "retracted")
-            else "failure"
-            if data["severity"] == "critical"
-            else "warning"
-        )
+        kind = "success" if event in ("resolved", "retracted") else _APPRISE_TYPES[data["severity"]]
         if not self._apprise.notify(body=body, title=title, notify_type=kind, body_format="text"):
             raise DeliveryError("the service refused the message, or could not be reached")
 
 
 def receivers(config: Config) -> list[Receiver]:
+    kinds: dict[str, Callable[[int, AlertSettings], Receiver]]
     kinds = {"webhook": WebhookReceiver, "pagerduty": PagerDutyReceiver, "apprise": AppriseReceiver}
-    return [kinds[settings.kind](index, settings) for index, settings in enumerate(config.alerts)]  # type: ignore[abstract]
+    return [kinds[settings.kind](index, settings) for index, settings in enumerate(config.alerts)]
 
 
 def try_out(receiver: Receiver) -> str | None:
     """Returns why it failed, if it did."""
-    key, incident = (
-        f"countroom-test-{uuid4()}",
-        bare_incident("test", "info", "A test from countroom. Nothing is wrong."),
-    )
+    key = f"countroom-test-{uuid4()}"
+    incident = bare_incident("test", "info", "A test from countroom. Nothing is wrong.")
     try:
         for event in ("opened", "resolved") if isinstance(receiver, PagerDutyReceiver) else ("opened",):
             receiver.send(Message(f"{key}-{event}", key, envelope(event, incident)))

@@ -43,7 +43,7 @@ def age_seconds(chain: Chain) -> float:
 
 def _progress(chain: Chain, settings: ChainSettings) -> list[Problem]:
     name, limit = chain.name, settings.max_lag_seconds
-    where = f"block {chain.indexed_block} of {chain.head_block}"
+    where = f"block {chain.indexed_block}" + (f" of {chain.head_block}" if chain.head_block else "")
     idle = (chain.now - chain.advanced_at).total_seconds()
     if chain.has_ended and not chain.is_stale:
         return []
@@ -51,9 +51,13 @@ def _progress(chain: Chain, settings: ChainSettings) -> list[Problem]:
         return [Problem(chain, "stalled", f"{name} has stalled: no progress for {idle:,.0f} s, at {where}.")]
     if chain.is_stale:
         return [Problem(chain, "backfilling", f"{name} is backfilling: its contracts or rules have changed.")]
-    if chain.is_backfilling or chain.indexed_time is None:
+    age, blocks_behind = age_seconds(chain), (chain.head_block or 0) - chain.indexed_block
+    # A follower at the head is often a step behind for a moment, which must not fail a probe.
+    if chain.indexed_time is None or (
+        chain.is_backfilling and (age > limit or blocks_behind > settings.finality_depth)
+    ):
         return [Problem(chain, "backfilling", f"{name} is backfilling, at {where}.")]
-    if (age := age_seconds(chain)) > limit:
+    if age > limit:
         return [Problem(chain, "lagging", f"{name} is lagging: {where} is {age:,.0f} s old.")]
     frozen = (chain.now - chain.finalized_at).total_seconds()
     if frozen > _LAGS_PER_FINALITY * limit and chain.indexed_block - chain.final_block > settings.finality_depth:

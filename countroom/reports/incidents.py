@@ -26,11 +26,8 @@ def incidents(
 
 
 def incident(session: Session, incident_id: int) -> Json:
-    rows = fetch(
-        session.connection,
-        SQL["incidents"],
-        {"states": list(STATES), "from": incident_id, "to": incident_id, "limit": 1},
-    )
+    scope = {"states": list(STATES), "from": incident_id, "to": incident_id, "limit": 1}
+    rows = fetch(session.connection, SQL["incidents"], scope)
     if not rows:
         raise NotFoundError(f"There is no incident {incident_id}.")
     return _described(session, rows)[0]
@@ -39,9 +36,8 @@ def incident(session: Session, incident_id: int) -> Json:
 def _described(session: Session, rows: list[Row]) -> list[Json]:
     stale = {chain.id for chain in session.all_chains() if chain.is_stale}
     losses: dict[int, list[Json]] = {}
-    for id_, chain, currency, party, amount in session.connection.execute(
-        SQL["losses"], [[row["id"] for row in rows]]
-    ).fetchall():
+    sums = session.connection.execute(SQL["losses"], [[row["id"] for row in rows]]).fetchall()
+    for id_, chain, currency, party, amount in sums:
         losses.setdefault(id_, []).append({"party": party, "amount": str(amount), **session.currency(chain, currency)})
     return [
         {
@@ -66,7 +62,8 @@ def _described(session: Session, rows: list[Row]) -> list[Json]:
 
 def _summary(row: Row, losses: list[Json], is_stale: bool) -> str:
     if row["detail"]:
-        return str(row["detail"])
+        is_named = row["chain_name"] in row["detail"].replace(":", " ").split()
+        return str(row["detail"] if is_named else f"On {row['chain_name']}: {row['detail']}")
     where = f"{checksummed(row['contract'])} on {row['chain_name']}"
     caveat = " (Stale: the rules have changed since.)" if is_stale else ""
     if row["count"] == 0:

@@ -1,5 +1,6 @@
 """Who may see what. A discrepancy points at an exploitable bug, so nothing that shows one is open by default."""
 
+import fcntl
 import os
 import secrets
 from enum import IntEnum
@@ -10,6 +11,8 @@ from countroom.config import Config
 from indexer.errors import InputError
 from indexer.secrets import hide
 
+TOKEN_FILE = "ops_token"
+
 
 class Role(IntEnum):
     ANYONE = 0
@@ -19,7 +22,7 @@ class Role(IntEnum):
 
 class Access:
     def __init__(self, config: Config) -> None:
-        self.ops_token = config.server.ops_token or _kept_token(config.data_dir / "ops_token")
+        self.ops_token = config.server.ops_token or _kept_token(config.data_dir / TOKEN_FILE)
         self.read_token = config.server.read_token
         self.public_role = Role.READER if config.server.public_reports else Role.ANYONE
         if self.ops_token == self.read_token:
@@ -38,10 +41,13 @@ class Access:
 
 def _kept_token(path: Path) -> str:
     try:
-        if not path.exists() or not path.read_text().strip():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.write(secrets.token_urlsafe(32) + "\n")
-        return path.read_text().strip()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "r+", opener=lambda name, flags: os.open(name, flags | os.O_CREAT, 0o600)) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)  # Two daemons that start together must agree.
+            if not (token := file.read().strip()):
+                token = secrets.token_urlsafe(32)
+                os.fchmod(file.fileno(), 0o600)
+                file.write(f"{token}\n")
+        return token
     except OSError as error:
         raise InputError(f"Cannot keep the ops token in {path}: {error.strerror}. Set server.ops_token.") from None

@@ -69,7 +69,10 @@ def documented(name: str, *, has_csv: bool = False) -> dict[int | str, dict[str,
 def reply(body: object, request: Request | None = None, after: object = None) -> Response:
     headers = {"Cache-Control": "no-store"}
     if request and after:
-        headers["Link"] = f'<{request.url.include_query_params(after=after)}>; rel="next"'
+        # Behind a proxy, the address that the request came to is not the one that clients use.
+        base = request.app.state.context.current.config.server.public_url or str(request.base_url)
+        url = request.url.include_query_params(after=after)
+        headers["Link"] = f'<{base.rstrip("/")}{url.path}?{url.query}>; rel="next"'
     return Response(msgspec.json.encode(body), media_type="application/json", headers=headers)
 
 

@@ -5,11 +5,17 @@ from importlib.metadata import version
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from countroom.reports.session import StaleError
-from countroom.server import api, monitoring
+from countroom.server import api, monitoring, odds
 from countroom.server.context import Context
+from countroom.web import pages
 from indexer.errors import CountroomError, NotFoundError, ServiceError
+
+MAX_BODY_BYTES = 64 * 1024
+"""A body is read before its token is checked."""
+_STATUSES = {NotFoundError: 404, StaleError: 409, ServiceError: 503}
 
 
 def create_app(context: Context) -> FastAPI:
@@ -22,13 +28,16 @@ def create_app(context: Context) -> FastAPI:
         exception_handlers={CountroomError: _refuse, RequestValidationError: _refuse_parameters},
     )
     app.state.context = context
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     app.include_router(monitoring.router)
     app.include_router(api.router)
+    app.include_router(odds.router)
+    pages.install(app)
     return app
 
 
 def status_of(error: CountroomError) -> int:
-    return {NotFoundError: 404, StaleError: 409}.get(type(error), 503 if isinstance(error, ServiceError) else 400)  # type: ignore[arg-type]
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
 
 
 async def _refuse(_: Request, error: CountroomError) -> JSONResponse:

@@ -13,6 +13,9 @@ from countroom.reports.status import status
 from countroom.server.api import OPERATOR
 from countroom.server.context import Context, Ctx
 from indexer.errors import ServiceError
+from indexer.threads import in_background
+
+_PROBE_SECONDS = 3
 
 router = APIRouter(tags=["monitoring"])
 
@@ -26,9 +29,15 @@ async def livez() -> dict[str, str]:
 @router.get("/healthz", responses={503: {"description": "Faults could be missed. `reasons` says why."}})
 def healthz(context: Ctx) -> JSONResponse:
     """Every chain is current and its bets are being verified."""
-    try:
+
+    def look() -> list[str]:
         with context.session() as session:
-            reasons = [problem.reason for problem in problems(session)]
+            return [problem.reason for problem in problems(session)]
+
+    try:
+        reasons = in_background(look).result(_PROBE_SECONDS)  # A database that hangs enforces no timeout.
+    except TimeoutError:
+        reasons = ["The database does not answer."]
     except ServiceError as error:
         reasons = [str(error)]
     return JSONResponse({"status": "failing" if reasons else "ok", "reasons": reasons}, 503 if reasons else 200)

@@ -4,6 +4,7 @@ import socket
 import threading
 from collections.abc import Sequence
 from typing import Self
+from urllib.parse import urlencode
 
 import uvicorn
 
@@ -24,7 +25,9 @@ class Service:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             listener = socket.create_server((host.strip("[]"), int(port)), family=family)
         except OSError as error:
-            raise InputError(f"Cannot listen on {listen}: {error.strerror}. Change server.listen.") from None
+            raise InputError(
+                f"Cannot listen on {listen}: {str(error.strerror).partition(' (')[0]}. Change server.listen."
+            ) from None
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         current.config.server.listen = f"{host}:{listener.getsockname()[1]}"
         # No access log: a sign-in link holds a token.
@@ -51,4 +54,5 @@ class Service:
         self._context.pool.close(0.5)
 
     def sign_in_link(self) -> str:
-        return f"{self._context.current.config.public_url}/sign-in?token={self._context.access.ops_token}"
+        query = urlencode({"token": self._context.access.ops_token})
+        return f"{self._context.current.config.public_url}/sign-in?{query}"

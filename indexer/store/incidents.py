@@ -38,17 +38,24 @@ def _withdraw(connection: Connection, condition: str, scope: dict[str, int], sta
 def raise_condition(
     connection: Connection, chain: int, contract: bytes | None, kind: str, severity: str, detail: str
 ) -> None:
-    """Opens an incident that has no findings, unless it is already live."""
+    """For an event that leaves no findings. If its incident is live, this counts one more, and an update follows."""
     if incident := _live(connection, chain, contract, kind):
-        connection.execute(
-            "UPDATE incidents SET detail = %s WHERE id = %s AND detail <> %s", [detail, incident, detail]
-        )
+        connection.execute("UPDATE incidents SET detail = %s, count = count + 1 WHERE id = %s", [detail, incident])
     else:
         _open(connection, chain, contract, kind, severity, 1, detail)
 
 
+def open_condition(
+    connection: Connection, chain: int, contract: bytes | None, kind: str, severity: str, detail: str
+) -> None:
+    """For a state that lasts, and that another daemon may have noticed first."""
+    with connection.transaction():
+        _open(connection, chain, contract, kind, severity, 1, detail)
+
+
 def clear_condition(connection: Connection, incident: int) -> None:
-    _close(connection, incident, "resolved", "The condition has cleared.")
+    with connection.transaction():
+        _close(connection, incident, "resolved", "The condition has cleared.")
 
 
 def acknowledge(connection: Connection, incident: int, note: str | None) -> None:
@@ -70,7 +77,7 @@ def resolve(connection: Connection, incident: int, note: str | None) -> None:
             raise InputError(f"Incident {incident} is already {state}.")
         connection.execute(SQL["set_state"], {"id": incident, "state": "resolved", "note": note})
         if state != "resolved":
-            queue(connection, incident, "resolved", note)
+            _tell_of_end(connection, incident, "resolved", note)
 
 
 def queue(connection: Connection, incident: int, event: str, note: str | None = None) -> None:
@@ -109,11 +116,15 @@ def _open(
 
 
 def _close(connection: Connection, incident: int, state: str, note: str) -> None:
-    """Nobody is told of the end of an incident if nobody has yet been told of its start."""
     before = _lock(connection, incident, None)
     if before in ("open", "acknowledged") or (before, state) == ("resolved", "retracted"):
         connection.execute(SQL["set_state"], {"id": incident, "state": state, "note": note})
-        if fetch_value(connection, "SELECT told_at FROM incidents WHERE id = %s", [incident]):
-            queue(connection, incident, state, note)
-        else:
-            connection.execute("DELETE FROM outbox WHERE incident = %s", [incident])
+        _tell_of_end(connection, incident, state, note)
+
+
+def _tell_of_end(connection: Connection, incident: int, state: str, note: str | None) -> None:
+    """If nobody has yet been told of its start, nobody is told of either."""
+    if fetch_value(connection, "SELECT told_at FROM incidents WHERE id = %s", [incident]):
+        queue(connection, incident, state, note)
+    else:
+        connection.execute("DELETE FROM outbox WHERE incident = %s", [incident])

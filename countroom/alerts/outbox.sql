@@ -29,20 +29,34 @@ WITH told AS (
 UPDATE outbox SET body = coalesce(body, %(body)s) WHERE id = %(id)s RETURNING body
 
 -- name: lock
-SELECT pg_try_advisory_xact_lock(hashtextextended('countroom ' || %(receiver)s, 0))
+-- The timeout takes the lock from a daemon that freezes, or whose host vanishes, while it is sending.
+SELECT pg_advisory_xact_lock(hashtextextended('countroom ' || %(receiver)s, 0)),
+       set_config('idle_in_transaction_session_timeout', '60s', true)
 
--- name: is_done
-SELECT true FROM deliveries WHERE receiver = %(receiver)s AND message = %(message)s
+-- name: is_waiting
+SELECT true FROM outbox
+WHERE id = %(message)s AND NOT EXISTS (SELECT FROM deliveries WHERE receiver = %(receiver)s AND message = outbox.id)
 
 -- name: done
 INSERT INTO deliveries (receiver, message, outcome) VALUES (%(receiver)s, %(message)s, %(outcome)s)
 
 -- name: queue_updates
+-- Waiting for an incident that a writer holds could deadlock with it, or look like a lost database.
 WITH due AS (
-    UPDATE incidents SET updates = updates + 1, told_count = count, told_at = now()
+    SELECT id FROM incidents
     WHERE state = 'open' AND count <> told_count
       AND told_at < now() - (ARRAY['10s', '1min', '5min', '30min', '2h', '6h']::interval[])[least(updates + 1, 6)]
       AND NOT EXISTS (SELECT FROM outbox WHERE incident = incidents.id AND body IS NULL)
-    RETURNING id
+    FOR NO KEY UPDATE SKIP LOCKED
+), marked AS (
+    UPDATE incidents SET updates = updates + 1, told_count = count, told_at = now() WHERE id IN (SELECT id FROM due)
 )
 INSERT INTO outbox (incident, type) SELECT id, 'updated' FROM due
+
+-- name: prune
+-- `next` reads the whole outbox, so it must stay small. A live incident's opening is kept, for new receivers.
+DELETE FROM outbox WHERE id IN (
+    SELECT outbox.id FROM outbox JOIN incidents ON incidents.id = incident
+    WHERE queued_at < now() - interval '30 days' AND (type = 'updated' OR closed_at < now() - interval '30 days')
+    FOR UPDATE OF outbox SKIP LOCKED
+)

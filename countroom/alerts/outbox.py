@@ -1,0 +1,56 @@
+"""The messages that wait in the database, and which receiver is done with which."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from countroom.alerts.receivers import Message, Receiver, envelope
+from countroom.reports.incidents import incident
+from countroom.reports.session import Session
+from indexer.store.database import Connection, Row, fetch, fetch_value
+from indexer.store.sql import statements
+
+SQL = statements(__file__)
+
+
+def enrol(connection: Connection, receiver: Receiver) -> None:
+    connection.execute(SQL["enrol"], {"receiver": receiver.id})
+
+
+def deliver_next(session: Session, receiver: Receiver, send: Callable[[Message], str]) -> bool:
+    """`send` returns the outcome to record, or raises to leave the message waiting. False if there was none to send."""
+    connection = session.connection
+    rows = fetch(connection, SQL["next"], {"receiver": receiver.id, "severities": receiver.severities})
+    body = rows and (rows[0]["body"] or _put_into_words(session, rows[0]))
+    if not body:
+        return False
+    key, scope = f"countroom-{rows[0]['dedup_key']}", {"receiver": receiver.id, "message": rows[0]["id"]}
+    with connection.transaction():
+        # While one daemon sends, the other waits, and afterwards finds the delivery.
+        connection.execute(SQL["lock"], scope)
+        if fetch_value(connection, SQL["is_waiting"], scope):
+            outcome = send(Message(f"{key}-{rows[0]['id']}", key, msgspec.json.decode(body)))
+            connection.execute(SQL["done"], scope | {"outcome": outcome})
+    return True
+
+
+def _put_into_words(session: Session, row: Row) -> str | None:
+    """At the first attempt, so that it counts all the findings up to then. None if it has just been withdrawn."""
+    connection = session.connection
+    with connection.transaction():
+        connection.execute("SELECT FROM incidents WHERE id = %s FOR NO KEY UPDATE", [row["incident"]])
+        described = incident(session, row["incident"])
+        words = msgspec.json.encode(envelope(row["type"], described, row["note"])).decode()
+        body: str | None = fetch_value(
+            connection, SQL["write"], {"id": row["id"], "body": words, "count": described["count"]}
+        )
+    return body
+
+
+def queue_updates(connection: Connection) -> None:
+    """For open incidents that have grown or shrunk, at ever longer intervals."""
+    connection.execute(SQL["queue_updates"])
+
+
+def prune(connection: Connection) -> None:
+    connection.execute(SQL["prune"])
