@@ -8,15 +8,17 @@ from indexer import cash
 from indexer.logs import Log
 from indexer.memory import Memory
 from indexer.records import Batch, Bet, Contract, Finding, Placement, finding
-from indexer.source import EarlierBet, Source
+from indexer.runs import count_runs
+from indexer.source import Source
 from indexer.tallies import Tallies
+from indexer.unpaired import Unpaired
 from verifier.kelly import max_stake
 from verifier.tokens import NATIVE
 from verifier.verdict import Amounts, Fault, Verdict, refund_fault
 
 LOOK_BACK_BLOCKS = 5_000
 """How far back to look again for a missing placement, where its settlement does not name the block."""
-_UNDECODABLE, _UNVERIFIABLE_RUN = b"undecodable:", b"unverifiable:"
+_AMBIGUOUS = "several bets with different terms share its id, and it does not fit the first"
 
 Key = tuple[bytes, int, bytes | None]
 """A contract, a bet id, and the player if the id alone does not tell bets apart."""
@@ -47,8 +49,8 @@ class Book:
         self._house = house
         self._open: dict[Key, list[Placement]] = {}
         self._opened: dict[int, Placement] = {}
-        self._closed: dict[tuple[bytes, int], list[EarlierBet]] = {}
-        self._closed_count = 0
+        self.unpaired = Unpaired(source, memory)
+        self.unpaired.start_batch(self.batch.bets)
         self._claims: list[cash.Claim] = []
         self._tallies = Tallies(memory)
 
@@ -101,7 +103,7 @@ class Book:
         placement = self.take(key)
         verdict = Verdict(0, 0, Amounts(0, {}))
         if placement is None:
-            self.settle_unpaired(contract, log, key, player, None, verdict, placed_at, is_refund=True)
+            self.settle_unpaired(contract, log, key, player, None, verdict, placed_at, refunded=amount)
             return
         bet = Bet(contract, log, placement.bet_id, placement.player, placement.currency, placement, "refunded", verdict)
         if (fault := refund_fault(placement.staked, amount)) and not placement.is_ambiguous:
@@ -120,67 +122,24 @@ class Book:
         verdict: Verdict,
         placed_at: int | None,
         *,
-        is_refund: bool = False,
+        refunded: int | None = None,
     ) -> None:
         """`placed_at` is the placement's block, if the log names it."""
         _, bet_id, key_player = key
-        did = "refunded" if is_refund else "settled"
-        paying = "" if is_refund else ", paying {}"
-        kind = None
-        if earlier := self._earlier_bet(contract, bet_id, key_player, log):
-            kind, verdict.reason = "double_settlement", f"it was already closed in block {earlier.block_number}"
-            player, currency, verdict.wagered, verdict.rounds = (
-                player or earlier.player,
-                currency or earlier.currency,
-                0,
-                0,
-            )
-            template = f"{did} a bet again that it had closed in block {earlier.block_number}{paying}"
-        elif not self._would_have_seen(contract, placed_at):
-            verdict.reason = "it was, or may have been, placed outside the logs that were read"
-        elif self._use_undecodable(contract, placed_at):
-            verdict.reason = "the log of its placement could not be decoded"
-        else:
-            kind, verdict.reason = "orphan", "it was never placed"
-            template = f"{did} a bet that was never placed{paying}"
-        if kind:
-            booked = verdict.booked
-            losses = {"pool": booked.outflow} if booked.outflow > 0 else {}
-            verdict.faults = [Fault(kind, template, (booked.payout,), {"payout": 0}, booked.by_name(), losses)]
-        if kind or not self.source.is_gapless:
-            look_from = log.block_number - LOOK_BACK_BLOCKS if placed_at is None else placed_at
-            look_to = log.block_number if placed_at is None else min(placed_at, log.block_number)
-            self.batch.missing_placements.append((min(look_from, look_to), look_to))
-        status = "refunded" if is_refund and kind is None else "unverifiable"
+        cause = self.unpaired.cause(contract, log, bet_id, key_player, placed_at)
+        verdict.reason = cause.reason
+        if cause.earlier:
+            player, currency = player or cause.earlier.player, currency or cause.earlier.currency
+            verdict.wagered = verdict.rounds = 0  # The stake came in once, and is already counted.
+        if cause.kind:
+            paid = verdict.booked if refunded is None else Amounts(refunded, {})
+            template = f"{'settled' if refunded is None else 'refunded'} {cause.what}, paying {{}}"
+            losses = {"pool": paid.outflow} if paid.outflow > 0 else {}
+            verdict.faults = [Fault(cause.kind, template, (paid.payout,), {"payout": 0}, paid.by_name(), losses)]
+            last = log.block_number if placed_at is None else min(placed_at, log.block_number)
+            self.batch.missing_placements.append((last - LOOK_BACK_BLOCKS if placed_at is None else last, last))
+        status = "unverifiable" if refunded is None or cause.kind else "refunded"
         self._enter(Bet(contract, log, bet_id, player, currency, None, status, verdict))
-
-    def _earlier_bet(self, contract: Contract, bet_id: int, player: bytes | None, log: Log) -> EarlierBet | None:
-        for bet in self.batch.bets[self._closed_count :]:  # Indexed only now, as honest contracts never need it.
-            earlier = EarlierBet(bet.log.block_number, bet.player, bet.currency)
-            self._closed.setdefault((bet.contract.address, bet.bet_id), []).append(earlier)
-        self._closed_count = len(self.batch.bets)
-        candidates = self.source.earlier_bets(contract, bet_id, log) + self._closed.get((contract.address, bet_id), [])
-        return next((bet for bet in candidates if player in (None, bet.player)), None)
-
-    def _would_have_seen(self, contract: Contract, placed_at: int | None) -> bool:
-        if not self.source.is_gapless:
-            return False
-        is_after_start = placed_at is not None and placed_at >= contract.settings.start_block
-        return is_after_start or (placed_at is None and self.source.starts_at_deployment(contract))
-
-    def note_undecodable_placement(self, contract: Contract, log: Log) -> None:
-        key = _UNDECODABLE + contract.address
-        self.memory.put(key, [*self.memory.get(key, list[int], [])[-999:], log.block_number])
-
-    def _use_undecodable(self, contract: Contract, placed_at: int | None) -> bool:
-        key = _UNDECODABLE + contract.address
-        blocks = self.memory.get(key, list[int], [])
-        for block_number in blocks:
-            if placed_at in (None, block_number):
-                blocks.remove(block_number)
-                self.memory.put(key, blocks)
-                return True
-        return False
 
     def _enter(self, bet: Bet) -> None:
         self.batch.bets.append(bet)
@@ -226,12 +185,13 @@ class Book:
         batch = self.batch
         if not self.is_replaying:
             self._check_cash()
-            self._count_unverifiable()
+            batch.unverifiable_runs = count_runs(self.memory, batch.bets)
             self._tallies.save()
             save()
             self.source.note_closed(batch.bets)
         batch.opened = list(self._opened.values())
-        self.batch, self._opened, self._closed, self._closed_count, self._claims = Batch(), {}, {}, 0, []
+        self.batch, self._opened, self._claims = Batch(), {}, []
+        self.unpaired.start_batch(self.batch.bets)
         return batch
 
     def _check_cash(self) -> None:
@@ -250,26 +210,3 @@ class Book:
                 continue
             for claim, fault in faults:
                 self.report(claim.contract, claim.log, fault, claim.party, claim.currency)
-
-    def _count_unverifiable(self) -> None:
-        runs: dict[bytes, int] = {}
-        ended = set()
-        for bet in reversed(self.batch.bets):
-            address = bet.contract.address
-            if address not in ended and bet.status != "refunded" and not bet.verdict.faults:
-                runs[address] = runs.get(address, 0) + (bet.status == "unverifiable")
-                if bet.status != "unverifiable":
-                    ended.add(address)
-        for address, run in runs.items():
-            before = self.memory.get(_UNVERIFIABLE_RUN + address, int, 0)
-            after = run if address in ended else before + run
-            if after != before:
-                self.memory.put(_UNVERIFIABLE_RUN + address, after)
-                self.batch.unverifiable_runs[address] = after
-
-
-def unverifiable_run(memory: Memory, address: bytes) -> int:
-    return memory.get(_UNVERIFIABLE_RUN + address, int, 0)
-
-
-_AMBIGUOUS = "several bets with different terms share its id, and it does not fit the first"

@@ -88,7 +88,7 @@ class Deriver:
                 fault = Fault("undecodable", f"emitted a {route.name} that cannot be decoded: {error}")
                 self.book.report(handler.contract, log, fault)
                 if route.is_placement:
-                    self.book.note_undecodable_placement(handler.contract, log)
+                    self.book.unpaired.note_undecodable_placement(handler.contract, log)
             else:
                 route.handle(log, *values)
 

@@ -19,6 +19,19 @@ class EarlierBet(Struct, gc=False):
     currency: bytes | None
 
 
+class ClosedBets:
+    def __init__(self) -> None:
+        self._by_id: dict[tuple[bytes, int], list[EarlierBet]] = {}
+
+    def add(self, bets: Sequence[Bet]) -> None:
+        for bet in bets:
+            earlier = EarlierBet(bet.log.block_number, bet.player, bet.currency)
+            self._by_id.setdefault((bet.contract.address, bet.bet_id), []).append(earlier)
+
+    def with_id(self, contract: Contract, bet_id: int) -> list[EarlierBet]:
+        return self._by_id.get((contract.address, bet_id), [])
+
+
 class Source:
     """For logs with no chain behind them, as in a file: nothing can be read, and any log may be missing.
 
@@ -30,7 +43,7 @@ class Source:
 
     def __init__(self, native_symbol: str = "ETH") -> None:
         self.tokens = {NATIVE: Token(native_symbol, 18)}
-        self._closed: dict[tuple[bytes, int], list[EarlierBet]] = {}
+        self._closed = ClosedBets()
 
     def token(self, currency: bytes | None) -> Token:
         if currency is None:
@@ -38,13 +51,11 @@ class Source:
         return self.tokens.get(currency) or Token(f"base units of {checksummed(currency)}", 0)
 
     def note_closed(self, bets: Sequence[Bet]) -> None:
-        for bet in bets:
-            earlier = EarlierBet(bet.log.block_number, bet.player, bet.currency)
-            self._closed.setdefault((bet.contract.address, bet.bet_id), []).append(earlier)
+        self._closed.add(bets)
 
     def earlier_bets(self, contract: Contract, bet_id: int, before: Log) -> list[EarlierBet]:
         """Those with this id that earlier batches closed."""
-        return self._closed.get((contract.address, bet_id), [])
+        return self._closed.with_id(contract, bet_id)
 
     def starts_at_deployment(self, contract: Contract) -> bool:
         return False

@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 from indexer import audit
-from indexer.book import unverifiable_run
 from indexer.chain_source import ChainSource, Write
 from indexer.logs import Header, Log
 from indexer.node.client import Node
 from indexer.plan import Plan
 from indexer.records import Batch, Finding
+from indexer.runs import unverifiable_run
 from indexer.store import chain, history, incidents, rows
 from indexer.store.chain import ChainStore
 from indexer.store.database import Connection
@@ -24,10 +24,7 @@ def reverify_chain(plan: Plan, connection: Connection, progress: Progress) -> No
     if chain.read_state(connection, plan.name) is None:
         return
     chain.register(connection, plan.name, plan.settings, plan.contracts, plan.rules_hash)
-    with connection.transaction():
-        connection.execute("SELECT FROM chains WHERE name = %s FOR NO KEY UPDATE", [plan.name])
-        state = chain.read_state(connection, plan.name)
-        assert state
+    with chain.turn(connection, plan.name) as state:
         Writer(plan, ChainStore(connection, state), None).derive_again(0, progress)
 
 
@@ -38,6 +35,8 @@ class Writer:
         self.plan, self.store = plan, store
         self.chain = store.state.id
         self._node = node
+        self.missing_placements: list[tuple[int, int]] = []
+        """Where the last deriving again would have had us look for bets that were settled and not placed."""
         self.reload(recall=not store.state.is_stale)
 
     def reload(self, *, recall: bool = True) -> None:
@@ -78,18 +77,17 @@ class Writer:
         stored = history.positions(self.store.connection, self.chain, logs[0].block_number, logs[-1].block_number)
         return [log for log in logs if log.position not in stored]
 
-    def add(self, logs: list[Log], backfilled: tuple[list[bytes], int] | None = None) -> None:
+    def add(self, logs: list[Log], backfilled_to: int | None = None) -> None:
         """Stores logs of blocks behind the cursor, and notes that those must be derived again."""
         first_blocks = [log.block_number for log in logs[:1]] + [self.store.state.derive_from]
         derive_from = min((block for block in first_blocks if block is not None), default=None)
-        changes = {"is_backfilling": True} if backfilled else {}
+        cursor = self.store.state.indexed_block
+        changes = {} if backfilled_to is None else {"is_backfilling": backfilled_to < cursor}
         with self.store.transaction(derive_from=derive_from, **changes):
             rows.write_logs(self.store.connection, self.chain, logs)
-            if backfilled:
-                query = "UPDATE contracts SET backfill_from = %s WHERE chain = %s AND address = ANY(%s)"
-                addresses, last_block = backfilled
-                next_block = last_block + 1 if last_block < self.store.state.indexed_block else None
-                self.store.connection.execute(query, [next_block, self.chain, addresses])
+            if backfilled_to is not None:
+                scope = {"id": self.chain, "block": backfilled_to, "cursor": cursor}
+                self.store.connection.execute(chain.SQL["note_backfilled"], scope)
 
     def report(self, findings: list[Finding], write: Write | None = None) -> None:
         """For findings that no log gives."""
@@ -125,6 +123,7 @@ class Writer:
         store, state, starts = self.store, self.store.state, self.plan.starts
         checkpoint = history.rewind(store.connection, self.chain, from_block)
         self.reload()
+        self.missing_placements = []
         memory = self.deriver.book.memory
         rows.set_unverifiable_runs(
             store.connection, self.chain, {each: unverifiable_run(memory, each) for each in starts}
@@ -135,14 +134,13 @@ class Writer:
             logs = history.logs_between(store.connection, self.chain, first_block, last_block)
             return last_block, [log for log in logs if starts.get(log.address, last_block + 1) <= log.block_number]
 
-        cursor = (
-            Header(state.indexed_block, state.indexed_hash, state.indexed_time or 0) if state.indexed_hash else None
-        )
+        cursor = store.cursor if state.indexed_hash else None
         ahead = page(checkpoint + 1) if checkpoint < state.indexed_block else None
         while ahead:
             last_block, logs = ahead
             is_last = last_block == state.indexed_block
             batch = self.deriver.derive(logs, cursor if is_last else None)
+            self.missing_placements += batch.missing_placements
             ahead = None if is_last else page(last_block + 1)
             reads = self.source.take_writes()
             store.in_background(partial(self._write, version=version, batch=batch, reads=reads, last_block=last_block))

@@ -164,6 +164,8 @@ def _first_difference(
 
 
 def _ratios(gross: int, gross_due: int, wagered: int) -> str:
+    if not wagered:
+        return ""
     to_four_places = Token("", 4)
     actual, expected = (to_four_places.exact((2 * 10**4 * g + wagered) // (2 * wagered)) for g in (gross, gross_due))
     return f" (multiplier {actual}, not {expected})" if actual != expected else ""

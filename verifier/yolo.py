@@ -63,20 +63,15 @@ def verify(game: Game, rules: Rules, terms: Terms, settlement: Settlement) -> Ve
     due = Amounts(payout_due, {"lp": lp_fee_due, "protocol": protocol_fee_due})
     booked = booked_amounts(rules, settlement, lp_fee_due, protocol_fee_due)
 
-    faults = []
+    faults, wagered = [], stake * played
     if booked != due or payouts != payouts_due:
-        faults.append(
-            compare_amounts(due, booked, stake * played, played, list(zip(payouts_due, payouts, strict=True)))
-        )
+        faults.append(compare_amounts(due, booked, wagered, played, list(zip(payouts_due, payouts, strict=True))))
     if terms.stop_gain or terms.stop_loss or played != terms.rounds:
-        counted = (
-            payouts if rules.stops_count == rules.payouts else _as_stops_count(rules, stake, multipliers, lp_fee_bps)
-        )
+        is_as_reported = rules.stops_count == rules.payouts
+        counted = payouts if is_as_reported else _as_stops_count(rules, stake, multipliers, lp_fee_bps)
         if fault := stop_fault(played, terms.rounds, _first_stop(terms, counted)):
             faults.append(fault)
-    return Verdict(
-        played, stake * played, booked, due, faults, None, chances, results, multipliers, payouts_due, payouts
-    )
+    return Verdict(played, wagered, booked, due, faults, None, chances, results, multipliers, payouts_due, payouts)
 
 
 def booked_amounts(rules: Rules, settlement: Settlement, lp_fee_due: int = 0, protocol_fee_due: int = 0) -> Amounts:
