@@ -7,15 +7,13 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from countroom.reports.session import StaleError
 from countroom.server import api, monitoring, odds
-from countroom.server.context import Context
+from countroom.server.context import Context, status_of
 from countroom.web import pages
-from indexer.errors import CountroomError, NotFoundError, ServiceError
+from indexer.errors import CountroomError
 
 MAX_BODY_BYTES = 64 * 1024
 """A body is read before its token is checked."""
-_STATUSES = {NotFoundError: 404, StaleError: 409, ServiceError: 503}
 
 
 def create_app(context: Context) -> FastAPI:
@@ -34,10 +32,6 @@ def create_app(context: Context) -> FastAPI:
     app.include_router(odds.router)
     pages.install(app)
     return app
-
-
-def status_of(error: CountroomError) -> int:
-    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
 
 
 async def _refuse(_: Request, error: CountroomError) -> JSONResponse:

@@ -10,14 +10,15 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 
 from countroom.alerts.courier import Courier
 from countroom.config import CurrentConfig
-from countroom.reports.session import Session
+from countroom.reports.session import Session, StaleError
 from countroom.server.access import Access
-from indexer.errors import ServiceError
+from indexer.errors import CountroomError, NotFoundError, ServiceError
 from indexer.store.database import CONNECTION_OPTIONS, Connection, Database, prepare
 
 STATEMENT_TIMEOUT_SECONDS = 10
 _CONNECTIONS = 6
 _WAIT_SECONDS = 2
+_STATUSES = {NotFoundError: 404, StaleError: 409, ServiceError: 503}
 
 
 class Context:
@@ -57,6 +58,10 @@ class Context:
             raise ServiceError("The database cannot be reached, or is too busy.") from None
         except psycopg.errors.ReadOnlySqlTransaction:
             raise ServiceError("This server's database is a read-only replica.") from None
+
+
+def status_of(error: CountroomError) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
 
 
 async def _context(request: Request) -> Context:
