@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from countroom.cli.output import emit, heading, table
-from countroom.reports.odds_options import HELP, flag
+from countroom.reports.odds_options import HELP, Json, flag
 from indexer.errors import InputError
-
-if TYPE_CHECKING:
-    from countroom.reports.shapes import Json
 
 app = typer.Typer()
 
@@ -109,12 +106,12 @@ def _shown(name: str, value: object) -> str:
     return digits + "%" * (name in _PERCENTAGES)
 
 
-def _worth_showing(row: "Json") -> list[str]:
+def _worth_showing(row: Json) -> list[str]:
     repeated = "max_multiplier" if row.get("multiplier") else None
     return [name for name, value in row.items() if value is not None and name != repeated]
 
 
-def _show_bet(report: "Json") -> None:
+def _show_bet(report: Json) -> None:
     from countroom.reports.odds import GAMES
 
     heading(", ".join([report["title"], *(f"{name} {report[name]}" for name in GAMES[report["game"]].choices)]))
@@ -124,14 +121,14 @@ def _show_bet(report: "Json") -> None:
         print(note)
 
 
-def _show_table(rows: Sequence["Json"]) -> None:
+def _show_table(rows: Sequence[Json]) -> None:
     names = [name for name in rows[0] if any(name in _worth_showing(row) for row in rows)]
     headers = [_FIGURES[name][1] if name in _FIGURES else name.removeprefix("is_").capitalize() for name in names]
     cells = ([None if row[name] is None else _shown(name, row[name]) for name in names] for row in rows)
     table([f"{header}>" for header in headers], cells)
 
 
-def _show_fit(report: "Json") -> None:
+def _show_fit(report: Json) -> None:
     heading(f"{report['explained']:,} of {report['rows']:,} rows are explained by")
     edges = ("house_edge", "house_edge_low", "house_edge_high")
     table(

@@ -7,7 +7,7 @@ from countroom.reports.shapes import Json
 from indexer import tallies
 from indexer.addresses import parse_address, to_hex
 from indexer.store import history
-from verifier.fairness import Summary, excess, summarise
+from verifier.fairness import CONTRACT, PLAYER, Summary, excess, summarise
 
 COLUMNS = (
     "chain",
@@ -33,12 +33,14 @@ def fairness(session: Session, chain_name: str | None = None, player: str | None
         query = "SELECT address, kind, title FROM contracts WHERE chain = %s ORDER BY kind, address"
         by_contract = tallies.read_tallies(memory, tallies.CONTRACT_PREFIX)
         for address, kind, title in session.connection.execute(query, [chain.id]).fetchall():
-            if address in by_contract and (summary := summarise(by_contract[address][0])).rounds:
+            if address in by_contract and by_contract[address][0] != CONTRACT.empty:
+                summary = summarise(by_contract[address][0])
                 outcomes = [{"pays": name, "seen": seen, "expected": f"{due:.1f}"} for name, seen, due in summary.bands]
                 identity = {"chain": chain.name, "game": kind, "title": title, "contract": to_hex(address)}
                 games.append(identity | _figures(summary, by_contract[address][1]) | {"outcomes": outcomes})
         by_player = tallies.read_tallies(memory, tallies.PLAYER_PREFIX)
-        listed = [address for address in by_player if wanted in (None, address)]
+        # A settlement that played no round leaves an empty tally.
+        listed = [each for each, (tally, _) in by_player.items() if wanted in (None, each) and tally != PLAYER.empty]
         for address in nlargest(limit, listed, key=lambda each: (by_player[each][1], excess(by_player[each][0]))):
             tally, is_raised = by_player[address]
             players.append({"chain": chain.name, "player": to_hex(address)} | _figures(summarise(tally), is_raised))

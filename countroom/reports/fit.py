@@ -4,8 +4,9 @@ from collections import Counter
 from fractions import Fraction
 from pathlib import Path
 
+from countroom.files.source import name_of
 from countroom.files.tables import read_table
-from countroom.reports.shapes import Json, decimal
+from countroom.reports.odds_options import Json, decimal
 from indexer.errors import InputError
 from verifier.chances import InvalidBetError
 from verifier.fit import MAX_PLACES, Fit, Observation, best_fits, find_cap
@@ -60,10 +61,10 @@ def _read(path: Path) -> tuple[list[Json], dict[int, Observation], int]:
         )
     if not observations:
         example = f" Line {rows[0]['line']}: {rows[0]['reason']}" if rows else ""
-        raise InputError(f"{path} has no row that describes a win at Mines.{example}")
+        raise InputError(f"{name_of(path)} has no row that describes a win at Mines.{example}")
     if len(set(observations.values())) > MAX_DISTINCT_ROWS:
         raise InputError(
-            f"{path} has over {MAX_DISTINCT_ROWS:,} different rows, for 300 cells. Fit one casino at a time."
+            f"{name_of(path)} has over {MAX_DISTINCT_ROWS:,} different rows, for 300 cells. Fit one casino at a time."
         )
     return rows, observations, most_places
 

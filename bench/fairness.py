@@ -1,0 +1,136 @@
+"""False alarms and detection delays of the fairness tests, by seeded simulation: `python -m bench.fairness`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from random import Random
+from unittest.mock import patch
+
+from countroom.cli.output import heading, table
+from verifier import fairness, odds
+from verifier.chances import Chances
+from verifier.yolo_games import Rules
+
+FAIR_RUNS, FAIR_ROUNDS = 1_000, 2_000
+LONG_RUNS, LONG_ROUNDS = 20, 500_000
+RIGGED_RUNS, MOST_ROUNDS = 21, 200_000
+LOWERED_ONE_IN = 10
+
+FLIPPER = odds.flipper(Rules()).chances
+QUANTUM_100 = odds.quantum(Rules(), 100).chances
+QUANTUM_1000 = odds.quantum(Rules(), 10).chances
+LASERBLAST = odds.laserblast(Rules(), "high", 16).chances
+NAMES = {
+    FLIPPER: "Flipper",
+    QUANTUM_100: "Quantum 100×",
+    QUANTUM_1000: "Quantum 1000×",
+    LASERBLAST: "LaserBlast high 16",
+}
+
+
+@dataclass
+class Dealer:
+    """Draws a game's outcomes with these weights, which need not be the game's own."""
+
+    chances: Chances
+    weights: list[float]
+
+    def rounds_to_alarm(self, watch: fairness.Watch, random: Random, most: int, tally: int | None = None) -> int | None:
+        return self.play(watch, random, most, watch.empty if tally is None else tally)[0]
+
+    def play(self, watch: fairness.Watch, random: Random, most: int, tally: int) -> tuple[int | None, int]:
+        """Every round is a bet of its own, so the test is looked at as often as it can be."""
+        scores = [fairness.score(self.chances, [multiplier]) for multiplier, _ in self.chances.outcomes]
+        add = watch.add
+        for start in range(0, most, 1_000):
+            for number, score in enumerate(random.choices(scores, self.weights, k=1_000), start + 1):
+                tally, alarm = add(tally, score)
+                if alarm:
+                    return number, tally
+        return None, tally
+
+    def mean_return(self) -> float:
+        paid = sum(m * weight for (m, _), weight in zip(self.chances.outcomes, self.weights, strict=True))
+        return paid / sum(self.weights) / self.chances.unit
+
+
+def fair(chances: Chances) -> Dealer:
+    return Dealer(chances, [float(chance) for _, chance in chances.distribution()])
+
+
+def rigged(chances: Chances, factor: float, is_affected: Callable[[Fraction], bool] = bool) -> Dealer:
+    """The affected multipliers come up `factor` times as often, at the expense of the others."""
+    outcomes = chances.distribution()
+    affected = sum(chance for multiplier, chance in outcomes if is_affected(multiplier))
+    rest = float((1 - factor * affected) / (1 - affected))
+    return Dealer(
+        chances, [float(chance) * (factor if is_affected(multiplier) else rest) for multiplier, chance in outcomes]
+    )
+
+
+def lowered(watch: fairness.Watch) -> fairness.Watch:
+    with patch.object(fairness, "ONE_IN", LOWERED_ONE_IN):
+        return fairness.Watch(watch._gamblers, watch._lanes.bit_length())
+
+
+def false_alarms(random: Random) -> None:
+    trials = [
+        (lowered(fairness.PLAYER), FAIR_RUNS, FAIR_ROUNDS),
+        (lowered(fairness.CONTRACT), FAIR_RUNS, FAIR_ROUNDS),
+        (fairness.CONTRACT, LONG_RUNS, LONG_ROUNDS),
+        (fairness.PLAYER, LONG_RUNS, LONG_ROUNDS),
+    ]
+    rows = []
+    for chances, name in NAMES.items():
+        dealer, row = fair(chances), [name]
+        for watch, runs, rounds in trials:
+            alarms = sum(dealer.rounds_to_alarm(watch, random, rounds) is not None for _ in range(runs))
+            row.append(f"{alarms} of {runs:,}")
+        rows.append(row)
+    heading("Fair runs with an alarm")
+    print(
+        f"Lowered: a bound of 1 in {LOWERED_ONE_IN}, {FAIR_ROUNDS:,} rounds a run. Real: {LONG_ROUNDS:,} rounds a run."
+    )
+    table(["Game", "Player, lowered>", "Contract, lowered>", "Contract, real>", "Player, real>"], rows)
+
+
+def delays(random: Random) -> None:
+    riggings = [
+        *(
+            (f"wins {rate:.0%}", rigged(FLIPPER, 2 * rate), 0)
+            for rate in (1, 0.9, 0.6, 0.55, 0.52, 0.51, 0.49, 0.45, 0)
+        ),
+        *((f"wins {rate:.0%}", rigged(FLIPPER, 2 * rate), 1_000_000) for rate in (0.9, 0.55)),
+        *((f"wins {factor} times as often", rigged(QUANTUM_100, factor), 0) for factor in (2, 1.25, 0.5)),
+        *((f"wins {factor} times as often", rigged(QUANTUM_1000, factor), 0) for factor in (10, 3, 2, 0)),
+        *(
+            (f"prizes of 2× up, {factor} times as often", rigged(LASERBLAST, factor, lambda m: m >= 2), 0)
+            for factor in (1.5, 0.8)
+        ),
+        *(
+            (f"prizes of 100× up, {factor} times as often", rigged(LASERBLAST, factor, lambda m: m >= 100), 0)
+            for factor in (10, 0)
+        ),
+    ]
+    watch, rows = fairness.CONTRACT, []
+    for what, dealer, history in riggings:
+        _, tally = fair(dealer.chances).play(watch, random, history, watch.empty)
+        runs = [dealer.rounds_to_alarm(watch, random, MOST_ROUNDS, tally) for _ in range(RIGGED_RUNS)]
+        caught = sorted(filter(None, runs))
+        ranks = (RIGGED_RUNS // 2, RIGGED_RUNS - 1)
+        rows.append(
+            [
+                NAMES[dealer.chances],
+                what + (f", after {history:,} fair rounds" if history else ""),
+                f"{dealer.mean_return():.0%}",
+                f"{len(caught)} of {RIGGED_RUNS}",
+                *(f"{caught[rank]:,}" if rank < len(caught) else "" for rank in ranks),
+            ]
+        )
+    heading(f"\nRounds until a contract's alarm, within {MOST_ROUNDS:,}")
+    table(["Game", "Rigging", "Return>", "Caught>", "Median>", "Slowest>"], rows)
+
+
+if __name__ == "__main__":
+    false_alarms(Random(1))
+    delays(Random(2))

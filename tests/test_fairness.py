@@ -1,0 +1,234 @@
+"""Rigged outcomes with correct arithmetic, through `sync`, `findings` and `fairness`."""
+
+from collections import Counter
+from fractions import Fraction
+from math import comb, sqrt
+from random import Random
+
+import pytest
+
+from devnet.scripted.abi import address_of
+from devnet.scripted.betswirl import BetSwirl
+from devnet.scripted.betswirl_games import Dice
+from devnet.scripted.chain import Chain
+from devnet.scripted.node import Node
+from devnet.scripted.yolo import Yolo
+from devnet.scripted.yolo_games import DontFallIn, Flipper, LaserBlast, Quantum
+
+CHEAT, OTHER = address_of("cheat"), address_of("other")
+WIN, LOSS = True, False
+
+
+@pytest.fixture
+def chain():
+    return Chain(finality_depth=1_000)
+
+
+@pytest.fixture
+def casino(chain):
+    return Yolo(chain)
+
+
+@pytest.fixture
+def node(chain):
+    with Node(chain) as node:
+        yield node
+
+
+@pytest.fixture
+def synced(project, chain, node):
+    def sync(*options):
+        project.follow(chain, node).json("sync", *options)
+        return project
+
+    return sync
+
+
+def play(casino, results, per_bet=1, player=CHEAT, wager=None):
+    """With no player, each bet has a new one."""
+    for start in range(0, len(results), per_bet):
+        rounds = results[start : start + per_bet]
+        bettor = player or address_of(f"passer-by {casino.chain.head}")
+        casino.settle(casino.place(wager or Flipper(), rounds=len(rounds), player=bettor), rounds)
+
+
+def flips(count, win_rate, seed=0):
+    random = Random(seed)
+    return [random.random() < win_rate for _ in range(count)]
+
+
+def accused(project):
+    return [finding["player"] for finding in project.json("findings", "--kind", "improbable")]
+
+
+def outcome(project):
+    """All that a user sees, but for incident numbers, which a reorg uses up."""
+    return [finding | {"incident": None} for finding in project.json("findings")], project.json("fairness")
+
+
+def test_54_wins_in_60_flips_are_raised_once_in_any_order_and_grouping(casino, synced):
+    wins, losses = [WIN] * 54, [LOSS] * 6
+    orders = [wins[:place] + losses + wins[place:] for place in (0, 20, 54)]
+    orders += [Random(seed).sample(wins + losses, 60) for seed in range(3)]
+    players = []
+    for order in orders:
+        for per_bet in (1, 7, 60):
+            players.append(address_of(f"cheat {len(players)}"))
+            play(casino, order, per_bet, players[-1])
+    project = synced()
+
+    assert accused(project) == players
+    assert {finding["severity"] for finding in project.json("findings")} == {"warning"}
+    assert {status for status, count in project.json("status")["bets"].items() if count} == {"verified"}
+
+
+def test_the_finding_names_the_figures_and_is_not_repeated_by_later_cheating(casino, synced):
+    play(casino, [WIN] * 54 + [LOSS] * 6, 60)
+    synced()
+    play(casino, [WIN] * 500, 10)
+    project = synced()
+
+    assert sorted(finding["kind"] for finding in project.json("findings")) == ["improbable", "rtp_drift"]
+    (finding,) = project.json("findings", "--kind", "improbable")
+    assert "180.0% of stakes over 60 rounds, where 100.0% is expected" in finding["message"]
+    assert project.json("fairness")["players"][0]["improbable"] is True
+
+
+def test_one_jackpot_raises_nothing(casino, synced):
+    play(casino, [0], player=address_of("quantum"), wager=Quantum(False, 10_000_000))
+    play(casino, [0], player=address_of("laserblast"), wager=LaserBlast(3, 16))
+    play(casino, [(2**13 - 1) << 12], player=address_of("lava"), wager=DontFallIn(13, 2**12 - 1))
+    project = synced()
+
+    assert project.json("findings") == []
+    returns = {row["player"]: Fraction(row["observed_return"]) for row in project.json("fairness")["players"]}
+    assert (returns[address_of("quantum")], returns[address_of("lava")]) == (1_000, 5_200_300)
+
+
+def test_fair_play_of_every_game_raises_nothing(chain, casino, synced):
+    casino.play(1_000)
+    BetSwirl(chain).play(300)
+    project = synced()
+
+    assert project.json("findings") == []
+    assert len(project.json("fairness")["games"]) == 9
+
+
+@pytest.mark.parametrize(("win_rate", "direction"), [(0.6, "more"), (0.4, "less")])
+def test_a_rigged_contract_is_raised_though_no_player_stands_out(casino, synced, win_rate, direction):
+    play(casino, flips(2_500, win_rate), 10, player=None)
+
+    (finding,) = synced().json("findings")
+    assert (finding["kind"], finding["contract"]) == ("rtp_drift", casino.addresses[Flipper])
+    assert f"returns {direction} to its players" in finding["message"]
+
+
+def test_a_player_who_always_loses_is_not_accused(casino, synced):
+    play(casino, [LOSS] * 200, 10)
+    assert [finding["kind"] for finding in synced().json("findings")] == ["rtp_drift"]
+
+
+def test_predicted_dice_at_betswirl_are_raised(chain, synced):
+    play(BetSwirl(chain, bankroll=10**30), [100] * 15, wager=Dice(90))
+    assert accused(synced()) == [CHEAT]
+
+
+def test_dont_fall_in_is_tested_only_upwards(casino, synced):
+    play(casino, [0b111] * 100, player=OTHER, wager=DontFallIn(3, 0b11111))
+    assert synced().json("findings") == []
+
+    play(casino, [0b111 << 20] * 60, wager=DontFallIn(3, 0b11111))
+    project = synced()
+    assert accused(project) == [CHEAT]
+    assert project.json("fairness")["games"][0]["outcomes"] == []
+
+
+def test_a_long_fair_history_does_not_hide_cheating(casino, synced):
+    play(casino, flips(30_000, 0.5), 500)
+    assert synced().json("findings") == []
+
+    play(casino, flips(200, 0.9), 10)
+    project = synced()
+    assert accused(project) == [CHEAT]
+    assert float(project.json("fairness")["players"][0]["observed_return"]) < 1.02
+
+
+def test_batches_restarts_and_deriving_again_change_nothing(chain, casino, node, synced, new_project):
+    casino.play(30)
+    play(casino, flips(400, 0.8), 9)
+    casino.play(30)
+    whole = new_project().follow(chain, node)
+    whole.json("sync")
+    at_once = outcome(whole)
+    assert len(at_once[0]) == 2
+
+    node.max_blocks = 13
+    for block in (130, 171, 172, at_once[0][0]["block_number"] - 1, at_once[0][0]["block_number"]):
+        synced("--to-block", block)
+    project = synced()
+    assert outcome(project) == at_once
+    project.json("reverify")
+    assert outcome(project) == at_once
+
+
+def test_a_reorg_takes_back_rounds_and_findings_and_they_can_be_raised_again(chain, casino, node, synced, new_project):
+    play(casino, [WIN] * 20, 5)
+    before, fork = outcome(synced()), chain.head
+    play(casino, [WIN] * 40, 5)
+    assert accused(synced()) == [CHEAT]
+
+    depth = chain.head - fork
+    chain.reorg(depth)
+    chain.mine(depth + 1)
+    assert outcome(synced()) == before
+
+    play(casino, [WIN] * 15, 5)  # Too few by themselves: the 20 before the fork must still count.
+    assert accused(synced()) == [CHEAT]
+    chain.reorg(4, remine=True)
+    clean = new_project().follow(chain, node)
+    clean.json("sync")
+    assert outcome(synced()) == outcome(clean)
+
+
+def test_the_report_agrees_with_a_calculation_from_the_published_paytable(casino, synced):
+    paytable = [Fraction(m) for m in "5.0 1.9 1.1 1.0 0.6 1.0 1.1 1.9 5.0".split()]
+    variance = sum(Fraction(comb(8, slot), 256) * m * m for slot, m in enumerate(paytable)) - 1
+    random = Random(1)
+    paths, coins = [random.getrandbits(8) for _ in range(900)], [WIN] * 30 + [LOSS] * 20
+    play(casino, paths, 45, wager=LaserBlast(1, 8))
+    play(casino, coins, 10)
+    play(casino, [WIN, WIN, WIN, LOSS], player=OTHER)
+    project = synced()
+    report = project.json("fairness")
+    paid = [paytable[path.bit_count()] for path in paths]
+
+    def check(row, rounds, returned, total_variance):
+        margin = 3 * sqrt(total_variance) / rounds
+        figures = [float(row[name]) for name in ("observed_return", "expected_return", "low", "high")]
+        assert row["rounds"] == rounds
+        assert figures == pytest.approx([returned / rounds, 1, max(1 - margin, 0), 1 + margin], abs=2e-6)
+
+    flipper, laserblast = report["games"]
+    check(flipper, 54, 66, 54)
+    check(laserblast, 900, sum(paid), 900 * variance)
+    players = {row["player"]: row for row in report["players"]}
+    check(players[CHEAT], 950, sum(paid) + 60, 900 * variance + 50)
+    check(players[OTHER], 4, 6, 4)
+
+    seen = Counter(int(m) for m in paid)
+    assert [(row["pays"], row["seen"], row["expected"]) for row in laserblast["outcomes"]] == [
+        ("under 1×", seen[0], f"{900 * 70 / 256:.1f}"),
+        ("1× to under 2×", seen[1], f"{900 * 184 / 256:.1f}"),
+        ("2× to under 10×", seen[5], f"{900 * 2 / 256:.1f}"),
+    ]
+    assert project.json("fairness", "--player", OTHER)["players"] == [players[OTHER]]
+    assert project.json("fairness", "--limit", 1)["players"] == [players[OTHER]]
+    assert "122.2%" in project.run("fairness").out
+
+
+def test_a_player_whose_only_bet_played_no_round_is_left_out(chain, casino, synced):
+    bet = casino.place(Flipper(), rounds=2, player=CHEAT)
+    fields = {"numberOfRoundsPlayed": 0, "protocolFee": 0, "liquidityPoolFee": 0}
+    chain.emit(casino._event(bet, "GameCompleted", results=[False] * 2, payouts=[0] * 2, **fields))
+
+    assert synced().json("fairness") == {"games": [], "players": []}
