@@ -1,0 +1,101 @@
+"""Where to draw things. Positions are percentages of the plot, so a chart stretches and its text keeps its size.
+
+Amounts become floats here only to be placed. Every figure that is printed comes from a report.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from math import ceil, floor, log10
+
+from msgspec import Struct
+
+_LABELS = 5
+"""As many as fit under a chart on a phone."""
+_SHADES = 9
+
+
+class Scale:
+    """From one round number to another, taking in zero and all the values."""
+
+    def __init__(self, values: Sequence[float]) -> None:
+        low, high = min(0, *values), max(0, *values)
+        rough = ((high - low) or 1) / 4
+        power = 10.0 ** floor(log10(rough))
+        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+        first = floor(low / step)
+        self.ticks = [step * n for n in range(first, max(ceil(high / step), first + 1) + 1)]
+
+    def y(self, value: float) -> float:
+        return round(100 * (self.ticks[-1] - value) / (self.ticks[-1] - self.ticks[0]), 2)
+
+    def grid(self, unit: str = "") -> list[tuple[float, str]]:
+        return [(self.y(tick), compact(tick) + unit) for tick in self.ticks]
+
+
+class Bar(Struct):
+    x: float
+    width: float
+    spans: list[tuple[float, float]]
+    """The top and height of each series' part, from the bottom up."""
+
+
+class Chart(Struct):
+    grid: list[tuple[float, str]]
+    zero: float
+    labels: list[tuple[float, str]]
+    bars: list[Bar] = []
+    lines: list[str] = []
+
+
+def columns(names: Sequence[str], *series: Sequence[float], unit: str = "", labels: int = _LABELS) -> Chart:
+    """One bar a name, with the series stacked in it."""
+    stacks = [list(accumulate(values, initial=0.0)) for values in zip(*series, strict=True)]
+    scale, slot = Scale([stack[-1] for stack in stacks]), 100 / len(names)
+    width = round(min(0.72 * slot, 8), 2)
+    middles = [round((n + 0.5) * slot, 2) for n in range(len(names))]
+    bars = []
+    for middle, stack in zip(middles, stacks, strict=True):
+        edges = [scale.y(level) for level in stack]
+        spans = [(min(edges[n : n + 2]), round(abs(edges[n] - edges[n + 1]), 2)) for n in range(len(series))]
+        bars.append(Bar(round(middle - width / 2, 2), width, spans))
+    return Chart(scale.grid(unit), scale.y(0), _thinned(middles, names, labels), bars=bars)
+
+
+def running_totals(names: Sequence[str], *series: Sequence[float]) -> Chart:
+    """One line a series, from zero through its total at the end of each name."""
+    totals = [list(accumulate(values, initial=0.0)) for values in series]
+    scale = Scale([level for line in totals for level in line])
+    xs = [round(100 * n / len(names), 2) for n in range(len(names) + 1)]
+    lines = [" ".join(f"{x},{scale.y(level)}" for x, level in zip(xs, line, strict=True)) for line in totals]
+    middles = [round(x + 50 / len(names), 2) for x in xs[:-1]]
+    return Chart(scale.grid(), scale.y(0), _thinned(middles, names, _LABELS), lines=lines)
+
+
+def in_units(rows: Sequence[dict[str, str]], name: str, decimals: int | None) -> list[float]:
+    return [int(row.get(name, 0)) / 10 ** (decimals or 0) for row in rows]
+
+
+def gauge(low: float, expected: float, high: float, observed: float) -> dict[str, float]:
+    """Puts the expected value in the middle and the top of the usual range at 80%. An outlier stops at the edge."""
+    margin = (high - expected) or 1
+    marks = {"low": low, "high": high, "observed": observed}
+    return {name: round(min(max(50 + 30 * (x - expected) / margin, 2), 98), 1) for name, x in marks.items()}
+
+
+def shades(values: Sequence[float]) -> list[int]:
+    """The style sheet's shade for each value, lightest for the least."""
+    low, high = min(values), max(values)
+    return [round((_SHADES - 1) * (value - low) / ((high - low) or 1)) for value in values]
+
+
+def compact(value: float) -> str:
+    """At most three digits."""
+    value = float(f"{value:.3g}")
+    thousands = floor(log10(abs(value)) / 3 + 1e-9) if abs(value) >= 1 else 0
+    digits = f"{value / 1000**thousands:.3g}{' kMBT'[thousands]}" if thousands < 5 else f"{value:.3g}"
+    return digits.strip().replace("-", "−")
+
+
+def _thinned(positions: Sequence[float], names: Sequence[str], most: int) -> list[tuple[float, str]]:
+    stride = ceil(len(names) / most)
+    return list(zip(positions, names, strict=True))[(stride - 1) // 2 :: stride]
