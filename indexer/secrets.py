@@ -16,6 +16,7 @@ def hide(secret: str) -> None:
 def hide_url(url: str) -> None:
     """Hides everything but the scheme and host."""
     credentials, rest = re.findall(r"^(?:[^/]*//)?(?:([^/]*)@)?[^/?#]*(.*)", url, re.DOTALL)[0]
+    hide(rest)
     for part in re.split(r"[/?&#:=]", f"{credentials}/{rest}"):
         hide(part)
         hide(unquote(part))

@@ -4,7 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import IO
 
 import msgspec
@@ -21,14 +21,22 @@ WORTH_IT_FROM_BLOCKS = 20_000
 _STEP, _ERROR = b"s", b"e"
 
 
-def steps_apart(node: Node, starts: Starts, first: int, anchor: Header) -> Iterator[Step]:
+def is_worth_it(node: Node, blocks: int) -> bool:
+    """Two processes could not keep to one rate, and at a set rate parsing is not what takes the time."""
+    return blocks > WORTH_IT_FROM_BLOCKS and not node.settings.max_requests_per_second
+
+
+def steps_apart(node: Node, starts: Starts, cursor: Header, anchor: Header) -> Generator[Step, None, None]:
     """The steps up to `anchor`. The job goes by pipe, so that the URLs stay out of the process list."""
     has_omitted_logs = any(endpoint.has_omitted_logs for endpoint in node.endpoints)
+    # In the order that has proved best, so that an endpoint which hangs or lags is not the first one asked.
+    settings = node.settings.model_dump() | {"rpc": [endpoint.url for endpoint in node.endpoints]}
+    first = cursor.number + 1
     command = [sys.executable, "-P", "-m", __name__]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, pipesize=2**20, start_new_session=True) as reader:
         assert reader.stdin and reader.stdout
-        pickle.dump((node.name, node.settings.model_dump(), has_omitted_logs, starts, first, anchor), reader.stdin)
+        pickle.dump((node.name, settings, has_omitted_logs, starts, cursor, anchor), reader.stdin)
         reader.stdin.flush()
         while first <= anchor.number:
             kind, size = reader.stdout.read(1), int.from_bytes(reader.stdout.read(8))
@@ -49,7 +57,7 @@ def _send(output: IO[bytes], kind: bytes, payload: bytes) -> None:
 
 
 def _read_steps() -> None:
-    name, settings, has_omitted_logs, starts, first, anchor = pickle.load(sys.stdin.buffer)
+    name, settings, has_omitted_logs, starts, cursor, anchor = pickle.load(sys.stdin.buffer)
     # Standard input closes when the parent stops listening, or dies.
     in_background(os.read, 0, 1).add_done_callback(lambda _: os._exit(0))
     tune_interpreter()
@@ -58,7 +66,8 @@ def _read_steps() -> None:
         endpoint.has_omitted_logs = has_omitted_logs
     try:
         try:
-            for step in StepReader(node).steps(starts, first, anchor.number, anchor, is_final=True):
+            reader = StepReader(node)
+            for step in reader.steps(starts, cursor.number + 1, anchor.number, anchor, is_final=True, also=cursor):
                 _send(sys.stdout.buffer, _STEP, msgspec.msgpack.encode(step))
         except CountroomError as error:
             _send(sys.stdout.buffer, _ERROR, pickle.dumps(error))

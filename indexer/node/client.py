@@ -3,6 +3,7 @@
 import logging
 import time
 from binascii import a2b_hex
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Self, TypeVar
@@ -12,7 +13,7 @@ from msgspec import Struct
 from indexer.addresses import to_hex
 from indexer.errors import InputError, ServiceError
 from indexer.logs import LATEST_TIME, Header, Log, WireLog
-from indexer.node.endpoint import Endpoint
+from indexer.node.endpoint import Endpoint, safe
 from indexer.node.refusals import Cause, RefusalError
 from indexer.settings import ChainSettings
 from indexer.threads import in_background
@@ -25,6 +26,11 @@ MAX_ATTEMPTS = 12
 _FIRST_CONTACT_ATTEMPTS = 5
 _DOUBTS = 5
 _MAX_RATE_LIMITED_SECONDS = 600
+_MAX_PAUSE_SECONDS = 5.0
+_RATE_LIMIT_PAUSE_SECONDS = 0.25
+_SHUNNED_SECONDS = 60
+_SECOND_OPINION_SECONDS = 2
+_NO_FINALITY_SECONDS = 600
 _STALLED_HEAD_SECONDS = 2
 _BATCHES_IN_FLIGHT = 6
 _CANNOT_ANSWER = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED)
@@ -58,12 +64,14 @@ class Node:
         self.name = name
         self.settings = settings
         self.endpoints = [Endpoint(url, settings) for url in settings.rpc]
-        self._compare_heads_at = 0.0
+        self._compare_heads_at = self._ask_finality_at = 0.0
+        self._knows_finality = self._is_closed = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._is_closed = True
         for endpoint in self.endpoints:
             endpoint.close()
 
@@ -77,34 +85,56 @@ class Node:
     ) -> T:
         """Tries endpoints until one answers.
 
-        A refusal is raised for the caller to handle if its cause is in `pass_on` and every endpoint gave one such, or
-        in `doubt` and it keeps coming. Any other failure that lasts is a ServiceError.
+        A refusal is raised for the caller to handle once every endpoint that is up has given one whose cause is in
+        `pass_on`, or in `doubt` and keeps coming. Any other failure that lasts is a ServiceError.
         """
-        candidates, attempts, doubts, started = list(self.endpoints), 0, 0, time.monotonic()
+        candidates, attempts, started = list(self.endpoints), 0, time.monotonic()
+        doubts: Counter[Endpoint] = Counter()
+        passed: RefusalError | None = None
         while True:
-            now = time.monotonic()
-            endpoint = min(candidates, key=lambda each: (max(each.ready_at, now), each is avoid))
-            time.sleep(max(endpoint.ready_at - now, 0))
+            if passed:
+                candidates = [each for each in candidates if not _is_down(each)]
+                if not candidates or passed.cause is Cause.REVERTED:
+                    raise passed
+            endpoint = self._next(candidates, avoid)
             try:
                 return self._try(endpoint, request)
             except RefusalError as refusal:
-                doubts += refusal.cause in doubt
-                if doubts >= _DOUBTS:
-                    endpoint.failures = 0
-                    raise
-                if refusal.cause in pass_on or refusal.cause is Cause.NO_HISTORY:
+                doubts[endpoint] += refusal.cause in doubt
+                if refusal.cause in pass_on or doubts[endpoint] >= _DOUBTS:
+                    passed, endpoint.failures = refusal, 0
                     candidates.remove(endpoint)
-                    if candidates:
-                        continue
-                    if refusal.cause in pass_on:
-                        raise
-                    raise self._failure(endpoint, refusal) from None
-                attempts += refusal.cause is not Cause.RATE_LIMIT or now - started > _MAX_RATE_LIMITED_SECONDS
-                has_answered = any(each.is_chain_checked for each in self.endpoints)
-                patience = MAX_ATTEMPTS if has_answered else _FIRST_CONTACT_ATTEMPTS
-                if attempts >= patience * len(candidates) or (not has_answered and attempts and now - started > 15):
-                    raise self._failure(endpoint, refusal) from None
-                self._rest(endpoint, refusal)
+                elif refusal.cause is Cause.NO_HISTORY:
+                    candidates.remove(endpoint)
+                    if not candidates and not passed:
+                        raise self._failure(endpoint, refusal) from None
+                else:
+                    waited = time.monotonic() - started
+                    attempts += refusal.cause is not Cause.RATE_LIMIT or waited > _MAX_RATE_LIMITED_SECONDS
+                    is_new = not any(each.is_chain_checked for each in self.endpoints)
+                    patience = _FIRST_CONTACT_ATTEMPTS if is_new else MAX_ATTEMPTS
+                    if attempts >= patience * len(self.endpoints) or (is_new and attempts and waited > 15):
+                        raise self._failure(endpoint, refusal) from None
+                    self._rest(endpoint, refusal)
+
+    def _next(self, candidates: list[Endpoint], avoid: Endpoint | None) -> Endpoint:
+        """Waits for the first that is ready, or briefly for a second opinion. Other threads may lengthen the wait."""
+        while not self._is_closed:
+            now = time.monotonic()
+            others = [
+                each
+                for each in (candidates if avoid else ())
+                if each is not avoid and not _is_down(each) and each.ready_at < now + _SECOND_OPINION_SECONDS
+            ]
+            is_any_up = not all(map(_is_down, candidates))
+            endpoint = min(
+                others or candidates,
+                key=lambda each: (is_any_up and each.shunned_until > now, max(each.ready_at, now), each is avoid),
+            )
+            if endpoint.ready_at <= now:
+                return endpoint
+            time.sleep(endpoint.ready_at - now)
+        raise ServiceError(f"The node of chains.{self.name} is no longer in use.")
 
     def _try(self, endpoint: Endpoint, request: Callable[[Endpoint], T]) -> T:
         try:
@@ -118,16 +148,18 @@ class Node:
                 endpoint.is_chain_checked = True
             result = request(endpoint)
         except ValueError as error:
-            raise RefusalError(Cause.OTHER, f"a malformed reply ({str(error)[:100]})") from None
-        endpoint.failures = 0
+            raise RefusalError(Cause.OTHER, f"a malformed reply ({safe(str(error))[:100]})") from None
+        endpoint.failures, endpoint.shunned_until, endpoint.is_rate_limited = 0, 0, False
         return result
 
     def _rest(self, endpoint: Endpoint, refusal: RefusalError) -> None:
-        pause = min(0.02 * 2 ** min(endpoint.failures, 10), 5)
-        if refusal.cause is Cause.RATE_LIMIT:
-            pause = max(pause, 0.25)
+        pause = min(0.02 * 2 ** min(endpoint.failures, 10), _MAX_PAUSE_SECONDS)
+        endpoint.is_rate_limited = refusal.cause is Cause.RATE_LIMIT
+        if endpoint.is_rate_limited:
+            pause = max(pause, _RATE_LIMIT_PAUSE_SECONDS)
         elif refusal.cause is Cause.TIMEOUT and len(self.endpoints) > 1:
             self.endpoints = sorted(self.endpoints, key=lambda each: each is endpoint)
+            endpoint.shunned_until = time.monotonic() + _SHUNNED_SECONDS
         endpoint.failures += 1
         endpoint.ready_at = max(endpoint.ready_at, time.monotonic() + (refusal.wait_seconds or pause))
         logger.debug("node refused", extra={"chain": self.name, "host": endpoint.host, "reason": str(refusal)})
@@ -146,27 +178,57 @@ class Node:
         if is_due and (best.number <= highest or highest < 0):
             self._compare_heads_at = time.monotonic() + _STALLED_HEAD_SECONDS
             for endpoint in self.endpoints[1:]:
-                if endpoint.ready_at > time.monotonic():
-                    continue
-                try:
-                    other = self._try(endpoint, _latest)
-                except RefusalError as refusal:
-                    endpoint.ready_at = time.monotonic() + (refusal.wait_seconds or 5)
-                    continue
-                if other.number > best.number:
-                    best, self.endpoints = other, sorted(self.endpoints, key=lambda each: each is not endpoint)
+                other = self._ask_once(endpoint, _latest)
+                if other and other.number > best.number:
+                    best = other
+                    self._prefer(endpoint)
         return best
+
+    def still_has(self, number: int, block_hash: bytes, head: Header) -> bool:
+        """Whether an endpoint that is not behind `head` has this block. If so, it takes over."""
+
+        def has_block(endpoint: Endpoint) -> bool:
+            return _header(endpoint, hex(number)).hash == block_hash and _latest(endpoint).number >= head.number
+
+        for endpoint in self.endpoints:
+            if self._ask_once(endpoint, has_block):
+                self._prefer(endpoint)
+                return True
+        return False
+
+    def _prefer(self, endpoint: Endpoint) -> None:
+        self.endpoints = sorted(self.endpoints, key=lambda each: each is not endpoint)
+
+    def _ask_once(self, endpoint: Endpoint, request: Callable[[Endpoint], T]) -> T | None:
+        if max(endpoint.ready_at, endpoint.shunned_until) <= time.monotonic():
+            try:
+                return self._try(endpoint, request)
+            except RefusalError as refusal:
+                self._rest(endpoint, refusal)
+        return None
 
     def finalized(self, head: Header) -> Header:
         """A depth in blocks stands in on a node that does not know the tag."""
-        with suppress(RefusalError):
-            final = self.ask(
-                lambda endpoint: _header(endpoint, "finalized"),
-                pass_on=_CANNOT_ANSWER,
-                doubt=(Cause.UNKNOWN_BLOCK, Cause.OTHER),
-            )
-            return final if final.number < head.number else head
+        if self._knows_finality or time.monotonic() >= self._ask_finality_at:
+            doubt = [Cause.UNKNOWN_BLOCK, Cause.OTHER, *([] if self._knows_finality else [Cause.OVERLOADED])]
+            with suppress(RefusalError):
+                final = self.ask(lambda endpoint: _header(endpoint, "finalized"), pass_on=_CANNOT_ANSWER, doubt=doubt)
+                self._knows_finality = True
+                return final if final.number < head.number else head
+            self._ask_finality_at = time.monotonic() + _NO_FINALITY_SECONDS
         return self.header(max(head.number - self.settings.finality_depth, 0))
+
+    def confirm(self, blocks: Sequence[Header], others: Iterable[int] = ()) -> dict[int, Header]:
+        """Raises ChainMovedError unless the node still has these blocks. Returns their headers and the others'."""
+        numbers, others = {block.number for block in blocks}, set(others)
+        if len(numbers | others) <= self.endpoints[0].batch_size.value:
+            headers = self.headers(numbers | others)
+        else:  # Batches go out side by side, and these blocks vouch only for replies that came before theirs.
+            headers = self.headers(others - numbers) | self.headers(numbers)
+        for block in blocks:
+            if block.hash and headers[block.number].hash != block.hash:
+                raise ChainMovedError(f"Block {block.number} of chains.{self.name} keeps changing.")
+        return headers
 
     def header(self, number: int) -> Header:
         return self.headers([number])[number]
@@ -194,7 +256,7 @@ class Node:
         return self.receipt_logs(tx_hashes[:middle]) + self.receipt_logs(tx_hashes[middle:])
 
     def _many(self, method: str, calls: list[list[Any]], result_type: type[T]) -> list[T]:
-        size = self.endpoints[0].batch_size
+        size = self.endpoints[0].batch_size.value
         if len(calls) <= size:
             return self._batches(method, calls, result_type)
         share = max(size, -(-len(calls) // _BATCHES_IN_FLIGHT))
@@ -206,17 +268,19 @@ class Node:
         results: list[T] = []
 
         def next_batch(endpoint: Endpoint) -> list[T]:
-            batch = calls[len(results) : len(results) + endpoint.batch_size]
+            batch = calls[len(results) : len(results) + endpoint.batch_size.value]
             try:
-                return endpoint.batch(method, batch, result_type)
+                replies = endpoint.batch(method, batch, result_type)
             except RefusalError as refusal:
                 if len(batch) == 1 or refusal.cause in (Cause.UNKNOWN_BLOCK, Cause.UNREACHABLE):
                     raise
                 # Providers refuse a large batch in any words, rate limits among them.
-                endpoint.batch_size = max(len(batch) // 2, min(len(batch) - 1, 3))
+                endpoint.batch_size.lower(max(len(batch) // 2, min(len(batch) - 1, 3)), len(batch))
                 if refusal.cause is Cause.RATE_LIMIT:
                     raise
                 return next_batch(endpoint)
+            endpoint.batch_size.note_success(len(batch))
+            return replies
 
         while len(results) < len(calls):
             results += self.ask(next_batch, pass_on=[Cause.UNSUPPORTED], doubt=[Cause.UNKNOWN_BLOCK])
@@ -253,6 +317,11 @@ class Node:
             if not (low.number < high.number and low.time < seconds <= high.time):
                 raise ChainMovedError(f"The blocks of chains.{self.name} changed during a search by time.")
             should_halve = not should_halve and high.number - low.number > span // 2
+
+
+def _is_down(endpoint: Endpoint) -> bool:
+    """Not worth waiting for, where another endpoint answers."""
+    return endpoint.shunned_until > time.monotonic() or (endpoint.failures >= _DOUBTS and not endpoint.is_rate_limited)
 
 
 def _header(endpoint: Endpoint, tag: str) -> Header:

@@ -12,6 +12,7 @@ import msgspec
 import urllib3
 from urllib3.exceptions import HTTPError, NewConnectionError, ReadTimeoutError
 
+from indexer.node.ceiling import Ceiling
 from indexer.node.refusals import Cause, RefusalError, classify
 from indexer.secrets import scrub
 from indexer.settings import ChainSettings
@@ -40,14 +41,19 @@ def _reply_decoder(result_type: Any) -> msgspec.json.Decoder[Any]:
 class Endpoint:
     def __init__(self, url: str, settings: ChainSettings) -> None:
         parts = urllib3.util.parse_url(url)
+        self.url = url
         self.host = parts.netloc
         self.is_chain_checked = False
         self.head_block = -1
         self.has_omitted_logs = False
         self.takes_block_hash = True
-        self.batch_size = 100
+        self.batch_size = Ceiling(100, patience=16)
         self.failures = 0
+        self.is_rate_limited = False
         self.ready_at = 0.0
+        self.shunned_until = 0.0
+        """After it hung. Until then it is asked only if every other endpoint is down."""
+        self._sent_at = 0.0
         self._settings = settings
         self._path = parts.request_uri
         self._headers = urllib3.make_headers(
@@ -73,15 +79,16 @@ class Endpoint:
         try:
             decoded = _reply_decoder(cast(Hashable, result_type)).decode(body)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            problem = f"a malformed reply ({error})" if status == 200 else body[:300].decode(errors="replace")
-            raise classify(status, _safe(problem), retry_after) from None
+            if status == 200:
+                raise RefusalError(Cause.OTHER, safe(f"a malformed reply ({error})")) from None
+            raise classify(status, _page_text(body), retry_after) from None
 
         replies = decoded if isinstance(decoded, list) else [decoded]
         for reply in replies:
             if reply.error is not None:
-                raise classify(status, _safe(_error_text(reply.error)), retry_after)
+                raise classify(status, safe(_error_text(reply.error)), retry_after)
         if status != 200:
-            raise classify(status, _safe(body[:300].decode(errors="replace")), retry_after)
+            raise classify(status, _page_text(body), retry_after)
         results = {str(reply.id): reply.result for reply in replies}
         ordered = [results.get(str(request["id"])) for request in requests]
         if any(result is None for result in ordered):
@@ -91,7 +98,8 @@ class Endpoint:
     def _post(self, payload: object, max_bytes: int) -> tuple[int, str, bytes]:
         if rate := self._settings.max_requests_per_second:
             with self._turn:
-                time.sleep(1 / rate)
+                time.sleep(max(self._sent_at + 1 / rate - time.monotonic(), 0))
+                self._sent_at = time.monotonic()
         try:
             response = self._pool.urlopen(
                 "POST", self._path, msgspec.json.encode(payload), self._headers, redirect=False, preload_content=False
@@ -103,7 +111,7 @@ class Endpoint:
         except NewConnectionError as error:
             raise RefusalError(Cause.UNREACHABLE, f"could not connect ({error.__cause__})") from None
         except (HTTPError, OSError) as error:
-            raise RefusalError(Cause.UNREACHABLE, _safe(f"the connection failed ({error})")) from None
+            raise RefusalError(Cause.UNREACHABLE, safe(f"the connection failed ({error})")) from None
         return response.status, response.headers.get("retry-after", ""), body
 
 
@@ -128,8 +136,15 @@ def _error_text(error: Any) -> str:
     if not isinstance(error, dict):
         return str(error)
     details = error.get("data")
+    if isinstance(details, dict) and isinstance(rate := details.get("rate"), dict):  # Infura's way to name a wait.
+        details = f"retry in {rate.get('backoff_seconds', 1)}s"
     return f"{error.get('message')}{f' ({details})' if isinstance(details, str) else ''}"
 
 
-def _safe(text: str) -> str:
+def _page_text(body: bytes) -> str:
+    """Scrubbed before it is cut to length, or half a key could remain."""
+    return safe(body[:65_536].decode(errors="replace"))
+
+
+def safe(text: str) -> str:
     return plain_text(" ".join(scrub(text).split()), 400)

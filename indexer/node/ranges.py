@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from indexer.addresses import to_hex
 from indexer.logs import MAX_LOG_INDEX, Header, Log, Position, WireLog
+from indexer.node.ceiling import Ceiling
 from indexer.node.client import MAX_ATTEMPTS, ChainMovedError, Node
 from indexer.node.endpoint import MAX_BLOCK_REPLY_BYTES, MAX_REPLY_BYTES, Endpoint
 from indexer.node.refusals import Cause, RefusalError
@@ -34,7 +35,7 @@ class LogReader:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._span = _FIRST_SPAN
-        self._span_cap = _MAX_SPAN
+        self._span_cap = Ceiling(_MAX_SPAN, patience=512)
         self._was_refused = False
 
     def ranges(self, starts: Starts, first: int, last: int, tip: Header) -> Iterator[tuple[int, list[Log]]]:
@@ -48,7 +49,9 @@ class LogReader:
                 first = end + 1
             end, future = in_flight.popleft()
             logs = future.result()
-            is_sparse = len(logs) < LOGS_PER_REPLY // 8 and self._span == self._span_cap < _MAX_SPAN
+            is_sparse = (
+                len(logs) < LOGS_PER_REPLY // 8 and self._span_cap.is_lowered and self._span == self._span_cap.value
+            )
             window = _IN_FLIGHT_WHEN_SPARSE if is_sparse else _IN_FLIGHT
             yield end, logs
 
@@ -57,8 +60,11 @@ class LogReader:
         while first <= last:
             end = min(first + self._span - 1, last)
             wanted = {address: start for address, start in starts.items() if start <= end}
+            first = max(first, min(wanted.values(), default=end + 1))
+            if first > end:
+                continue
             try:
-                found = self._read_confirmed(wanted, first, end, tip) if wanted else []
+                found = self._read_confirmed(wanted, first, end, tip)
             except _SpanShrankError:
                 continue
             self._adapt_span(end - first + 1, len(found))
@@ -102,6 +108,7 @@ class LogReader:
         self, starts: Starts, first: int, last: int, tip: Header, avoid: Endpoint | None
     ) -> tuple[Endpoint, list[Log]]:
         span = last - first + 1
+        causes: list[Cause] = []
 
         def request(endpoint: Endpoint) -> tuple[Endpoint, list[Log]]:
             # Asked for blocks past its head, a node returns what it has with no error.
@@ -116,9 +123,14 @@ class LogReader:
             try:
                 reply = endpoint.call("eth_getLogs", [query], list[WireLog], max_bytes)
             except RefusalError as refusal:
-                if by_hash and refusal.cause in (Cause.UNSUPPORTED, Cause.OTHER) and endpoint.failures:
+                causes.append(refusal.cause)
+                if by_hash and sum(cause in (Cause.UNSUPPORTED, Cause.OTHER) for cause in causes) >= 2:
                     endpoint.takes_block_hash = False
-                self._shrink_span(endpoint, span, refusal)
+                is_repeated = sum(cause in _MAYBE_TOO_LARGE for cause in causes) >= 3
+                if span > 1 and (refusal.cause in _TOO_LARGE or is_repeated):
+                    self._shrink_span(span, refusal)
+                    endpoint.failures = 0
+                    raise _SpanShrankError from None
                 raise
             return endpoint, _asked_for(reply, starts, first, last)
 
@@ -127,26 +139,29 @@ class LogReader:
         except RefusalError as refusal:
             raise ChainMovedError(f"The node of chains.{self._node.name} lacks block {last}: {refusal}.") from None
 
-    def _shrink_span(self, endpoint: Endpoint, span: int, refusal: RefusalError) -> None:
-        is_repeated = endpoint.failures == 2 and refusal.cause in _MAYBE_TOO_LARGE
-        if span == 1 or not (refusal.cause in _TOO_LARGE or is_repeated):
-            return
-        suggested = refusal.suggested_span()
-        self._span = min(self._span, suggested if suggested and 0 < suggested < span else span // 2)
-        self._was_refused = True
-        if refusal.cause is Cause.TOO_MANY_BLOCKS:
-            self._span_cap = min(self._span_cap, suggested if suggested and 0 < suggested < span else span // 2)
-        endpoint.failures = 0
-        raise _SpanShrankError
+    def _shrink_span(self, span: int, refusal: RefusalError) -> None:
+        is_capped = refusal.cause is Cause.TOO_MANY_BLOCKS
+        smaller = refusal.suggested_span()
+        if not smaller or not 0 < smaller < span:
+            smaller = _round_below(span) if is_capped else span // 2
+        self._span, self._was_refused = min(self._span, smaller), True
+        if is_capped:
+            self._span_cap.lower(smaller, span)
 
     def _adapt_span(self, span: int, log_count: int) -> None:
         """Grows quickly until the first refusal, and slowly after it."""
+        self._span_cap.note_success(span)
         ideal = span * LOGS_PER_REPLY // max(log_count, 1)
         if ideal < span:
             self._span = max(min(ideal, self._span), 1)
         elif span >= self._span // 2:
             grown = self._span + self._span // 4 + 1 if self._was_refused else self._span * 4
-            self._span = min(ideal, grown, self._span_cap)
+            self._span = min(ideal, grown, self._span_cap.value)
+
+
+def _round_below(span: int) -> int:
+    """About half. Providers' caps are round numbers, and halving 32,000 would settle for 8,000 of 10,000."""
+    return max(size for power in range(7) for digit in (1, 2, 5) if (size := digit * 10**power) < span)
 
 
 def _asked_for(reply: list[WireLog], starts: Starts, first: int, last: int) -> list[Log]:

@@ -29,6 +29,7 @@ _WORDING = {
     Cause.NO_HISTORY: r"archive|missing trie node|pruned|historical state|state (at block \S+ )?(is )?"
     r"(not |un)available|history (is|has been)|blockoutofrange|no state",
     Cause.UNKNOWN_BLOCK: r"unknown block|(header|block)( \S+)? not found|beyond (the )?(current )?head",
+    Cause.OTHER: r"invalid block range",  # From geth, this can be a replica that lags. It names no limit.
     Cause.TOO_MANY_BLOCKS: r"range|[\d,]+k? blocks|too many blocks",
     Cause.REVERTED: r"revert|invalid opcode|invalid jump|out of gas",
     Cause.UNSUPPORTED: r"method.*(not found|not exist|not available|not allowed)|not supported|unsupported|"

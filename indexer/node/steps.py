@@ -1,7 +1,7 @@
 """Groups ranges of logs into the steps that are committed, each checked against block headers."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future
 
 from msgspec import Struct
@@ -21,19 +21,28 @@ class Step(Struct):
 
 class StepReader:
     def __init__(self, node: Node) -> None:
-        self._node = node
+        self.node = node
         self._logs = LogReader(node)
 
-    def steps(self, starts: Starts, first: int, last: int, anchor: Header, *, is_final: bool) -> Iterator[Step]:
-        """Every step lies on the chain that ends in `anchor`; if the node leaves it, ChainMovedError is raised."""
+    def steps(
+        self, starts: Starts, first: int, last: int, anchor: Header, *, is_final: bool, also: Header | None = None
+    ) -> Generator[Step, None, None]:
+        """Every step lies on one chain with `anchor` and `also`; if the node leaves it, ChainMovedError is raised."""
+        anchors = [anchor, also] if also and also.hash else [anchor]
+        is_next_block = not is_final and first == anchor.number and also and also.hash == anchor.parent_hash
         groups = self._groups(starts, first, last, anchor)
 
         def next_step() -> Step | None:
             group = next(groups, None)
-            return group and self._checked(*group, anchor, is_final)
+            if group and is_next_block and all(log.block_hash == anchor.hash for log in group[0]):
+                for log in group[0]:  # The head's own header says all that another request could.
+                    log.block_time = anchor.time
+                return Step(group[0], anchor)
+            return group and self._checked(*group, anchors, is_final)
 
         ahead: Future[Step | None] = in_background(next_step)
         while step := ahead.result():
+            del anchors[1:]  # Once seen on one chain with the anchor, it stays on it.
             ahead = in_background(next_step)
             yield step
 
@@ -46,20 +55,18 @@ class StepReader:
                 yield logs, end
                 logs, deadline = [], time.monotonic() + _MAX_STEP_SECONDS
 
-    def _checked(self, logs: list[Log], end: int, anchor: Header, is_final: bool) -> Step:
+    def _checked(self, logs: list[Log], end: int, anchors: list[Header], is_final: bool) -> Step:
         """Among final blocks the last log's hash vouches for the earlier ones. Near the head, each is compared."""
         compared = logs[-1:] if is_final else logs
         undated = [log for log in logs if not 0 < log.block_time < LATEST_TIME]
         if undated and self._date_by_block_time(undated):
             undated = []
-        headers = self._node.headers([end, anchor.number, *(log.block_number for log in compared + undated)])
-        if headers[anchor.number].hash != anchor.hash:
-            raise ChainMovedError(f"Block {anchor.number} of chains.{self._node.name} keeps changing.")
+        headers = self.node.confirm(anchors, [end, *(log.block_number for log in compared + undated)])
         for log in compared + undated:
             header = headers[log.block_number]
             if header.hash != log.block_hash:
                 raise ChainMovedError(
-                    f"The node of chains.{self._node.name} gives logs and a header that disagree on the hash of "
+                    f"The node of chains.{self.node.name} gives logs and a header that disagree on the hash of "
                     f"block {header.number}."
                 )
         for log in undated:
@@ -68,10 +75,10 @@ class StepReader:
 
     def _date_by_block_time(self, logs: list[Log]) -> bool:
         """Uses the chain's fixed block time, if it has one and it fits both ends."""
-        block_seconds = self._node.settings.block_seconds
+        block_seconds = self.node.settings.block_seconds
         if block_seconds is None:
             return False
-        headers = self._node.headers([logs[0].block_number, logs[-1].block_number])
+        headers = self.node.headers([logs[0].block_number, logs[-1].block_number])
         first, last = headers[logs[0].block_number], headers[logs[-1].block_number]
         if last.time - first.time != (last.number - first.number) * block_seconds:
             return False

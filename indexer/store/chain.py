@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from indexer.errors import InputError, ServiceError
+from indexer.logs import Header
 from indexer.records import Contract
 from indexer.settings import ChainSettings
 from indexer.store.database import Connection, fetch, fetch_value
@@ -44,6 +45,17 @@ def read_state(connection: Connection, name: str) -> ChainState | None:
     return ChainState(*row) if row else None
 
 
+@contextmanager
+def turn(connection: Connection, name: str) -> Iterator[ChainState]:
+    """One transaction, for which other writers wait."""
+    with connection.transaction():
+        connection.execute(SQL["take_turn"], [name])
+        state = read_state(connection, name)
+        if state is None:
+            raise ConflictError(f"Another process has renamed the chain {name}.")
+        yield state
+
+
 class ChainStore:
     """One write may run in the background while the next batch is derived. Any other use waits for it."""
 
@@ -60,6 +72,11 @@ class ChainStore:
             finally:
                 self._writing = writing if not writing.done() else None
         return self._connection
+
+    @property
+    def cursor(self) -> Header:
+        """Its hash is empty until a block has been indexed."""
+        return Header(self.state.indexed_block, self.state.indexed_hash or b"", self.state.indexed_time or 0)
 
     def settle(self) -> None:
         """Waits for the background write, whatever becomes of it."""

@@ -4,6 +4,13 @@ UPDATE chains SET {assignments}, writer_seen_at = CASE WHEN writer IS NOT NULL T
 WHERE id = %(id)s AND version = %(expected)s
 RETURNING set_config('idle_in_transaction_session_timeout', '15min', true)
 
+-- name: take_turn
+SELECT set_config('idle_in_transaction_session_timeout', '15min', true) FROM chains WHERE name = %s FOR NO KEY UPDATE
+
+-- name: note_backfilled
+UPDATE contracts SET backfill_from = CASE WHEN %(block)s < %(cursor)s THEN %(block)s + 1 END
+WHERE chain = %(id)s AND backfill_from <= %(block)s
+
 -- name: rename
 UPDATE chains SET name = %(name)s
 WHERE NOT EXISTS (SELECT FROM chains WHERE name = %(name)s) AND id = (

@@ -22,6 +22,7 @@ from indexer.errors import InputError, ServiceError
 
 _MAJOR_VERSION = 17
 _WAIT_SECONDS = 300
+_DYING_SECONDS = 10
 _UNSHARE = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
 _SETTINGS = ["listen_addresses=", "max_wal_size=2GB", "jit=off", "log_checkpoints=off", "log_min_messages=fatal"]
 _WAY_OUT = "Or set database_url to a Postgres server of your own."
@@ -78,6 +79,7 @@ class EmbeddedPostgres:
 
     def _start(self) -> Path:
         programs = conda.install("postgresql", _MAJOR_VERSION)
+        self._bury()
         if not self._cluster.exists():
             self._create(programs)
         socket_dir = self._own(Path(tempfile.mkdtemp(prefix="countroom-", dir="/tmp")))  # Socket paths must be short.
@@ -95,6 +97,19 @@ class EmbeddedPostgres:
                 )
             time.sleep(0.005)
         return socket_dir
+
+    def _bury(self) -> None:
+        """A new server refuses to start while the last one's process exists, even on its way out or as a zombie."""
+        deadline = time.monotonic() + _DYING_SECONDS
+        with suppress(OSError, ValueError, IndexError):
+            pid = self._pid_file()[0]
+            while time.monotonic() < deadline and self._pid_file():
+                if self._process:
+                    self._process.poll()
+                os.kill(int(pid), 0)
+                time.sleep(0.005)
+        if self._process:
+            self._process.poll()
 
     def _create(self, programs: Path) -> None:
         unfinished = self._data_dir / "postgres.new"

@@ -9,9 +9,8 @@ WHERE chain = %(chain)s AND block_number >= coalesce((
 ORDER BY block_number
 
 -- name: known_block
+-- Not from `blocks`: those are read after their step was checked, and so can belong to the chain that replaced it.
 (SELECT block_number, block_hash FROM logs WHERE chain = %(chain)s AND block_number <= %(block)s ORDER BY 1 DESC LIMIT 1)
-UNION ALL
-(SELECT block_number, block_hash FROM blocks WHERE chain = %(chain)s AND block_number <= %(block)s ORDER BY 1 DESC LIMIT 1)
 UNION ALL
 (SELECT indexed_block, indexed_hash FROM chains WHERE id = %(chain)s AND indexed_block <= %(block)s AND indexed_hash IS NOT NULL)
 UNION ALL
