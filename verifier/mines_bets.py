@@ -53,7 +53,7 @@ def check_bet(mines: int, tiles: int, stake: Fraction, payout: Fraction) -> Mine
         why = f"multiplier {_digits(lower)}, not {_digits(multiplier)}: a half was rounded down"
         return MinesFault("rounding", f"{difference} ({why}). {loss}", due)
     kind = "rounding" if abs(payout - due) <= TOLERANCE_PER_ROUND * CENT else "multiplier"
-    why = f"{dollars(stake)} × {_digits(multiplier)}{', capped' if stake * multiplier > exact else ''}"
+    why = f"{dollars(stake)} at multiplier {_digits(multiplier)}{', capped' if stake * multiplier > exact else ''}"
     return MinesFault(kind, f"{difference} ({why}). {loss}", due)
 
 

@@ -6,7 +6,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from countroom.files.log_json import EXPLORER_PAGE, FoundLogs
-from countroom.files.source import name_of, read_bytes
+from countroom.files.source import Content, name_of, read_bytes
 from indexer.addresses import to_hex
 from indexer.errors import InputError
 from indexer.logs import Log
@@ -31,7 +31,7 @@ def read_logs(path: Path) -> LogFile:
     return parse_logs(name_of(path), read_bytes(path, MAX_BYTES))
 
 
-def parse_logs(name: str, content: bytes | bytearray) -> LogFile:
+def parse_logs(name: str, content: Content) -> LogFile:
     found = FoundLogs(name, content)
     standing = _without_removed(found.logs, found.removed)
     _require_one_fork(name, standing)

@@ -2,13 +2,14 @@
 
 import re
 from binascii import a2b_hex
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
 from functools import lru_cache
 
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 
+from countroom.files.source import Content
 from indexer.errors import InputError
 from indexer.logs import LATEST_TIME, MAX_BLOCK, MAX_LOG_INDEX, Log
 from verifier.tokens import plain_text
@@ -17,6 +18,7 @@ MAX_DEPTH = 8
 EXPLORER_PAGE = 1_000
 """The most logs that an explorer puts in one reply."""
 _ABSENT = Raw()
+_PIECE = 2**20
 
 Number = int | str | None
 
@@ -51,13 +53,13 @@ _decode = msgspec.json.Decoder(list[Raw] | _Entry).decode
 class FoundLogs:
     """In the file's order. A block hash that the file does not give is empty."""
 
-    def __init__(self, name: str, content: bytes | bytearray) -> None:
+    def __init__(self, name: str, content: Content) -> None:
         self.logs: list[Log] = []
         self.removed: list[Log] = []
         self.ignored: Counter[str] = Counter()
         self.null_replies = self.full_pages = 0
         self._name, self._content = name, content
-        start = len(BOM_UTF8) if content.startswith(BOM_UTF8) else 0
+        start = len(BOM_UTF8) if content[: len(BOM_UTF8)] == BOM_UTF8 else 0
         try:
             documents = _documents(memoryview(content)[start:])
         except msgspec.DecodeError as error:
@@ -114,14 +116,15 @@ class FoundLogs:
         if found is None:
             return self._error(len(self._content), "the JSON ends too early. Was the file cut short?")
         problem = f"this is not valid JSON ({found[1]})."
-        if self._content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        if self._content[:2] in (BOM_UTF16_LE, BOM_UTF16_BE):
             problem += " Save it as UTF-8."
         elif not re.match(rb"\s*[\[{]", self._content[start : start + 4096]):
             problem += " Logs must be JSON, as from `cast logs --json`. For a table of bets, give --game."
         return self._error(start + int(found[2]), problem)
 
     def _error(self, offset: int, problem: str) -> InputError:
-        line = self._content.count(b"\n", 0, offset) + 1
+        pieces = (self._content[start : min(start + _PIECE, offset)] for start in range(0, offset, _PIECE))
+        line = sum(piece.count(b"\n") for piece in pieces) + 1
         column = offset - self._content.rfind(b"\n", 0, offset)
         return InputError(f"{self._name}, line {line}, column {column}: {problem}")
 
@@ -147,7 +150,7 @@ def _log(entry: _Entry, topics: list[str | None]) -> Log:
         _number("timestamp", time, LATEST_TIME) if time else 0,
         _bytes("transactionHash", entry.transaction_hash, 32),
         _recurring("address", entry.address, 20),
-        b"".join([_recurring("topic", topic, 32) for topic in topics]),
+        _topics(*topics),
         _bytes("data", entry.data),
     )
 
@@ -180,3 +183,8 @@ def _bytes(name: str, written: str | None, size: int | None = None) -> bytes:
 
 
 _recurring = lru_cache(maxsize=1024)(_bytes)
+
+
+@lru_cache(maxsize=1024)
+def _topics(*written: str | None) -> bytes:
+    return b"".join([_bytes("topic", topic, 32) for topic in written])

@@ -1,8 +1,10 @@
 """The file that a command was given, or standard input."""
 
+import errno
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,18 +13,23 @@ from indexer.errors import InputError
 STDIN = Path("-")
 _PIECE = 2**20
 
+Content = bytes | bytearray | mmap
+
 
 def name_of(path: Path) -> str:
     return "standard input" if path == STDIN else str(path)
 
 
-def read_bytes(path: Path, max_bytes: int) -> bytearray:
-    """A pipe has no size to ask for, so it is refused when it passes the limit."""
+def read_bytes(path: Path, max_bytes: int) -> Content:
+    """A large file is mapped, which saves a copy. A pipe has no size, so it is refused when it passes the limit."""
     too_large = InputError(f"{name_of(path)} is larger than the limit of {max_bytes >> 20:,} MiB. Split it.")
     content = bytearray()
     with _opened(path) as file:
-        if path != STDIN and path.stat().st_size > max_bytes:
+        size = 0 if path == STDIN else path.stat().st_size
+        if size > max_bytes:
             raise too_large
+        if size > _PIECE:
+            return mmap(file.fileno(), 0, access=ACCESS_READ)
         while piece := file.read(_PIECE):
             content += piece
             if len(content) > max_bytes:
@@ -36,4 +43,6 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
             yield file
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise MemoryError from None
         raise InputError(f"Cannot read {name_of(path)}: {error.strerror}.") from None

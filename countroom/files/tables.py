@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from countroom.files.numbers import parse_number, readings
@@ -17,13 +17,15 @@ from indexer.errors import InputError
 
 MAX_TITLE_LINES = 100
 _DELIMITERS = ",;\t|"
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
+_END: tuple[int, list[str]] = 0, []
 _NOT_IN_NAME = re.compile(r"\busd\b|[\W_]")
 
 
 def read_table(path: Path, columns: Sequence[str]) -> Iterator["Row"]:
-    """The rows below the first line that names all the columns. The path "-" is standard input."""
+    """The rows below the first line that names all the columns, but for a closing total. "-" is standard input."""
     try:
-        text = read_bytes(path, MAX_BYTES).decode("utf-8-sig")
+        text = str(read_bytes(path, MAX_BYTES), "utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{name_of(path)} is not UTF-8 text (at byte {error.start}). Save it as CSV UTF-8.") from None
     return Table(name_of(path), text, columns).rows()
@@ -76,9 +78,11 @@ class Table:
 
     def rows(self) -> Iterator[Row]:
         width = len(self._header)
-        for line, cells in self._records(self._delimiter):
-            if line <= self._header_line or not any(cells) or cells == self._header:
-                continue
+        records = self._records(self._delimiter, self._header_line, is_strict=True)
+        body = ((line, cells) for line, cells in records if any(cells) and cells != self._header)
+        for (line, cells), following in pairwise(chain(body, [_END])):
+            if following is _END and _TOTAL.fullmatch(next(filter(None, cells))):
+                return
             # An unquoted 1,50 shifts the cells after it, which would then be read as other columns.
             if any(cells[width:]):
                 problem = f"there are {len(cells)} cells under {width} headings"
@@ -105,7 +109,7 @@ class Table:
     def _find_header(self, columns: Sequence[str]) -> tuple[str, int, list[str]]:
         nearest_line, fewest_missing = 0, list(columns)
         for delimiter in _DELIMITERS:
-            for line, cells in islice(self._records(delimiter, is_trial=True), MAX_TITLE_LINES + 1):
+            for line, cells in islice(self._records(delimiter), MAX_TITLE_LINES + 1):
                 names = set(map(_plain_name, set(cells)))
                 missing = [column for column in columns if _plain_name(column) not in names]
                 if not missing:
@@ -117,18 +121,18 @@ class Table:
             raise self.error(nearest_line, f"the table has no column named {' or '.join(fewest_missing)}. {needed}")
         raise InputError(f"{self._name} holds no table that can be read. {needed}")
 
-    def _records(self, delimiter: str, *, is_trial: bool = False) -> Iterator[tuple[int, list[str]]]:
+    def _records(self, delimiter: str, start: int = 1, *, is_strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Each with the line on which it begins."""
         # Without `strict`, a stray quote in a note would swallow every later row, unchecked.
-        lines = io.StringIO(self._text, newline="")
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=not is_trial)
-        line = 1
+        lines = islice(io.StringIO(self._text, newline=""), start - 1, None)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=is_strict)
+        line = start
         try:
             for cells in reader:
                 yield line, [cell.strip() for cell in cells]
-                line = reader.line_num + 1
+                line = start + reader.line_num
         except csv.Error as error:
-            if not is_trial:
+            if is_strict:
                 raise self.error(line, f"this is not valid CSV ({error}). Check its quotes.") from None
 
 
