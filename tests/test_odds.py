@@ -239,7 +239,7 @@ def test_the_command_needs_no_configuration_and_loads_nothing_slow(tmp_path):
     script = "import sys; from countroom.__main__ import execute; execute(['odds', 'flipper']); print(*sys.modules)"
     words = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
     assert words[0] == "Flipper"
-    assert not {"pydantic", "psycopg", "indexer.protocols"} & set(words)
+    assert not {"countroom.config", "indexer.settings", "indexer.protocols", "psycopg"} & set(words)
 
 
 def test_the_endpoint_is_open_and_gives_the_commands_answers(project):
