@@ -148,7 +148,8 @@ def _parse(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, ValueError, RecursionError) as error:
-        raise InputError(f"this is not valid TOML: {error}.") from None
+        pasted = " The file has a curly quote or a no-break space: retype it." if re.search("[“”‘’\xa0]", text) else ""
+        raise InputError(f"this is not valid TOML: {error}.{pasted}") from None
 
 
 def _expand(value: Any, place: str) -> Any:
