@@ -11,6 +11,7 @@ from countroom.reports.shapes import Json, token_of
 from indexer.addresses import checksummed
 
 NOTHING = "–"
+_SET_APART = re.compile(r"(`[^`]+`|\b0x[0-9a-fA-F]{40}\b)")
 _OPTIONS = {
     "--partial": "tick “Stop where the data ends”",
     "--from is": "“From” is",
@@ -26,13 +27,21 @@ def figure(amount: str, row: Json) -> str:
     return _signed(token.fixed(int(amount), 2) if is_large else token.short(int(amount)).partition(" ")[0])
 
 
-def exact(amount: str | None, row: Json) -> str:
+def exact(amount: str | None, row: Json, places: int | None = None) -> str:
     """Every digit, with those past the fourth place set back so that the eye can skip them."""
     if amount is None:
         return NOTHING
     token = token_of(row)
-    whole, point, places = _signed(token.fixed(int(amount), token.decimals)).partition(".")
-    return Markup('{}{}{}<span class="fine">{}</span>').format(whole, point, places[:4], places[4:])
+    whole, point, digits = _signed(token.fixed(int(amount), places or token.decimals)).partition(".")
+    return Markup('{}{}{}<span class="fine">{}</span>').format(whole, point, digits[:4], digits[4:])
+
+
+def places_needed(bet: Json) -> int:
+    """The fewest that show all of a bet's amounts exactly."""
+    amounts = [*(bet["expected"] or {}).values(), *(bet["actual"] or {}).values()]
+    amounts += [each[key] for each in bet["rounds"] for key in ("due", "paid")]
+    token = token_of(bet)
+    return max([2, *(len(token.exact(int(amount)).partition(".")[2]) for amount in amounts if amount)])
 
 
 def plain(amount: str, row: Json) -> str:
@@ -76,19 +85,26 @@ def abridged(digits: str) -> str:
 
 
 def prose(message: str) -> str:
-    """A message that was written for a terminal: commands become code, and options become the form's fields."""
+    """A message that was written for a terminal: its commands, addresses and options, fitted to a page."""
     for option, field in _OPTIONS.items():
         message = message.replace(option, field)
-    pieces = re.split(r"`([^`]+)`", message)
-    return Markup().join(Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in enumerate(pieces))
+    pieces = _SET_APART.split(message)
+    return Markup().join(_set_apart(piece) if n % 2 else piece for n, piece in enumerate(pieces))
+
+
+def _set_apart(piece: str) -> str:
+    if piece.startswith("`"):
+        return Markup("<code>{}</code>").format(piece.strip("`"))
+    return Markup('<span class="hash whole-word" title="{}">{}</span>').format(piece, abridged(piece))
 
 
 def _signed(digits: str) -> str:
     return digits.replace("-", "−")
 
 
-FILTERS: dict[str, Callable[..., str]] = {
+FILTERS: dict[str, Callable[..., object]] = {
     **{f.__name__: f for f in (figure, exact, plain, percent, chance, grouped, number, moment, abridged, prose)},
+    "places_needed": places_needed,
     "checksummed": checksummed,
     "symbol": lambda row: token_of(row).symbol,
 }

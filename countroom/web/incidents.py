@@ -75,7 +75,7 @@ def list_findings(request: Request, context: Ctx, incident: AnyIncident = None, 
     choices = {"chain": list(config.plans), "severity": SEVERITIES[::-1], "kind": list(SEVERITY), "game": games}
     try:
         wanted = Filter(
-            **{name: given.get(name) for name in (*choices, "player")},  # type: ignore[arg-type]
+            **{name: given.get(name) for name in (*choices, "player")},
             incident=incident,
             period=parse_period(given.get("from"), given.get("to")),
         )

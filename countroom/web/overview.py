@@ -48,7 +48,7 @@ def _takings(session: Session, span: Span, book: str) -> Json:
         "90d": last_day - timedelta(89),
         "12m": (last_day.replace(day=15) - timedelta(335)).replace(day=1),
     }.get(span)
-    period = Period(first_day and int(datetime.combine(first_day, time(), UTC).timestamp()))
+    period = Period(int(datetime.combine(first_day, time(), UTC).timestamp()) if first_day else None)
     books = {_book_of(row): row for row in sorted(fees(session, period), key=lambda row: -row["bets"])}
     if not books:
         return {"books": books}

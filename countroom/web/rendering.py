@@ -11,6 +11,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from countroom.server.context import status_of
 from countroom.web.formats import FILTERS
 from countroom.web.visitor import visitor_of
 from indexer.errors import CountroomError
@@ -59,8 +60,6 @@ class Page(APIRoute):
     """A route whose failures are pages too."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        from countroom.server.app import status_of  # That module imports this one.
-
         handle = super().get_route_handler()
 
         async def handle_or_explain(request: Request) -> Response:
