@@ -2,14 +2,16 @@
 
 import json
 import os
+import re
 from bisect import bisect_left
 from contextlib import suppress
 from pathlib import Path
 
 from countroom.config import chain_settings
 from countroom.reports.shapes import Json
-from indexer.addresses import parse_address
-from indexer.errors import InputError, ServiceError
+from indexer.addresses import checksummed, parse_address
+from indexer.errors import CountroomError, InputError, ServiceError
+from indexer.logs import Header
 from indexer.node.client import Node
 from indexer.node.steps import StepReader
 from indexer.presets import Deployed, catalogue
@@ -42,22 +44,33 @@ kind = "{kind}"
 address = "{address}"
 start_block = {start_block}
 """
-_STOPPED = (
-    "# end_block = 0  # This chain is reported to have stopped. Give its last block, and nothing is awaited past it.\n"
-)
+_STOPPED = """\
+# This chain is reported to have stopped. Give its last block, and nothing is awaited past it.
+# end_block = {last_block}
+"""
+_PROBED_BLOCKS = 500
 
 
 def write_config(path: Path, preset_name: str, rpc: list[str], start_block: int | None, *, force: bool) -> Json:
+    """The start depends on what the node serves, so without `start_block` nothing is written unless it answers."""
     preset = catalogue().presets[require_choice("preset", preset_name, catalogue().presets)]
     contracts = catalogue().deployments[preset.deployment]
     if path.exists() and not force:
         raise InputError(f"{path} already exists. Give --force to replace it.")
-    settings = chain_settings(preset.chain, preset.settings | {"rpc": rpc})
-    with Node(preset.chain, settings) as node:
-        if start_block is None:
-            starts, start = _find_starts(node, contracts)
-        else:
-            starts, start = [start_block] * len(contracts), f"Indexing starts at block {start_block}, as asked."
+    try:
+        settings = chain_settings(preset.chain, preset.settings | {"rpc": [os.path.expandvars(url) for url in rpc]})
+        with Node(preset.chain, settings) as node:
+            if start_block is None:
+                starts, start = _find_starts(node, contracts, has_stopped=preset.has_stopped)
+            else:
+                starts, start = [start_block] * len(contracts), _check_start(node, start_block)
+            head_block = max(0, *(endpoint.head_block for endpoint in node.endpoints))
+    except CountroomError as error:
+        message = re.sub(rf"chains\.{preset.chain}\.rpc(\[\d+\])?", "--rpc", str(error))
+        message = message.replace(f"chains.{preset.chain}", preset_name)
+        if isinstance(error, ServiceError):
+            message += " To write the file without the node, give --start-block."
+        raise type(error)(message) from None
 
     tables = [
         _CONTRACT.format(chain=preset.chain, kind=contract.kind, address=contract.address, start_block=block)
@@ -66,38 +79,64 @@ def write_config(path: Path, preset_name: str, rpc: list[str], start_block: int 
     text = _TEMPLATE.format(
         preset=preset_name,
         chain=preset.chain,
-        rpc=json.dumps(rpc),
+        rpc=json.dumps(rpc, ensure_ascii=False),
         settings="".join(f"{key} = {json.dumps(value)}\n" for key, value in preset.settings.items())
-        + _STOPPED * preset.has_stopped,
+        + _STOPPED.format(last_block=head_block) * preset.has_stopped,
         start=start,
         contracts="".join(tables),
     )
     try:
         # The URL holds a key, so only the owner may read the file.
         with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            os.fchmod(file.fileno(), 0o600)
             file.write(text)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     return {"path": str(path), "start_block": min(starts), "start": start}
 
 
-def _find_starts(node: Node, contracts: list[Deployed]) -> tuple[list[int], str]:
+def _check_start(node: Node, start_block: int) -> str:
+    start = f"Indexing starts at block {start_block}, as asked."
+    try:
+        node.head()
+    except ServiceError:
+        return f"{start} The node did not answer, so its chain has not been checked."
+    return start
+
+
+def _find_starts(node: Node, contracts: list[Deployed], *, has_stopped: bool) -> tuple[list[int], str]:
     head = node.head()
     addresses = [parse_address(contract.address) for contract in contracts]
     known = [contract.first_blocks.get(node.settings.chain_id) for contract in contracts]
     is_known = all(block is not None and block <= head.number for block in known)
     found = known if is_known else [_first_block(node, address, head.number) for address in addresses]
     starts = [block for block in found if block is not None]
-    if len(starts) == len(contracts):
-        with suppress(ServiceError):
-            first = min(starts)
-            list(StepReader(node).steps(dict.fromkeys(addresses, 0), first, first, node.header(first), is_final=True))
-            how = "as the preset has it" if is_known else "found by asking the node"
-            return starts, f"Indexing starts at each contract's first block, {how}: the earliest is {first}."
+    if len(starts) < len(contracts):
+        if has_stopped and _probe_logs(node, addresses, 0, head) is not None:
+            return [0] * len(contracts), "Indexing starts at block 0, since this node cannot tell the first blocks."
+    elif _serves_history(node, addresses, min(starts), head):
+        how = "as the preset has it" if is_known else "found by asking the node"
+        return starts, f"Indexing starts at each contract's first block, {how}: the earliest is {min(starts)}."
     return [head.number] * len(contracts), (
         f"Indexing starts at the head, block {head.number}, since this node does not serve the contracts' history. "
-        "For that, use an archive node."
+        + ("The chain has stopped, so no bet will come: use" if has_stopped else "For that, use")
+        + " an archive node."
     )
+
+
+def _serves_history(node: Node, addresses: list[bytes], first_block: int, head: Header) -> bool:
+    """Some pruned nodes answer for old blocks with no logs and no error. Only one with old state is believed."""
+    has_logs = _probe_logs(node, addresses, first_block, head)
+    return has_logs is not None and (has_logs or node.code(addresses[0], first_block) is not None)
+
+
+def _probe_logs(node: Node, addresses: list[bytes], first_block: int, head: Header) -> bool | None:
+    """Whether the first few blocks hold a log, read as `sync` would read them. None if the node refuses."""
+    last_block = min(first_block + _PROBED_BLOCKS, head.number)
+    with suppress(ServiceError):
+        steps = StepReader(node).steps(dict.fromkeys(addresses, 0), first_block, last_block, head, is_final=True)
+        return any(step.logs for step in steps)
+    return None
 
 
 class _NoStateError(Exception):
@@ -113,6 +152,8 @@ def _first_block(node: Node, address: bytes, head_block: int) -> int | None:
 
     with suppress(_NoStateError):
         if not has_code(head_block):
-            raise InputError(f"The node's chain has no contract at 0x{address.hex()}. Check the preset, and --rpc.")
+            raise InputError(
+                f"The node's chain has no contract at {checksummed(address)}. Check the preset, and --rpc."
+            )
         return bisect_left(range(head_block), True, key=has_code)
     return None

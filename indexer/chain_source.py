@@ -1,14 +1,18 @@
 """Answers deriving's questions from the database, else from the node, and stores what the node said."""
 
 import struct
+from binascii import a2b_hex
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from indexer import presets
+from indexer.addresses import to_hex
 from indexer.logs import Header, Log
 from indexer.node import getters
 from indexer.node.client import Node
+from indexer.node.refusals import Cause, RefusalError
 from indexer.records import Bet, Contract
 from indexer.settings import ChainSettings
 from indexer.source import EarlierBet, Source, Transfer
@@ -20,6 +24,9 @@ from verifier.tokens import Token
 _CODE = b"code"
 """Stands for `eth_getCode` among the stored calls."""
 _TRANSFER = struct.Struct("20s20s20s32s")
+_LASTING = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED)
+"""Refusals that asking again does not mend."""
+_REPLICA_LAG_BLOCKS = 16
 
 Write = Callable[[Connection], object]
 
@@ -37,7 +44,9 @@ class ChainSource(Source):
         self._store = store
         self._chain = store.state.id if store else None
         self._writes: list[Write] = []
-        self._replies: dict[tuple[bytes, bytes], dict[int, bytes | None]] = {}
+        self._replies: dict[tuple[bytes, bytes], dict[int, bytes]] = {}
+        self._refused: set[tuple[bytes, bytes, int]] = set()
+        """The calls of this batch that got no answer."""
         self._readings: dict[tuple[bytes, int], tuple[int, int] | None] = {}
         self._from_deployment: dict[bytes, bool] = {}
         self._asked_tokens = set(self.tokens)
@@ -48,10 +57,10 @@ class ChainSource(Source):
         for address, data, block, reply in self._select(
             "address, data, block_number, reply FROM calls", "reply IS NOT NULL"
         ):
-            self._replies.setdefault((address, data), {})[block] = reply
+            self._note_reply(address, data, block, reply)
 
     def take_writes(self) -> list[Write]:
-        writes, self._writes, self._readings = self._writes, [], {}
+        writes, self._writes, self._readings, self._refused = self._writes, [], {}, set()
         return writes
 
     def _select(self, what: str, condition: str = "true", *parameters: object) -> list[tuple[Any, ...]]:
@@ -93,35 +102,34 @@ class ChainSource(Source):
     def starts_at_deployment(self, contract: Contract) -> bool:
         address, start_block = contract.address, contract.settings.start_block
         if address not in self._from_deployment:
-            self._from_deployment[address] = (
-                start_block == 0
-                or presets.is_first_block(self._chain_id, address, start_block)
-                or self._recall(address, _CODE, start_block - 1, start_block - 1, _code_start) == b""
-            )
+            if start_block == 0 or presets.is_first_block(self._chain_id, address, start_block):
+                code: bytes | None = b""
+            else:
+                code = self.call(address, _CODE, start_block - 1, start_block - 1)
+            if code is None and not self.node:
+                return False  # A node may yet be given, and know better.
+            self._from_deployment[address] = code == b""
         return self._from_deployment[address]
 
     def call(self, address: bytes, data: bytes, block_number: int, since: int) -> bytes | None:
-        return self._recall(address, data, block_number, since, Node.call)
-
-    def _recall(
-        self,
-        address: bytes,
-        data: bytes,
-        block_number: int,
-        since: int,
-        ask: Callable[[Node, bytes, bytes, int], bytes | None],
-    ) -> bytes | None:
-        replies = self._replies.setdefault((address, data), {})
+        replies = self._replies.get((address, data), {})
         if known := [block for block in replies if since <= block <= block_number]:
             return replies[max(known)]
-        if self._select("1 FROM calls", "(address, data, block_number) = (%s, %s, %s)", address, data, block_number):
+        key = address, data, block_number
+        if key in self._refused or self._select("1 FROM calls", "(address, data, block_number) = (%s, %s, %s)", *key):
             return None
-        node = self._online(block_number)
-        reply = ask(node, address, data, block_number) if node else None
-        if node:
-            self._insert("calls", (address, data, block_number, reply))
-        if reply is not None and (reply or data == _CODE):
-            replies[block_number] = reply
+        if not (node := self._online(block_number)):
+            return None
+        reply = _read_state(node, *key)
+        self._insert("calls", (*key, reply))
+        return self._note_reply(*key, reply)
+
+    def _note_reply(self, address: bytes, data: bytes, block_number: int, reply: bytes | None) -> bytes | None:
+        """An empty reply to a getter says only that the contract was not there yet, which holds for no later block."""
+        if reply is None or (not reply and data != _CODE):
+            self._refused.add((address, data, block_number))
+            return None
+        self._replies.setdefault((address, data), {})[block_number] = reply
         return reply
 
     def pool_reading(self, pool: bytes, block_number: int) -> tuple[int, int] | None:
@@ -169,9 +177,31 @@ class ChainSource(Source):
         return [_unpack(packed.get(log.tx_hash)) for log in logs]
 
 
-def _code_start(node: Node, address: bytes, _: bytes, block_number: int) -> bytes | None:
-    code = node.code(address, block_number)
-    return code and code[:1]
+def _read_state(node: Node, address: bytes, data: bytes, block_number: int) -> bytes | None:
+    """None is stored, and leaves bets unverifiable, so it is never given for a failure that may pass.
+
+    Such a failure is waited out, and if it lasts the step fails with a ServiceError and is taken again.
+    """
+    method = "eth_getCode" if data == _CODE else "eth_call"
+    subject = to_hex(address) if data == _CODE else {"to": to_hex(address), "data": to_hex(data)}
+
+    def read(block: str, *doubt: Cause) -> bytes:
+        reply = node.ask(
+            lambda endpoint: a2b_hex(endpoint.call(method, [subject, block], str)[2:]), pass_on=_LASTING, doubt=doubt
+        )
+        return reply[:1] if data == _CODE else reply
+
+    try:
+        return read(hex(block_number), Cause.OTHER, Cause.UNKNOWN_BLOCK)
+    except RefusalError as refusal:
+        if refusal.cause in _LASTING:
+            return None
+    # In words that we do not know, the node may be saying that it has no old state. It must then answer for the head.
+    with suppress(RefusalError):
+        read("latest")
+        is_recent = block_number + _REPLICA_LAG_BLOCKS > max(endpoint.head_block for endpoint in node.endpoints)
+        return read(hex(block_number), Cause.OTHER, *([] if is_recent else [Cause.UNKNOWN_BLOCK]))
+    return None
 
 
 def _pack(transfers: list[Transfer]) -> bytes:

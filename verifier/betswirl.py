@@ -37,6 +37,11 @@ class BankEntry(Struct, gc=False):
     """The stake cashed in, or minus the profit paid out."""
     new_balance: int
 
+    @property
+    def least_change(self) -> int:
+        """In the bankroll. A win also brings in the fee on its stake, which the Bank's logs do not show."""
+        return self.amount - sum(self.fees.values()) + self.fees.get("lp", 0)
+
 
 def house_fee(wagered: int, gross: int, edge_bps: int) -> int:
     """On a win, the stake and the profit are charged apart, and each fee is floored."""
@@ -73,36 +78,43 @@ def verify(
         verdict.faults = [invalid_bet(error)]
         return verdict
 
-    verdict.payouts_due = [terms.stake * multiplier // verdict.chances.unit for multiplier in verdict.multipliers]
+    stake, unit = terms.stake, verdict.chances.unit
+    verdict.payouts_due = [stake * multiplier // unit for multiplier in verdict.multipliers]
     verdict.faults = faults = []
     if fault := stop_fault(played, terms.rounds, _first_stop(terms, verdict.payouts_due)):
         faults.append(fault)
 
-    gross = sum(verdict.payouts_due)
-    if bank and gross > roll.wagered:
-        bankroll = bank.new_balance - roll.wagered + booked.outflow
-        gross = min(gross, roll.wagered + max(bankroll, 0))
+    wagered, gross = roll.wagered, sum(verdict.payouts_due)
     if gross and edge_bps is None:
         verdict.reason = "the house edge at its placement is unknown"
         return verdict
+    edge_bps = edge_bps or 0
+    if bank and gross > wagered:
+        gross = min(gross, wagered + _bankroll_before(bank, wagered, edge_bps))
+    fee = house_fee(wagered, gross, edge_bps)
 
-    fee = house_fee(roll.wagered, gross, edge_bps or 0)
     if bank is None:
         fees = booked.fees = {UNSPLIT: fee} if fee else {}
+    elif not fee:
+        fees = dict.fromkeys(booked.fees, 0)
     elif rates_bps is not None:
         fees = split_fee(fee, rates_bps)
-    else:
+    else:  # The total can still be checked, by taking the other recipients' shares as booked.
         fees = booked.fees | {"lp": fee - booked.total_fee + booked.lp_fee}
-        if fee:
-            verdict.reason = "the Bank's fee rates are unknown"
+        verdict.reason = "the Bank's fee rates are unknown"
     verdict.due = due = Amounts(gross - fee, fees)
 
     if booked.payout != due.payout or any(booked.fees.get(name, 0) != share for name, share in fees.items()):
-        faults.append(compare_amounts(due, booked, roll.wagered, played, [(due.payout, booked.payout)]))
-    elif bank and bank.amount != (amount := _bank_amount(roll.wagered, gross, edge_bps or 0)):
-        template = "had the Bank book {} for a bet that gives {}"
-        faults.append(Fault("transfer", template, (bank.amount, amount), {"bank": amount}, {"bank": bank.amount}))
+        faults.append(compare_amounts(due, booked, wagered, played, [(due.payout, booked.payout)]))
+    elif bank and bank.amount != (amount_due := _bank_amount(wagered, gross, edge_bps)):
+        faults.append(_bank_fault(amount_due, bank.amount))
     return verdict
+
+
+def _bankroll_before(bank: BankEntry, wagered: int, edge_bps: int) -> int:
+    """From the Bank's figures alone, so that the payout under test cannot move its own cap."""
+    fee_on_stake = edge_bps * wagered // BPS if bank.amount < 0 else 0
+    return max(bank.new_balance - bank.least_change - fee_on_stake, 0)
 
 
 def _bank_amount(wagered: int, gross: int, edge_bps: int) -> int:
@@ -110,6 +122,13 @@ def _bank_amount(wagered: int, gross: int, edge_bps: int) -> int:
         profit = gross - wagered
         return -(profit - edge_bps * profit // BPS)
     return wagered - gross + house_fee(wagered, gross, edge_bps)
+
+
+def _bank_fault(due: int, booked: int) -> Fault:
+    did, should = ("pay out {}" if amount < 0 else "take in {}" for amount in (booked, due))
+    template = f"had the Bank {did} where it should {should}"
+    loss = {"pool" if booked < due else "player": abs(due - booked)}
+    return Fault("transfer", template, (abs(booked), abs(due)), {"bank": due}, {"bank": booked}, loss)
 
 
 def changed_hands() -> Fault:
@@ -130,12 +149,12 @@ def _require_valid(terms: Terms, roll: Roll, edge_bps: int | None) -> None:
 
 
 def _first_stop(terms: Terms, grosses: Sequence[int]) -> int | None:
+    if not terms.stop_gain and not terms.stop_loss:
+        return None
     gross = 0
     for number, won in enumerate(grosses, 1):
         gross += won
         wagered = terms.stake * number
-        if (terms.stop_gain and gross >= wagered + terms.stop_gain) or (
-            terms.stop_loss and wagered >= gross + terms.stop_loss
-        ):
+        if 0 < terms.stop_gain <= gross - wagered or 0 < terms.stop_loss <= wagered - gross:
             return number
     return None

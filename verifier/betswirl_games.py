@@ -61,6 +61,9 @@ def weighted(_config_id: int, rolled: Sequence[int], table: tuple[Sequence[int],
     if len(weights) != len(multipliers) or not any(weights):
         raise InvalidBetError("a game configuration that does not exist")
     require_between("roll", max(rolled, default=0), 0, len(multipliers) - 1)
+    for segment in rolled:
+        if not weights[segment]:
+            raise InvalidBetError(f"roll {segment}, a segment with no weight")
     chances = _weighted_chances(tuple(zip(multipliers, weights, strict=True)))
     return chances, [multipliers[segment] for segment in rolled]
 

@@ -3,6 +3,7 @@
 from fractions import Fraction
 from itertools import zip_longest
 
+from countroom.reports.explain_search import Search
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import (
     Json,
@@ -13,23 +14,20 @@ from countroom.reports.shapes import (
     hex_or_none,
     stored_finding,
 )
-from indexer.addresses import to_hex
+from indexer.addresses import parse_hash, to_hex
 from indexer.chain_source import ChainSource
 from indexer.deriver import Deriver
-from indexer.logs import Log
 from indexer.node.client import Node
-from indexer.node.steps import StepReader
 from indexer.plan import Plan
 from indexer.records import Batch, Bet, Placement
 from indexer.store import history
 from indexer.store.chain import ChainStore, read_state
-from indexer.store.database import fetch
+from indexer.store.database import fetch, fetch_value
 from indexer.store.sql import statements
 from verifier.tokens import Token
 
 SQL = statements(__file__)
 ROUND_COLUMNS = ("tx_hash", "log_index", "game", "status", "round", "result", "multiplier", "due", "paid")
-_LOOK_BACK_BLOCKS = (50, 5_000, 100_000)
 _STANDS_ALONE = (
     "outcome",
     "multiplier",
@@ -50,74 +48,80 @@ def explain_stored(session: Session, tx_hash: bytes) -> Json | None:
     """Verdicts and findings are the stored ones. The arithmetic is worked out again from the stored logs."""
     for chain in session.chains():
         scope = {"chain": chain.id, "tx": tx_hash}
-        rows, found = fetch(session.connection, SQL["bets"], scope), fetch(session.connection, SQL["findings"], scope)
-        open_rows = [] if rows else fetch(session.connection, SQL["pending"], scope)
-        if rows or found or open_rows:
-            bets = _recompute(session, chain, tx_hash, rows or open_rows)
-            findings = [stored_finding(chain.name, row) for row in found]
-            return {
-                "tx_hash": to_hex(tx_hash),
-                "chain": chain.name,
-                "indexed": True,
-                "bets": bets,
-                "findings": findings,
-            }
+        block = fetch_value(session.connection, SQL["block"], scope)
+        if block is None:
+            continue
+        bets = [_as_closed(session, chain, bet) for bet in _recompute(session, chain, tx_hash, block)]
+        closing = {
+            "closing": [parse_hash(bet["tx_hash"]) for bet in bets],
+            "blocks": [bet["block_number"] for bet in bets],
+            "log_indexes": [bet["log_index"] for bet in bets],
+        }
+        found = fetch(session.connection, SQL["findings"], scope | closing)
+        return _report(tx_hash, chain.name, bets, [stored_finding(chain.name, row) for row in found], indexed=True)
     return None
 
 
-def _recompute(session: Session, chain: Chain, tx_hash: bytes, rows: list[Json]) -> list[Json]:
-    connection, state = session.connection, read_state(session.connection, chain.name)
-    if not rows or not state:
-        return []
-    plan, block = session.config.plan(chain.name), rows[0]["block_number"]
+def _recompute(session: Session, chain: Chain, tx_hash: bytes, block: int) -> list[Json]:
+    connection, plan = session.connection, session.config.plan(chain.name)
+    state = read_state(connection, chain.name)
+    assert state
+    rows = fetch(connection, SQL["bets"], {"chain": chain.id, "tx": tx_hash, "block": block})
     logs = [log for log in history.logs_between(connection, chain.id, block, block) if log.tx_hash == tx_hash]
-    placed = {
-        (row["placed_block"], row["placed_log_index"]): row["is_ambiguous"]
-        for row in rows
-        if row.get("placed_block") is not None
-    }
-    earlier = [each for each in [*placed, *history.rule_positions(connection, chain.id)] if each < logs[0].position]
+    paired = [row for row in rows if row["placed_block"] is not None]
+    is_ambiguous = {(row["placed_block"], row["placed_log_index"]): row["is_ambiguous"] for row in paired}
+    recalled = [*is_ambiguous, *history.rule_positions(connection, chain.id)]
+
     deriver = plan.deriver(ChainSource(plan.settings, ChainStore(connection, state), None))
     deriver.book.keeps_rounds = True
-    deriver.recall(history.logs_at(connection, chain.id, earlier), {each for each in placed if placed[each]})
-    stored = {row["log_index"]: row for row in rows}
-    return [
-        bet | {key: stored[bet["log_index"]][key] for key in ("status", "reason")}
-        for bet in _bets(deriver, deriver.derive(logs), tx_hash)
-        if bet["log_index"] in stored
-    ]
+    deriver.recall(
+        history.logs_at(connection, chain.id, [position for position in recalled if position < logs[0].position]),
+        {position for position in is_ambiguous if is_ambiguous[position]},
+    )
+    stored = {row["log_index"]: {"status": row["status"], "reason": row["reason"]} for row in rows}
+    return [bet | stored.get(bet["log_index"], {}) for bet in _bets(deriver, deriver.derive(logs), tx_hash)]
+
+
+def _as_closed(session: Session, chain: Chain, bet: Json) -> Json:
+    """A bet that the transaction left open is shown as it has ended since, if it has."""
+    if bet["status"] != "pending":
+        return bet
+    placement = {"chain": chain.id, "block": bet["block_number"], "log_index": bet["log_index"]}
+    for row in fetch(session.connection, SQL["closing"], placement):
+        closed = _recompute(session, chain, row["tx_hash"], row["block_number"])
+        return next(each for each in closed if each["log_index"] == row["log_index"])
+    return bet
 
 
 def explain_from_node(plan: Plan, tx_hash: bytes) -> Json | None:
-    """None if the node does not have the transaction. Reads back from its block until each bet's placement is found."""
+    """None if the node does not have the transaction."""
     with Node(plan.name, plan.settings) as node:
         [receipt] = node.receipt_logs([tx_hash])
         if receipt is None:
             return None
-        bets: list[Json] = []
-        findings = []
-        addresses = {log.address for log in receipt} & plan.starts.keys()
-        block = node.header(receipt[0].block_number) if addresses else None
-        reader, logs = StepReader(node), list[Log]()
-        read_from = block.number + 1 if block else 0
-        for depth in _LOOK_BACK_BLOCKS if block else ():
-            assert block
-            first = max(block.number - depth, 0)
-            steps = reader.steps(dict.fromkeys(addresses, 0), first, read_from - 1, block, is_final=True)
-            logs, read_from = [log for step in steps for log in step.logs] + logs, first
-            source = ChainSource(plan.settings, None, node)
-            deriver = plan.starting_at(first, addresses).deriver(source)
-            deriver.book.keeps_rounds = True
-            batch = deriver.derive(logs)
-            bets = _bets(deriver, batch, tx_hash)
-            findings = [
-                derived_finding(plan.name, f)
-                for f in batch.findings
-                if f.tx_hash == tx_hash and f.fault.kind in _STANDS_ALONE
-            ]
-            if all(bet.placement for bet in batch.bets if bet.log.tx_hash == tx_hash):
-                break
-    return {"tx_hash": to_hex(tx_hash), "chain": plan.name, "indexed": False, "bets": bets, "findings": findings}
+        if not any(log.address in plan.starts for log in receipt):
+            return _report(tx_hash, plan.name, [], [], indexed=False)
+        search = Search(plan, node, receipt)
+        deriver = search.plan().deriver(ChainSource(plan.settings, None, node))
+        deriver.book.keeps_rounds = True
+        batch = deriver.derive(search.needed_logs())
+
+    bets = [
+        bet | ({"reason": reason} if (reason := search.gap(bet["block_number"], bet["log_index"])) else {})
+        for bet in _bets(deriver, batch, tx_hash)
+    ]
+    positions = {(bet["block_number"], bet["log_index"]) for bet in bets}
+    candidates = [each for each in batch.findings if each.fault.kind in _STANDS_ALONE] + search.double_settlements()
+    findings = [
+        derived_finding(plan.name, each)
+        for each in candidates
+        if each.tx_hash == tx_hash or (each.block_number, each.log_index) in positions
+    ]
+    return _report(tx_hash, plan.name, bets, findings, indexed=False)
+
+
+def _report(tx_hash: bytes, chain: str, bets: list[Json], findings: list[Json], *, indexed: bool) -> Json:
+    return {"tx_hash": to_hex(tx_hash), "chain": chain, "indexed": indexed, "bets": bets, "findings": findings}
 
 
 def _bets(deriver: Deriver, batch: Batch, tx_hash: bytes) -> list[Json]:
@@ -141,6 +145,7 @@ def _common(deriver: Deriver, event: Bet | Placement, placement: Placement | Non
         "player": hex_or_none(event.player),
         **currency_fields(event.currency, token),
         "placed_tx_hash": to_hex(placement.log.tx_hash) if placement else None,
+        "staked": str(placement.staked) if placement else None,
         **{name: str(terms[name]) if terms else None for name in ("stake", "stop_gain", "stop_loss")},
         "choice": {name: str(value) for name, value in terms.get("choice", {}).items() if value is not None},
     }

@@ -1,13 +1,27 @@
+-- name: block
+-- The index on bets holds only the hash's first bytes, which keeps it small and quick to write. Logs have no index by
+-- hash, so they are scanned only for a transaction that closed no bet.
+SELECT coalesce(
+    (
+        SELECT block_number FROM bets
+        WHERE substring(tx_hash FOR 7) = substring(%(tx)s::bytea FOR 7) AND tx_hash = %(tx)s AND chain + 0 = %(chain)s
+        LIMIT 1
+    ),
+    (SELECT block_number FROM logs WHERE chain = %(chain)s AND tx_hash = %(tx)s LIMIT 1)
+)
+
 -- name: bets
--- The index holds only the hash's first bytes, which keeps it small and quick to write.
-SELECT block_number, log_index, placed_block, placed_log_index, is_ambiguous, status, reason FROM bets
-WHERE substring(tx_hash FOR 7) = substring(%(tx)s::bytea FOR 7) AND tx_hash = %(tx)s AND chain + 0 = %(chain)s
+SELECT log_index, placed_block, placed_log_index, is_ambiguous, status, reason FROM bets
+WHERE chain = %(chain)s AND block_number = %(block)s AND tx_hash = %(tx)s
+
+-- name: closing
+SELECT tx_hash, block_number, log_index FROM bets
+WHERE chain = %(chain)s AND block_number >= %(block)s AND placed_block = %(block)s AND placed_log_index = %(log_index)s
+ORDER BY block_number LIMIT 1
 
 -- name: findings
-SELECT * FROM findings WHERE tx_hash = %(tx)s AND chain + 0 = %(chain)s ORDER BY log_index, kind
-
--- name: pending
-SELECT block_number, log_index, 'pending' AS status, NULL AS reason FROM pending AS p
-WHERE chain = %(chain)s AND %(tx)s = (
-    SELECT tx_hash FROM logs WHERE (chain, block_number, log_index) = (p.chain, p.block_number, p.log_index)
-)
+SELECT * FROM findings
+WHERE (tx_hash = %(tx)s OR (tx_hash = ANY(%(closing)s) AND (block_number, log_index) IN (
+    SELECT * FROM unnest(%(blocks)s::bigint[], %(log_indexes)s::integer[])
+))) AND chain + 0 = %(chain)s
+ORDER BY block_number, log_index, kind

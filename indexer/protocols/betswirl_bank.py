@@ -35,6 +35,16 @@ _ADMIN_EVENTS = (
 )
 
 
+class _Movement(msgspec.Struct, gc=False):
+    """A Payout or CashIn, until it is known whether a followed game's Roll comes after it."""
+
+    log: Log
+    token: bytes
+    entry: BankEntry
+    balance_before: int | None
+    is_taken: bool = False
+
+
 class BetSwirlBank(Handler):
     """The Bank's logs carry no bet id. A Roll belongs to the last entry before it in the same transaction."""
 
@@ -47,9 +57,9 @@ class BetSwirlBank(Handler):
         self._rates: dict[bytes, dict[str, int]] = {}
         self._ledgers: dict[bytes, Ledger] = {}
         self._allocation: tuple[bytes, bytes, dict[str, int]] | None = None
-        self._entry: tuple[bytes, bytes, BankEntry] | None = None
-        self._balance_before: int | None = None
-        """Before the last entry, if that entry has not already shown a shortfall."""
+        self._movement: _Movement | None = None
+        self._last_changes: dict[bytes, Log] = {}
+        """By token, for each ledger that has changed since its last entry in the history."""
         events = abi.packaged_events(settings.kind)
         self.route(events["AllocateHouseEdgeAmount"], self._allocate)
         self.route(events["Payout"], lambda log, token, balance, profit: self._book(log, token, balance, -profit))
@@ -66,12 +76,11 @@ class BetSwirlBank(Handler):
     def rates(self, log: Log, token: bytes) -> dict[str, int] | None:
         if token in self._rates:
             return self._rates[token]
-        if self.book.source.starts_at_deployment(self.contract):
-            return dict.fromkeys(_RATE_NAMES, 0)
+        source = self.book.source
         data, since = abi.call_data("tokens(address)", token), self.contract.settings.start_block - 1
-        reply = self.book.source.call(self.contract.address, data, log.block_number - 1, since)
+        reply = source.call(self.contract.address, data, log.block_number - 1, since)
         if abi.word_at(reply, _FIRST_RATE_WORD + len(_RATE_NAMES) - 1) is None:
-            return None
+            return dict.fromkeys(_RATE_NAMES, 0) if source.starts_at_deployment(self.contract) else None
         return {name: abi.word_at(reply, word) or 0 for word, name in enumerate(_RATE_NAMES, _FIRST_RATE_WORD)}
 
     def _allocate(
@@ -82,49 +91,50 @@ class BetSwirlBank(Handler):
 
     def _book(self, log: Log, token: bytes, new_balance: int, amount: int) -> None:
         """`amount` is the stake cashed in, or minus the profit paid out."""
+        self._check_balance()
         allocation, self._allocation = self._allocation, None
         fees = allocation[2] if allocation and allocation[:2] == (log.tx_hash, token) else {}
-        self._entry = log.tx_hash, token, BankEntry(fees, amount, new_balance)
-        self._balance_before = None
-        ledger = self._ledger(token)
+        ledger = self._change_ledger(log, token)
+        balance_before = None if ledger.opened_at is None else ledger.assets
+        self._movement = _Movement(log, token, BankEntry(fees, amount, new_balance), balance_before)
         if ledger.opened_at is None:
-            ledger.assets, ledger.opened_at = new_balance, log.block_time
-        else:
-            # A win also brings in the fee on its stake. Only the Roll tells that, and its game may not be followed.
-            at_least = ledger.assets + amount - sum(fees.values()) + fees.get("lp", 0)
-            if not self._is_short(log, token, at_least, new_balance):
-                self._balance_before = ledger.assets
-            ledger.revalue(new_balance)
-        self._enter(log, token)
+            ledger.opened_at = log.block_time
+        ledger.revalue(new_balance)
 
     def take_entry(self, log: Log, token: bytes) -> BankEntry | None:
-        entry, self._entry = self._entry, None
-        return entry[2] if entry and entry[:2] == (log.tx_hash, token) else None
+        movement = self._movement
+        if movement is None or movement.is_taken or (movement.log.tx_hash, movement.token) != (log.tx_hash, token):
+            return None
+        movement.is_taken = True
+        return movement.entry
 
     def settle(self, bet: Bet) -> None:
         assert bet.currency
-        verdict, ledger = bet.verdict, self._ledger(bet.currency)
+        verdict, ledger = bet.verdict, self._change_ledger(bet.log, bet.currency)
         change = ledger.count(verdict.wagered, verdict.booked.booking(), verdict.due.booking() if verdict.due else None)
-        if self._balance_before is not None and bet.placement and not verdict.faults:
-            self._is_short(bet.log, bet.currency, self._balance_before + change, ledger.assets)
-        self._balance_before = None
-        self._enter(bet.log, bet.currency)
+        self._check_balance(None if verdict.faults else change)
 
     def assets(self, log: Log, *, should_read: bool) -> None:
         """Stakes are not checked against this pool."""
 
-    def _is_short(self, log: Log, token: bytes, expected: int, balance: int) -> bool:
-        if balance < expected and self.book.source.is_gapless:
-            self.book.report(self.contract, log, shortfall(expected, balance), currency=token)
-        return balance < expected
+    def _check_balance(self, change: int | None = None) -> None:
+        """Closes the last movement. `change` is exact, and known only from a Roll that can be believed."""
+        movement, self._movement = self._movement, None
+        if movement is None or movement.balance_before is None or not self.book.source.is_gapless:
+            return
+        entry = movement.entry
+        expected = movement.balance_before + (entry.least_change if change is None else change)
+        if entry.new_balance < expected:
+            fault = shortfall(expected, entry.new_balance)
+            self.book.report(self.contract, movement.log, fault, currency=movement.token)
 
     def _fund(self, log: Log, token: bytes, amount: int) -> None:
+        """After a late start the balance is unknown until the first Payout or CashIn tells it."""
         ledger = self._ledger(token)
         if ledger.opened_at is None and self.book.source.starts_at_deployment(self.contract):
             ledger.opened_at = log.block_time
         if ledger.opened_at is not None:
-            ledger.fund(amount)
-            self._enter(log, token)
+            self._change_ledger(log, token).fund(amount)
 
     def _ledger(self, token: bytes) -> Ledger:
         if token not in self._ledgers:
@@ -135,20 +145,26 @@ class BetSwirlBank(Handler):
     def _key(self, token: bytes) -> bytes:
         return b"ledger:" + self.contract.address + token
 
+    def _change_ledger(self, log: Log, token: bytes) -> Ledger:
+        """The history keeps one entry a block and token, so a block's is written when a later block begins."""
+        last_change = self._last_changes.get(token)
+        if last_change and last_change.block_number != log.block_number:
+            self._enter(last_change, token)
+        self._last_changes[token] = log
+        return self._ledger(token)
+
     def _enter(self, log: Log, token: bytes) -> None:
-        """Keeps one entry a block and token, the last."""
-        entries, ledger, pool = self.book.batch.ledger, self._ledgers[token], self.contract.address
-        if entries and (entries[-1].pool, entries[-1].currency, entries[-1].position[0]) == (
-            pool,
-            token,
-            log.block_number,
-        ):
-            entries.pop()
-        entries.append(
-            LedgerEntry(pool, token, log.position, log.block_time, ledger.assets, msgspec.json.encode(ledger))
+        ledger = self._ledgers[token]
+        books = msgspec.json.encode(ledger)
+        self.book.batch.ledger.append(
+            LedgerEntry(self.contract.address, token, log.position, log.block_time, ledger.assets, books)
         )
 
     def save(self) -> None:
+        self._check_balance()
+        for token, log in self._last_changes.items():
+            self._enter(log, token)
         for token, ledger in self._ledgers.items():
             self.book.memory.put(self._key(token), ledger)
+        self._last_changes.clear()
         self._ledgers.clear()

@@ -1,0 +1,82 @@
+"""Finds on a node the other halves of a transaction's bets: placements before it, and settlements after it."""
+
+from indexer.errors import ServiceError
+from indexer.logs import Log
+from indexer.node.client import Node
+from indexer.node.steps import StepReader
+from indexer.plan import Plan
+from indexer.records import Finding
+from indexer.source import Source
+
+_REACHES = (0, 50, 250, 1_000, 4_000, 20_000, 100_000)
+"""In blocks. The steps are small enough that a node with an hour of history gives most of it before it refuses."""
+
+
+class Search:
+    """Pairs bets without calling a getter, so that only the few logs which matter cost further requests."""
+
+    def __init__(self, plan: Plan, node: Node, receipt: list[Log]) -> None:
+        self._plan, self._reader, self._head = plan, StepReader(node), node.head()
+        self._tx_hash, block = receipt[0].tx_hash, receipt[0].block_number
+        self._logs = {log.position: log for log in receipt if log.address in plan.starts}
+        self._starts = {log.address: 0 for log in self._logs.values()}
+        self._starts |= {address: 0 for address, each in plan.deriver(Source()).handlers.items() if each.is_pool}
+        self._pair()
+        for first, last in set(self._batch.missing_placements):
+            if first == last:  # The settlement names its bet's block.
+                self._read(first, last)
+
+        self._first, self._last = block + 1, block
+        for reach in _REACHES:
+            if not self._read(max(block - reach, 0), self._first - 1):
+                break
+            self._first = max(block - reach, 0)
+            if all(bet.placement or bet.verdict.faults for bet in self._closed):
+                break
+        for reach in _REACHES:
+            last = min(block + reach, self._head.number)
+            if not self._open or not self._read(self._last + 1, last):
+                break
+            self._last = last
+
+    def _read(self, first: int, last: int) -> bool:
+        """False if the node does not serve these blocks."""
+        try:
+            steps = self._reader.steps(self._starts, first, last, self._head, is_final=True)
+            self._logs |= {log.position: log for step in steps for log in step.logs}
+        except ServiceError:
+            return False
+        self._pair()
+        return True
+
+    def _pair(self) -> None:
+        tx_hash = self._tx_hash
+        self._batch = batch = self._plan.deriver(Source()).derive([log for _, log in sorted(self._logs.items())])
+        self._open = [placement for placement in batch.opened if placement.log.tx_hash == tx_hash]
+        self._closed = [b for b in batch.bets if tx_hash in (b.log.tx_hash, b.placement and b.placement.log.tx_hash)]
+
+    def plan(self) -> Plan:
+        """As if indexing began where the search ended, so that earlier rules are read from the contracts."""
+        contracts = [each.settings.model_copy(update={"start_block": self._first}) for each in self._plan.contracts]
+        return Plan(self._plan.name, self._plan.settings, contracts)
+
+    def needed_logs(self) -> list[Log]:
+        """A placement's whole block is kept, since another bet in it may share its id."""
+        transactions = {self._tx_hash, *(bet.log.tx_hash for bet in self._closed)}
+        blocks = {bet.placement.log.block_number for bet in self._closed if bet.placement}
+        rules = {log.position for log in self._batch.rule_logs}
+        return [
+            log
+            for position, log in sorted(self._logs.items())
+            if log.tx_hash in transactions or log.block_number in blocks or position in rules
+        ]
+
+    def gap(self, block_number: int, log_index: int) -> str | None:
+        """Why the bet at this log lacks its other half, if it does."""
+        position = block_number, log_index
+        if self._last < self._head.number and any(placement.log.position == position for placement in self._open):
+            return f"no settlement was found up to block {self._last}, and later blocks were not read"
+        return next((b.verdict.reason for b in self._closed if b.log.position == position and not b.placement), None)
+
+    def double_settlements(self) -> list[Finding]:
+        return [finding for finding in self._batch.findings if finding.fault.kind == "double_settlement"]
