@@ -5,7 +5,6 @@ from importlib.metadata import version
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from countroom.server import api, monitoring, odds
 from countroom.server.context import Context, status_of
@@ -23,10 +22,10 @@ def create_app(context: Context) -> FastAPI:
         description="Bodies are the commands' JSON. Amounts are decimal strings in base units, and times are UTC.",
         docs_url=None,  # Those pages load scripts from another host.
         redoc_url=None,
+        max_body_size=MAX_BODY_BYTES,
         exception_handlers={CountroomError: _refuse, RequestValidationError: _refuse_parameters},
     )
     app.state.context = context
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     app.include_router(monitoring.router)
     app.include_router(api.router)
     app.include_router(odds.router)
