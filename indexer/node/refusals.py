@@ -47,7 +47,7 @@ class RefusalError(Exception):
     def suggested_span(self) -> int | None:
         """The number of blocks that the message says would work."""
         number = r"(0x[0-9a-f]+|\d+)"
-        text = str(self).lower()
+        text = re.sub(r"^http \d+", "", str(self).lower())  # Or "HTTP 400 ranges over..." would name a limit.
         if bounds := re.search(rf"\[{number},\s*{number}\]", text) or re.search(
             rf"range {number}\s*-\s*{number}", text
         ):

@@ -1,0 +1,74 @@
+"""What the tests of the indexer share: short pauses, and the state of a database to compare."""
+
+from collections import Counter
+from contextlib import contextmanager
+
+import psycopg
+
+from countroom.config import Config
+from devnet.scripted.records import expected
+from indexer import follower
+from indexer.node import client
+from indexer.store import history
+from indexer.store.database import Database, fetch
+
+TABLES = "logs bets pending rule_logs totals split_totals findings ledger share_moves".split()
+AMOUNTS = "wagered paid lp_fee protocol_fee paid_due lp_fee_due protocol_fee_due".split()
+
+
+def shorten_pauses(monkeypatch):
+    for module, name in (
+        (client, "_MAX_PAUSE_SECONDS"),
+        (client, "_RATE_LIMIT_PAUSE_SECONDS"),
+        (follower, "_MAX_PAUSE_SECONDS"),
+    ):
+        monkeypatch.setattr(module, name, 0.002)
+
+
+def stored_state(url):
+    """All that does not depend on where the steps ended, or on how many there were."""
+    with psycopg.connect(url) as connection:
+        state = {}
+        for table in TABLES:
+            query = f"SELECT (to_jsonb(t) - 'chain' - 'incident' - 'derived_in')::text FROM {table} t ORDER BY 1"
+            state[table] = [row for (row,) in connection.execute(query)]
+        [(chain,)] = connection.execute("SELECT id FROM chains")
+        state["memory"] = history.load_memory(connection, chain).entries
+        state["memory"].pop(b"last block", None)  # The end of the last step that had anything to save.
+        columns = "indexed_block, indexed_hash, indexed_time, derive_from, is_stale, is_backfilling"
+        state["cursor"] = fetch(connection, f"SELECT {columns} FROM chains")
+        return state
+
+
+def assert_same_state(actual, clean):
+    for name in clean:
+        assert actual[name] == clean[name], name
+
+
+def assert_as_played(url, chain):
+    """Compares with what the builders did. Stuck bets and thefts have no transaction there, and are left out."""
+    due = expected(chain)
+    with psycopg.connect(url) as connection:
+        followed = {address for address, contract in chain.contracts.items() if contract.kind}
+        logs = connection.execute("SELECT '0x' || encode(block_hash, 'hex'), log_index FROM logs").fetchall()
+        assert sorted(logs) == sorted(
+            (log["blockHash"], int(log["logIndex"], 16)) for log in chain.logs() if log["address"] in followed
+        )
+        bets = Counter(dict(connection.execute("SELECT status, count(*) FROM bets GROUP BY 1").fetchall()))
+        [(bets["pending"],)] = connection.execute("SELECT count(*) FROM pending")
+        assert bets == Counter(due.bets)
+        query = "SELECT tx_hash, array_agg(kind ORDER BY kind) FROM v_findings WHERE kind <> 'stuck' GROUP BY 1"
+        assert {tx: kinds for tx, kinds in connection.execute(query) if tx} == due.findings
+        sums = ", ".join(f"sum({name}) AS {name}" for name in ("bets", *AMOUNTS))
+        fees = fetch(connection, f"SELECT currency, {sums} FROM v_daily_fees GROUP BY 1 HAVING sum(bets) > 0")
+        assert {(row["currency"], name): int(row[name]) for row in fees for name in ("bets", *AMOUNTS)} == {
+            (currency, name): amount for currency, sums in due.fees.items() for name, amount in sums.items()
+        }
+
+
+@contextmanager
+def following(project, progress=lambda *_: None):
+    """A follower that lives on between polls, as the daemon's does."""
+    [plan] = Config(project.config).plans.values()
+    with follower.Follower(plan, Database(project.database_url, None), progress) as instance:
+        yield instance
