@@ -22,6 +22,7 @@ def main() -> None:
     # Leave through `finally` blocks, so that no child process is left behind.
     for name in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(name, lambda number, _: sys.exit(128 + number))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(execute(sys.argv[1:]))
 
 

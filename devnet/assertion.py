@@ -37,4 +37,6 @@ def assert_settled_correctly(anvil: Anvil, contracts: str | Path, *, folder: Pat
     if verify.returncode == 1:
         lines = [f"{finding['kind']} in {finding['tx_hash']}: {finding['message']}" for finding in report["findings"]]
         pytest.fail("\n".join(["Not every bet was settled correctly.", *lines]))
+    if not report["checked"]:
+        pytest.fail(verify.stderr.strip())
     return report

@@ -88,7 +88,7 @@ class Book:
         contract, player, currency = placement.contract, placement.player, placement.currency
         bet = Bet(contract, log, placement.bet_id, player, currency, placement, verdict.status, verdict)
         self._enter(bet)
-        if verdict.chances and self.source.is_gapless:
+        if verdict.chances and verdict.rounds and not placement.is_ambiguous and self.source.is_gapless:
             for fault in self._tallies.count(bet, player, verdict.chances):
                 self.report(contract, log, fault, player if fault.kind == "improbable" else None)
         if not self.keeps_rounds:

@@ -92,12 +92,15 @@ class ChainSource(Source):
         for currency in {bet.currency for bet in bets}:
             self.token(currency)
 
-    def earlier_bets(self, contract: Contract, bet_id: int, before: Log) -> list[EarlierBet]:
-        condition = "bet_id = %s::numeric AND contract = %s AND block_number + 0 < %s ORDER BY block_number + 0"
+    def earlier_bet(self, contract: Contract, bet_id: int, player: bytes | None, before: Log) -> EarlierBet | None:
+        # Adding 0 keeps the planner on the index of bet ids.
         rows = self._select(
-            "block_number, player, currency FROM bets", condition, bet_id, contract.address, before.block_number
+            "block_number, player, currency, placed_block IS NOT NULL FROM bets",
+            "bet_id = %s::numeric AND contract = %s AND coalesce(player = %s, true) AND block_number + 0 < %s "
+            "ORDER BY block_number + 0, log_index LIMIT 1",
+            *(bet_id, contract.address, player, before.block_number),
         )
-        return [EarlierBet(*row) for row in rows]
+        return EarlierBet(*rows[0]) if rows else None
 
     def starts_at_deployment(self, contract: Contract) -> bool:
         address, start_block = contract.address, contract.settings.start_block

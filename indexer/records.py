@@ -58,6 +58,25 @@ class Finding(Struct):
     fault: Fault
     message: str
 
+    def row(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "block_number": self.block_number,
+            "log_index": self.log_index,
+            "block_time": self.block_time,
+            "tx_hash": self.tx_hash,
+            "contract": self.contract.address,
+            "game": self.contract.settings.kind,
+            "player": self.player,
+            "currency": self.currency,
+            "kind": self.fault.kind,
+            "severity": self.severity,
+            "expected": self.fault.expected,
+            "actual": self.fault.actual,
+            "losses": self.fault.losses,
+            "message": self.message,
+        }
+
 
 def finding(
     chain_id: int,
@@ -84,26 +103,6 @@ def finding(
         fault,
         fault.message(contract.title, token),
     )
-
-
-def finding_row(finding: Finding) -> dict[str, Any]:
-    return {
-        "id": finding.id,
-        "block_number": finding.block_number,
-        "log_index": finding.log_index,
-        "block_time": finding.block_time,
-        "tx_hash": finding.tx_hash,
-        "contract": finding.contract.address,
-        "game": finding.contract.settings.kind,
-        "player": finding.player,
-        "currency": finding.currency,
-        "kind": finding.fault.kind,
-        "severity": finding.severity,
-        "expected": finding.fault.expected,
-        "actual": finding.fault.actual,
-        "losses": finding.fault.losses,
-        "message": finding.message,
-    }
 
 
 class LedgerEntry(Struct):

@@ -17,19 +17,22 @@ class EarlierBet(Struct, gc=False):
     block_number: int
     player: bytes | None
     currency: bytes | None
+    was_placed: bool = True
+    """Whether its placement was seen."""
 
 
 class ClosedBets:
     def __init__(self) -> None:
-        self._by_id: dict[tuple[bytes, int], list[EarlierBet]] = {}
+        self._by_id: dict[tuple[bytes, int], dict[bytes | None, EarlierBet]] = {}
 
     def add(self, bets: Sequence[Bet]) -> None:
         for bet in bets:
-            earlier = EarlierBet(bet.log.block_number, bet.player, bet.currency)
-            self._by_id.setdefault((bet.contract.address, bet.bet_id), []).append(earlier)
+            earlier = EarlierBet(bet.log.block_number, bet.player, bet.currency, bet.placement is not None)
+            self._by_id.setdefault((bet.contract.address, bet.bet_id), {}).setdefault(bet.player, earlier)
 
-    def with_id(self, contract: Contract, bet_id: int) -> list[EarlierBet]:
-        return self._by_id.get((contract.address, bet_id), [])
+    def first(self, contract: Contract, bet_id: int, player: bytes | None) -> EarlierBet | None:
+        by_player = self._by_id.get((contract.address, bet_id), {})
+        return by_player.get(player) if player else next(iter(by_player.values()), None)
 
 
 class Source:
@@ -53,9 +56,9 @@ class Source:
     def note_closed(self, bets: Sequence[Bet]) -> None:
         self._closed.add(bets)
 
-    def earlier_bets(self, contract: Contract, bet_id: int, before: Log) -> list[EarlierBet]:
-        """Those with this id that earlier batches closed."""
-        return self._closed.with_id(contract, bet_id)
+    def earlier_bet(self, contract: Contract, bet_id: int, player: bytes | None, before: Log) -> EarlierBet | None:
+        """The first with this id, and this player if given, that an earlier batch closed."""
+        return self._closed.first(contract, bet_id, player)
 
     def starts_at_deployment(self, contract: Contract) -> bool:
         return False

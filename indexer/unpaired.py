@@ -33,7 +33,9 @@ class Unpaired:
 
     def cause(self, contract: Contract, log: Log, bet_id: int, player: bytes | None, placed_at: int | None) -> Cause:
         """`player` is given if it is part of the bet's key, and `placed_at` if the log names the placement's block."""
-        if earlier := self._earlier_bet(contract, log, bet_id, player):
+        earlier = self._earlier_bet(contract, log, bet_id, player)
+        # A player can place several bets in a block. In one that we did not read, we cannot count them.
+        if earlier and (placed_at is None or earlier.was_placed or self._would_have_seen(contract, placed_at)):
             closed = f"closed in block {earlier.block_number}"
             return Cause(f"it was already {closed}", "double_settlement", f"a bet again that it had {closed}", earlier)
         if not self._would_have_seen(contract, placed_at):
@@ -49,8 +51,7 @@ class Unpaired:
     def _earlier_bet(self, contract: Contract, log: Log, bet_id: int, player: bytes | None) -> EarlierBet | None:
         self._closed.add(self._bets[self._indexed :])
         self._indexed = len(self._bets)
-        candidates = self._source.earlier_bets(contract, bet_id, log) + self._closed.with_id(contract, bet_id)
-        return next((bet for bet in candidates if player in (None, bet.player)), None)
+        return self._source.earlier_bet(contract, bet_id, player, log) or self._closed.first(contract, bet_id, player)
 
     def _would_have_seen(self, contract: Contract, placed_at: int | None) -> bool:
         if not self._source.is_gapless:

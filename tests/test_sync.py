@@ -91,12 +91,14 @@ def test_refunds(project, chain, casino, node):
 
 
 def test_only_a_bet_that_we_would_have_seen_placed_is_an_orphan(project, chain, casino, node):
-    early = casino.place(Flipper())
+    with chain.block():
+        early = [casino.place(Flipper()) for _ in range(2)]
     chain.mine(5)
     start_block = chain.head
-    casino.settle(early)
+    for bet in early:
+        casino.settle(bet)
     orphan = casino.settle_orphan()
-    assert counts(project.follow(chain, node, start_block=start_block).json("sync")) == {"unverifiable": 2}
+    assert counts(project.follow(chain, node, start_block=start_block).json("sync")) == {"unverifiable": 3}
     assert found(project) == [("orphan", orphan.hash)]
 
 

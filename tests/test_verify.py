@@ -142,8 +142,6 @@ def test_ignored_logs_are_counted_by_reason(verify):
         (reply(None), "null result"),
         ([PLACED | {"address": "0x" + "11" * 20}], "Not in the presets: 0x1111"),
         ([PLACED | {"data": "0x"}], "cannot be decoded"),
-        ([PLACED], "No bet could be verified"),
-        ([SETTLED], "No bet could be verified: it was, or may have been, placed outside"),
         (lines([reply(LOGS), {"error": {"message": "too many results"}}]), "line 2, column 1: this reply is an error"),
         ({"status": "0", "message": "NOTOK", "result": "Max rate limit reached"}, "Max rate limit reached"),
         ("[\n  {,}]", "line 2, column 4: this is not valid JSON"),
@@ -222,7 +220,7 @@ def test_standard_input_is_checked_without_the_database_driver(tmp_path):
     configure(tmp_path, ("own", "from_block = 0"))
     command = [sys.executable, "-X", "importtime", "-m", "countroom", "verify", "-"]
     result = subprocess.run(command, input=lines([PLACED, SETTLED]), capture_output=True, text=True, cwd=tmp_path)
-    assert (result.returncode, result.stdout.splitlines()[0]) == (0, "1 bets: 1 verified. Findings: none.")
+    assert (result.returncode, result.stdout.splitlines()[0]) == (0, "1 bet: 1 verified. Findings: none.")
     assert "psycopg" not in result.stderr
 
 
@@ -231,3 +229,11 @@ def test_the_fuzz_targets_pass_on_their_seeds(name):
     target = import_module(f"tests.fuzz.{name}")
     for seed in target.SEEDS:
         target.check(seed)
+
+
+@pytest.mark.parametrize(("log", "status"), [(PLACED, "pending"), (SETTLED, "unverifiable")])
+def test_half_a_bet_is_no_finding_and_is_not_called_verified(tmp_path, log, status):
+    (tmp_path / "logs.json").write_text(json.dumps([log]))
+    result = run("verify", tmp_path / "logs.json")
+    assert (result.status, result.out.splitlines()[0]) == (0, f"1 bet: 1 {status}.")
+    assert "No bet could be verified" in result.err

@@ -18,7 +18,7 @@ from msgspec import Struct
 from verifier.chances import Chances
 
 ONE_IN = 1_000_000
-SHARES = (0.8, 0.3, 0.1, 0.03, 0.01, 0.003)
+SHARES = (0.8, 0.25, 0.07, 0.02, 0.005, 0.0012, 0.0004)
 """Large shares catch gross rigging quickly; small ones catch slight rigging in the end."""
 BANDS = ("nothing", "under 1×", "1× to under 2×", "2× to under 10×", "10× to under 100×", "100× and more")
 _BAND_FLOORS = (1, 2, 10, 100)

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from countroom.cli.output import emit, heading, table
-from countroom.reports.odds_options import HELP, Json, flag
+from countroom.reports.odds_options import HELP, flag
+from countroom.reports.shapes import Json
 from indexer.errors import InputError
 
 app = typer.Typer()

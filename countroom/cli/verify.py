@@ -41,7 +41,7 @@ def verify(
         raise typer.Exit(1)
     if not report.checked:
         why = "; ".join(report.unverifiable) or "none has both its placement and its end in the file"
-        raise InputError(f"No bet could be verified: {why}. Fetch a wider range of blocks, with every event.")
+        note(f"No bet could be verified: {why}. Fetch a wider range of blocks, with every event.")
 
 
 def _check_logs(context: typer.Context, file: Path, chain: str | None) -> "Report":

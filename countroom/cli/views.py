@@ -30,7 +30,8 @@ def percent(ratio: str | None, places: int = 2) -> str:
 
 def bet_counts(bets: dict[str, int]) -> str:
     counts = ", ".join(f"{count:,} {styled(name)}" for name, count in bets.items() if count)
-    return f"{sum(bets.values()):,} bets: {counts}" if counts else "No bets"
+    total = sum(bets.values())
+    return f"{total:,} {'bet' if total == 1 else 'bets'}: {counts}" if counts else "No bets"
 
 
 def status(report: Json) -> None:

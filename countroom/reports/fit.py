@@ -6,7 +6,7 @@ from pathlib import Path
 
 from countroom.files.source import name_of
 from countroom.files.tables import read_table
-from countroom.reports.odds_options import Json, decimal
+from countroom.reports.shapes import Json, decimal
 from indexer.errors import InputError
 from verifier.chances import InvalidBetError
 from verifier.fit import MAX_PLACES, Fit, Observation, best_fits, find_cap

@@ -8,7 +8,8 @@ from fractions import Fraction
 from typing import Any
 
 from countroom.reports.odds_games import GAMES, Values, game_name
-from countroom.reports.odds_options import HELP, Given, Json, Options, decimal, flag
+from countroom.reports.odds_options import HELP, Given, Options, flag
+from countroom.reports.shapes import Json, decimal
 from indexer.errors import InputError
 from verifier import mines
 from verifier.chances import BPS

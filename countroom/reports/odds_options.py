@@ -3,13 +3,11 @@
 import re
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any
 
+from countroom.reports.shapes import decimal
 from indexer.errors import InputError
 from verifier.chances import BPS
-from verifier.tokens import Token
 
-Json = dict[str, Any]
 Options = Mapping[str, object]
 """By the names in HELP, as text or numbers. None and "" stand for an option that is not given."""
 
@@ -36,11 +34,6 @@ HELP = {
 }
 _NUMBER = re.compile(r"[0-9]{1,40}(\.[0-9]{0,18})?|\.[0-9]{1,18}")
 _MAX_UINT64 = 2**64 - 1
-
-
-def decimal(value: Fraction) -> str:
-    """As in `shapes`, whose imports take longer than all the rest of the calculator."""
-    return Token("", 18).exact(round(value * 10**18))
 
 
 def flag(name: str) -> str:

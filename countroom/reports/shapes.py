@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from indexer.addresses import checksummed, to_hex
 from indexer.logs import MAX_LOG_INDEX
-from indexer.records import Finding, finding_row
 from verifier.tokens import UNKNOWN_TOKEN, Token
+
+if TYPE_CHECKING:
+    from indexer.records import Finding
 
 Json = dict[str, Any]
 
@@ -74,5 +76,5 @@ def stored_finding(chain: str | None, row: Mapping[str, Any]) -> Json:
     }
 
 
-def derived_finding(chain: str | None, finding: Finding) -> Json:
-    return stored_finding(chain, finding_row(finding))
+def derived_finding(chain: str | None, finding: "Finding") -> Json:
+    return stored_finding(chain, finding.row())

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from indexer.logs import Log
-from indexer.records import Batch, Bet, Finding, finding_row
+from indexer.records import Batch, Bet, Finding
 from indexer.store.database import Connection
 from indexer.store.sql import statements
 
@@ -113,7 +113,7 @@ def _bet_row(chain: int, bet: Bet) -> tuple[Any, ...]:
 def write_findings(connection: Connection, chain: int, version: int, findings: Sequence[Finding]) -> None:
     """One that is already there keeps its incident."""
     if findings:
-        rows = {finding.id: _as_text(finding_row(finding)) for finding in findings}
+        rows = {finding.id: _as_text(finding.row()) for finding in findings}
         connection.execute(SQL["write_findings"], [chain, version, msgspec.json.encode(list(rows.values())).decode()])
 
 
