@@ -109,13 +109,18 @@ class Anvil:
         if self._queue is not None:
             yield
             return
-        queue: list[Transaction] = []
-        self._queue = queue
-        try:
+        with self.held_back() as queue:
             yield
+        self._mine_together(queue, timestamp)
+
+    @contextmanager
+    def held_back(self) -> Iterator[list[Transaction]]:
+        """Gathers what is sent inside, and mines none of it."""
+        self._queue = []
+        try:
+            yield self._queue
         finally:
             self._queue = None
-        self._mine_together(queue, timestamp)
 
     def mine(self, blocks: int = 1) -> None:
         self.rpc("anvil_mine", hex(blocks))

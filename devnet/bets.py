@@ -31,6 +31,7 @@ class Fault(Flag):
     SHORT_TRANSFER = auto()
     WRONG_RECIPIENT = auto()
     SHORT_REFUND = auto()
+    MISDIRECTED_FEE = auto()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The reference casino: four games, a token, and a pool for each currency."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Self
 
 from devnet import configuration, paytables
@@ -111,6 +112,24 @@ class Casino:
         rule = {"lp_fee_bps": by_risk if game == LaserBlast.game else lp_fee_bps, "protocol_fee_bps": protocol_fee_bps}
         self._fee_changes[game].append((change, dict(rule)))
         return change
+
+    def set_undercharging(self, game: str, is_undercharging: bool) -> Transaction:
+        """While it is on, the game collects nine tenths of a token bet's stakes."""
+        return self.games[game].send(self.owner, "set_undercharging", is_undercharging)
+
+    @contextmanager
+    def together(self, account: str) -> Iterator[Transaction]:
+        """Makes all that `account` does inside one transaction, by lending it a smart account's code. Not for ether."""
+        code = self.anvil.rpc("eth_getCode", Contract.deploy(self.anvil, "Batch", self.owner).address, "latest")
+        whole = Transaction(self.fee_recipient, account)
+        with self.anvil.held_back() as parts:
+            yield whole
+        self.anvil.rpc("anvil_setCode", account, code)
+        try:
+            calls = [(part.to, bytes.fromhex(part.data[2:])) for part in parts]
+            whole.mined = Contract(self.anvil, "Batch", account, 0).send(whole.sender, "run", calls).receipt
+        finally:
+            self.anvil.rpc("anvil_setCode", account, "0x")
 
     def has_open_bet(self, player: str, game: str) -> bool:
         _block_number, _terms, is_open = self.games[game].read("bets", player)

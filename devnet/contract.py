@@ -71,6 +71,6 @@ def _function(contract_name: str, name: str) -> _Function:
 
 def _types(parameters: list[dict[str, Any]]) -> list[str]:
     return [
-        f"({','.join(_types(parameter['components']))})" if parameter["type"] == "tuple" else parameter["type"]
+        parameter["type"].replace("tuple", f"({','.join(_types(parameter.get('components', [])))})")
         for parameter in parameters
     ]

@@ -36,6 +36,7 @@ class Pool:
         """`settings` go into the pool's entry in countroom.toml, as `complete=True` does."""
         self.chain = chain
         self.currency = currency
+        self.virtual_shares = 1  # 10ⁿ for a decimals offset of n.
         getters = {
             "asset()": ("address", currency),
             "symbol()": ("string", "LP"),
@@ -57,9 +58,9 @@ class Pool:
         return Fraction(self.shares(owner, block_number) * self.assets(block_number), self.supply(block_number) or 1)
 
     def deposit(self, owner: str, assets: int, sender: str | None = None) -> int:
-        """Returns the shares minted. Like OpenZeppelin's vault, prices them with one virtual share and asset."""
+        """Returns the shares minted. Like OpenZeppelin's vault, prices them with virtual shares and one asset."""
         with self.chain.transaction() as transaction:
-            shares = assets * (self.supply() + 1) // (self.assets() + 1)
+            shares = assets * (self.supply() + self.virtual_shares) // (self.assets() + 1)
             self._move_shares(ZERO_ADDRESS, owner, shares)
             self._add("totalAssets", amount=assets)
             self._emit("Deposit", sender=sender or owner, owner=owner, assets=assets, shares=shares)
@@ -70,7 +71,7 @@ class Pool:
         """Redeems the shares, by default all, and returns the assets paid."""
         with self.chain.transaction() as transaction:
             shares = self.shares(owner) if shares is None else shares
-            assets = shares * (self.assets() + 1) // (self.supply() + 1)
+            assets = shares * (self.assets() + 1) // (self.supply() + self.virtual_shares)
             self._move_shares(owner, ZERO_ADDRESS, shares)
             self._add("totalAssets", amount=-assets)
             self._emit("Withdraw", sender=owner, receiver=receiver or owner, owner=owner, assets=assets, shares=shares)
@@ -83,6 +84,12 @@ class Pool:
             self._move_shares(owner, receiver, shares)
             transaction.notes.append(Moved(self.address, owner, -shares, "transfers_out", value))
             transaction.notes.append(Moved(self.address, receiver, shares, "transfers_in", value))
+
+    def mint(self, owner: str, shares: int) -> None:
+        """Shares for nothing, as a manager's fee is paid."""
+        with self.chain.transaction() as transaction:
+            self._move_shares(ZERO_ADDRESS, owner, shares)
+            transaction.notes.append(Moved(self.address, owner, shares, "other", Fraction(0)))
 
     def earn(self, assets: int) -> Transaction:
         """Yield that leaves no log."""

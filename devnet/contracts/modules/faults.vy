@@ -18,6 +18,7 @@ flag Fault:
     SHORT_TRANSFER
     WRONG_RECIPIENT
     SHORT_REFUND
+    MISDIRECTED_FEE
 
 struct Amounts:
     payout: uint256

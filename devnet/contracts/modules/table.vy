@@ -25,6 +25,7 @@ FEE_RECIPIENT: immutable(address)
 pools: public(HashMap[address, Pool])
 fees: public(HashMap[uint256, books.Fees])  # By risk level.
 bets: public(HashMap[address, Bet])  # By player.
+is_undercharging: bool
 
 
 @deploy
@@ -49,6 +50,15 @@ def set_fees(risk: uint256, fees: books.Fees):
     self.fees[risk] = fees
 
 
+@external
+def set_undercharging(is_undercharging: bool):
+    """
+    @notice A planted fault: a tenth of each token bet's stakes stays with its player.
+    """
+    self.check_owner()
+    self.is_undercharging = is_undercharging
+
+
 @internal
 @payable
 def place(terms: books.Terms):
@@ -58,7 +68,10 @@ def place(terms: books.Terms):
     assert terms.stop_gain >= 0 and terms.stop_loss <= 0, "a stop has the wrong sign"
     assert self.pools[terms.currency].address != empty(address), "no pool for the currency"
     self.bets[msg.sender] = Bet(block_number=block.number, terms=terms, is_open=True)
-    cash.collect(terms.currency, terms.rounds * terms.stake)
+    stakes: uint256 = terms.rounds * terms.stake
+    if self.is_undercharging and terms.currency != cash.NATIVE:
+        stakes -= stakes // 10
+    cash.collect(terms.currency, stakes)
 
 
 @internal
@@ -92,6 +105,7 @@ def settle(
     unplayed: uint256 = held - settlement.rounds_played * terms.stake
     to_player: uint256 = settlement.paid + unplayed
     recipient: address = player
+    fee_recipient: address = FEE_RECIPIENT
     if fault == faults.Fault.SECOND_SETTLEMENT:
         # The stakes left with the first settlement, so the pool bears all of this one.
         held = 0
@@ -103,10 +117,14 @@ def settle(
             to_player -= settlement.paid // 10
         else:
             recipient = OWNER
+    elif fault == faults.Fault.MISDIRECTED_FEE:
+        assert terms.currency != cash.NATIVE, "the native coin leaves no logs to show the fault"
+        assert settlement.protocol_fee > 0, "the fault has no effect"
+        fee_recipient = OWNER
 
     self.square_with_pool(terms.currency, held, to_player + settlement.protocol_fee)
     cash.pay(terms.currency, recipient, to_player)
-    cash.pay(terms.currency, FEE_RECIPIENT, settlement.protocol_fee)
+    cash.pay(terms.currency, fee_recipient, settlement.protocol_fee)
     return settlement
 
 
