@@ -1,6 +1,6 @@
 """Reconciles each vault's `totalAssets` with its ledger, which catches cash that left with no log."""
 
-from collections.abc import Iterator
+from collections import deque
 from functools import cache
 from itertools import pairwise
 
@@ -18,10 +18,15 @@ from indexer.store.database import Connection, fetch_value
 from indexer.store.ledgers import StoredPool
 from verifier.verdict import shortfall
 
-_SAMPLES = 256
-"""Readings spread over a long stretch, since yield between two readings would hide a smaller loss."""
 _LONG_STRETCH = 32
-_MAX_READS = 2_000
+_SAMPLES = 256
+"""Readings spread over a long stretch, for assets that left and came back."""
+_READS_FOR_LOSSES = 2_000
+_READS_FOR_GAINS = 512
+"""A gain is taken apart too, since it can hide a smaller loss. A token that rebases gains in every block."""
+
+Stretch = tuple[int, int]
+"""Two blocks at whose ends the assets are known."""
 
 
 class Drop(Struct):
@@ -40,6 +45,7 @@ class Audit:
         self._pool = StoredPool(store.connection, store.state.id, vault.contract.address, vault.currency)
         self._explained = cache(lambda block: self._pool.ledger_at(block).explained)
         self._assets: dict[int, int] = {}
+        self._pruned_to = -1
         self._readings: dict[int, tuple[int, int]] = {}
         self.drops: list[Drop] = []
 
@@ -54,37 +60,65 @@ class Audit:
         if cursor <= opening or audited == cursor:
             return bool(self._readings)
 
-        # With no opening reading, 0 is safe: the pool cannot have held less.
-        baseline = pool.last_reading(opening if audited is None else audited)
-        first, assets = baseline[:2] if baseline and baseline[0] >= opening else (opening, 0)
-        stored = pool.connection.execute(ledgers.SQL["readings_after"], pool.scope(block=first)).fetchall()
-        self._assets = {first: assets, **dict(stored), **{b: r[0] for b, r in self._readings.items() if b > first}}
+        first = self._recall_assets(opening, audited)
         if cursor - first > _LONG_STRETCH:
             for block in range(cursor - 1, first, -((cursor - first) // _SAMPLES + 1)):
-                if not self._read(block):
-                    break
-        pairs = [pair for earlier, later in pairwise(sorted(self._assets)) for pair in self._narrow(earlier, later)]
-        headers = self._node.headers([later for _, later in pairs])
-        self.drops = [Drop(headers[b], self._assets[b], a, self._assets[a]) for a, b in pairs]
+                self._read(block)
+        losses = self._losses()
+        headers = self._node.headers([later for _, later in losses])
+        self.drops = [
+            Drop(headers[later], self._assets[later], earlier, self._assets[earlier]) for earlier, later in losses
+        ]
         return True
 
+    def _recall_assets(self, opening: int, audited: int | None) -> int:
+        """Takes in the readings since the last audit, and returns the first one's block."""
+        pool = self._pool
+        baseline = pool.last_reading(opening if audited is None else audited)
+        # With no opening reading, 0 is safe: the pool cannot have held less.
+        first, assets = baseline[:2] if baseline and baseline[0] >= opening else (opening, 0)
+        self._assets = {first: assets}
+        self._assets.update(pool.connection.execute(ledgers.SQL["readings_after"], pool.scope(block=first)))
+        self._assets.update({block: reading[0] for block, reading in self._readings.items() if block > first})
+        return first
+
     def _read(self, block: int) -> bool:
-        if block not in self._assets and len(self._assets) < _MAX_READS:
+        """A node that lacks one block's state is not asked for an older one."""
+        if block not in self._assets and block > self._pruned_to:
             assets = getters.read_assets(self._node, self._pool.address, block)
-            if assets is not None:
+            if assets is None:
+                self._pruned_to = block
+            else:
                 self._assets[block] = assets
         return block in self._assets
 
-    def _narrow(self, earlier: int, later: int) -> Iterator[tuple[int, int]]:
-        """The shortest stretches in which assets fell behind the ledger."""
-        if self._assets[later] - self._explained(later) >= self._assets[earlier] - self._explained(earlier):
-            return
-        middle = (earlier + later) // 2
-        if middle > earlier and self._read(middle):
-            yield from self._narrow(earlier, middle)
-            yield from self._narrow(middle, later)
-        else:
-            yield earlier, later
+    def _losses(self) -> list[Stretch]:
+        """The shortest stretches in which assets fell behind the ledger. Halves each in which the two disagree."""
+        stretches = deque(pairwise(sorted(self._assets)))
+        reads_left = {"loss": _READS_FOR_LOSSES, "gain": _READS_FOR_GAINS}
+        losses = []
+        while stretches:
+            earlier, later = stretches.popleft()
+            change = self._unexplained(later) - self._unexplained(earlier)
+            kind = "loss" if change < 0 else "gain"
+            if change and reads_left[kind] and (middle := self._read_between(earlier, later)) is not None:
+                reads_left[kind] -= 1
+                stretches += [(earlier, middle), (middle, later)]
+            elif change < 0:
+                losses.append((earlier, later))
+        return sorted(losses)
+
+    def _unexplained(self, block: int) -> int:
+        return self._assets[block] - self._explained(block)
+
+    def _read_between(self, earlier: int, later: int) -> int | None:
+        """The middle block or, where the node has pruned that, a newer one."""
+        middle = earlier
+        while later - middle > 1:
+            middle = (middle + later) // 2
+            if self._read(middle):
+                return middle
+        return None
 
     def findings(self) -> list[Finding]:
         return [found for drop in self.drops if (found := _finding(self.vault, self._pool, drop))]
@@ -95,15 +129,9 @@ class Audit:
             ledgers.store_reading(connection, pool.chain, pool.address, block, reading, is_provisional=True)
         connection.execute(ledgers.SQL["finish_audit"], pool.scope(block=state.indexed_block, final=state.final_block))
         for drop in self.drops:
-            row = (
-                drop.block.number,
-                drop.block.hash,
-                drop.block.time,
-                drop.assets,
-                drop.earlier_block,
-                drop.earlier_assets,
-            )
-            connection.execute(ledgers.SQL["store_drop"], [pool.chain, pool.address, *row])
+            header = drop.block.number, drop.block.hash, drop.block.time
+            row = [pool.chain, pool.address, *header, drop.assets, drop.earlier_block, drop.earlier_assets]
+            connection.execute(ledgers.SQL["store_drop"], row)
 
 
 def vaults(deriver: Deriver) -> list[Vault]:
@@ -122,24 +150,24 @@ def stored_findings(deriver: Deriver, store: ChainStore, after_block: int) -> li
 
 
 def _finding(vault: Vault, pool: StoredPool, drop: Drop) -> Finding | None:
-    block = drop.block
-    expected = (
-        drop.earlier_assets + pool.ledger_at(block.number).explained - pool.ledger_at(drop.earlier_block).explained
-    )
-    if drop.assets >= expected or drop.earlier_block < vault.contract.settings.start_block - 1:
+    block, first_block = drop.block, drop.earlier_block + 1
+    explained = pool.ledger_at(block.number).explained - pool.ledger_at(drop.earlier_block).explained
+    expected = drop.earlier_assets + explained
+    if drop.assets >= expected or first_block < vault.contract.settings.start_block or _misses_bets(vault, pool, drop):
         return None
-    # The ledger cannot know the stake of a bet that it did not see placed, or the bets of a game before its start.
-    scope = pool.scope(after=drop.earlier_block, block=block.number, games=list(vault.game_starts))
-    is_narrow = block.number == drop.earlier_block + 1
-    is_blind = fetch_value(pool.connection, ledgers.SQL["has_unknown_stake"], scope)
-    if is_blind or block.number < max(vault.game_starts.values(), default=0):
-        return None
-    where = (
-        f", after block {block.number}"
-        if is_narrow
-        else f", somewhere in blocks {drop.earlier_block + 1} to {block.number}"
-    )
+    is_narrow = first_block == block.number
+    where = f", after block {block.number}" if is_narrow else f", somewhere in blocks {first_block} to {block.number}"
     end_of_block = Log(block.number, MAX_LOG_INDEX, block.hash, block.time, b"", pool.address, b"", b"")
-    return vault.book.finding(
-        vault.contract, end_of_block, shortfall(expected, drop.assets, where), None, vault.currency
-    )
+    fault = shortfall(expected, drop.assets, where)
+    return vault.book.finding(vault.contract, end_of_block, fault, None, vault.currency)
+
+
+def _misses_bets(vault: Vault, pool: StoredPool, drop: Drop) -> bool:
+    """The ledger cannot know the stake of a bet that it did not see placed, or a game's bets before its start."""
+    for game in vault.games:
+        last_unseen = game.settings.start_block - 1
+        could_play = drop.earlier_block < last_unseen and pool.ledger_at(last_unseen).supply != 0
+        if could_play and not vault.book.source.starts_at_deployment(game):
+            return True
+    scope = pool.scope(after=drop.earlier_block, block=drop.block.number, games=[game.address for game in vault.games])
+    return bool(fetch_value(pool.connection, ledgers.SQL["has_unknown_stake"], scope))

@@ -11,6 +11,8 @@ from indexer.records import Bet, Contract
 from indexer.source import Transfer
 from verifier.verdict import Fault
 
+_MINT = bytes(20)
+
 
 class Claim(Struct):
     """What one log says came into the casino's contracts, or left them."""
@@ -26,61 +28,104 @@ class Claim(Struct):
     bet: Bet | None = None
 
 
+class Move(Struct):
+    """A transfer of the token in question."""
+
+    sender: bytes
+    receiver: bytes
+    amount: int
+
+
 def compare(
     claims: Sequence[Claim], transfers: Sequence[Transfer], house: Collection[bytes]
 ) -> Iterator[tuple[Claim, Fault]]:
     """`claims` are all those of one transaction and token. Moves within the `house` are the pool's balance to check."""
     checked = [claim for claim in claims if claim.contract.settings.check_transfers]
-    settlements = [claim for claim in checked if claim.bet]
+    stakes, settlements = [claim for claim in checked if claim.received], [claim for claim in checked if claim.bet]
+    moves = [Move(*transfer[1:]) for transfer in transfers if transfer[0] == checked[0].currency]
+    outsiders = [claim for claim in claims if claim.party not in house or claim.bet]
     pool = checked[0].pool
-    received = 0
-    sent: Counter[bytes | None] = Counter()
-    for token, sender, receiver, amount in transfers:
-        if token != checked[0].currency:
-            continue
-        if receiver in house and sender not in house:
-            received += amount
-        elif receiver not in house and (sender in house or pool is None):
-            sent[receiver] += amount
+    # What a pool that is not followed sends its game for a settlement cannot be told from a stake.
+    if stakes and (pool or not settlements) and (fault := _stake_fault(outsiders, moves, house, pool)):
+        yield stakes[0], fault
+    if settlements:
+        sent = [move for move in moves if move.receiver not in house and (move.sender in house or pool is None)]
+        yield from _payment_faults(outsiders, settlements, sent, house, pool)
 
-    stakes = [claim for claim in checked if claim.received]
-    owed_in = sum(claim.received for claim in claims)
-    if stakes and received != owed_in and (pool or not settlements):
-        yield stakes[0], _fault("received {} for a stake of {}", "stake", received, owed_in, "pool", "player")
-    if not settlements:
-        return
 
-    owed: Counter[bytes | None] = Counter()
-    for claim in claims:
-        owed[claim.party] += claim.sent_to_party
-        if claim.contract.settings.fee_recipient not in house:
-            owed[claim.contract.settings.fee_recipient] += claim.fee_sent
-    strangers = [receiver for receiver, amount in sent.items() if receiver and amount and receiver not in owed]
-    sent[None] = sum(sent[receiver] for receiver in strangers)
-    others = ", ".join(map(checksummed, strangers[:3]))
+def _stake_fault(
+    claims: Sequence[Claim], moves: Sequence[Move], house: Collection[bytes], pool: Contract | None
+) -> Fault | None:
+    parties = {claim.party for claim in claims}
+    inflows = [move for move in moves if move.receiver in house and move.sender not in house]
+    received, owed = sum(move.amount for move in inflows), sum(claim.received for claim in claims)
+    # Yield, or another game's winnings, can reach the house in the same transaction. They overcharge no player.
+    unrelated = sum(
+        move.amount
+        for move in inflows
+        if move.sender == _MINT or (pool and move.receiver == pool.address and move.sender not in parties)
+    )
+    if owed <= received <= owed + unrelated:
+        return None
+    return _fault("received {} for a stake of {}", "stake", received, owed, "pool", "player")
 
-    wronged = {claim.party: claim for claim in reversed(settlements) if sent[claim.party] != owed[claim.party]}
-    for party, claim in wronged.items():
+
+def _payment_faults(
+    claims: Sequence[Claim],
+    settlements: Sequence[Claim],
+    moves: Sequence[Move],
+    house: Collection[bytes],
+    pool: Contract | None,
+) -> Iterator[tuple[Claim, Fault]]:
+    """Each wronged player's. If there is none, the first wrong fee."""
+    sent: Counter[bytes] = Counter()
+    for move in moves:
+        sent[move.receiver] += move.amount
+    owed, unaddressed_fees = _owed(claims, house)
+    players = {claim.party: claim for claim in reversed(settlements)}
+    fee_recipients = {
+        recipient: claim
+        for claim in reversed(settlements)
+        if (recipient := claim.contract.settings.fee_recipient) and recipient not in house
+    }
+    strangers = {name: amount for name, amount in (sent - owed).items() if name not in players | fee_recipients}
+    to_strangers, named = sum(strangers.values()), ", ".join(map(checksummed, list(strangers)[:3]))
+
+    if wronged := [player for player in players if sent[player] != owed[player]]:
         template = "sent the player {} where its event says {}"
-        if sent[None] > owed[None] and pool:
-            template += f", and sent the token to {others}"
-        yield claim, _fault(template, "payout", sent[party], owed[party], "player", "pool")
-    if wronged:
+        if pool and to_strangers > unaddressed_fees:
+            template += f", and sent the token to {named}"
+        for player in wronged:
+            yield players[player], _fault(template, "payout", sent[player], owed[player], "player", "pool")
         return
 
-    for claim in settlements:
-        recipient = claim.contract.settings.fee_recipient
-        if recipient and recipient not in house and sent[recipient] != owed[recipient]:
+    for recipient, claim in fee_recipients.items():
+        if sent[recipient] != owed[recipient]:
             template = f"sent {{}} in fees to {checksummed(recipient)} where its event says {{}}"
             yield claim, _fault(template, "protocol", sent[recipient], owed[recipient], "protocol", "pool")
             return
+
+    if pool is None or to_strangers == unaddressed_fees:
+        return
     # A pool that also backs games that we do not follow may pay their players in the same transaction.
-    is_shared = (
-        pool and not pool.settings.complete and any(t[1] == pool.address and t[2] in strangers for t in transfers)
-    )
-    if pool and sent[None] != owed[None] and not (is_shared and sent[None] > owed[None]):
-        template = f"sent {{}} to {others or 'others than the player'} where its event says {{}} in fees"
-        yield settlements[0], _fault(template, "protocol", sent[None], owed[None], "protocol", "pool")
+    pays_strangers = any(move.sender == pool.address and move.receiver in strangers for move in moves)
+    if pool.settings.complete or not pays_strangers or to_strangers < unaddressed_fees:
+        template = f"sent {{}} to {named or 'others than the player'} where its event says {{}} in fees"
+        yield settlements[0], _fault(template, "protocol", to_strangers, unaddressed_fees, "protocol", "pool")
+
+
+def _owed(claims: Sequence[Claim], house: Collection[bytes]) -> tuple[Counter[bytes], int]:
+    """What each address is owed, and the fees of the games that name no `fee_recipient`."""
+    owed: Counter[bytes] = Counter()
+    unaddressed_fees = 0
+    for claim in claims:
+        owed[claim.party] += claim.sent_to_party
+        recipient = claim.contract.settings.fee_recipient
+        if recipient is None:
+            unaddressed_fees += claim.fee_sent
+        elif recipient not in house:
+            owed[recipient] += claim.fee_sent
+    return owed, unaddressed_fees
 
 
 def _fault(template: str, line: str, moved: int, owed: int, loser_if_short: str, loser_if_over: str) -> Fault:

@@ -7,6 +7,8 @@ PARTS = ("fee_income", "luck", "settlement_errors", "unverified", "fee_income_bo
 SHARE_SCALE = 1 << 320
 """Per-share sums are scaled so far that flooring loses under a wei, for 2²⁵⁶ shares and 2⁶⁴ bets."""
 RATIO_SCALE = 10**36
+_DEAREST_DUST_SHARE = 1_000
+"""In base units. Where one share is worth more, as after an inflation attack, losing part of one is a real loss."""
 
 Booking = tuple[int, int, int]
 """A settlement's payout, LP fee, and the fees that leave the pool."""
@@ -40,6 +42,8 @@ class Ledger(Struct):
     share_changes: int = 0
     totals: list[int] = field(default_factory=_zeros)
     per_share: list[int] = field(default_factory=_zeros)
+    rounding_per_share: int = 0
+    """The most that rounding others' deposits and withdrawals can have moved to or from a share. Scaled likewise."""
     fee_yield: int = 0
     """The sum of each fee over the assets that earned it. This and the next three are scaled by RATIO_SCALE."""
     growth: int = RATIO_SCALE
@@ -48,6 +52,16 @@ class Ledger(Struct):
     worst_drawdown: int = 0
     opened_at: int | None = None
     """When the pool first held assets."""
+
+    @property
+    def is_invested(self) -> bool:
+        """What is left in a vault after its last share is nobody's capital, and has no rate of return."""
+        return self.assets > 0 and (self.supply > 0 or not self.share_changes)
+
+    @property
+    def most_rounding(self) -> int:
+        """A vault rounds a deposit or withdrawal to a whole share and a whole base unit."""
+        return min(value_of(1, self.assets, self.supply), _DEAREST_DUST_SHARE) + 2
 
     def settle(self, wagered: int, booked: Booking, due: Booking | None) -> None:
         self.revalue(self.assets + self.count(wagered, booked, due))
@@ -60,7 +74,7 @@ class Ledger(Struct):
                 self.totals[index] += part
                 if self.supply > 0:
                     self.per_share[index] += part * SHARE_SCALE // self.supply
-        if self.assets > 0:
+        if self.is_invested:
             self.fee_yield += parts[0] * RATIO_SCALE // self.assets
         change = sum(parts[:4])
         self.bets += 1
@@ -73,8 +87,16 @@ class Ledger(Struct):
         self.assets += amount
         self.explained += amount
 
+    def mint(self, shares: int) -> None:
+        """Or if negative, burn."""
+        rounding = self.most_rounding
+        self.supply += shares
+        self.share_changes += 1
+        if self.supply > 0:
+            self.rounding_per_share += rounding * SHARE_SCALE // self.supply
+
     def revalue(self, assets: int) -> None:
-        if self.assets > 0:
+        if self.is_invested:
             self.growth = self.growth * max(assets, 0) // self.assets
             if self.growth >= self.peak_growth:
                 self.peak_growth = self.growth
@@ -85,4 +107,5 @@ class Ledger(Struct):
 
 
 def value_of(shares: int, assets: int, supply: int) -> int:
-    return shares * assets // supply if supply > 0 else 0
+    """Books that miss a pool's yield can run below zero once it is withdrawn, but a share cannot."""
+    return shares * max(assets, 0) // supply if supply > 0 else 0

@@ -1,6 +1,6 @@
 """One holder's roll-forward from opening to closing value."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -18,8 +18,8 @@ class Move(Struct):
     shares: int
     line: str | None
     value: int
-    per_share: list[int]
-    """The pool's per-share sums at that log."""
+    ledger: Ledger
+    """The pool just after that log."""
 
 
 class Cut(Struct):
@@ -33,14 +33,19 @@ class Cut(Struct):
     def value_of(self, shares: int) -> int:
         return value_of(shares, *(self.reading or (self.ledger.assets, self.ledger.supply)))
 
+    @property
+    def unexplained(self) -> int:
+        """Assets that no log accounts for: yield and donations, less thefts, and all from before the first log."""
+        return (self.reading[0] if self.reading else self.ledger.assets) - self.ledger.explained
 
-def earned(shares: int, opening: Ledger, moves: Iterable[Move], closing: Ledger) -> dict[str, int]:
-    """The holder's part of each of PARTS, rounded once, to the nearest base unit."""
-    scaled = [shares * (end - start) for start, end in zip(opening.per_share, closing.per_share, strict=True)]
-    for move in moves:
-        for index, (start, end) in enumerate(zip(move.per_share, closing.per_share, strict=True)):
-            scaled[index] += move.shares * (end - start)
-    return {part: (total + SHARE_SCALE // 2) // SHARE_SCALE for part, total in zip(PARTS, scaled, strict=True)}
+
+def earned(shares: int, opening: Ledger, moves: Sequence[Move], closing: Ledger) -> dict[str, int]:
+    """The part of each of PARTS that falls to a holder who began with `shares`."""
+
+    def part(index: int) -> int:
+        return _accrued(lambda ledger: ledger.per_share[index], shares, opening, moves, closing)
+
+    return {name: part(index) for index, name in enumerate(PARTS)}
 
 
 def roll_forward(shares: int, opening: Cut, moves: Sequence[Move], closing: Cut) -> dict[str, int]:
@@ -55,12 +60,27 @@ def roll_forward(shares: int, opening: Cut, moves: Sequence[Move], closing: Cut)
 
     flows = sum(sign * lines[line] for line, sign in FLOWS.items())
     remainder = lines["closing_value"] - lines["opening_value"] - flows - sum(lines[part] for part in PARTS[:4])
-    lines["dust" if abs(remainder) <= _most_rounding(opening, closing) else "other"] = remainder
+    logs_explain_all = closing.unexplained == opening.unexplained
+    is_dust = logs_explain_all and abs(remainder) <= _most_rounding(shares, opening.ledger, moves, closing.ledger)
+    lines["dust" if is_dust else "other"] = remainder
     return lines | {"closing_shares": closing_shares}
 
 
-def _most_rounding(opening: Cut, closing: Cut) -> int:
-    """Each line is rounded once, and a vault rounds every deposit and withdrawal by up to a share or a base unit."""
-    share_price = max(opening.value_of(1), closing.value_of(1)) + 1
-    share_changes = closing.ledger.share_changes - opening.ledger.share_changes
-    return len(LINES) + share_changes * share_price
+def _most_rounding(shares: int, opening: Ledger, moves: Sequence[Move], closing: Ledger) -> int:
+    """That of the statement's own lines, of the holder's moves, and their part in that of everyone else's."""
+    own = sum(move.ledger.most_rounding for move in moves)
+    others = _accrued(lambda ledger: ledger.rounding_per_share, shares, opening, moves, closing)
+    return len(LINES) + own + others
+
+
+def _accrued(
+    per_share: Callable[[Ledger], int], shares: int, opening: Ledger, moves: Sequence[Move], closing: Ledger
+) -> int:
+    """Each lot of shares earns a running sum's rise from its arrival to the close, and one that left gives it back.
+
+    The total is rounded once, to the nearest base unit.
+    """
+    end = per_share(closing)
+    scaled = shares * (end - per_share(opening))
+    scaled += sum(move.shares * (end - per_share(move.ledger)) for move in moves if move.shares)
+    return (scaled + SHARE_SCALE // 2) // SHARE_SCALE

@@ -1,10 +1,16 @@
--- name: first_entry_from
-SELECT block_number FROM ledger
-WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_time >= %(time)s::bigint
-  AND block_number >= coalesce((
-      SELECT block_number FROM blocks WHERE chain = %(chain)s AND block_time < %(time)s::bigint ORDER BY block_time DESC LIMIT 1
-  ), 0)
-ORDER BY block_number LIMIT 1
+-- name: last_change_before
+-- Times rise with blocks, so only the entries up to the next day's end need a look.
+SELECT greatest(-1, (
+    SELECT block_number FROM ledger
+    WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_time < %(time)s::bigint
+      AND block_number <= least(%(next_bet)s, (
+          SELECT block_number FROM blocks WHERE chain = %(chain)s AND block_time >= %(time)s::bigint
+          ORDER BY block_time LIMIT 1
+      ))
+    ORDER BY block_number DESC LIMIT 1
+), (
+    SELECT max(block_number) FROM bets WHERE chain = %(chain)s AND block_number < %(next_bet)s
+))
 
 -- name: shares_before
 SELECT sum(shares) FROM share_moves
@@ -20,17 +26,13 @@ WHERE chain = %(chain)s AND pool = %(pool)s AND holder = %(holder)s AND block_nu
 ORDER BY block_number, log_index
 
 -- name: day_ends
-SELECT block_number, block_hash, block_time, next_time FROM blocks
-WHERE chain = %(chain)s AND block_number >= %(first)s AND block_number < %(last)s AND next_time IS NOT NULL
-ORDER BY block_number
-
--- name: latest_time
-SELECT max(block_time) FROM (
-    (SELECT block_time FROM logs WHERE chain = %(chain)s AND block_number <= %(last)s ORDER BY block_number DESC LIMIT 1)
-    UNION ALL
-    (SELECT block_time FROM blocks WHERE chain = %(chain)s AND block_number <= %(last)s ORDER BY block_number DESC LIMIT 1)
-    UNION ALL
-    SELECT indexed_time FROM chains WHERE id = %(chain)s AND indexed_block <= %(last)s
-    UNION ALL
-    SELECT final_time FROM chains WHERE id = %(chain)s AND final_block <= %(last)s
-) AS known
+SELECT b.block_number, block_hash, b.block_time, next_time, (
+    SELECT books FROM ledger
+    WHERE (chain, pool, currency, block_number, log_index) = (b.chain, %(pool)s, %(currency)s, b.block_number, 2147483647)
+), assets, supply
+FROM blocks AS b
+LEFT JOIN LATERAL (
+    SELECT assets, supply FROM readings WHERE (chain, pool, block_number) = (b.chain, %(pool)s, b.block_number) LIMIT 1
+) AS reading ON true
+WHERE b.chain = %(chain)s AND b.block_number >= %(first)s AND b.block_number < %(last)s AND next_time IS NOT NULL
+ORDER BY b.block_number

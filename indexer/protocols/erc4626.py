@@ -11,7 +11,7 @@ from indexer.book import Book
 from indexer.errors import InputError
 from indexer.logs import MAX_LOG_INDEX, Header, Log, Position
 from indexer.protocols.base import Handler
-from indexer.records import Bet, LedgerEntry, ShareMove
+from indexer.records import Bet, Contract, LedgerEntry, ShareMove
 from indexer.settings import ContractSettings
 from verifier.ledger import Ledger, value_of
 from verifier.tokens import NATIVE
@@ -37,7 +37,7 @@ class Vault(Handler):
                 f'currency is missing. Give the token\'s address, or "{checksummed(NATIVE)}" for the coin.'
             )
         self.currency = settings.currency
-        self.game_starts: dict[bytes, int] = {}
+        self.games: list[Contract] = []
         self._key = b"ledger:" + settings.address
         self._is_open = self._key in book.memory.entries
         self._ledger = book.memory.get(self._key, Ledger, Ledger())
@@ -50,14 +50,12 @@ class Vault(Handler):
         self.ignore(abi.signature(events["Approval"]))
 
     def meet(self, others: Sequence[Handler]) -> None:
-        followed = {
-            other.contract.address: other.contract.settings.start_block for other in others if not other.is_pool
-        }
+        followed = {other.contract.address: other.contract for other in others if not other.is_pool}
         games = self.contract.settings.games
         for game in followed if games is None else games:
             if game not in followed:
                 raise InputError(f"games names {checksummed(game)}, which is not a game in this file.")
-            self.game_starts[game] = followed[game]
+            self.games.append(followed[game])
             if self.book.pools.setdefault((game, self.currency), self) is not self:
                 raise InputError("games must say which games each pool backs, since two pools share this currency.")
 
@@ -93,9 +91,14 @@ class Vault(Handler):
             return None
         if not should_read:
             return self._ledger.assets
-        if reading := self.book.source.pool_reading(self.contract.address, log.block_number - 1):
-            return reading[0] + self._ledger.explained - self._block_opening[1]
-        return self._ledger.assets if self._ledger.supply > 0 else None
+        # The books miss yield, so with no reading they cannot show that a stake was too large.
+        read, pool = self.book.source.pool_reading, self.contract.address
+        if not (before := read(pool, log.block_number - 1)):
+            return None
+        assets = before[0] + self._ledger.explained - self._block_opening[1]
+        # Yield may have come in this very block. The closing share price shows it, and later deposits leave that alone.
+        after = read(pool, log.block_number)
+        return max(assets, value_of(self._ledger.supply, *after)) if after else assets
 
     def _deposit(self, log: Log, sender: bytes, owner: bytes, assets: int, _shares: int) -> None:
         self._ledger.fund(assets)
@@ -115,20 +118,20 @@ class Vault(Handler):
             return
         if _NOBODY in (sender, receiver):
             holder, minted = (receiver, shares) if sender == _NOBODY else (sender, -shares)
-            self._ledger.supply += minted
-            self._ledger.share_changes += 1
+            self._ledger.mint(minted)
             self._move(log, [(holder, minted, None, 0)])
         else:
             value = value_of(shares, self._ledger.assets, self._ledger.supply)
             self._move(log, [(sender, -shares, "transfers_out", value), (receiver, shares, "transfers_in", value)])
 
     def _move(self, log: Log, moves: list[tuple[bytes, int, str | None, int]]) -> None:
-        self.book.batch.moves += [ShareMove(self.contract.address, move[0], log.position, *move[1:]) for move in moves]
+        pool = self.contract.address
+        self.book.batch.moves += [ShareMove(pool, move[0], log.position, *move[1:]) for move in moves]
         if self._ledger.opening_supply:
             # A statement needs what the holder had before we began, and the node may not keep that for long.
             opening = self.contract.settings.start_block - 1
             for holder, *_ in moves:
-                self.book.source.call(self.contract.address, balance_of(holder), opening, opening)
+                self.book.source.call(pool, balance_of(holder), opening, opening)
         self._note_opening(log.block_time)
         self._enter(log.position, log.block_time)
 

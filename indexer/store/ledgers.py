@@ -18,6 +18,8 @@ class StoredPool(msgspec.Struct):
     chain: int
     address: bytes
     currency: bytes
+    is_vault: bool = True
+    """A bank has no shares, and enters every bet in its ledger, so there are none to replay."""
 
     def scope(self, **more: object) -> dict[str, object]:
         return {"chain": self.chain, "pool": self.address, "currency": self.currency, **more}
@@ -28,6 +30,8 @@ class StoredPool(msgspec.Struct):
         if entry is None:
             return Ledger()
         ledger = decode_ledger(entry[2])
+        if not self.is_vault:
+            return ledger
         scope = self.scope(after_block=entry[0], after_index=entry[1], block=block_number)
         for wagered, has_due, *amounts in self.connection.execute(SQL["bets_after"], scope).fetchall():
             ledger.settle(wagered, tuple(amounts[:3]), tuple(amounts[3:]) if has_due else None)
@@ -36,6 +40,11 @@ class StoredPool(msgspec.Struct):
     def last_reading(self, at_most: int) -> tuple[int, int, int] | None:
         """Block, assets and supply."""
         return self.connection.execute(SQL["last_reading"], self.scope(block=at_most)).fetchone()
+
+    def knows_all_shares(self, at_most: int) -> bool:
+        """False if the pool was indexed from after its first deposit, by a node that could not say what it held."""
+        reading = self.last_reading(at_most)
+        return self.ledger_at(reading[0]).supply == reading[2] if reading else self.ledger_at(at_most).supply >= 0
 
     def opening_shares(self, holder: bytes, ledger: Ledger) -> int | None:
         """What the holder had before the pool's start block, if that is known."""
@@ -62,6 +71,12 @@ def store_reading(
 
 def store_block(connection: Connection, chain: int, block: Header, next_time: int | None = None) -> None:
     connection.execute(SQL["store_block"], [chain, block.number, block.hash, block.time, next_time])
+
+
+def last_header(connection: Connection, chain: int, at_most: int) -> Header | None:
+    """The latest block, up to this one, whose hash and time are stored."""
+    row = connection.execute(SQL["last_header"], {"chain": chain, "block": at_most}).fetchone()
+    return Header(*row) if row else None
 
 
 def last_block_before(connection: Connection, chain: int, seconds: int) -> tuple[Header, int] | None:

@@ -34,6 +34,16 @@ WHERE chain = %(chain)s AND block_time < %(time)s
 ORDER BY block_time DESC, block_number DESC
 LIMIT 1
 
+-- name: last_header
+(SELECT block_number, block_hash, block_time FROM logs WHERE chain = %(chain)s AND block_number <= %(block)s ORDER BY 1 DESC LIMIT 1)
+UNION ALL
+(SELECT block_number, block_hash, block_time FROM blocks WHERE chain = %(chain)s AND block_number <= %(block)s ORDER BY 1 DESC LIMIT 1)
+UNION ALL
+SELECT indexed_block, indexed_hash, indexed_time FROM chains WHERE id = %(chain)s AND indexed_block <= %(block)s AND indexed_hash IS NOT NULL
+UNION ALL
+SELECT final_block, final_hash, final_time FROM chains WHERE id = %(chain)s AND final_block <= %(block)s AND final_hash IS NOT NULL
+ORDER BY 1 DESC LIMIT 1
+
 -- name: audited_block
 SELECT audited_block FROM contracts WHERE chain = %(chain)s AND address = %(pool)s
 
