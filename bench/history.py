@@ -6,7 +6,7 @@ import os
 import pickle
 import sys
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -85,13 +85,20 @@ def record(name: str, script: Iterable[Chain], *, timestamps: bool = True) -> Hi
     The script yields its chain whenever the transactions so far may be written out and forgotten, which keeps memory
     flat. For a finished chain, pass `[chain]`. Without `timestamps`, the logs carry no `blockTimestamp`.
     """
-    folder = cache_dir() / "bench" / f"{name}{'' if timestamps else '-unstamped'}-v{VERSION}"
+    suffix = "" if timestamps else "-unstamped"
+    return cached(name + suffix, lambda history: _write(history, script, timestamps))
+
+
+def cached(name: str, write: Callable[[History], None]) -> History:
+    """`write` is given an empty history, to fill with tapes and their files."""
+    folder = cache_dir() / "bench" / f"{name}-v{VERSION}"
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "index").exists():
             print(f"Generating {folder}, once.", file=sys.stderr)
-            (folder / "index.part").write_bytes(pickle.dumps(_write(History(folder), script, timestamps)))
+            write(history := History(folder))
+            (folder / "index.part").write_bytes(pickle.dumps(history))
             os.sync()  # Or the first contender would share the disk with these writes.
             (folder / "index.part").rename(folder / "index")
     return load(folder)
@@ -113,7 +120,7 @@ def yolo_history(logs: int, *, gap_blocks: int = 0, timestamps: bool = True) -> 
     return record(f"yolo-{logs}-gap{gap_blocks}", script(), timestamps=timestamps)
 
 
-def _write(history: History, script: Iterable[Chain], timestamps: bool) -> History:
+def _write(history: History, script: Iterable[Chain], timestamps: bool) -> None:
     files: dict[str, BinaryIO] = {}
     with ExitStack() as stack:
         for chain in script:
@@ -129,4 +136,3 @@ def _write(history: History, script: Iterable[Chain], timestamps: bool) -> Histo
             history.expected.add(chain.transactions)
             history.chain_parts = chain.blocks, chain.contracts, chain.state, chain.finality_depth
             chain.transactions.clear()
-    return history
