@@ -181,7 +181,7 @@ class Follower:
         if not self._is_registered:
             known = chain.stored_addresses(connection, plan.name)
             for address in plan.starts.keys() - known:
-                if self._node.code(address, None) == b"":
+                if self._node.lacks_contract(address):
                     raise InputError(
                         f"There is no contract at {checksummed(address)} on {plan.name}. Check its address and chain."
                     )

@@ -376,6 +376,12 @@ def test_a_dead_spare_does_not_stop_the_reading_of_a_getter_that_fails(project, 
         sync(pruned, dead)
 
 
+def test_an_endpoint_that_has_not_reached_a_deployment_does_not_deny_the_contract(chain, yolo, sync):
+    with Node(chain, lag_blocks=chain.head - 50) as syncing, Node(chain) as sound:
+        sound.hooks.append(times(1, only("eth_getCode", faults.bad_gateway)))
+        sync(sound, syncing)
+
+
 def test_a_second_opinion_is_waited_for_through_a_passing_fault(chain, yolo, sync):
     with Node(chain, faults.empty) as liar, Node(chain, times(2, only("eth_getLogs", faults.bad_gateway))) as sound:
         sync(liar, sound)

@@ -200,21 +200,21 @@ def test_undoing_a_reorg_touches_only_the_rows_near_it(project, chain, yolo, nod
     assert node.calls.total() < 25
 
 
-@pytest.mark.parametrize("depth", [3, 90])
-def test_a_reorg_on_anvil(depth, project, anvil, casino, assert_as_fresh):
+@pytest.mark.parametrize("blocks_since", [0, 70], ids=["shallow", "below final"])
+def test_a_reorg_on_anvil(blocks_since, project, anvil, casino, assert_as_fresh):
     traffic = Traffic(casino, seed=1)
-    anvil.mine(100)
     traffic.play(20, fault_rate=0.2)
+    anvil.mine(blocks_since)
     _, _, tables = casino.config().partition("[chains")
     project.config.write_text(f'database_url = "{project.database_url}"\n[chains{tables}')
     project.json("sync")
     before = set(project.sql("SELECT block_hash FROM logs"))
-    anvil.reorg(depth)
+    anvil.reorg(blocks_since + 3)
     traffic.play(10, fault_rate=0.2)
     project.json("sync")
     assert before - set(project.sql("SELECT block_hash FROM logs"))
     assert_as_fresh()
-    assert bool(deep_reorgs(project)) == (depth > 64)
+    assert bool(deep_reorgs(project)) == (blocks_since > 64)
 
 
 # Repairs

@@ -293,6 +293,20 @@ class Node:
     def code(self, address: bytes, block_number: int | None) -> bytes | None:
         return self._read_state("eth_getCode", to_hex(address), block_number)
 
+    def lacks_contract(self, address: bytes) -> bool:
+        """On every endpoint that is up, since one that lags may not have reached the deployment."""
+        empty = RefusalError(Cause.NO_HISTORY, "no code")
+
+        def has_code(endpoint: Endpoint) -> None:
+            if endpoint.call("eth_getCode", [to_hex(address), "latest"], str) == "0x":
+                raise empty
+
+        try:
+            self.ask(has_code, pass_on=_CANNOT_ANSWER, doubt=(Cause.UNKNOWN_BLOCK, Cause.OTHER))
+        except RefusalError as refusal:
+            return refusal is empty
+        return False
+
     def _read_state(self, method: str, subject: object, block_number: int | None) -> bytes | None:
         block = "latest" if block_number is None else hex(block_number)
         with suppress(RefusalError):

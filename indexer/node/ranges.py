@@ -161,7 +161,8 @@ class LogReader:
 
 def _round_below(span: int) -> int:
     """About half. Providers' caps are round numbers, and halving 32,000 would settle for 8,000 of 10,000."""
-    return max(size for power in range(7) for digit in (1, 2, 5) if (size := digit * 10**power) < span)
+    sizes: list[int] = [digit * 10**power for power in range(7) for digit in (1, 2, 5)]
+    return max(size for size in sizes if size < span)
 
 
 def _asked_for(reply: list[WireLog], starts: Starts, first: int, last: int) -> list[Log]:
