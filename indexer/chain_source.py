@@ -2,6 +2,7 @@
 
 import struct
 from binascii import a2b_hex
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -47,6 +48,8 @@ class ChainSource(Source):
         self._replies: dict[tuple[bytes, bytes], dict[int, bytes]] = {}
         self._refused: set[tuple[bytes, bytes, int]] = set()
         """The calls of this batch that got no answer."""
+        self._oldest_state = 0
+        """The node keeps no state from before this block. Asking for each bet there would slow a backfill a lot."""
         self._readings: dict[tuple[bytes, int], tuple[int, int] | None] = {}
         self._from_deployment: dict[bytes, bool] = {}
         self._asked_tokens = set(self.tokens)
@@ -118,12 +121,19 @@ class ChainSource(Source):
         replies = self._replies.get((address, data), {})
         if known := [block for block in replies if since <= block <= block_number]:
             return replies[max(known)]
+        if block_number < self._oldest_state:
+            return None
         key = address, data, block_number
         if key in self._refused or self._select("1 FROM calls", "(address, data, block_number) = (%s, %s, %s)", *key):
             return None
         if not (node := self._online(block_number)):
             return None
         reply = _read_state(node, *key)
+        if reply is None and data != _CODE:
+            if node.code(address, block_number) is None:
+                self._oldest_state = _oldest_state(node, address, block_number)
+            else:  # The refusal may have come from one pruned replica among many.
+                reply = _read_state(node, *key)
         self._insert("calls", (*key, reply))
         return self._note_reply(*key, reply)
 
@@ -202,9 +212,18 @@ def _read_state(node: Node, address: bytes, data: bytes, block_number: int) -> b
     # In words that we do not know, the node may be saying that it has no old state. It must then answer for the head.
     with suppress(RefusalError):
         read("latest")
-        is_recent = block_number + _REPLICA_LAG_BLOCKS > max(endpoint.head_block for endpoint in node.endpoints)
+        is_recent = block_number + _REPLICA_LAG_BLOCKS > _head_block(node)
         return read(hex(block_number), Cause.OTHER, *([] if is_recent else [Cause.UNKNOWN_BLOCK]))
     return None
+
+
+def _oldest_state(node: Node, address: bytes, pruned_block: int) -> int:
+    blocks = range(pruned_block + 1, _head_block(node))
+    return blocks.start + bisect_left(blocks, True, key=lambda block: node.code(address, block) is not None)
+
+
+def _head_block(node: Node) -> int:
+    return max(endpoint.head_block for endpoint in node.endpoints)
 
 
 def _pack(transfers: list[Transfer]) -> bytes:

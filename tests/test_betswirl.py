@@ -287,6 +287,18 @@ def test_a_late_start_reads_each_rule_once(project, chain, casino, node, sync):
     assert node.calls["eth_call"] == 5 * 2 + 1 + 3 + 1  # Games × affiliates, Keno's table, three others, the split.
 
 
+def test_a_pruned_node_is_not_asked_about_each_old_bet(project, chain, casino, node, sync):
+    start_block = chain.head + 1
+    casino.play(200)
+    chain.mine(200)
+    recent = win(casino)
+    node.state_depth = 128
+    sync(start_block=start_block)
+    assert node.calls["eth_call"] + node.calls["eth_getCode"] < 40
+    assert project.json("explain", recent.tx_hash)["bets"][0]["status"] == "verified"
+    assert findings(project) == {}
+
+
 def test_without_old_state_wins_are_unverifiable_until_repaired(project, chain, casino, node, sync):
     start_block = chain.head + 1
     win(casino)
@@ -308,6 +320,7 @@ def test_without_old_state_wins_are_unverifiable_until_repaired(project, chain, 
     "failure",
     [
         faults.times(3, faults.only("eth_call", faults.bad_gateway)),
+        faults.times(1, faults.only("eth_call", faults.always(refusal(-32000, "missing trie node")))),
         faults.times(6, faults.only("eth_call", faults.null)),
         faults.times(7, faults.only("eth_call", faults.always(refusal(-32603, "internal error")))),
     ],

@@ -21,28 +21,34 @@ class Search:
         self._logs = {log.position: log for log in receipt if log.address in plan.starts}
         self._starts = {log.address: 0 for log in self._logs.values()}
         self._starts |= {address: 0 for address, each in plan.deriver(Source()).handlers.items() if each.is_pool}
-        self._pair()
-        for first, last in set(self._batch.missing_placements):
-            if first == last:  # The settlement names its bet's block.
-                self._read(first, last)
-
         self._first, self._last = block + 1, block
+        self._pair()
+        self._look_back(block)
+        self._look_ahead(block)
+
+    def _look_back(self, block: int) -> None:
         for reach in _REACHES:
-            if not self._read(max(block - reach, 0), self._first - 1):
+            first = max(block - reach, 0)
+            if not self._read(first, self._first - 1):
                 break
-            self._first = max(block - reach, 0)
+            self._first = first
             if all(bet.placement or bet.verdict.faults for bet in self._closed):
-                break
+                return
+        for bet in self._closed:
+            if not bet.placement and bet.bet_id < self._first:  # An id this small may be the placement's block.
+                self._read(bet.bet_id, bet.bet_id, only=bet.contract.address)
+
+    def _look_ahead(self, block: int) -> None:
         for reach in _REACHES:
             last = min(block + reach, self._head.number)
             if not self._open or not self._read(self._last + 1, last):
-                break
+                return
             self._last = last
 
-    def _read(self, first: int, last: int) -> bool:
+    def _read(self, first: int, last: int, only: bytes | None = None) -> bool:
         """False if the node does not serve these blocks."""
         try:
-            steps = self._reader.steps(self._starts, first, last, self._head, is_final=True)
+            steps = self._reader.steps({only: 0} if only else self._starts, first, last, self._head, is_final=True)
             self._logs |= {log.position: log for step in steps for log in step.logs}
         except ServiceError:
             return False

@@ -1,0 +1,144 @@
+"""`explain` gives the same account from the database and from the node."""
+
+import csv
+from types import SimpleNamespace
+
+import pytest
+
+from devnet.scripted import faults
+from devnet.scripted.abi import ZERO_ADDRESS, Log, address_of
+from devnet.scripted.betswirl import BetSwirl
+from devnet.scripted.betswirl_games import CoinToss, Dice
+from devnet.scripted.chain import Chain
+from devnet.scripted.node import Node
+from devnet.scripted.pool import Pool
+from devnet.scripted.yolo import Yolo
+from devnet.scripted.yolo_games import Flipper
+
+ETH = 10**18
+
+
+@pytest.fixture
+def world(project):
+    chain = Chain()
+    world = SimpleNamespace(chain=chain, yolo=Yolo(chain), betswirl=BetSwirl(chain))
+    chain.mine(1_000)
+    with Node(chain) as world.node:
+        project.follow(chain, world.node)
+        yield world
+
+
+@pytest.fixture(params=["stored", "node"])
+def explain(request, project, world):
+    def ask(tx_hash):
+        if request.param == "stored":
+            project.json("sync")
+        world.node.calls.clear()
+        report = project.json("explain", tx_hash)
+        assert report["indexed"] == (request.param == "stored") == (not world.node.calls)
+        return report
+
+    return ask
+
+
+def statuses(report):
+    return [bet["status"] for bet in report["bets"]], [finding["kind"] for finding in report["findings"]]
+
+
+def test_a_yolo_bet_round_by_round(world, explain):
+    settlement = world.yolo.settle(world.yolo.place(Flipper(), ETH, 2), [True, False], "multiplier")
+    report = explain(settlement.tx_hash)
+    assert statuses(report) == (["mismatched"], ["multiplier"])
+    assert report["bets"][0]["rounds"] == [
+        {"round": 1, "result": "1", "multiplier": "2", "due": str(1_960 * 10**15), "paid": str(2_156 * 10**15)},
+        {"round": 2, "result": "0", "multiplier": "0", "due": "0", "paid": "0"},
+    ]
+
+
+def test_a_betswirl_bet_keeps_its_edge_from_far_back(world, explain):
+    bet = world.betswirl.place(Dice(75), ETH)
+    world.chain.mine(30_000)
+    world.betswirl.set_edge(Dice, 900)
+    world.betswirl.play(20)
+    report = explain(world.betswirl.settle(bet, [76]).tx_hash)
+    assert statuses(report) == (["verified"], [])
+    assert report["bets"][0]["expected"]["payout"] == str(388 * 10**16)
+    assert world.node.calls["eth_call"] <= 2
+
+
+def test_a_yolo_settlement_names_its_block_however_far_back(world, explain):
+    bet = world.yolo.place(Flipper())
+    world.chain.mine(500_000)
+    assert statuses(explain(world.yolo.settle(bet).tx_hash)) == (["verified"], [])
+
+
+def test_a_placement_shows_how_each_of_its_bets_ended(world, explain):
+    with world.chain.transaction() as placing:
+        bets = [world.betswirl.place(CoinToss()) for _ in range(3)]
+    world.chain.mine(100)
+    other = world.betswirl.place(CoinToss())
+    with world.chain.transaction():
+        settled = world.betswirl.settle(bets[0], [True], "fee_total")
+        world.betswirl.settle(other, [True], "multiplier")
+    world.betswirl.refund(bets[1])
+    report = explain(placing.hash)
+    assert statuses(report) == (["mismatched", "refunded", "pending"], ["fee_total"])
+    assert (report["bets"][0]["tx_hash"], report["bets"][0]["placed_tx_hash"]) == (settled.tx_hash, placing.hash)
+
+
+def test_several_bets_and_a_short_refund_in_one_transaction(world, explain):
+    flip, toss, refunded = world.yolo.place(Flipper()), world.betswirl.place(CoinToss()), world.yolo.place(Flipper())
+    with world.chain.transaction() as transaction:
+        world.yolo.settle(flip)
+        world.betswirl.settle_other_game(ETH, 2 * ETH)
+        world.betswirl.settle(toss, [True])
+        world.yolo.refund(refunded, 1)
+    assert statuses(explain(transaction.hash)) == (["verified", "verified", "refunded"], ["refund"])
+
+
+def test_a_second_settlement(world, explain):
+    again = world.yolo.settle_again(world.yolo.settle(world.yolo.place(Flipper())))
+    report = explain(again.hash)
+    assert statuses(report) == (["unverifiable"], ["double_settlement"])
+    assert "already closed" in report["bets"][0]["reason"]
+
+
+def test_a_roll_that_the_bank_did_not_book_is_not_verified(world, explain):
+    settlement = world.betswirl.settle(world.betswirl.place(CoinToss()), [False])
+    del settlement.transaction.logs[0]
+    assert statuses(explain(settlement.tx_hash)) == (["unverifiable"], [])
+
+
+def test_a_bet_backed_by_a_vault(project, world, explain):
+    yolo = Yolo(world.chain, pools=[pool := Pool(world.chain, ZERO_ADDRESS)])
+    project.follow(world.chain, world.node)
+    pool.deposit(address_of("lp"), 100 * ETH)
+    assert statuses(explain(yolo.settle(yolo.place(Flipper())).tx_hash)) == (["verified"], [])
+
+
+@pytest.mark.parametrize(("gap_blocks", "reason"), [(500, "house edge"), (5_000, "outside the logs")])
+def test_a_pruned_node_leaves_a_bet_unverifiable(project, world, gap_blocks, reason):
+    bet = world.betswirl.place(CoinToss())
+    world.chain.mine(gap_blocks)
+    settlement = world.betswirl.settle(bet, [True])
+    world.node.state_depth = 128
+    world.node.hooks.append(faults.publicnode(world.chain.head - 1_200))
+    report = project.json("explain", settlement.tx_hash)
+    assert statuses(report) == (["unverifiable"], [])
+    assert reason in report["bets"][0]["reason"]
+
+
+def test_text_and_csv(project, world):
+    tx_hash = world.betswirl.settle(world.betswirl.place(CoinToss(), ETH, 2), [True, False]).tx_hash
+    text = project.run("explain", tx_hash.upper().replace("X", "x")).out
+    assert all(part in text for part in ("CoinToss", "verified", "houseEdge 300", "dividend fee", "1.94"))
+    rows = list(csv.DictReader(project.run("explain", tx_hash, "--csv").out.splitlines()))
+    assert [(row["round"], row["due"], row["paid"]) for row in rows] == [("1", str(2 * ETH), ""), ("2", "0", "")]
+
+
+def test_transactions_that_hold_no_bet(project, world):
+    foreign = world.chain.emit(Log(address_of("someone else"), (), b""))
+    assert "holds no bet" in project.run("explain", foreign.hash).out
+    unknown = project.run("explain", "0x" + "ab" * 32)
+    assert (unknown.status, "no node has it" in unknown.err) == (2, True)
+    assert project.run("explain", "0x12").status == 2
