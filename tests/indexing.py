@@ -8,7 +8,7 @@ import psycopg
 from countroom.config import Config
 from devnet.scripted.records import expected
 from indexer import follower
-from indexer.node import client
+from indexer.node import failover
 from indexer.store import history
 from indexer.store.database import Database, fetch
 
@@ -18,8 +18,8 @@ AMOUNTS = "wagered paid lp_fee protocol_fee paid_due lp_fee_due protocol_fee_due
 
 def shorten_pauses(monkeypatch):
     for module, name in (
-        (client, "_MAX_PAUSE_SECONDS"),
-        (client, "_RATE_LIMIT_PAUSE_SECONDS"),
+        (failover, "_MAX_PAUSE_SECONDS"),
+        (failover, "_RATE_LIMIT_PAUSE_SECONDS"),
         (follower, "_MAX_PAUSE_SECONDS"),
     ):
         monkeypatch.setattr(module, name, 0.002)

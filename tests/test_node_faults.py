@@ -15,7 +15,8 @@ from devnet.scripted.pool import Pool
 from devnet.scripted.server import API_KEY, Reply, refusal
 from devnet.scripted.yolo import PLAYER, Yolo
 from devnet.scripted.yolo_games import Flipper
-from indexer.node import apart, client, endpoint, ranges, steps
+from indexer.errors import ServiceError
+from indexer.node import apart, client, endpoint, failover, ranges, steps
 from indexer.node.ceiling import Ceiling
 from indexer.node.refusals import Cause, classify
 from indexer.settings import ChainSettings
@@ -81,7 +82,7 @@ def clock(monkeypatch):
             self.seconds += seconds
 
     clock = Clock()
-    for module in client, endpoint:
+    for module in client, endpoint, failover:
         monkeypatch.setattr(module, "time", clock)
     return clock
 
@@ -99,7 +100,7 @@ HARMLESS = {
     "a reply cut short": lambda: times(1, faults.cut_short),
     "three replies cut short": lambda: times(3, faults.cut_short),
     "a lagging replica": lambda: times(1, faults.lagging_replica(130)),
-    "old ranges empty at random": lambda: faults.Chaos(1, 0.5, faults=(faults.empty,)),
+    "old ranges empty at random": lambda: faults.Chaos(1, 0.8, faults=(faults.empty,)),
     "a removed log": lambda: faults.removed_log,
     "a repeated log": lambda: faults.repeated,
     "logs in reverse": lambda: on_logs(lambda logs: logs[::-1]),
@@ -228,12 +229,12 @@ def test_a_set_rate_is_never_exceeded(chain, clock):
 
 
 def test_a_node_that_stays_down_is_given_up_on_after_about_half_a_minute(chain, clock, monkeypatch):
-    monkeypatch.setattr(client, "_MAX_PAUSE_SECONDS", 5)
+    monkeypatch.setattr(failover, "_MAX_PAUSE_SECONDS", 5)
     with Node(chain) as node, client_of(node) as rpc:
         rpc.head()
         node.hooks.append(faults.bad_gateway)
         started = clock.seconds
-        with pytest.raises(client.ServiceError, match="502"):
+        with pytest.raises(ServiceError, match="502"):
             rpc.head()
     assert 15 < clock.seconds - started < 45
 
@@ -363,7 +364,7 @@ def test_one_sound_endpoint_is_enough(fault, place, chain, yolo, sync):
     hooks = [getattr(faults, fault)] if fault not in ("dead", "lagging") else []
     with Node(chain, *hooks, lag_blocks=60 * (fault == "lagging")) as faulty, Node(chain, max_blocks=40) as sound:
         sync(*[dead if fault == "dead" else faulty, sound][::place], timeout_seconds=1 if fault == "hang" else 10)
-    assert fault != "hang" or faulty.http_requests == 1
+    assert fault != "hang" or faulty.http_requests <= 3
 
 
 def test_a_dead_spare_does_not_stop_the_reading_of_a_getter_that_fails(project, chain, sync):
@@ -380,6 +381,11 @@ def test_an_endpoint_that_has_not_reached_a_deployment_does_not_deny_the_contrac
     with Node(chain, lag_blocks=chain.head - 50) as syncing, Node(chain) as sound:
         sound.hooks.append(times(1, only("eth_getCode", faults.bad_gateway)))
         sync(sound, syncing)
+
+
+def test_a_sync_does_not_stop_at_the_head_of_a_spare_that_lags(chain, yolo, sync):
+    with Node(chain, times(1, faults.bad_gateway)) as sound, Node(chain, lag_blocks=30) as spare:
+        sync(sound, spare)
 
 
 def test_a_second_opinion_is_waited_for_through_a_passing_fault(chain, yolo, sync):

@@ -9,8 +9,9 @@ from operator import attrgetter
 from indexer.addresses import to_hex
 from indexer.logs import MAX_LOG_INDEX, Header, Log, Position, WireLog
 from indexer.node.ceiling import Ceiling
-from indexer.node.client import MAX_ATTEMPTS, ChainMovedError, Node
+from indexer.node.client import ChainMovedError, Node
 from indexer.node.endpoint import MAX_BLOCK_REPLY_BYTES, MAX_REPLY_BYTES, Endpoint
+from indexer.node.failover import MAX_ATTEMPTS
 from indexer.node.refusals import Cause, RefusalError
 from indexer.threads import in_background
 

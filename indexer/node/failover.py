@@ -1,0 +1,157 @@
+"""A chain's endpoints as one, which retries, waits out rate limits and fails over."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Collection
+from typing import Self, TypeVar
+
+from indexer.errors import InputError, ServiceError
+from indexer.node.endpoint import Endpoint, safe
+from indexer.node.refusals import Cause, RefusalError
+from indexer.settings import ChainSettings
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+MAX_ATTEMPTS = 12
+"""For each endpoint. With the pauses between them, that is about half a minute."""
+_FIRST_CONTACT_ATTEMPTS = 5
+_DOUBTS = 5
+_MAX_RATE_LIMITED_SECONDS = 600
+_MAX_PAUSE_SECONDS = 5.0
+_RATE_LIMIT_PAUSE_SECONDS = 0.25
+_SHUNNED_SECONDS = 60
+_SECOND_OPINION_SECONDS = 2
+_BRIEF_SECONDS = 0.3
+
+
+class Failover:
+    def __init__(self, name: str, settings: ChainSettings) -> None:
+        if not settings.rpc:
+            raise InputError(f"chains.{name}.rpc names no node. Add its URL.")
+        self.name = name
+        self.settings = settings
+        self.endpoints = [Endpoint(url, settings) for url in settings.rpc]
+        self._is_closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._is_closed = True
+        for endpoint in self.endpoints:
+            endpoint.close()
+
+    def ask(
+        self,
+        request: Callable[[Endpoint], T],
+        *,
+        avoid: Endpoint | None = None,
+        pass_on: Collection[Cause] = (),
+        doubt: Collection[Cause] = (),
+    ) -> T:
+        """Tries endpoints until one answers.
+
+        A refusal is raised for the caller to handle once every endpoint that is up has given one whose cause is in
+        `pass_on`, or in `doubt` and keeps coming. Any other failure that lasts is a ServiceError.
+        """
+        candidates, attempts, started = list(self.endpoints), 0, time.monotonic()
+        doubts: Counter[Endpoint] = Counter()
+        passed: RefusalError | None = None
+        while True:
+            if passed:
+                candidates = [each for each in candidates if not _is_down(each)]
+                if not candidates or passed.cause is Cause.REVERTED:
+                    raise passed
+            endpoint = self._next(candidates, avoid)
+            try:
+                return self._try(endpoint, request)
+            except RefusalError as refusal:
+                doubts[endpoint] += refusal.cause in doubt
+                if refusal.cause in pass_on or doubts[endpoint] >= _DOUBTS:
+                    passed, endpoint.failures = refusal, 0
+                    candidates.remove(endpoint)
+                elif refusal.cause is Cause.NO_HISTORY:
+                    candidates.remove(endpoint)
+                    if not candidates and not passed:
+                        raise self._failure(endpoint, refusal) from None
+                else:
+                    waited = time.monotonic() - started
+                    attempts += refusal.cause is not Cause.RATE_LIMIT or waited > _MAX_RATE_LIMITED_SECONDS
+                    is_new = not any(each.is_chain_checked for each in self.endpoints)
+                    patience = _FIRST_CONTACT_ATTEMPTS if is_new else MAX_ATTEMPTS
+                    if attempts >= patience * len(self.endpoints) or (is_new and attempts and waited > 15):
+                        raise self._failure(endpoint, refusal) from None
+                    self._rest(endpoint, refusal)
+
+    def _next(self, candidates: list[Endpoint], avoid: Endpoint | None) -> Endpoint:
+        """Waits for the first that is ready, or briefly for a second opinion. Other threads may lengthen the wait."""
+        while not self._is_closed:
+            now = time.monotonic()
+            others = [
+                each
+                for each in (candidates if avoid else ())
+                if each is not avoid and not _is_down(each) and each.ready_at < now + _SECOND_OPINION_SECONDS
+            ]
+            is_any_up = not all(map(_is_down, candidates))
+            endpoint = min(
+                others or candidates,
+                key=lambda each: (is_any_up and each.shunned_until > now, max(each.ready_at, now), each is avoid),
+            )
+            if endpoint.ready_at <= now:
+                return endpoint
+            time.sleep(endpoint.ready_at - now)
+        raise ServiceError(f"The node of chains.{self.name} is no longer in use.")
+
+    def _prefer(self, endpoint: Endpoint) -> None:
+        self.endpoints = sorted(self.endpoints, key=lambda each: each is not endpoint)
+
+    def _ask_once(self, endpoint: Endpoint, request: Callable[[Endpoint], T]) -> T | None:
+        wait = max(endpoint.ready_at, endpoint.shunned_until) - time.monotonic()
+        if wait <= (0 if _is_down(endpoint) else _BRIEF_SECONDS):
+            time.sleep(max(wait, 0))
+            try:
+                return self._try(endpoint, request)
+            except RefusalError as refusal:
+                self._rest(endpoint, refusal)
+        return None
+
+    def _try(self, endpoint: Endpoint, request: Callable[[Endpoint], T]) -> T:
+        try:
+            if not endpoint.is_chain_checked:
+                chain_id = int(endpoint.call("eth_chainId", [], str), 16)
+                if chain_id != self.settings.chain_id:
+                    raise InputError(
+                        f"The node at {endpoint.host} serves chain {chain_id}, but chains.{self.name} expects "
+                        f"{self.settings.chain_id}. Check chains.{self.name}.rpc."
+                    )
+                endpoint.is_chain_checked = True
+            result = request(endpoint)
+        except ValueError as error:
+            raise RefusalError(Cause.OTHER, f"a malformed reply ({safe(str(error))[:100]})") from None
+        endpoint.failures, endpoint.shunned_until, endpoint.is_rate_limited = 0, 0, False
+        return result
+
+    def _rest(self, endpoint: Endpoint, refusal: RefusalError) -> None:
+        pause = min(0.02 * 2 ** min(endpoint.failures, 10), _MAX_PAUSE_SECONDS)
+        endpoint.is_rate_limited = refusal.cause is Cause.RATE_LIMIT
+        if endpoint.is_rate_limited:
+            pause = max(pause, _RATE_LIMIT_PAUSE_SECONDS)
+        elif refusal.cause is Cause.TIMEOUT and len(self.endpoints) > 1:
+            self.endpoints = sorted(self.endpoints, key=lambda each: each is endpoint)
+            endpoint.shunned_until = time.monotonic() + _SHUNNED_SECONDS
+        endpoint.failures += 1
+        endpoint.ready_at = max(endpoint.ready_at, time.monotonic() + (refusal.wait_seconds or pause))
+        logger.debug("node refused", extra={"chain": self.name, "host": endpoint.host, "reason": str(refusal)})
+
+    def _failure(self, endpoint: Endpoint, refusal: RefusalError) -> ServiceError:
+        advice = f"Check chains.{self.name}.rpc."
+        if refusal.cause is Cause.NO_HISTORY and endpoint.is_chain_checked:
+            advice = "These blocks need an archive node: use one, or raise start_block."
+        return ServiceError(f"The node at {endpoint.host} failed: {str(refusal).rstrip('.')}. {advice}")
+
+
+def _is_down(endpoint: Endpoint) -> bool:
+    """Not worth waiting for, where another endpoint answers."""
+    return endpoint.shunned_until > time.monotonic() or (endpoint.failures >= _DOUBTS and not endpoint.is_rate_limited)
