@@ -3,6 +3,7 @@
 import argparse
 import http.client
 import json
+import re
 import subprocess
 import sys
 import time
@@ -140,7 +141,8 @@ def _report(name: str, seconds: list[float], target_ms: int | None) -> None:
         return
     p50, p95 = (1_000 * sorted(seconds)[len(seconds) * percent // 100] for percent in (50, 95))
     verdict = "over" if target_ms and p95 > target_ms else ""
-    print(f"| {name[:100]} | {len(seconds)} | {p50:,.0f} | {p95:,.0f} | {target_ms or ''} | {verdict} |", flush=True)
+    name = re.sub(r"(0x[0-9a-f]{4})[0-9a-f]+", r"\1…", name)
+    print(f"| {name} | {len(seconds)} | {p50:,.0f} | {p95:,.0f} | {target_ms or ''} | {verdict} |", flush=True)
 
 
 def _time_headline(client: Client, paths: Paths, setting: str, should_go_on: Callable[[int], bool]) -> None:

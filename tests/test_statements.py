@@ -486,3 +486,15 @@ def test_a_pools_figures_follow_its_share_price_bet_by_bet(world):
         assert abs(Fraction(figures[name]) - value) < Fraction(1, 10**15), name
     assert (int(figures["assets"]), figures["bets"]) == (pool.assets(), len(bets))
     assert figures["volume"] == world.project.json("fees")[0]["wagered"]
+
+
+def test_yield_counts_towards_the_return_of_all_who_earned_it_though_most_have_left(world):
+    pool = world.open()
+    pool.deposit(ALICE, 999 * ETH)
+    pool.deposit(BOB, ETH)
+    pool.earn(ETH)
+    pool.withdraw(ALICE)
+    world.sync()
+    [figures] = world.project.json("pools")
+    assert abs(Fraction(figures["realised_return"]) - Fraction(1, 1_000)) < Fraction(1, 10**15)
+    assert Fraction(figures["worst_drawdown"]) == 0

@@ -45,9 +45,11 @@ class Ledger(Struct):
     rounding_per_share: int = 0
     """The most that rounding others' deposits and withdrawals can have moved to or from a share. Scaled likewise."""
     fee_yield: int = 0
-    """The sum of each fee over the assets that earned it. This and the next three are scaled by RATIO_SCALE."""
+    """The sum of each fee over the assets that earned it. This and the next four are scaled by RATIO_SCALE."""
     growth: int = RATIO_SCALE
     """What one unit left in the pool from the start has become."""
+    unit_shares: int = 0
+    """The shares which that unit holds, or 0 while the pool has none."""
     peak_growth: int = RATIO_SCALE
     worst_drawdown: int = 0
     opened_at: int | None = None
@@ -94,16 +96,31 @@ class Ledger(Struct):
         self.share_changes += 1
         if self.supply > 0:
             self.rounding_per_share += rounding * SHARE_SCALE // self.supply
+        else:
+            self.unit_shares = 0
+
+    def quote(self, assets: int, shares: int) -> None:
+        """Notes a price of shares. Returns are measured from the first, and from the first after the pool empties."""
+        if assets and not self.unit_shares:
+            self.unit_shares = self.growth * shares // assets
 
     def revalue(self, assets: int) -> None:
         if self.is_invested:
-            self.growth = self.growth * max(assets, 0) // self.assets
-            if self.growth >= self.peak_growth:
-                self.peak_growth = self.growth
-            else:
-                drawdown = RATIO_SCALE - self.growth * RATIO_SCALE // self.peak_growth
-                self.worst_drawdown = max(self.worst_drawdown, drawdown)
+            self._grow_to(self.growth * max(assets, 0) // self.assets)
         self.assets = assets
+
+    def read(self, assets: int) -> None:
+        """Takes in `totalAssets`. Yield was earned by the capital of its own time, which only the share price knows."""
+        if self.unit_shares and self.supply > 0:
+            self._grow_to(value_of(self.unit_shares, assets, self.supply))
+        self.assets = assets
+
+    def _grow_to(self, growth: int) -> None:
+        self.growth = growth
+        if growth >= self.peak_growth:
+            self.peak_growth = growth
+        else:
+            self.worst_drawdown = max(self.worst_drawdown, RATIO_SCALE - growth * RATIO_SCALE // self.peak_growth)
 
 
 def value_of(shares: int, assets: int, supply: int) -> int:

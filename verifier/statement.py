@@ -1,6 +1,7 @@
 """One holder's roll-forward from opening to closing value."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from operator import mul
 
 from msgspec import Struct
 
@@ -11,15 +12,21 @@ FLOWS = {"deposits": 1, "withdrawals": -1, "transfers_in": 1, "transfers_out": -
 LINES = ("opening_value", *FLOWS, *PARTS[:4], "other", "dust", "closing_value", PARTS[4])
 
 
-class Move(Struct):
-    """A change in a holder's shares, or cash paid for some."""
+class Move(Struct, gc=False):
+    """A change in a holder's shares."""
 
     block_number: int
     shares: int
-    line: str | None
-    value: int
     ledger: Ledger
     """The pool just after that log."""
+
+
+class Flow(Struct, gc=False):
+    """Cash paid for shares, or the value of shares transferred."""
+
+    block_number: int
+    line: str
+    value: int
 
 
 class Cut(Struct):
@@ -41,25 +48,24 @@ class Cut(Struct):
 
 def earned(shares: int, opening: Ledger, moves: Sequence[Move], closing: Ledger) -> dict[str, int]:
     """The part of each of PARTS that falls to a holder who began with `shares`."""
-
-    def part(index: int) -> int:
-        return _accrued(lambda ledger: ledger.per_share[index], shares, opening, moves, closing)
-
-    return {name: part(index) for index, name in enumerate(PARTS)}
+    changes = _changes(shares, moves)
+    sums = zip(opening.per_share, *(move.ledger.per_share for move in moves), closing.per_share, strict=True)
+    return {part: _accrued(changes, per_share) for part, per_share in zip(PARTS, sums, strict=True)}
 
 
-def roll_forward(shares: int, opening: Cut, moves: Sequence[Move], closing: Cut) -> dict[str, int]:
+def roll_forward(
+    shares: int, opening: Cut, moves: Sequence[Move], flows: Sequence[Flow], closing: Cut
+) -> dict[str, int]:
     """Returns LINES, and `closing_shares`, for a holder who began with `shares`."""
     closing_shares = shares + sum(move.shares for move in moves)
     lines = dict.fromkeys(LINES, 0) | earned(shares, opening.ledger, moves, closing.ledger)
     lines["opening_value"] = opening.value_of(shares)
     lines["closing_value"] = closing.value_of(closing_shares)
-    for move in moves:
-        if move.line:
-            lines[move.line] += move.value
+    for flow in flows:
+        lines[flow.line] += flow.value
 
-    flows = sum(sign * lines[line] for line, sign in FLOWS.items())
-    remainder = lines["closing_value"] - lines["opening_value"] - flows - sum(lines[part] for part in PARTS[:4])
+    paid_in = sum(sign * lines[line] for line, sign in FLOWS.items())
+    remainder = lines["closing_value"] - lines["opening_value"] - paid_in - sum(lines[part] for part in PARTS[:4])
     logs_explain_all = closing.unexplained == opening.unexplained
     is_dust = logs_explain_all and abs(remainder) <= _most_rounding(shares, opening.ledger, moves, closing.ledger)
     lines["dust" if is_dust else "other"] = remainder
@@ -68,19 +74,19 @@ def roll_forward(shares: int, opening: Cut, moves: Sequence[Move], closing: Cut)
 
 def _most_rounding(shares: int, opening: Ledger, moves: Sequence[Move], closing: Ledger) -> int:
     """That of the statement's own lines, of the holder's moves, and their part in that of everyone else's."""
+    ledgers = [opening, *(move.ledger for move in moves), closing]
     own = sum(move.ledger.most_rounding for move in moves)
-    others = _accrued(lambda ledger: ledger.rounding_per_share, shares, opening, moves, closing)
+    others = _accrued(_changes(shares, moves), [ledger.rounding_per_share for ledger in ledgers])
     return len(LINES) + own + others
 
 
-def _accrued(
-    per_share: Callable[[Ledger], int], shares: int, opening: Ledger, moves: Sequence[Move], closing: Ledger
-) -> int:
-    """Each lot of shares earns a running sum's rise from its arrival to the close, and one that left gives it back.
+def _changes(shares: int, moves: Sequence[Move]) -> list[int]:
+    """As if the holder bought in at the opening and sold out at the close."""
+    changes = [shares, *(move.shares for move in moves)]
+    return [*changes, -sum(changes)]
 
-    The total is rounded once, to the nearest base unit.
-    """
-    end = per_share(closing)
-    scaled = shares * (end - per_share(opening))
-    scaled += sum(move.shares * (end - per_share(move.ledger)) for move in moves if move.shares)
+
+def _accrued(changes: Sequence[int], per_share: Sequence[int]) -> int:
+    """A share earns a running sum's value when it leaves, less that when it came. The total is rounded once."""
+    scaled: int = -sum(map(mul, changes, per_share))
     return (scaled + SHARE_SCALE // 2) // SHARE_SCALE

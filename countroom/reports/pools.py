@@ -51,7 +51,7 @@ def pools(session: Session, include_unfinalized: bool = False, chain_name: str |
             ledger, reading = pool.ledger_at(block), pool.reading_at(block)
             is_whole = reading[1] == ledger.supply if reading else pool.knows_all_shares(chain.indexed_block)
             if reading:
-                ledger.revalue(reading[0])
+                ledger.read(reading[0])
                 ledger.supply = reading[1]
             rows.append(
                 {
@@ -110,7 +110,7 @@ def _holdings(pool: StoredPool, block: int) -> Iterator[tuple[str | None, dict[s
         opening = pool.opening_shares(holder, ledger)
         if opening is None:
             continue
-        moves = [Move(0, shares, None, 0, decode_ledger(books)) for _, shares, books in own]
+        moves = [Move(at, shares, decode_ledger(books)) for _, at, shares, books in own]
         shares = opening + sum(move.shares for move in moves)
         lines = {"shares": shares, "value": value_of(shares, assets, supply)} | earned(opening, Ledger(), moves, ledger)
         rest = {name: rest[name] - lines[name] for name in rest}

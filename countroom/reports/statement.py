@@ -3,6 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from datetime import date, timedelta
+from operator import attrgetter
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -19,7 +21,7 @@ from indexer.store import ledgers
 from indexer.store.database import fetch_value
 from indexer.store.ledgers import StoredPool, decode_ledger
 from indexer.store.sql import statements
-from verifier.statement import LINES, Cut, Move, roll_forward
+from verifier.statement import LINES, Cut, Flow, Move, roll_forward
 
 SQL = statements(__file__)
 COLUMNS = (
@@ -28,6 +30,8 @@ COLUMNS = (
 )
 _NAME_LENGTHS = {"day": len("2026-03-31"), "month": len("2026-03")}
 _EPOCH = date(1970, 1, 1)
+
+Event = TypeVar("Event", Move, Flow)
 
 
 class Span(Struct):
@@ -104,20 +108,16 @@ def _entries(session: Session, span: Span, holder: bytes, by: str | None) -> Ite
     opening, closing = _cut(pool, span.from_block - 1), _cut(pool, span.to_block)
     _require_all_shares(span, closing)
     shares = _opening_shares(span, holder, closing)
-    moves = [
-        Move(block, moved, line, value, decode_ledger(books))
-        for block, moved, line, value, books in pool.connection.execute(SQL["moves"], scope).fetchall()
-    ]
-    if shares is None and not moves:
+    rows = pool.connection.execute(SQL["moves"], scope).fetchall()
+    moves = [Move(block, moved, decode_ledger(books)) for block, moved, _, _, books in rows if moved]
+    flows = [Flow(block, line, value) for block, _, line, value, _ in rows if line]
+    if shares is None and not rows:
         return
 
-    ends = _ends(span, closing, by)
-    blocks = [move.block_number for move in moves]
     held, before = shares or 0, opening
-    for end in ends:
+    for end in _ends(span, closing, by):
         after = end.cut
-        own = moves[bisect_right(blocks, before.block_number) : bisect_right(blocks, after.block_number)]
-        lines = roll_forward(held, before, own, after)
+        lines = roll_forward(held, before, _between(moves, before, after), _between(flows, before, after), after)
         is_read = bool(after.reading and (before.reading or not before.ledger.supply))
         is_exact = (span.starts_exactly or before is not opening) and (span.ends_exactly or after is not closing)
         yield {
@@ -135,6 +135,11 @@ def _entries(session: Session, span: Span, holder: bytes, by: str | None) -> Ite
             **amounts(lines),
         }
         held, before = lines["closing_shares"], after
+
+
+def _between(events: list[Event], before: Cut, after: Cut) -> list[Event]:
+    first, end = (bisect_right(events, cut.block_number, key=attrgetter("block_number")) for cut in (before, after))
+    return events[first:end]
 
 
 def _opening_shares(span: Span, holder: bytes, closing: Cut) -> int | None:

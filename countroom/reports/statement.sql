@@ -17,10 +17,11 @@ SELECT sum(shares) FROM share_moves
 WHERE chain = %(chain)s AND pool = %(pool)s AND holder = %(holder)s AND block_number < %(first)s
 
 -- name: moves
-SELECT block_number, shares, line, value, (
-    SELECT books FROM ledger
+-- The books come as text, which is half the size of bytea's hexadecimal.
+SELECT block_number, shares, line, value, CASE WHEN shares <> 0 THEN (
+    SELECT convert_from(books, 'SQL_ASCII') FROM ledger
     WHERE (chain, pool, currency, block_number, log_index) = (m.chain, m.pool, %(currency)s, m.block_number, m.log_index)
-)
+) END
 FROM share_moves AS m
 WHERE chain = %(chain)s AND pool = %(pool)s AND holder = %(holder)s AND block_number BETWEEN %(first)s AND %(last)s
 ORDER BY block_number, log_index

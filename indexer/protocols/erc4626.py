@@ -68,6 +68,7 @@ class Vault(Handler):
                 reading = self.book.source.pool_reading(self.contract.address, start_block - 1)
                 self._ledger.assets, self._ledger.supply = reading or (0, 0)
                 self._ledger.opening_supply = self._ledger.supply
+                self._ledger.quote(self._ledger.assets, self._ledger.supply)
             self._enter((start_block - 1, MAX_LOG_INDEX), 0)
         if block.number != self._block_opening[0]:
             self._block_opening = block.number, self._ledger.explained
@@ -76,7 +77,7 @@ class Vault(Handler):
         if last_block.number >= self.contract.settings.start_block:
             self.reach(last_block)
             if reading := self.book.source.pool_reading(self.contract.address, last_block.number):
-                self._ledger.revalue(reading[0])
+                self._ledger.read(reading[0])
             self._enter((last_block.number, MAX_LOG_INDEX), last_block.time)
 
     def settle(self, bet: Bet) -> None:
@@ -100,7 +101,8 @@ class Vault(Handler):
         after = read(pool, log.block_number)
         return max(assets, value_of(self._ledger.supply, *after)) if after else assets
 
-    def _deposit(self, log: Log, sender: bytes, owner: bytes, assets: int, _shares: int) -> None:
+    def _deposit(self, log: Log, sender: bytes, owner: bytes, assets: int, shares: int) -> None:
+        self._ledger.quote(assets, shares)
         self._ledger.fund(assets)
         self._move(log, [(owner, 0, "deposits", assets)])
         if self.book.checks_cash:
