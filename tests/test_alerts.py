@@ -47,6 +47,8 @@ def test_an_incident_from_its_page_to_its_end(project, table, inbox):
     assert "paid 0.2156 ETH where 0.1960" in opened["summary"]
 
     assert project.json("ack", opened["id"], "--note", "Looking.")["state"] == "acknowledged"
+    assert [incident["id"] for incident in daemon.get("/api/v1/incidents?state=live").json()] == [opened["id"]]
+    assert project.json("incidents", "--state", "open") == []
     assert inbox.wait("multiplier", "acknowledged")["note"] == "Looking."
     table.win("multiplier")
     daemon.wait_for_block(table.chain.head)

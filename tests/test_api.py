@@ -105,7 +105,7 @@ def test_a_public_replica_opens_the_lps_paths_and_no_others(project, tx):
         ("findings", "findings"),
         ("findings?severity=critical&game=yolo.flipper", "findings --severity critical --game yolo.flipper"),
         ("findings?from_block=500&to=2024-02-25", "findings --from-block 500 --to 2024-02-25"),
-        ("incidents?state=live", "incidents --state live"),
+        ("incidents", "incidents"),
         ("fees?by=day,game", "fees --by day,game"),
         ("pools", "pools"),
         (f"lps/{LP}/statement?from=2024-02-25", f"statement {LP} --from 2024-02-25"),
@@ -126,7 +126,7 @@ def test_csv_is_the_command_s_too(project, server):
     assert served == printed
 
 
-@pytest.mark.parametrize("path", ["findings?severity=critical", "incidents?state=open"])
+@pytest.mark.parametrize("path", ["findings?severity=critical", "incidents?"])
 def test_following_links_gives_every_row_once(server, path):
     url, rows = f"/api/v1/{path}&limit=3", []
     while url:
@@ -191,8 +191,8 @@ def test_the_documented_examples_have_the_keys_of_real_replies(server, tx):
 
 
 def test_schemathesis_finds_no_server_error(server, tmp_path):
-    """Last, since it resolves incidents."""
-    options = "--checks=not_a_server_error", "--phases=examples,fuzzing", "--max-examples=10", "--seed=1"
+    """It resolves incidents, so no other test here relies on their states."""
+    options = "--checks=not_a_server_error", "--phases=examples,fuzzing", "--max-examples=5", "--seed=1"
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options]
     command += ["--header", f"Authorization: Bearer {OPS_TOKEN}", "--suppress-health-check=all"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -64,12 +64,8 @@ def test(context: typer.Context, json: Json = False) -> None:
     if not config.alerts:
         raise InputError(f"{config.path} has no [[alerts]] table, so nobody would be paged.")
     trials = {receiver.name: in_background(try_out, receiver) for receiver in receivers(config)}
-    rows = [
-        {"receiver": name, "delivered": not trial.result(), "error": trial.result()} for name, trial in trials.items()
-    ]
-    emit(
-        rows,
-        lambda rows: table(["Receiver", "Result"], ([r["receiver"], r["error"] or "delivered"] for r in rows)),
-        json,
-    )
-    raise typer.Exit(0 if all(row["delivered"] for row in rows) else 3)
+    errors = {name: trial.result() for name, trial in trials.items()}
+    rows = [{"receiver": name, "delivered": error is None, "error": error} for name, error in errors.items()]
+    lines = [[name, error or "delivered"] for name, error in errors.items()]
+    emit(rows, lambda _: table(["Receiver", "Result"], lines), json)
+    raise typer.Exit(3 if any(errors.values()) else 0)

@@ -14,6 +14,8 @@ from indexer.settings import require_choice
 from indexer.store.database import fetch
 from verifier.verdict import SEVERITIES, SEVERITY
 
+_ORDER = ("chain", "block_number", "log_index", "id")
+
 
 class Filter(Struct):
     chain: str | None = None
@@ -46,13 +48,9 @@ def findings(
     conditions = [test for test, value in tests.items() if value not in (None, "")]
     values: list[object] = [tests[test] for test in conditions]
     if after:
-        conditions.append(f"(chain, block_number, log_index, id) {'<' if newest_first else '>'} (%s, %s, %s, %s)")
+        conditions.append(f"({', '.join(_ORDER)}) {'<' if newest_first else '>'} (%s, %s, %s, %s)")
         values += _parse_cursor(after)
-    order = (
-        "chain DESC, block_number DESC, log_index DESC, id DESC"
-        if newest_first
-        else "chain, block_number, log_index, id"
-    )
+    order = ", ".join(f"{column} DESC" if newest_first else column for column in _ORDER)
     query = f"SELECT * FROM findings WHERE {' AND '.join(conditions)} ORDER BY {order} LIMIT %s"
     rows = fetch(session.connection, query, [*values, limit and limit + 1])
     cursor = None
