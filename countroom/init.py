@@ -49,10 +49,10 @@ _STOPPED = """\
 # end_block = {last_block}
 """
 _PROBED_BLOCKS = 500
+_UNCHECKED = "The node did not answer, so its chain has not been checked."
 
 
 def write_config(path: Path, preset_name: str, rpc: list[str], start_block: int | None, *, force: bool) -> Json:
-    """The start depends on what the node serves, so without `start_block` nothing is written unless it answers."""
     preset = catalogue().presets[require_choice("preset", preset_name, catalogue().presets)]
     contracts = catalogue().deployments[preset.deployment]
     if path.exists() and not force:
@@ -100,14 +100,20 @@ def _check_start(node: Node, start_block: int) -> str:
     try:
         node.head()
     except ServiceError:
-        return f"{start} The node did not answer, so its chain has not been checked."
+        return f"{start} {_UNCHECKED}"
     return start
 
 
 def _find_starts(node: Node, contracts: list[Deployed], *, has_stopped: bool) -> tuple[list[int], str]:
-    head = node.head()
     addresses = [parse_address(contract.address) for contract in contracts]
     known = [contract.first_blocks.get(node.settings.chain_id) for contract in contracts]
+    try:
+        head = node.head()
+    except ServiceError:
+        if None in known and not has_stopped:
+            raise
+        starts = [block or 0 for block in known]
+        return starts, f"Indexing starts at block {min(starts)}, which needs an archive node. {_UNCHECKED}"
     is_known = all(block is not None and block <= head.number for block in known)
     found = known if is_known else [_first_block(node, address, head.number) for address in addresses]
     starts = [block for block in found if block is not None]

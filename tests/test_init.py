@@ -140,8 +140,15 @@ def test_a_failing_node_gets_a_file_only_with_a_start_block(project):
 def test_an_unreachable_node_is_named_by_its_host_alone(project):
     with Node(Chain(56)) as node:
         pass
-    result = init(project, "betswirl-bnb", node)
+    result = init(project, "betswirl-base", node)
     assert (result.status, f"127.0.0.1:{node.port}" in result.err) == (3, True)
+
+
+def test_known_first_blocks_need_no_node(project):
+    with Node(Chain(56)) as node:
+        pass
+    assert "has not been checked" in init(project, "betswirl-bnb", node).out
+    assert "start_block = 43721711" in project.config.read_text()
 
 
 def test_the_file_is_private_and_replaced_only_by_force(project):
