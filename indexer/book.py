@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection
 from fractions import Fraction
 from typing import Any, Protocol
 
-from indexer import cash
+from indexer.cash import Claim
+from indexer.claims import check_claims
 from indexer.logs import Log
 from indexer.memory import Memory
 from indexer.records import Batch, Bet, Contract, Finding, Placement, finding
@@ -51,7 +52,7 @@ class Book:
         self._opened: dict[int, Placement] = {}
         self.unpaired = Unpaired(source, memory)
         self.unpaired.start_batch(self.batch.bets)
-        self._claims: list[cash.Claim] = []
+        self._claims: list[Claim] = []
         self._tallies = Tallies(memory)
 
     def place(self, key: Key, placement: Placement) -> None:
@@ -178,13 +179,14 @@ class Book:
     def claim_cash(self, contract: Contract, log: Log, currency: bytes, party: bytes, **amounts: Any) -> None:
         if currency != NATIVE:
             pool = self.pools.get((contract.address, currency))
-            self._claims.append(cash.Claim(contract, log, currency, party, pool.contract if pool else None, **amounts))
+            self._claims.append(Claim(contract, log, currency, party, pool.contract if pool else None, **amounts))
 
     def finish_batch(self, save: Callable[[], None]) -> Batch:
         """`save` puts the protocols' own running state into the memory."""
         batch = self.batch
         if not self.is_replaying:
-            self._check_cash()
+            for claim, fault in check_claims(self._claims, batch.bets, self.source, self._house):
+                self.report(claim.contract, claim.log, fault, claim.party, claim.currency)
             batch.unverifiable_runs = count_runs(self.memory, batch.bets)
             self._tallies.save()
             save()
@@ -193,20 +195,3 @@ class Book:
         self.batch, self._opened, self._claims = Batch(), {}, []
         self.unpaired.start_batch(self.batch.bets)
         return batch
-
-    def _check_cash(self) -> None:
-        groups: dict[tuple[bytes, bytes], list[cash.Claim]] = {}
-        for claim in self._claims:
-            groups.setdefault((claim.log.tx_hash, claim.currency), []).append(claim)
-        checked = [group for group in groups.values() if any(c.contract.settings.check_transfers for c in group)]
-        unknown = {bet.log.tx_hash for bet in self.batch.bets if not bet.placement or bet.placement.is_ambiguous}
-        for claims, transfers in zip(checked, self.source.transfers([g[0].log for g in checked]), strict=True):
-            faults = list(cash.compare(claims, transfers, self._house)) if transfers is not None else []
-            if transfers is None or (faults and claims[0].log.tx_hash in unknown):
-                for claim in claims:
-                    if claim.bet and claim.bet.status == "verified" and claim.contract.settings.check_transfers:
-                        claim.bet.status = "unverifiable"
-                        claim.bet.verdict.reason = "its amounts are right, but its token transfers could not be checked"
-                continue
-            for claim, fault in faults:
-                self.report(claim.contract, claim.log, fault, claim.party, claim.currency)

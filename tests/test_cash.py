@@ -1,6 +1,7 @@
 """The three cash checks, on contracts that really move the money. A missed fault and a false one both fail."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -287,3 +288,20 @@ def test_wins_from_before_a_games_start_block_are_no_theft(project, state_depth)
     chain.contracts[game].settings["start_block"] = chain.head + 1
     chain.mine(50)
     assert scripted_findings(project, chain, state_depth=state_depth) == []
+
+
+@pytest.mark.parametrize("lost", ["placement", "settlement"])
+def test_a_bet_whose_receipt_the_node_lacks_is_not_called_verified(project, lost):
+    chain = Chain(31337, head=100, finality_depth=0)
+    casino = Yolo(chain)
+    chain.contracts[casino.addresses[ScriptedFlipper]].settings["check_transfers"] = True
+    with chain.transaction() as placement:
+        bet = casino.place(ScriptedFlipper(True), currency=chain.deploy_token("USD", 6))
+    lost_hash = {"placement": placement.hash, "settlement": casino.settle(bet, [0]).tx_hash}[lost]
+
+    def forget(call, reply):
+        return replace(reply, result=None) if lost_hash in call.params else reply
+
+    with Node(chain, forget) as node:
+        project.follow(chain, node).json("sync", "--to-block", bet.block_number)
+        assert project.json("sync")["bets"]["unverifiable"] == 1

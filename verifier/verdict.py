@@ -118,15 +118,15 @@ def compare_amounts(
     due: Amounts, booked: Amounts, wagered: int, rounds: int, payouts: Sequence[tuple[int, int]]
 ) -> Fault:
     """Names a difference by the first kind that fits. `payouts` pairs due with booked, at the finest grain known."""
-    kind, template, amounts = _first_difference(due, booked, wagered, TOLERANCE_PER_ROUND * rounds, payouts)
+    kind, template, amounts = _first_difference(due, booked, wagered, rounds, payouts)
     return Fault(kind, template, amounts, due.by_name(), booked.by_name(), losses(due, booked))
 
 
 def _first_difference(
-    due: Amounts, booked: Amounts, wagered: int, tolerance: int, payouts: Sequence[tuple[int, int]]
+    due: Amounts, booked: Amounts, wagered: int, rounds: int, payouts: Sequence[tuple[int, int]]
 ) -> tuple[str, str, tuple[int, int]]:
     def differs(one: int, other: int) -> bool:
-        return abs(one - other) > tolerance
+        return abs(one - other) > TOLERANCE_PER_ROUND * rounds
 
     def place(number: int) -> str:
         return f" in round {number}" if len(payouts) > 1 else ""
@@ -139,7 +139,7 @@ def _first_difference(
 
     gross, gross_due = booked.payout + booked.total_fee, due.payout + due.total_fee
     if differs(gross, gross_due):
-        ratios = _ratios(gross, gross_due, wagered)
+        ratios = _ratios(gross, gross_due, wagered, rounds)
         if booked.payout == due.payout:
             return "multiplier", f"booked {{}} of payout and fees where {{}} was due{ratios}", (gross, gross_due)
         return "multiplier", f"paid {{}} where {{}} was due{ratios}", (booked.payout, due.payout)
@@ -163,12 +163,12 @@ def _first_difference(
     return "rounding", f"rounded {name} to {{}} where {{}} was due", (actual, expected)
 
 
-def _ratios(gross: int, gross_due: int, wagered: int) -> str:
+def _ratios(gross: int, gross_due: int, wagered: int, rounds: int) -> str:
     if not wagered:
         return ""
     to_four_places = Token("", 4)
     actual, expected = (to_four_places.exact((2 * 10**4 * g + wagered) // (2 * wagered)) for g in (gross, gross_due))
-    return f" (multiplier {actual}, not {expected})" if actual != expected else ""
+    return f" ({'mean ' if rounds > 1 else ''}multiplier {actual}, not {expected})" if actual != expected else ""
 
 
 def invalid_bet(error: Exception) -> Fault:
