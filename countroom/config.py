@@ -96,9 +96,9 @@ class Config:
         contracts = [self._contract(table, f"contracts[{n}].", chains) for n, table in enumerate(file.contracts)]
         if not contracts:
             raise InputError("there is no [[contracts]] table, so there is nothing to follow.")
-        places: dict[tuple[str, bytes], int] = {}
+        places: dict[tuple[int, bytes], int] = {}
         for index, contract in enumerate(contracts):
-            if (first := places.setdefault((contract.chain, contract.address), index)) != index:
+            if (first := places.setdefault((chains[contract.chain].chain_id, contract.address), index)) != index:
                 raise InputError(f"contracts[{index}].address repeats contracts[{first}].address. Remove one.")
         by_chain = {name: [contract for contract in contracts if contract.chain == name] for name in chains}
         try:

@@ -97,8 +97,13 @@ def _compile(event: Event) -> Decoder:
         f"if {' or '.join(invalid) or False}: raise Undecodable('a value is too large for its type')",
         f"return ({''.join(value + ', ' for value in values)})",
     ]
+    return _function("def decode(log):\n    " + "\n    ".join(body))
+
+
+@cache
+def _function(source: str) -> Decoder:
     scope: dict[str, Any] = {"from_bytes": int.from_bytes, "splitter": _splitter, "Undecodable": UndecodableError}
-    exec("def decode(log):\n    " + "\n    ".join(body), scope)
+    exec(source, scope)
     compiled: Decoder = scope["decode"]
     return compiled
 

@@ -1,6 +1,5 @@
 """One chain's share of the configuration."""
 
-from collections.abc import Collection
 from functools import cached_property
 from hashlib import sha256
 
@@ -22,12 +21,6 @@ class Plan:
 
     def deriver(self, source: Source, memory: Memory | None = None) -> Deriver:
         return Deriver(self.settings.chain_id, self._contracts, source, memory)
-
-    def starting_at(self, block_number: int, addresses: Collection[bytes]) -> "Plan":
-        """For a look at a few contracts' recent logs alone."""
-        changes = {"start_block": block_number, "games": None}
-        contracts = [c.model_copy(update=changes) for c in self._contracts if c.address in addresses]
-        return Plan(self.name, self.settings, contracts)
 
     @cached_property
     def rules_hash(self) -> str:

@@ -20,7 +20,7 @@ from devnet.scripted.node import Node
 from devnet.scripted.pool import Pool, Shared
 from devnet.scripted.records import expected
 from devnet.scripted.yolo import Yolo
-from indexer import abi, audit
+from indexer import audit
 from indexer.follower import Follower
 from indexer.node import ranges, steps
 from indexer.store import history
@@ -146,21 +146,6 @@ def database(tmp_path_factory):
             connection.execute("SELECT pg_reload_conf()")
         yield database
         print("accidents:", dict(database.happened))
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _decoders_compiled_once():
-    """Every restart would compile them again, which is a third of a seed's time."""
-    compile_decoder, decoders = abi.decoder, {}
-
-    def decoder(event):
-        if (key := repr(event)) not in decoders:
-            decoders[key] = compile_decoder(event)
-        return decoders[key]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(abi, "decoder", decoder)
-        yield
 
 
 class Operator:

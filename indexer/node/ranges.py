@@ -24,6 +24,8 @@ _CONFIRMATIONS_ONCE_CAUGHT = 3
 _TOO_LARGE = (Cause.TOO_MANY_BLOCKS, Cause.TOO_MANY_LOGS)
 _MAYBE_TOO_LARGE = (Cause.TIMEOUT, Cause.OTHER, Cause.OVERLOADED)
 
+_content = attrgetter("block_hash", "tx_hash", "topics", "data")
+
 Starts = Mapping[bytes, int]
 """The contracts to ask for, each with its first block."""
 
@@ -41,37 +43,38 @@ class LogReader:
 
     def ranges(self, starts: Starts, first: int, last: int, tip: Header) -> Iterator[tuple[int, list[Log]]]:
         """Yields the last block and the logs of consecutive ranges, and fetches a few ahead."""
-        in_flight: deque[tuple[int, Future[list[Log]]]] = deque()
+        in_flight: deque[tuple[int, Future[tuple[int, list[Log]]]]] = deque()
         window = _IN_FLIGHT
         while in_flight or first <= last:
             while first <= last and len(in_flight) < window:
                 end = min(first + self._span - 1, last)
                 in_flight.append((end, in_background(self._read, starts, first, end, tip)))
                 first = end + 1
-            end, future = in_flight.popleft()
-            logs = future.result()
+            asked_end, future = in_flight.popleft()
+            end, logs = future.result()
+            if end < asked_end:  # The ranges behind this one are too large as well.
+                first = end + 1
+                in_flight.clear()
             is_sparse = (
                 len(logs) < LOGS_PER_REPLY // 8 and self._span_cap.is_lowered and self._span == self._span_cap.value
             )
             window = _IN_FLIGHT_WHEN_SPARSE if is_sparse else _IN_FLIGHT
             yield end, logs
 
-    def _read(self, starts: Starts, first: int, last: int, tip: Header) -> list[Log]:
-        logs: list[Log] = []
-        while first <= last:
-            end = min(first + self._span - 1, last)
-            wanted = {address: start for address, start in starts.items() if start <= end}
-            first = max(first, min(wanted.values(), default=end + 1))
-            if first > end:
-                continue
+    def _read(self, starts: Starts, first: int, last: int, tip: Header) -> tuple[int, list[Log]]:
+        """As much of the range as the node will give at once: the last block read, and the logs."""
+        while True:
+            wanted = {address: start for address, start in starts.items() if start <= last}
+            begin = max(first, min(wanted.values(), default=last + 1))
+            if begin > last:
+                return last, []
             try:
-                found = self._read_confirmed(wanted, first, end, tip)
+                logs = self._read_confirmed(wanted, begin, last, tip)
             except _SpanShrankError:
-                continue
-            self._adapt_span(end - first + 1, len(found))
-            logs += found
-            first = end + 1
-        return logs
+                last = min(begin + self._span - 1, last)
+            else:
+                self._adapt_span(last - begin + 1, len(logs))
+                return last, logs
 
     def _read_confirmed(self, starts: Starts, first: int, last: int, tip: Header) -> list[Log]:
         """A reply proves only the blocks before its last log's, so ask for the rest until replies add nothing."""
@@ -186,11 +189,6 @@ def _in_order(logs: list[Log]) -> list[Log]:
     by_position: dict[Position, Log] = {}
     for log in logs:
         twin = by_position.setdefault(log.position, log)
-        if (twin.block_hash, twin.tx_hash, twin.topics, twin.data) != (
-            log.block_hash,
-            log.tx_hash,
-            log.topics,
-            log.data,
-        ):
+        if _content(twin) != _content(log):
             raise ValueError(f"two logs of block {log.block_number} have index {log.log_index}")
     return _in_order([log for _, log in sorted(by_position.items())])
