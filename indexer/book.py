@@ -8,7 +8,7 @@ from indexer.cash import Claim
 from indexer.claims import check_claims
 from indexer.logs import Log
 from indexer.memory import Memory
-from indexer.records import Batch, Bet, Contract, Finding, Placement, finding
+from indexer.records import Batch, Bet, BetRow, Contract, Finding, Placement, finding
 from indexer.runs import count_runs
 from indexer.source import Source
 from indexer.tallies import Tallies
@@ -44,14 +44,14 @@ class Book:
         self.is_replaying = False
         """Logs that were derived before are being read again, only to recall open bets and rules."""
         self.checks_cash = False
-        self.keeps_rounds = False
-        """Whether verdicts keep each round's figures. Letting go of them at once is a tenth faster."""
+        self.keeps_bets = False
+        """Whether a batch has each bet's whole working, beside its row. Letting go at once is a fifth faster."""
         self._chain_id = chain_id
         self._house = house
         self._open: dict[Key, list[Placement]] = {}
         self._opened: dict[int, Placement] = {}
         self.unpaired = Unpaired(source, memory)
-        self.unpaired.start_batch(self.batch.bets)
+        self.unpaired.start_batch(self.batch.rows)
         self._claims: list[Claim] = []
         self._tallies = Tallies(memory)
 
@@ -87,18 +87,16 @@ class Book:
         if placement.is_ambiguous and verdict.faults:
             verdict = Verdict(verdict.rounds, verdict.wagered, verdict.booked, reason=_AMBIGUOUS)
         contract, player, currency = placement.contract, placement.player, placement.currency
-        bet = Bet(contract, log, placement.bet_id, player, currency, placement, verdict.status, verdict)
-        self._enter(bet)
+        bet = Bet(contract, log, placement.bet_id, player, currency, placement, verdict)
+        row = self._enter(bet, verdict.status)
         if verdict.chances and verdict.rounds and not placement.is_ambiguous and self.source.is_gapless:
             for fault in self._tallies.count(bet, player, verdict.chances):
                 self.report(contract, log, fault, player if fault.kind == "improbable" else None)
-        if not self.keeps_rounds:
-            verdict.forget_rounds()
         if self.checks_cash and verdict.reason != _AMBIGUOUS:
             booked = verdict.booked
             payout = booked.payout + max(placement.staked - verdict.wagered, 0)
             fee = booked.outflow - booked.payout if fees_are_sent else 0
-            self.claim_cash(contract, log, currency, player, sent_to_party=payout, fee_sent=fee, bet=bet)
+            self.claim_cash(contract, log, currency, player, sent_to_party=payout, fee_sent=fee, bet=bet, row=row)
 
     def refund(self, contract: Contract, log: Log, key: Key, player: bytes, amount: int, placed_at: int | None) -> None:
         placement = self.take(key)
@@ -106,10 +104,10 @@ class Book:
         if placement is None:
             self.settle_unpaired(contract, log, key, player, None, verdict, placed_at, refunded=amount)
             return
-        bet = Bet(contract, log, placement.bet_id, placement.player, placement.currency, placement, "refunded", verdict)
+        bet = Bet(contract, log, placement.bet_id, placement.player, placement.currency, placement, verdict)
         if (fault := refund_fault(placement.staked, amount)) and not placement.is_ambiguous:
             verdict.faults = [fault]
-        self._enter(bet)
+        self._enter(bet, "refunded")
         if self.checks_cash and not placement.is_ambiguous:
             self.claim_cash(contract, log, placement.currency, placement.player, sent_to_party=amount, bet=bet)
 
@@ -140,17 +138,22 @@ class Book:
             last = log.block_number if placed_at is None else min(placed_at, log.block_number)
             self.batch.missing_placements.append((last - LOOK_BACK_BLOCKS if placed_at is None else last, last))
         status = "unverifiable" if refunded is None or cause.kind else "refunded"
-        self._enter(Bet(contract, log, bet_id, player, currency, None, status, verdict))
+        self._enter(Bet(contract, log, bet_id, player, currency, None, verdict), status)
 
-    def _enter(self, bet: Bet) -> None:
-        self.batch.bets.append(bet)
+    def _enter(self, bet: Bet, status: str) -> BetRow:
         for fault in bet.verdict.faults:
             self.report(bet.contract, bet.log, fault, bet.player, bet.currency)
-        if self.pools and bet.currency and bet.status != "refunded":
+        pool_address = None
+        if self.pools and bet.currency and status != "refunded":
             pool = self.pools.get((bet.contract.address, bet.currency))
             if pool and bet.log.block_number >= pool.contract.settings.start_block:
-                bet.pool = pool.contract.address
+                pool_address = pool.contract.address
                 pool.settle(bet)
+        row = bet.row(status, pool_address)
+        self.batch.rows.append(row)
+        if self.keeps_bets:
+            self.batch.bets.append(bet)
+        return row
 
     def report(
         self, contract: Contract, log: Log, fault: Fault, player: bytes | None = None, currency: bytes | None = None
@@ -185,13 +188,13 @@ class Book:
         """`save` puts the protocols' own running state into the memory."""
         batch = self.batch
         if not self.is_replaying:
-            for claim, fault in check_claims(self._claims, batch.bets, self.source, self._house):
+            for claim, fault in check_claims(self._claims, batch.rows, self.source, self._house):
                 self.report(claim.contract, claim.log, fault, claim.party, claim.currency)
-            batch.unverifiable_runs = count_runs(self.memory, batch.bets)
+            batch.unverifiable_runs = count_runs(self.memory, batch.rows)
             self._tallies.save()
             save()
-            self.source.note_closed(batch.bets)
+            self.source.note_closed(batch.rows)
         batch.opened = list(self._opened.values())
         self.batch, self._opened, self._claims = Batch(), {}, []
-        self.unpaired.start_batch(self.batch.bets)
+        self.unpaired.start_batch(self.batch.rows)
         return batch

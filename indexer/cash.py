@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from indexer.addresses import checksummed
 from indexer.logs import Log
-from indexer.records import Bet, Contract
+from indexer.records import Bet, BetRow, Contract
 from indexer.source import Transfer
 from verifier.verdict import Fault
 
@@ -26,6 +26,7 @@ class Claim(Struct):
     sent_to_party: int = 0
     fee_sent: int = 0
     bet: Bet | None = None
+    row: BetRow | None = None
 
 
 class Move(Struct):

@@ -14,7 +14,7 @@ from indexer.logs import Header, Log
 from indexer.node import getters
 from indexer.node.client import Node
 from indexer.node.refusals import Cause, RefusalError
-from indexer.records import Bet, Contract
+from indexer.records import BetRow, Contract
 from indexer.settings import ChainSettings
 from indexer.source import EarlierBet, Source, Transfer
 from indexer.store import ledgers
@@ -91,7 +91,7 @@ class ChainSource(Source):
             self._insert("tokens", (currency, token and token.symbol, token and token.decimals))
         return super().token(currency)
 
-    def note_closed(self, bets: Sequence[Bet]) -> None:
+    def note_closed(self, bets: Sequence[BetRow]) -> None:
         for currency in {bet.currency for bet in bets}:
             self.token(currency)
 

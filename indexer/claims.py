@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from indexer.cash import Claim, compare
-from indexer.records import Bet
+from indexer.records import BetRow
 from indexer.source import Source
 from verifier.verdict import Fault
 
 
 def check_claims(
-    claims: Sequence[Claim], bets: Sequence[Bet], source: Source, house: Collection[bytes]
+    claims: Sequence[Claim], bets: Sequence[BetRow], source: Source, house: Collection[bytes]
 ) -> Iterator[tuple[Claim, Fault]]:
     """A bet whose stake or payment could not be checked is marked unverifiable."""
     if not claims:
@@ -18,12 +18,12 @@ def check_claims(
     for claim in claims:
         groups.setdefault((claim.log.tx_hash, claim.currency), []).append(claim)
     checked = [group for group in groups.values() if any(claim.contract.settings.check_transfers for claim in group)]
-    closed = [claim.bet for claim in claims if claim.bet and claim.contract.settings.check_transfers]
-    logs = [group[0].log for group in checked] + [bet.placement.log for bet in closed if bet.placement]
+    closed = [(c.bet, c.row) for c in claims if c.bet and c.row and c.contract.settings.check_transfers]
+    logs = [group[0].log for group in checked] + [bet.placement.log for bet, _ in closed if bet.placement]
     receipts = {log.tx_hash: transfers for log, transfers in zip(logs, source.transfers(logs), strict=True)}
 
     # A bet whose terms we do not know moves tokens that no claim covers.
-    has_unknown_bet = {bet.log.tx_hash for bet in bets if not bet.placement or bet.placement.is_ambiguous}
+    has_unknown_bet = {bet.tx_hash for bet in bets if bet.placed_block is None or bet.is_ambiguous}
     unchecked = {tx_hash for tx_hash, transfers in receipts.items() if transfers is None}
     for group in checked:
         tx_hash = group[0].log.tx_hash
@@ -33,8 +33,8 @@ def check_claims(
         else:
             yield from faults
 
-    for bet in closed:
+    for bet, row in closed:
         is_stake_unchecked = bet.placement and receipts[bet.placement.log.tx_hash] is None
-        if bet.status == "verified" and (bet.log.tx_hash in unchecked or is_stake_unchecked):
-            bet.status = "unverifiable"
-            bet.verdict.reason = "its amounts are right, but its token transfers could not be checked"
+        if row.status == "verified" and (bet.log.tx_hash in unchecked or is_stake_unchecked):
+            row.status = "unverifiable"
+            row.reason = "its amounts are right, but its token transfers could not be checked"

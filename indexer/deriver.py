@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from indexer.abi import UndecodableError
 from indexer.book import Book
 from indexer.errors import InputError
-from indexer.logs import NOT_HEX, Header, Log, Position
+from indexer.logs import NOT_HEX, Header, Log, Logs, Position
 from indexer.memory import Memory
 from indexer.protocols import KINDS
 from indexer.protocols.base import Handler
@@ -66,7 +66,7 @@ class Deriver:
             placement.is_ambiguous |= placement.log.position in ambiguous
         self.book.is_replaying = False
 
-    def derive(self, logs: Sequence[Log], end: Header | None = None) -> Batch:
+    def derive(self, logs: Logs, end: Header | None = None) -> Batch:
         """`logs` are whole blocks. `end` is the last block that they cover, if its header is known."""
         by_address, dated, unknown_runs = self._routes, self._dated, self._unknown_runs
         for log in logs:

@@ -1,9 +1,11 @@
 """Logs and block headers."""
 
 from binascii import a2b_hex
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 LATEST_TIME = 253_402_214_400
 """Calendars end with the year 9999."""
@@ -40,6 +42,29 @@ class Log(Struct, gc=False, array_like=True):
     @property
     def position(self) -> Position:
         return self.block_number, self.log_index
+
+
+class PackedLogs(Struct):
+    """Logs that are unpacked a few at a time as they are read, and so are used while still in the processor's cache."""
+
+    chunks: list[bytes]
+
+    @staticmethod
+    def of(logs: list[Log]) -> "PackedLogs":
+        return PackedLogs(
+            [msgpack.encode(logs[start : start + _CHUNK_LOGS]) for start in range(0, len(logs), _CHUNK_LOGS)]
+        )
+
+    def __iter__(self) -> Iterator[Log]:
+        return chain.from_iterable(map(_unpack, self.chunks))
+
+    def __bool__(self) -> bool:
+        return bool(self.chunks)
+
+
+Logs = Sequence[Log] | PackedLogs
+_CHUNK_LOGS = 64
+_unpack = msgpack.Decoder(list[Log]).decode
 
 
 class WireLog(Struct, rename="camel", gc=False):

@@ -31,6 +31,37 @@ class Placement(Struct, gc=False):
     """Another bet with other terms has the same id, so a settlement could be either's."""
 
 
+class BetRow(Struct, gc=False):
+    """All that is stored of a bet. But for the last, the fields are the columns of `bets`."""
+
+    block_number: int
+    log_index: int
+    block_time: int
+    tx_hash: bytes
+    contract: bytes
+    bet_id: int
+    player: bytes | None
+    currency: bytes | None
+    pool: bytes | None
+    status: str
+    reason: str | None
+    placed_block: int | None
+    placed_log_index: int | None
+    is_ambiguous: bool
+    rounds: int
+    wagered: int
+    has_due: bool
+    paid: int
+    lp_fee: int
+    protocol_fee: int
+    paid_due: int | None
+    """This and the next two are None where they are as booked."""
+    lp_fee_due: int | None
+    protocol_fee_due: int | None
+    split: dict[str, list[int]] | None
+    has_finding: bool
+
+
 class Bet(Struct, gc=False):
     """A settlement or refund, with its placement if that is known."""
 
@@ -40,9 +71,44 @@ class Bet(Struct, gc=False):
     player: bytes | None
     currency: bytes | None
     placement: Placement | None
-    status: str
     verdict: Verdict
-    pool: bytes | None = None
+
+    def row(self, status: str, pool: bytes | None) -> BetRow:
+        log, placement, verdict = self.log, self.placement, self.verdict
+        booked, due = verdict.booked, verdict.due
+        paid, lp_fee, protocol_fee = booked.booking()
+        paid_due, lp_fee_due, protocol_fee_due = due.booking() if due and verdict.faults else (None, None, None)
+        split = None
+        if "protocol" not in booked.fees:
+            owed = (due or booked).fees
+            split = {name: [booked.fees.get(name, 0), owed.get(name, 0)] for name in booked.fees | owed if name != "lp"}
+        return BetRow(
+            log.block_number,
+            log.log_index,
+            log.block_time,
+            log.tx_hash,
+            self.contract.address,
+            self.bet_id,
+            self.player,
+            self.currency,
+            pool,
+            status,
+            verdict.reason,
+            placement.log.block_number if placement else None,
+            placement.log.log_index if placement else None,
+            placement is not None and placement.is_ambiguous,
+            verdict.rounds,
+            verdict.wagered,
+            due is not None,
+            paid,
+            lp_fee,
+            protocol_fee,
+            paid_due,
+            lp_fee_due,
+            protocol_fee_due,
+            split or None,
+            bool(verdict.faults),
+        )
 
 
 class Finding(Struct):
@@ -132,7 +198,9 @@ class Checkpoint(Struct):
 class Batch(Struct):
     """All that one run of logs gives."""
 
+    rows: list[BetRow] = []
     bets: list[Bet] = []
+    """One for each row, if the book keeps them."""
     findings: list[Finding] = []
     opened: list[Placement] = []
     """Placed in this batch, and still open at its end."""

@@ -84,7 +84,7 @@ class Rereader:
                 return batch
             cursor = writer.store.state.indexed_block
             step.logs = sorted(
-                step.logs + [log for log in found if log.block_number > cursor], key=lambda log: log.position
+                [*step.logs, *(log for log in found if log.block_number > cursor)], key=lambda log: log.position
             )
             if earlier := [log for log in found if log.block_number <= cursor]:
                 self.add(earlier)

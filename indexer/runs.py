@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from indexer.memory import Memory
-from indexer.records import Bet
+from indexer.records import BetRow
 
 _PREFIX = b"unverifiable:"
 
@@ -12,14 +12,14 @@ def unverifiable_run(memory: Memory, address: bytes) -> int:
     return memory.get(_PREFIX + address, int, 0)
 
 
-def count_runs(memory: Memory, bets: Sequence[Bet]) -> dict[bytes, int]:
+def count_runs(memory: Memory, bets: Sequence[BetRow]) -> dict[bytes, int]:
     """Returns the runs that changed. A bet that has a finding is no blindness, and neither counts nor ends one."""
     runs: dict[bytes, int] = {}
     for bet in bets:
         if bet.status == "verified" or bet.status == "mismatched":
-            runs[bet.contract.address] = 0
-        elif bet.status == "unverifiable" and not bet.verdict.faults:
-            address = bet.contract.address
+            runs[bet.contract] = 0
+        elif bet.status == "unverifiable" and not bet.has_finding:
+            address = bet.contract
             runs[address] = runs.get(address, unverifiable_run(memory, address)) + 1
     changed = {address: run for address, run in runs.items() if run != unverifiable_run(memory, address)}
     for address, run in changed.items():

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from indexer.addresses import checksummed
 from indexer.logs import Header, Log
-from indexer.records import Bet, Contract
+from indexer.records import BetRow, Contract
 from verifier.tokens import NATIVE, UNKNOWN_TOKEN, Token
 
 Transfer = tuple[bytes, bytes, bytes, int]
@@ -25,10 +25,10 @@ class ClosedBets:
     def __init__(self) -> None:
         self._by_id: dict[tuple[bytes, int], dict[bytes | None, EarlierBet]] = {}
 
-    def add(self, bets: Sequence[Bet]) -> None:
+    def add(self, bets: Sequence[BetRow]) -> None:
         for bet in bets:
-            earlier = EarlierBet(bet.log.block_number, bet.player, bet.currency, bet.placement is not None)
-            self._by_id.setdefault((bet.contract.address, bet.bet_id), {}).setdefault(bet.player, earlier)
+            earlier = EarlierBet(bet.block_number, bet.player, bet.currency, bet.placed_block is not None)
+            self._by_id.setdefault((bet.contract, bet.bet_id), {}).setdefault(bet.player, earlier)
 
     def first(self, contract: Contract, bet_id: int, player: bytes | None) -> EarlierBet | None:
         by_player = self._by_id.get((contract.address, bet_id), {})
@@ -53,7 +53,7 @@ class Source:
             return UNKNOWN_TOKEN
         return self.tokens.get(currency) or Token(f"base units of {checksummed(currency)}", 0)
 
-    def note_closed(self, bets: Sequence[Bet]) -> None:
+    def note_closed(self, bets: Sequence[BetRow]) -> None:
         self._closed.add(bets)
 
     def earlier_bet(self, contract: Contract, bet_id: int, player: bytes | None, before: Log) -> EarlierBet | None:

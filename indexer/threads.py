@@ -24,8 +24,8 @@ def in_background(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Fu
     return future
 
 
-def tune_interpreter() -> None:
+def tune_interpreter(switch_seconds: float = 0.0002) -> None:
     """Our records hold no cycles to collect, and a thread that waits on a socket should get its turn soon."""
     gc.freeze()
     gc.set_threshold(200_000)
-    sys.setswitchinterval(0.001)
+    sys.setswitchinterval(switch_seconds)

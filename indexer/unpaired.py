@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from indexer.logs import Log
 from indexer.memory import Memory
-from indexer.records import Bet, Contract
+from indexer.records import BetRow, Contract
 from indexer.source import ClosedBets, EarlierBet, Source
 
 _UNDECODABLE = b"undecodable:"
@@ -27,7 +27,7 @@ class Unpaired:
         self._source, self._memory = source, memory
         self.start_batch([])
 
-    def start_batch(self, bets: Sequence[Bet]) -> None:
+    def start_batch(self, bets: Sequence[BetRow]) -> None:
         """`bets` grows as the batch goes on. It is indexed only on demand, as honest contracts never need that."""
         self._bets, self._indexed, self._closed = bets, 0, ClosedBets()
 

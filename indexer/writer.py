@@ -6,7 +6,7 @@ from typing import Any
 
 from indexer import audit
 from indexer.chain_source import ChainSource, Write
-from indexer.logs import Header, Log
+from indexer.logs import Header, Log, Logs
 from indexer.node.client import Node
 from indexer.plan import Plan
 from indexer.records import Batch, Finding
@@ -50,7 +50,7 @@ class Writer:
             self.deriver.recall(logs, {position for position, is_ambiguous in pending.items() if is_ambiguous})
         self.source.node, self.source.unanswered_from = self._node, None
 
-    def append(self, logs: list[Log], batch: Batch, end: Header, then: Callable[[], None], **changes: Any) -> None:
+    def append(self, logs: Logs, batch: Batch, end: Header, then: Callable[[], None], **changes: Any) -> None:
         """One step, one transaction, in the background."""
         reads = self.source.take_writes()
 
@@ -71,7 +71,8 @@ class Writer:
             write(connection)
         rows.write_batch(connection, self.chain, version, batch, last_block)
 
-    def unseen(self, logs: list[Log]) -> list[Log]:
+    def unseen(self, found: Logs) -> list[Log]:
+        logs = list(found)
         if not logs:
             return []
         stored = history.positions(self.store.connection, self.chain, logs[0].block_number, logs[-1].block_number)

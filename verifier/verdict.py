@@ -95,9 +95,6 @@ class Verdict(Struct, gc=False):
     payouts: Sequence[int] = ()
     """Per round, where the contract reports that."""
 
-    def forget_rounds(self) -> None:
-        self.results = self.multipliers = self.payouts_due = self.payouts = ()
-
     @property
     def status(self) -> str:
         if self.faults and any(fault.kind != "transfer" for fault in self.faults):

@@ -19,7 +19,7 @@ from indexer.chain_source import ChainSource
 from indexer.deriver import Deriver
 from indexer.node.client import Node
 from indexer.plan import Plan
-from indexer.records import Batch, Bet, Placement
+from indexer.records import Batch, Bet, BetRow, Placement
 from indexer.store import history
 from indexer.store.chain import ChainStore, read_state
 from indexer.store.database import fetch, fetch_value
@@ -73,7 +73,7 @@ def _recompute(session: Session, chain: Chain, tx_hash: bytes, block: int) -> li
     recalled = [*is_ambiguous, *history.rule_positions(connection, chain.id)]
 
     deriver = plan.deriver(ChainSource(plan.settings, ChainStore(connection, state), None))
-    deriver.book.keeps_rounds = True
+    deriver.book.keeps_bets = True
     deriver.recall(
         history.logs_at(connection, chain.id, [position for position in recalled if position < logs[0].position]),
         {position for position in is_ambiguous if is_ambiguous[position]},
@@ -103,7 +103,7 @@ def explain_from_node(plan: Plan, tx_hash: bytes) -> Json | None:
             return _report(tx_hash, plan.name, [], [], indexed=False)
         search = Search(plan, node, receipt)
         deriver = search.plan().deriver(ChainSource(plan.settings, None, node))
-        deriver.book.keeps_rounds = True
+        deriver.book.keeps_bets = True
         batch = deriver.derive(search.needed_logs())
 
     bets = [
@@ -126,9 +126,13 @@ def _report(tx_hash: bytes, chain: str, bets: list[Json], findings: list[Json], 
 
 def _bets(deriver: Deriver, batch: Batch, tx_hash: bytes) -> list[Json]:
     """Those that the transaction closed or placed."""
-    closed = [bet for bet in batch.bets if tx_hash in (bet.log.tx_hash, bet.placement and bet.placement.log.tx_hash)]
+    closed = [
+        _closed(deriver, bet, row)
+        for bet, row in zip(batch.bets, batch.rows, strict=True)
+        if tx_hash in (bet.log.tx_hash, bet.placement and bet.placement.log.tx_hash)
+    ]
     still_open = [placement for placement in batch.opened if placement.log.tx_hash == tx_hash]
-    return [_closed(deriver, bet) for bet in closed] + [_open(deriver, placement) for placement in still_open]
+    return closed + [_open(deriver, placement) for placement in still_open]
 
 
 def _common(deriver: Deriver, event: Bet | Placement, placement: Placement | None) -> Json:
@@ -163,7 +167,7 @@ def _open(deriver: Deriver, placement: Placement) -> Json:
     return _common(deriver, placement, placement) | unsettled
 
 
-def _closed(deriver: Deriver, bet: Bet) -> Json:
+def _closed(deriver: Deriver, bet: Bet, row: BetRow) -> Json:
     verdict = bet.verdict
     unit = verdict.chances.unit if verdict.chances else 1
     columns = zip_longest(verdict.results, verdict.multipliers, verdict.payouts_due, verdict.payouts)
@@ -178,10 +182,10 @@ def _closed(deriver: Deriver, bet: Bet) -> Json:
         for number, (result, multiplier, due, paid) in enumerate(columns, 1)
     ]
     return _common(deriver, bet, bet.placement) | {
-        "status": bet.status,
-        "reason": verdict.reason,
+        "status": row.status,
+        "reason": row.reason,
         "wagered": str(verdict.wagered),
         "expected": amounts(verdict.due.by_name()) if verdict.due else None,
-        "actual": amounts(verdict.booked.by_name()) if bet.status != "refunded" else None,
+        "actual": amounts(verdict.booked.by_name()) if row.status != "refunded" else None,
         "rounds": rounds,
     }

@@ -57,7 +57,9 @@ class Search:
 
     def _pair(self) -> None:
         tx_hash = self._tx_hash
-        self._batch = batch = self._plan.deriver(Source()).derive([log for _, log in sorted(self._logs.items())])
+        deriver = self._plan.deriver(Source())
+        deriver.book.keeps_bets = True
+        self._batch = batch = deriver.derive([log for _, log in sorted(self._logs.items())])
         self._open = [placement for placement in batch.opened if placement.log.tx_hash == tx_hash]
         self._closed = [b for b in batch.bets if tx_hash in (b.log.tx_hash, b.placement and b.placement.log.tx_hash)]
 

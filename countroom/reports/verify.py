@@ -89,16 +89,15 @@ def _in_batches(logs: list[Log]) -> Iterator[list[Log]]:
 
 
 def _count_bets(report: Report, batch: Batch) -> None:
-    for bet in batch.bets:
-        verdict = bet.verdict
+    for bet in batch.rows:
         report.bets[bet.status] += 1
-        report.rounds += verdict.rounds
+        report.rounds += bet.rounds
         if bet.status == "unverifiable":
-            is_repeat = verdict.faults and verdict.faults[0].kind == "double_settlement"  # Its reason names a block.
-            report.unverifiable["it was already closed" if is_repeat else verdict.reason or ""] += 1
-        elif bet.placement:
+            # A second settlement's reason names a block, and would be counted apart from every other.
+            report.unverifiable["it was already closed" if bet.has_finding else bet.reason or ""] += 1
+        elif bet.placed_block is not None:
             report.checked += 1
-            report.unsplit_fees += UNSPLIT in verdict.booked.fees
+            report.unsplit_fees += UNSPLIT in (bet.split or ())
 
 
 def _why_no_bet(name: str, report: Report, strangers: Counter[bytes], known_from: str) -> str:

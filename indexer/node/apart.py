@@ -10,7 +10,7 @@ from typing import IO
 import msgspec
 
 from indexer.errors import CountroomError, ServiceError
-from indexer.logs import Header
+from indexer.logs import Header, PackedLogs
 from indexer.node.client import Node
 from indexer.node.ranges import Starts
 from indexer.node.steps import Step, StepReader
@@ -33,8 +33,11 @@ def steps_apart(node: Node, starts: Starts, cursor: Header, anchor: Header) -> G
     settings = node.settings.model_dump() | {"rpc": [endpoint.url for endpoint in node.endpoints]}
     first = cursor.number + 1
     command = [sys.executable, "-P", "-m", __name__]
+    environment = os.environ | {"MALLOC_ARENA_MAX": "1"}  # Or glibc keeps each thread's freed replies: 50 MB more.
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, pipesize=2**20, start_new_session=True) as reader:
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, pipesize=2**20, env=environment, start_new_session=True
+    ) as reader:
         assert reader.stdin and reader.stdout
         pickle.dump((node.name, settings, has_omitted_logs, starts, cursor, anchor), reader.stdin)
         reader.stdin.flush()
@@ -45,7 +48,7 @@ def steps_apart(node: Node, starts: Starts, cursor: Header, anchor: Header) -> G
                 raise ServiceError(f"The process that reads the logs of {node.name} ended early. Try again.")
             if kind == _ERROR:
                 raise pickle.loads(payload)
-            step = msgspec.msgpack.decode(payload, type=Step)
+            step = Step(*msgspec.msgpack.decode(payload, type=tuple[PackedLogs, Header]))
             first = step.end.number + 1
             yield step
 
@@ -60,7 +63,8 @@ def _read_steps() -> None:
     name, settings, has_omitted_logs, starts, cursor, anchor = pickle.load(sys.stdin.buffer)
     # Standard input closes when the parent stops listening, or dies.
     in_background(os.read, 0, 1).add_done_callback(lambda _: os._exit(0))
-    tune_interpreter()
+    tune_interpreter(switch_seconds=0.005)
+    os.nice(10)  # It runs ahead, and the parent is the one to wait for.
     node = Node(name, ChainSettings.model_validate(settings))
     for endpoint in node.endpoints:
         endpoint.has_omitted_logs = has_omitted_logs
@@ -68,7 +72,7 @@ def _read_steps() -> None:
         try:
             reader = StepReader(node)
             for step in reader.steps(starts, cursor.number + 1, anchor.number, anchor, is_final=True, also=cursor):
-                _send(sys.stdout.buffer, _STEP, msgspec.msgpack.encode(step))
+                _send(sys.stdout.buffer, _STEP, msgspec.msgpack.encode((PackedLogs.of(list(step.logs)), step.end)))
         except CountroomError as error:
             _send(sys.stdout.buffer, _ERROR, pickle.dumps(error))
     except BrokenPipeError:

@@ -15,7 +15,7 @@ from indexer.node.failover import MAX_ATTEMPTS
 from indexer.node.refusals import Cause, RefusalError
 from indexer.threads import in_background
 
-LOGS_PER_REPLY = 4_000
+LOGS_PER_REPLY = 3_000
 """What we aim for. Larger replies save little time and cost memory."""
 _FIRST_SPAN = 2_000
 _MAX_SPAN = 2_000_000

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 
 from msgspec import Struct
 
-from indexer.logs import LATEST_TIME, Header, Log
+from indexer.logs import LATEST_TIME, Header, Log, Logs
 from indexer.node.client import ChainMovedError, Node
 from indexer.node.ranges import LOGS_PER_REPLY, LogReader, Starts
 from indexer.threads import in_background
@@ -15,7 +15,7 @@ _MAX_STEP_SECONDS = 1
 
 
 class Step(Struct):
-    logs: list[Log]
+    logs: Logs
     end: Header
 
 
@@ -51,7 +51,7 @@ class StepReader:
         deadline = time.monotonic() + _MAX_STEP_SECONDS
         for end, found in self._logs.ranges(starts, first, last, anchor):
             logs += found
-            if end == last or len(logs) >= LOGS_PER_REPLY // 2 or time.monotonic() > deadline:
+            if end == last or len(logs) >= LOGS_PER_REPLY * 7 // 4 or time.monotonic() > deadline:
                 yield logs, end
                 logs, deadline = [], time.monotonic() + _MAX_STEP_SECONDS
 

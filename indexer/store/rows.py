@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
-from indexer.logs import Log
-from indexer.records import Batch, Bet, Finding
+from indexer.logs import Logs
+from indexer.records import Batch, BetRow, Finding
 from indexer.store.database import Connection
 from indexer.store.sql import statements
 
@@ -16,20 +17,17 @@ LOG_COLUMNS = "block_number, log_index, block_hash, block_time, tx_hash, address
 
 _LOGS = f"logs ({LOG_COLUMNS}, chain)", "int8 int4 bytea int8 bytea bytea bytea bytea int2"
 _BETS = (
-    "bets (chain, block_number, log_index, block_time, tx_hash, contract, bet_id, player, currency, pool, status, "
-    "reason, placed_block, placed_log_index, is_ambiguous, rounds, wagered, has_due, paid, lp_fee, protocol_fee, "
-    "paid_due, lp_fee_due, protocol_fee_due, split)",
-    "int2 int8 int4 int8 bytea bytea numeric bytea bytea bytea text text int8 int4 bool int4 numeric bool "
-    "numeric numeric numeric numeric numeric numeric jsonb",
+    f"bets ({', '.join(BetRow.__struct_fields__[:-1])}, chain)",
+    "int8 int4 int8 bytea bytea numeric bytea bytea bytea text text int8 int4 bool int4 numeric bool "
+    "numeric numeric numeric numeric numeric numeric jsonb int2",
 )
 _PENDING = "pending", "int2 int8 int4 bool"
 _RULE_LOGS = "rule_logs", "int2 int8 int4"
 _LEDGER = "ledger", "int2 bytea bytea int8 int4 int8 numeric bytea"
 _MOVES = "share_moves", "int2 bytea bytea int8 int4 numeric text numeric"
-_AS_BOOKED = (None, None, None)
 
 
-def _copy(connection: Connection, table: tuple[str, str], rows: Sequence[Sequence[Any]]) -> None:
+def _copy(connection: Connection, table: tuple[str, str], rows: Iterable[Sequence[Any]]) -> None:
     if rows:
         with connection.cursor().copy(f"COPY {table[0]} FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types(table[1].split())
@@ -37,15 +35,17 @@ def _copy(connection: Connection, table: tuple[str, str], rows: Sequence[Sequenc
                 copy.write_row(row)
 
 
-def write_logs(connection: Connection, chain: int, logs: Iterable[Log]) -> None:
+def write_logs(connection: Connection, chain: int, logs: Logs) -> None:
     last_column = (chain,)
-    _copy(connection, _LOGS, [fields + last_column for fields in map(msgspec.structs.astuple, logs)])
+    if logs:
+        _copy(connection, _LOGS, (fields + last_column for fields in map(astuple, logs)))
 
 
 def write_batch(connection: Connection, chain: int, version: int, batch: Batch, last_block: int) -> None:
-    if batch.bets:
-        _copy(connection, _BETS, [_bet_row(chain, bet) for bet in batch.bets])
-        add_to_totals(connection, chain, batch.bets[0].log.block_number, last_block, sign=1)
+    if batch.rows:
+        last_column = (chain,)
+        _copy(connection, _BETS, (fields[:-1] + last_column for fields in map(astuple, batch.rows)))
+        add_to_totals(connection, chain, batch.rows[0].block_number, last_block, sign=1)
     if batch.closed:
         blocks, indexes = zip(*(placement.log.position for placement in batch.closed), strict=True)
         connection.execute(SQL["close_pending"], [chain, list(blocks), list(indexes)])
@@ -70,44 +70,6 @@ def set_unverifiable_runs(connection: Connection, chain: int, runs: dict[bytes, 
 
 def add_to_totals(connection: Connection, chain: int, first_block: int, last_block: int, *, sign: int) -> None:
     connection.execute(SQL["add_to_totals"], {"chain": chain, "first": first_block, "last": last_block, "sign": sign})
-
-
-def _bet_row(chain: int, bet: Bet) -> tuple[Any, ...]:
-    log, placement, verdict = bet.log, bet.placement, bet.verdict
-    booked, due = verdict.booked, verdict.due
-    paid, lp_fee, protocol_fee = booked.booking()
-    paid_due, lp_fee_due, protocol_fee_due = due.booking() if due and verdict.faults else _AS_BOOKED
-    split = None
-    if "protocol" not in booked.fees:
-        owed = (due or booked).fees
-        split = {name: [booked.fees.get(name, 0), owed.get(name, 0)] for name in booked.fees | owed if name != "lp"}
-    return (
-        chain,
-        log.block_number,
-        log.log_index,
-        log.block_time,
-        log.tx_hash,
-        bet.contract.address,
-        bet.bet_id,
-        bet.player,
-        bet.currency,
-        bet.pool,
-        bet.status,
-        verdict.reason,
-        placement and placement.log.block_number,
-        placement and placement.log.log_index,
-        placement is not None and placement.is_ambiguous,
-        verdict.rounds,
-        verdict.wagered,
-        due is not None,
-        paid,
-        lp_fee,
-        protocol_fee,
-        paid_due,
-        lp_fee_due,
-        protocol_fee_due,
-        split or None,
-    )
 
 
 def write_findings(connection: Connection, chain: int, version: int, findings: Sequence[Finding]) -> None:
