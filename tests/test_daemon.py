@@ -133,7 +133,7 @@ def test_a_run_of_unverifiable_bets_is_blindness(project, table, node, inbox):
 def test_a_backfill_that_outlasts_the_lag_limit_pages_nobody(project, inbox):
     table = Table(age_seconds=10**7)
     table.chain.mine(10**7, 1)
-    with Node(table.chain, max_blocks=2_000) as node:
+    with Node(table.chain, max_blocks=10) as node:
         project.follow(table.chain, node, max_lag_seconds=4, max_requests_per_second=100).append(inbox.webhook())
         add_heartbeat(project, inbox)
         daemon = project.start()

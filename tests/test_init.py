@@ -130,11 +130,11 @@ def test_a_chain_without_the_contracts_is_refused(project):
 
 
 def test_a_failing_node_gets_a_file_only_with_a_start_block(project):
-    with Node(Chain(56), faults.key_in_error) as node:
-        result = init(project, "betswirl-bnb", node)
+    with Node(Chain(8453), faults.key_in_error) as node:
+        result = init(project, "betswirl-base", node)
         assert (result.status, "give --start-block" in result.err, project.config.exists()) == (3, True, False)
-        assert "has not been checked" in init(project, "betswirl-bnb", node, "--start-block", BANK_ON_BNB).out
-    assert set(starts(project)) == {BANK_ON_BNB}
+        assert "has not been checked" in init(project, "betswirl-base", node, "--start-block", 5).out
+    assert set(starts(project)) == {5}
 
 
 def test_an_unreachable_node_is_named_by_its_host_alone(project):

@@ -18,6 +18,8 @@ from indexer.settings import ChainSettings
 from indexer.threads import in_background, tune_interpreter
 
 WORTH_IT_FROM_BLOCKS = 20_000
+_MALLOC = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "30000000", "MALLOC_TRIM_THRESHOLD_": "100000000"}
+"""Has glibc reuse one reply's memory for the next, in whichever thread, instead of faulting in new pages."""
 _STEP, _ERROR = b"s", b"e"
 
 
@@ -33,7 +35,7 @@ def steps_apart(node: Node, starts: Starts, cursor: Header, anchor: Header) -> G
     settings = node.settings.model_dump() | {"rpc": [endpoint.url for endpoint in node.endpoints]}
     first = cursor.number + 1
     command = [sys.executable, "-P", "-m", __name__]
-    environment = os.environ | {"MALLOC_ARENA_MAX": "1"}  # Or glibc keeps each thread's freed replies: 50 MB more.
+    environment = os.environ | _MALLOC
     pipe = subprocess.PIPE
     with subprocess.Popen(
         command, stdin=pipe, stdout=pipe, pipesize=2**20, env=environment, start_new_session=True

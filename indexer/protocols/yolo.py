@@ -36,7 +36,8 @@ class YoloGame(Handler):
         self._address = settings.address
         self._pairs_by_player = mapping.pairs_by_player
         self.route(mapping.placed, mapping.adapt(mapping.placed, self._place), is_placement=True)
-        self.route(mapping.settled, mapping.adapt(mapping.settled, self._settle))
+        settle = self._settle_tiles if self._game is yolo_games.dontfallin else self._settle
+        self.route(mapping.settled, mapping.adapt(mapping.settled, settle))
         if mapping.refunded:
             self.route(mapping.refunded, mapping.adapt(mapping.refunded, self._refund))
         self.ignore(*mapping.other_signatures)
@@ -69,8 +70,24 @@ class YoloGame(Handler):
         if rules.max_bet_factor_bps is not None:
             self.book.check_stake(placement, terms.stake, kelly_fraction(chances, lp_fee_bps), rules.max_bet_factor_bps)
 
-    def _settle(self, log: Log, bet_id: int, player: bytes | None, results: list[int], *rest: Any) -> None:
-        *revealed, payouts, played, protocol_fee, lp_fee = rest
+    def _settle_tiles(
+        self, log: Log, bet_id: int, player: bytes | None, lava: list[int], revealed: list[int], *rest: Any
+    ) -> None:
+        payouts, played, protocol_fee, lp_fee = rest
+        self._settle(log, bet_id, player, lava, payouts, played, protocol_fee, lp_fee, revealed)
+
+    def _settle(
+        self,
+        log: Log,
+        bet_id: int,
+        player: bytes | None,
+        results: list[int],
+        payouts: list[int],
+        played: int,
+        protocol_fee: int | None,
+        lp_fee: int | None,
+        revealed: list[int] | None = None,
+    ) -> None:
         settlement = yolo.Settlement(results, payouts, played, lp_fee, protocol_fee)
         key = self._address, bet_id, player if self._pairs_by_player else None
         placement = self.book.take(key)
@@ -82,8 +99,8 @@ class YoloGame(Handler):
             return
 
         terms = placement.terms
-        if revealed:
-            tiles = revealed[0][0] if len(revealed[0]) == 1 == terms.rounds else 0
+        if revealed is not None:
+            tiles = revealed[0] if len(revealed) == 1 == terms.rounds else 0
             terms = yolo.Terms(terms.stake, terms.rounds, terms.stop_gain, terms.stop_loss, (*terms.choice, tiles))
         rules = self.rules.at(placement.log.block_number, log.block_number)
         self.book.settle(log, placement, yolo.verify(self._game, rules, terms, settlement))

@@ -45,7 +45,14 @@ def write_batch(connection: Connection, chain: int, version: int, batch: Batch, 
     if batch.rows:
         last_column = (chain,)
         _copy(connection, _BETS, (fields[:-1] + last_column for fields in map(astuple, batch.rows)))
-        add_to_totals(connection, chain, batch.rows[0].block_number, last_block, sign=1)
+        add_to_totals(
+            connection,
+            chain,
+            batch.rows[0].block_number,
+            last_block,
+            sign=1,
+            has_splits=any(row.split for row in batch.rows),
+        )
     if batch.closed:
         blocks, indexes = zip(*(placement.log.position for placement in batch.closed), strict=True)
         connection.execute(SQL["close_pending"], [chain, list(blocks), list(indexes)])
@@ -68,8 +75,13 @@ def set_unverifiable_runs(connection: Connection, chain: int, runs: dict[bytes, 
         )
 
 
-def add_to_totals(connection: Connection, chain: int, first_block: int, last_block: int, *, sign: int) -> None:
-    connection.execute(SQL["add_to_totals"], {"chain": chain, "first": first_block, "last": last_block, "sign": sign})
+def add_to_totals(
+    connection: Connection, chain: int, first_block: int, last_block: int, *, sign: int, has_splits: bool = True
+) -> None:
+    connection.execute(
+        SQL["add_to_totals"],
+        {"chain": chain, "first": first_block, "last": last_block, "sign": sign, "has_splits": has_splits},
+    )
 
 
 def write_findings(connection: Connection, chain: int, version: int, findings: Sequence[Finding]) -> None:

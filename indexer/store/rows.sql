@@ -8,7 +8,7 @@ WITH split AS (
     SELECT chain, block_number & -16384, block_time / 86400, contract, coalesce(currency, ''), share.key,
            %(sign)s * count(*), %(sign)s * sum((share.value -> 0)::numeric), %(sign)s * sum((share.value -> 1)::numeric)
     FROM bets, jsonb_each(split) AS share
-    WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND split IS NOT NULL
+    WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND %(has_splits)s
     GROUP BY 1, 2, 3, 4, 5, 6
     ON CONFLICT ON CONSTRAINT split_totals_pkey DO UPDATE
     SET bets = t.bets + excluded.bets, fee = t.fee + excluded.fee, fee_due = t.fee_due + excluded.fee_due
