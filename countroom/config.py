@@ -1,15 +1,16 @@
 """The configuration file."""
 
-import json
 import os
 import re
 import tomllib
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, ValidationError
 
+from countroom.files.abi_file import read_events
+from countroom.files.paytables import read_paytables
 from countroom.files.text import read_text
 from indexer import secrets
 from indexer.deriver import ContractError
@@ -17,9 +18,6 @@ from indexer.errors import InputError
 from indexer.plan import Plan
 from indexer.protocols import KINDS
 from indexer.settings import ChainSettings, ContractSettings, HttpUrl, Seconds, Table, require_choice, suggestion
-
-if TYPE_CHECKING:
-    from indexer.store.database import Connection
 
 _COMMON_KEYS = {"chain", "kind", "address", "start_block", "name"}
 _ALERT_KEYS = {"webhook": ("url", "secret"), "pagerduty": ("routing_key",), "apprise": ("url",)}
@@ -109,9 +107,15 @@ class Config:
     def _beside(self, name: str) -> Path:
         return self.path.parent / Path(name).expanduser()
 
+    def _read(self, reader: Callable[[Path], object], name: object, key: str) -> object:
+        try:
+            return reader(self._beside(str(name)))
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from None
+
     def _contract(self, table: dict[str, Any], place: str, chains: dict[str, ChainSettings]) -> ContractSettings:
         if "abi" in table:
-            table = table | {"abi": _read_abi(self._beside(str(table["abi"])), place)}
+            table = table | {"abi": self._read(read_events, table["abi"], f"{place}abi")}
         contract = _validate(ContractSettings, table, place)
         if contract.kind not in KINDS:
             raise InputError(f'{place}kind is "{contract.kind}". {suggestion(contract.kind, KINDS)}')
@@ -124,12 +128,7 @@ class Config:
             raise InputError(f"{place}{min(unfit)} does not apply to a contract of kind {contract.kind}. Remove it.")
         for index, rules in enumerate(contract.rules):
             if "paytables" in rules:
-                from countroom.files.paytables import read_paytables
-
-                try:
-                    rules["paytables"] = read_paytables(self._beside(str(rules["paytables"])))
-                except InputError as error:
-                    raise InputError(f"{place}rules[{index}].paytables: {error}") from None
+                rules["paytables"] = self._read(read_paytables, rules["paytables"], f"{place}rules[{index}].paytables")
         return contract
 
     def plan(self, name: str) -> Plan:
@@ -192,69 +191,3 @@ def _alert(table: dict[str, Any], place: str) -> AlertSettings:
     if alert.secret and not re.fullmatch(r"(whsec_)?[A-Za-z0-9+/]{2,}=*", alert.secret):
         raise InputError(f"{place}secret must be whsec_ and base64. Make one: echo whsec_$(openssl rand -base64 24)")
     return alert
-
-
-def _read_abi(path: Path, place: str) -> Any:
-    """A bare ABI, or a Foundry or Hardhat artifact."""
-    try:
-        document = json.loads(read_text(path))
-    except InputError as error:
-        raise InputError(f"{place}abi: {error}") from None
-    except ValueError as error:
-        raise InputError(f"{place}abi: {path} is not JSON: {error}.") from None
-    entries = document.get("abi") if isinstance(document, dict) else document
-    events = (
-        [e for e in entries if isinstance(e, dict) and e.get("type") == "event"] if isinstance(entries, list) else []
-    )
-    if not events:
-        raise InputError(f"{place}abi: {path} holds no event. Give a JSON ABI, or a Foundry or Hardhat artifact.")
-    try:
-        return [
-            {
-                "type": "event",
-                "name": str(e["name"]),
-                "anonymous": bool(e.get("anonymous")),
-                "inputs": list(map(_parameter, e["inputs"])),
-            }
-            for e in events
-        ]
-    except (KeyError, TypeError, AttributeError):
-        raise InputError(f"{place}abi: an event in {path} lacks its name, its inputs or their types.") from None
-
-
-def _parameter(given: dict[str, Any]) -> dict[str, Any]:
-    name = re.sub(r"^(u?int)\b", r"\g<1>256", given["type"])
-    parts = {"components": list(map(_parameter, given["components"]))} if name.startswith("tuple") else {}
-    return {"name": str(given.get("name", "")), "type": name, "indexed": bool(given.get("indexed")), **parts}
-
-
-class CurrentConfig:
-    """A long-running process's configuration, which follows the file when `reverify` or `sync` applies new rules."""
-
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self._modified_at = self._modified()
-
-    def _modified(self) -> int | None:
-        with suppress(OSError):
-            return self.config.path.stat().st_mtime_ns
-        return None
-
-    def keep_up(self, connection: "Connection") -> None:
-        """Takes the file's contracts and rules for each chain whose stored verdicts are already theirs."""
-        modified_at = self._modified()
-        if modified_at == self._modified_at:
-            return
-        try:
-            edited = Config(self.config.path).plans
-        except InputError:
-            edited = {}
-        applied: dict[str, str] = dict(connection.execute("SELECT name, rules_hash FROM chains").fetchall())
-        changed = {
-            name: edited[name]
-            for name, plan in self.config.plans.items()
-            if edited.get(name, plan).rules_hash != plan.rules_hash
-        }
-        self.config.plans |= {name: plan for name, plan in changed.items() if applied.get(name) == plan.rules_hash}
-        if all(self.config.plans[name] is plan for name, plan in changed.items()):
-            self._modified_at = modified_at

@@ -16,7 +16,8 @@ import psycopg
 from countroom.alerts.courier import Courier
 from countroom.alerts.receivers import receivers
 from countroom.alerts.watchdog import Watchdog
-from countroom.config import Config, CurrentConfig
+from countroom.config import Config
+from countroom.current_config import CurrentConfig
 from countroom.logs import start_logging
 from countroom.server.access import TOKEN_FILE
 from countroom.server.service import Service

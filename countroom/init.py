@@ -64,7 +64,7 @@ def write_config(path: Path, preset_name: str, rpc: list[str], start_block: int 
                 starts, start = _find_starts(node, contracts, has_stopped=preset.has_stopped)
             else:
                 starts, start = [start_block] * len(contracts), _check_start(node, start_block)
-            head_block = max(0, *(endpoint.head_block for endpoint in node.endpoints))
+            head_block = max(0, node.highest_block)
     except CountroomError as error:
         message = re.sub(rf"chains\.{preset.chain}\.rpc(\[\d+\])?", "--rpc", str(error))
         message = message.replace(f"chains.{preset.chain}", preset_name)

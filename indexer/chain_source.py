@@ -1,19 +1,14 @@
 """Answers deriving's questions from the database, else from the node, and stores what the node said."""
 
 import struct
-from binascii import a2b_hex
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from indexer import presets
-from indexer.addresses import to_hex
 from indexer.logs import Header, Log
 from indexer.node import getters
 from indexer.node.client import Node
-from indexer.node.refusals import Cause, RefusalError
 from indexer.records import BetRow, Contract
 from indexer.settings import ChainSettings
 from indexer.source import EarlierBet, Source, Transfer
@@ -25,9 +20,6 @@ from verifier.tokens import Token
 _CODE = b"code"
 """Stands for `eth_getCode` among the stored calls."""
 _TRANSFER = struct.Struct("20s20s20s32s")
-_LASTING = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED)
-"""Refusals that asking again does not mend."""
-_REPLICA_LAG_BLOCKS = 16
 
 Write = Callable[[Connection], object]
 
@@ -128,12 +120,14 @@ class ChainSource(Source):
             return None
         if not (node := self._online(block_number)):
             return None
-        reply = _read_state(node, *key)
-        if reply is None and data != _CODE:
+        if data == _CODE:
+            code = node.code(address, block_number, insist=True)
+            reply = code and code[:1]
+        elif (reply := node.call(*key, insist=True)) is None:
             if node.code(address, block_number) is None:
-                self._oldest_state = _oldest_state(node, address, block_number)
+                self._oldest_state = node.oldest_state(address, block_number)
             else:  # The refusal may have come from one pruned replica among many.
-                reply = _read_state(node, *key)
+                reply = node.call(*key, insist=True)
         self._insert("calls", (*key, reply))
         return self._note_reply(*key, reply)
 
@@ -188,42 +182,6 @@ class ChainSource(Source):
                 packed[tx_hash] = _pack(getters.transfers_in(receipt or [])) if is_whole else None
             self._insert("receipts", *((blocks[tx_hash], tx_hash, packed[tx_hash]) for tx_hash in missing))
         return [_unpack(packed.get(log.tx_hash)) for log in logs]
-
-
-def _read_state(node: Node, address: bytes, data: bytes, block_number: int) -> bytes | None:
-    """None is stored, and leaves bets unverifiable, so it is never given for a failure that may pass.
-
-    Such a failure is waited out, and if it lasts the step fails with a ServiceError and is taken again.
-    """
-    method = "eth_getCode" if data == _CODE else "eth_call"
-    subject = to_hex(address) if data == _CODE else {"to": to_hex(address), "data": to_hex(data)}
-
-    def read(block: str, *doubt: Cause) -> bytes:
-        reply = node.ask(
-            lambda endpoint: a2b_hex(endpoint.call(method, [subject, block], str)[2:]), pass_on=_LASTING, doubt=doubt
-        )
-        return reply[:1] if data == _CODE else reply
-
-    try:
-        return read(hex(block_number), Cause.OTHER, Cause.UNKNOWN_BLOCK)
-    except RefusalError as refusal:
-        if refusal.cause in _LASTING:
-            return None
-    # In words that we do not know, the node may be saying that it has no old state. It must then answer for the head.
-    with suppress(RefusalError):
-        read("latest")
-        is_recent = block_number + _REPLICA_LAG_BLOCKS > _head_block(node)
-        return read(hex(block_number), Cause.OTHER, *([] if is_recent else [Cause.UNKNOWN_BLOCK]))
-    return None
-
-
-def _oldest_state(node: Node, address: bytes, pruned_block: int) -> int:
-    blocks = range(pruned_block + 1, _head_block(node))
-    return blocks.start + bisect_left(blocks, True, key=lambda block: node.code(address, block) is not None)
-
-
-def _head_block(node: Node) -> int:
-    return max(endpoint.head_block for endpoint in node.endpoints)
 
 
 def _pack(transfers: list[Transfer]) -> bytes:

@@ -1,5 +1,7 @@
 """Commands that set up, index and serve."""
 
+import signal
+import sys
 from typing import Annotated
 
 import typer
@@ -98,18 +100,19 @@ def repair(
 @app.command()
 def run(context: typer.Context) -> None:
     """Run the daemon: follow every chain, send alerts, and serve the API and the dashboard."""
-    from countroom.daemon import Daemon
-
-    config = load_config(context)
-    with open_database(config) as database:
-        Daemon(config, database).run()
+    _until_stopped(context, should_follow=True)
 
 
 @app.command()
 def serve(context: typer.Context) -> None:
     """Serve the API and the dashboard alone, with no node."""
+    _until_stopped(context, should_follow=False)
+
+
+def _until_stopped(context: typer.Context, *, should_follow: bool) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until the daemon is up, and takes over.
     from countroom.daemon import Daemon
 
     config = load_config(context)
     with open_database(config) as database:
-        Daemon(config, database).run(should_follow=False)
+        Daemon(config, database).run(should_follow=should_follow)

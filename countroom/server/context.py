@@ -9,7 +9,7 @@ from fastapi import Depends, Request
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from countroom.alerts.courier import Courier
-from countroom.config import CurrentConfig
+from countroom.current_config import CurrentConfig
 from countroom.reports.session import Session, StaleError
 from countroom.server.access import Access
 from indexer.errors import CountroomError, NotFoundError, ServiceError

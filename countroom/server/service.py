@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 import uvicorn
 
 from countroom.alerts.courier import Courier
-from countroom.config import CurrentConfig
+from countroom.current_config import CurrentConfig
 from countroom.server.app import create_app
 from countroom.server.context import Context
 from indexer.errors import InputError

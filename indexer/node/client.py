@@ -2,6 +2,7 @@
 
 import time
 from binascii import a2b_hex
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -23,6 +24,7 @@ T = TypeVar("T")
 _NO_FINALITY_SECONDS = 600
 _STALLED_HEAD_SECONDS = 2
 _BATCHES_IN_FLIGHT = 6
+_REPLICA_LAG_BLOCKS = 16
 _CANNOT_ANSWER = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED)
 
 
@@ -53,9 +55,14 @@ class Node(Failover):
         self._compare_heads_at = self._ask_finality_at = 0.0
         self._knows_finality = False
 
+    @property
+    def highest_block(self) -> int:
+        """That any endpoint has shown so far, or −1."""
+        return max(endpoint.head_block for endpoint in self.endpoints)
+
     def head(self) -> Header:
         """While the head stands still the other endpoints are asked too, and one that is ahead takes over."""
-        highest = max(endpoint.head_block for endpoint in self.endpoints)
+        highest = self.highest_block
         answered, best = self.ask(lambda endpoint: (endpoint, _latest(endpoint)))
         is_due = time.monotonic() >= self._compare_heads_at
         if is_due and (best.number <= highest or highest < 0):
@@ -158,12 +165,17 @@ class Node(Failover):
             results += self.ask(next_batch, pass_on=[Cause.UNSUPPORTED], doubt=[Cause.UNKNOWN_BLOCK])
         return results
 
-    def call(self, address: bytes, data: bytes, block_number: int | None) -> bytes | None:
+    def call(self, address: bytes, data: bytes, block_number: int | None, *, insist: bool = False) -> bytes | None:
         """None if the getter reverts or the node no longer has that block's state."""
-        return self._read_state("eth_call", {"to": to_hex(address), "data": to_hex(data)}, block_number)
+        return self._read_state("eth_call", {"to": to_hex(address), "data": to_hex(data)}, block_number, insist)
 
-    def code(self, address: bytes, block_number: int | None) -> bytes | None:
-        return self._read_state("eth_getCode", to_hex(address), block_number)
+    def code(self, address: bytes, block_number: int | None, *, insist: bool = False) -> bytes | None:
+        return self._read_state("eth_getCode", to_hex(address), block_number, insist)
+
+    def oldest_state(self, address: bytes, pruned_block: int) -> int:
+        """The first block after `pruned_block` whose state the node keeps."""
+        blocks = range(pruned_block + 1, self.highest_block)
+        return blocks.start + bisect_left(blocks, True, key=lambda block: self.code(address, block) is not None)
 
     def lacks_contract(self, address: bytes) -> bool:
         """On every endpoint that is up, since one that lags may not have reached the deployment."""
@@ -179,14 +191,25 @@ class Node(Failover):
             return refusal is empty
         return False
 
-    def _read_state(self, method: str, subject: object, block_number: int | None) -> bytes | None:
-        block = "latest" if block_number is None else hex(block_number)
-        with suppress(RefusalError):
+    def _read_state(self, method: str, subject: object, block_number: int | None, insist: bool) -> bytes | None:
+        """With `insist`, for a reply that bets depend on, a failure that may pass is waited out and is never None."""
+
+        def read(number: int | None, *doubt: Cause) -> bytes:
+            params = [subject, "latest" if number is None else hex(number)]
             return self.ask(
-                lambda endpoint: a2b_hex(endpoint.call(method, [subject, block], str)[2:]),
-                pass_on=_CANNOT_ANSWER,
-                doubt=(Cause.UNKNOWN_BLOCK, Cause.OTHER),
+                lambda each: a2b_hex(each.call(method, params, str)[2:]), pass_on=_CANNOT_ANSWER, doubt=doubt
             )
+
+        try:
+            return read(block_number, Cause.OTHER, Cause.UNKNOWN_BLOCK)
+        except RefusalError as refusal:
+            if refusal.cause in _CANNOT_ANSWER or not insist or block_number is None:
+                return None
+        # In words that we do not know, the node may be saying that it has no old state. Then it answers for the head.
+        with suppress(RefusalError):
+            read(None)
+            is_recent = block_number + _REPLICA_LAG_BLOCKS > self.highest_block
+            return read(block_number, Cause.OTHER, *([] if is_recent else [Cause.UNKNOWN_BLOCK]))
         return None
 
     def last_block_before(self, seconds: int, low: Header, high: Header) -> tuple[Header, int]:
