@@ -71,7 +71,9 @@ class Config:
         """With `contracts_only`, what concerns nodes, the database and alerts is left out, variables and all."""
         self.path = path
         if not path.exists():
-            raise InputError(f"{path} does not exist. Write one with `countroom init`, or name yours with --config.")
+            raise InputError(
+                f"{path} does not exist. Write one with `countroom init`, or run `countroom --config FILE COMMAND`."
+            )
         text = read_text(path)
         try:
             self._load(_parse(text), contracts_only)

@@ -73,7 +73,7 @@ def _show(report: Json) -> None:
     heading("\nFindings")
     views.findings(report["findings"])
     print()
-    views.fees(report["fees"])
+    views.fees([row for row in report["fees"] if row["currency"]])
     print(f"\n{views.bet_counts(report['status']['bets'])}.")
     for difference in ("missed", "unexpected"):
         for fault in report[difference]:
@@ -92,6 +92,7 @@ def _keep_playing(config: Config, database: Database, traffic: Traffic) -> None:
             traffic.play(3, _LIVE_FAULT_RATE)
 
     def announce(link: str) -> None:
-        print(f"\nDashboard: {link}\nAn LP to look up: {traffic.lps[0]}\nPress Ctrl-C to stop.", flush=True)
+        print(f"\nDashboard: {link}\nAn LP to look up: {traffic.lps[0]}")
+        print(f"For the commands: export COUNTROOM_CONFIG={config.path}\nPress Ctrl-C to stop.", flush=True)
 
     Daemon(config, database).run(also=[play], announce=announce)

@@ -5,7 +5,7 @@ import fcntl
 import sys
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from platformdirs import site_cache_path, user_cache_path
 
 from indexer.errors import ServiceError
 
@@ -14,9 +14,11 @@ def cache_dir() -> Path:
     return user_cache_path("countroom", ensure_exists=True)
 
 
-def install(package: str, major_version: int) -> Path:
+def install(package: str, major_version: int, *, is_shared: bool = False) -> Path:
     """Returns the folder that holds the package's programs."""
-    prefix = cache_dir() / f"{package}-{major_version}"
+    cache = site_cache_path("countroom") if is_shared else cache_dir()
+    cache.mkdir(parents=True, exist_ok=True)
+    prefix = cache / f"{package}-{major_version}"
     finished = prefix / ".installed"
     if not finished.exists():
         with prefix.with_suffix(".lock").open("w") as lock:

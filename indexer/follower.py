@@ -83,6 +83,8 @@ class Follower:
             head = self._node.head()
             if to_block is not None and to_block > head.number:
                 raise InputError(f"--to-block is {to_block}, but the head of {self.plan.name} is block {head.number}.")
+            if not is_polling and (first_block := min(self.plan.starts.values())) > head.number + 1:
+                raise InputError(f"start_block is {first_block}, but the head of {self.plan.name} is {head.number}.")
             limits = head.number, to_block, self.plan.settings.end_block
             goals.append(min(block for block in limits if block is not None))
             if not self._is_done_by_another(goals[0]):
@@ -148,7 +150,9 @@ class Follower:
             self._advance(target, target, is_final=False)
             return
 
-        final = target if target.number == settings.end_block else self._node.finalized(head)
+        first_block = min(self.plan.starts.values())
+        final = target if target.number == settings.end_block else self._node.finalized(head, first_block)
+        final = final or Header(first_block - 1, b"", 0)
         final = final if final.number < target.number else target
         if store.state.indexed_block < final.number:
             reviews.finalize(rereader, store.cursor)

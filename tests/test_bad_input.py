@@ -108,3 +108,15 @@ def test_an_unreachable_database(project, node):
 )
 def test_a_wrong_option(project, node, arguments, words):
     assert_refused(project.run(*arguments), 2, *words)
+
+
+def test_a_start_block_beyond_the_head(project, node):
+    project.config.write_text(project.config.read_text().replace("start_block = ", "start_block = 99"))
+    assert_refused(project.run("sync"), 2, "start_block", "the head")
+    assert "Nothing is indexed yet" in project.run("findings").out
+
+
+def test_the_api_takes_options_as_the_commands_spell_them(project, node):
+    project.json("sync")
+    daemon = project.start("serve")
+    assert daemon.get("/api/v1/fees?to-block=100").json() == [] != daemon.get("/api/v1/fees").json()

@@ -143,7 +143,11 @@ def _first_difference(
     if not differs(booked.payout, due.payout):
         for number, owed, paid in wrong_rounds:
             if differs(owed, paid):
-                return "multiplier", f"paid {{}}{place(number)} where {{}} was due, in a right total", (paid, owed)
+                return (
+                    "multiplier",
+                    f"paid {{}}{place(number)} where {{}} was due, though the total is right",
+                    (paid, owed),
+                )
 
     if differs(booked.total_fee, due.total_fee):
         return "fee_total", "took {} in fees where {} was due", (booked.total_fee, due.total_fee)

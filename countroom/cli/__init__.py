@@ -13,9 +13,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"max_content_width": 120, "terminal_width": 120},
 )
 for module in (indexing, checks, verify, accounts, incidents, odds):
     app.add_typer(module.app)
+
+
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        print(version("countroom"))
+        raise typer.Exit
 
 
 @app.callback()
@@ -24,5 +33,6 @@ def choose_config(
     config: Annotated[
         Path | None, typer.Option(envvar="COUNTROOM_CONFIG", metavar="FILE", help="In place of ./countroom.toml.")
     ] = None,
+    _version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
     context.obj = config

@@ -42,13 +42,18 @@ def findings(
     """List discrepancies, in the order of the chain."""
     from countroom.cli import views
     from countroom.reports.findings import Filter, findings
+    from countroom.reports.incidents import incident as describe_incident
     from countroom.reports.period import parse_period
     from countroom.reports.shapes import FINDING_COLUMNS
 
     wanted = Filter(chain, kind, severity, game, player, incident, parse_period(start, end, from_block, to_block))
     with open_session(context) as session:
         rows, _ = findings(session, wanted, limit=limit)
-    emit(rows, views.findings, json, csv, FINDING_COLUMNS)
+        if incident is not None:
+            describe_incident(session, incident)  # Refuses one that does not exist.
+        is_indexed = any(each.indexed_time is not None for each in session.all_chains())
+    nothing = "Nothing is indexed yet, so nothing has been checked. Run `countroom sync`."
+    emit(rows, views.findings if is_indexed else lambda _: print(nothing), json, csv, FINDING_COLUMNS)
 
 
 @app.command()

@@ -1,6 +1,8 @@
 """Results go to standard output: a table on a terminal, plain text in a pipe, or JSON or CSV."""
 
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -50,6 +52,12 @@ def heading(text: str) -> None:
     print(f"\033[1m{text}\033[0m" if sys.stdout.isatty() else text)
 
 
+def sentence(text: str) -> None:
+    """Indented, and on a terminal wrapped at words."""
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    print(textwrap.fill(text, width, initial_indent="  ", subsequent_indent="  ", break_long_words=False))
+
+
 def styled(word: str) -> str:
     if not sys.stdout.isatty() or word not in STYLES:
         return word
@@ -62,8 +70,9 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A header that ends in ">" is right-aligned. Cells are text, never markup."""
     names = [header.removesuffix(">") for header in headers]
     cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
-    if not sys.stdout.isatty():
-        widths = [max(map(len, column)) for column in zip(names, *cells, strict=True)]
+    widths = [max(map(len, column)) for column in zip(names, *cells, strict=True)]
+    # A table that is too wide stays plain, since a number that is folded inside its cell can be misread.
+    if not sys.stdout.isatty() or sum(widths) + 3 * (len(widths) - 1) > shutil.get_terminal_size().columns:
         pads = [str.rjust if header.endswith(">") else str.ljust for header in headers]
         for row in [names, *cells] if any(names) else cells:
             print("  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip())

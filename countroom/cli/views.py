@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
-from countroom.cli.output import heading, styled, table
+from countroom.cli.output import heading, sentence, styled, table
 from countroom.reports.shapes import Json, token_of
 from indexer.addresses import checksummed
 
@@ -57,8 +57,10 @@ def findings(rows: Sequence[Json]) -> None:
     for row in rows:
         where = " ".join(filter(None, [row["chain"], f"block {row['block_number']}"]))
         player = f"  player {checksummed(row['player'])}" if row["kind"] == "improbable" else ""
-        print(f"{styled(row['severity'])}  {row['kind']}  {where}  {row['tx_hash'] or ''}{player}".rstrip())
-        print(f"  {row['message']}")
+        print(f"{styled(row['severity'])}  {row['kind']}  {where}{player}")
+        if row["tx_hash"]:
+            sentence(row["tx_hash"])
+        sentence(row["message"])
 
 
 def fees(rows: Sequence[Json], by: Sequence[str] = ()) -> None:
@@ -229,7 +231,7 @@ def incidents(rows: Sequence[Json]) -> None:
         print(
             f"#{row['id']}  {styled(row['state'])}  {styled(row['severity'])}  {row['kind']}  since {row['opened_at']}"
         )
-        print(f"  {row['summary']}")
+        sentence(row["summary"])
         for entry in row["notes"]:
             print(f"  {entry['time']} {entry['state']}{': ' + entry['note'] if entry['note'] else ''}")
 
@@ -251,5 +253,5 @@ def fairness(report: Json) -> None:
         [g["title"], o["pays"], f"{o['seen']:,}", o["expected"]] for g in report["games"] for o in g["outcomes"]
     ]
     table(["Game", "Pays", "Seen>", "Expected>"], outcomes)
-    heading("\nPlayers, luckiest first")
+    heading("\nPlayers, by standard deviations above the expected return")
     table(["Player", *headers], ([checksummed(row["player"]), *figures(row)] for row in report["players"]))

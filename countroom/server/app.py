@@ -1,10 +1,12 @@
 """The application: routes, and errors as clear statuses."""
 
+import re
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from countroom.server import api, monitoring, odds
 from countroom.server.context import Context, status_of
@@ -26,11 +28,22 @@ def create_app(context: Context) -> FastAPI:
         exception_handlers={CountroomError: _refuse, RequestValidationError: _refuse_parameters},
     )
     app.state.context = context
+    app.add_middleware(_options_as_typed)
     app.include_router(monitoring.router)
     app.include_router(api.router)
     app.include_router(odds.router)
     pages.install(app)
     return app
+
+
+def _options_as_typed(app: ASGIApp) -> ASGIApp:
+    """`to-block`, as on the command line, means `to_block`. Ignoring it would answer for the wrong period."""
+
+    async def respelt(scope: Scope, receive: Receive, send: Send) -> None:
+        query = re.sub(rb"(^|&)[^&=]*", lambda key: key[0].replace(b"-", b"_"), scope.get("query_string", b""))
+        await app({**scope, "query_string": query}, receive, send)
+
+    return respelt
 
 
 async def _refuse(_: Request, error: CountroomError) -> JSONResponse:

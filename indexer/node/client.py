@@ -24,6 +24,7 @@ T = TypeVar("T")
 _NO_FINALITY_SECONDS = 600
 _STALLED_HEAD_SECONDS = 2
 _BATCHES_IN_FLIGHT = 6
+_MAY_PASS = (Cause.UNKNOWN_BLOCK, Cause.OTHER, Cause.DROPPED)
 _REPLICA_LAG_BLOCKS = 16
 _CANNOT_ANSWER = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED)
 
@@ -86,16 +87,21 @@ class Node(Failover):
                 return True
         return False
 
-    def finalized(self, head: Header) -> Header:
-        """A depth in blocks stands in on a node that does not know the tag."""
+    def finalized(self, head: Header, first_block: int) -> Header | None:
+        """A depth in blocks stands in on a node that does not know the tag. None if that lies before `first_block`."""
         if self._knows_finality or time.monotonic() >= self._ask_finality_at:
-            doubt = [Cause.UNKNOWN_BLOCK, Cause.OTHER, *([] if self._knows_finality else [Cause.OVERLOADED])]
+            doubt = [
+                Cause.UNKNOWN_BLOCK,
+                Cause.OTHER,
+                *([] if self._knows_finality else [Cause.OVERLOADED, Cause.DROPPED]),
+            ]
             with suppress(RefusalError):
                 final = self.ask(lambda endpoint: _header(endpoint, "finalized"), pass_on=_CANNOT_ANSWER, doubt=doubt)
                 self._knows_finality = True
                 return final if final.number < head.number else head
             self._ask_finality_at = time.monotonic() + _NO_FINALITY_SECONDS
-        return self.header(max(head.number - self.settings.finality_depth, 0))
+        number = head.number - self.settings.finality_depth
+        return self.header(number) if number >= first_block else None
 
     def confirm(self, blocks: Sequence[Header], others: Iterable[int] = ()) -> dict[int, Header]:
         """Raises ChainMovedError unless the node still has these blocks. Returns their headers and the others'."""
@@ -186,7 +192,7 @@ class Node(Failover):
                 raise empty
 
         try:
-            self.ask(has_code, pass_on=_CANNOT_ANSWER, doubt=(Cause.UNKNOWN_BLOCK, Cause.OTHER))
+            self.ask(has_code, pass_on=_CANNOT_ANSWER, doubt=_MAY_PASS)
         except RefusalError as refusal:
             return refusal is empty
         return False
@@ -201,7 +207,7 @@ class Node(Failover):
             )
 
         try:
-            return read(block_number, Cause.OTHER, Cause.UNKNOWN_BLOCK)
+            return read(block_number, *_MAY_PASS)
         except RefusalError as refusal:
             if refusal.cause in _CANNOT_ANSWER or not insist or block_number is None:
                 return None

@@ -23,6 +23,7 @@ T = TypeVar("T")
 MAX_REPLY_BYTES = 24 * 2**20
 MAX_BLOCK_REPLY_BYTES = 256 * 2**20
 """For the logs of one block, which cannot be asked for in parts."""
+_METHOD_NOT_FOUND = -32601
 _TIMEOUTS_PER_REPLY = 6
 """A reply that keeps trickling in is given this many times `timeout_seconds`."""
 
@@ -111,7 +112,7 @@ class Endpoint:
         except NewConnectionError as error:
             raise RefusalError(Cause.UNREACHABLE, f"could not connect ({error.__cause__})") from None
         except (HTTPError, OSError) as error:
-            raise RefusalError(Cause.UNREACHABLE, safe(f"the connection failed ({error})")) from None
+            raise RefusalError(Cause.DROPPED, safe(f"the connection failed ({error})")) from None
         return response.status, response.headers.get("retry-after", ""), body
 
 
@@ -135,7 +136,7 @@ def _read(response: urllib3.BaseHTTPResponse, max_bytes: int, seconds: float) ->
 def _error_text(error: Any) -> str:
     if not isinstance(error, dict):
         return str(error)
-    details = error.get("data")
+    details = "method not found" if error.get("code") == _METHOD_NOT_FOUND else error.get("data")
     if isinstance(details, dict) and isinstance(rate := details.get("rate"), dict):  # Infura's way to name a wait.
         details = f"retry in {rate.get('backoff_seconds', 1)}s"
     return f"{error.get('message')}{f' ({details})' if isinstance(details, str) else ''}"

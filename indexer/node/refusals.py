@@ -18,6 +18,8 @@ class Cause(Enum):
     """The node answered, with an error that we do not know or a reply that makes no sense."""
     TIMEOUT = auto()
     UNREACHABLE = auto()
+    DROPPED = auto()
+    """The node took the connection, and closed it with no reply."""
     OVERLOADED = auto()
 
 
@@ -33,6 +35,7 @@ _WORDING = {
     Cause.TOO_MANY_BLOCKS: r"range|[\d,]+k? blocks|too many blocks",
     Cause.REVERTED: r"revert|invalid opcode|invalid jump|out of gas",
     Cause.UNSUPPORTED: r"method.*(not found|not exist|not available|not allowed)|not supported|unsupported|"
+    r"not implemented|unimplemented|no such method|"
     r"unknown method|invalid (param|argument|block)",
 }
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60}

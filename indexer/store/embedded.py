@@ -78,7 +78,8 @@ class EmbeddedPostgres:
         return Path(lines[4]) if is_listening else None
 
     def _start(self) -> Path:
-        programs = conda.install("postgresql", _MAJOR_VERSION)
+        # Root's own cache is private, so a server that runs as another user comes from the machine's.
+        programs = conda.install("postgresql", _MAJOR_VERSION, is_shared=self._disguise[1] is not None)
         self._bury()
         if not self._cluster.exists():
             self._create(programs)
@@ -117,7 +118,10 @@ class EmbeddedPostgres:
         unfinished.mkdir(mode=0o700)
         options = ["--username=countroom", "--auth=trust", "--encoding=UTF8", "--no-locale"]
         process = self._launch([programs / "initdb", "-D", self._own(unfinished), *options], subprocess.PIPE)
-        output = process.communicate()[0].decode(errors="replace")
+        try:
+            output = process.communicate()[0].decode(errors="replace")
+        finally:
+            process.wait()  # Even on Ctrl-C, or it would go on writing to a folder that is being removed.
         if process.returncode:
             raise ServiceError(f"Could not create the embedded Postgres: {output[-400:].strip()} {_WAY_OUT}")
         unfinished.rename(self._cluster)
@@ -130,6 +134,7 @@ class EmbeddedPostgres:
                 time.sleep(0.005)
             shutil.rmtree(socket_dir, ignore_errors=True)
         if self._process:
+            self._process.send_signal(signal.SIGINT)  # If we were interrupted, it may not have been listening yet.
             self._process.wait()
 
     @cached_property
@@ -154,11 +159,12 @@ class EmbeddedPostgres:
     def _launch(self, command: list[Any], output: Any) -> subprocess.Popen[bytes]:
         prefix, user = self._disguise
         identity: dict[str, Any] = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []} if user else {}
-        if user and subprocess.run(["test", "-x", command[0], "-a", "-x", self._data_dir], **identity).returncode:
-            raise ServiceError(
-                f"Postgres refuses to run as root, user namespaces are not allowed here, and the user {user.pw_name} "
-                f"cannot reach {command[0].parent} and {self._data_dir}. Run as an ordinary user. {_WAY_OUT}"
-            )
+        for path in (command[0], self._data_dir):
+            if user and subprocess.run([shutil.which("test") or "/usr/bin/test", "-x", path], **identity).returncode:
+                raise ServiceError(
+                    f"Postgres refuses to run as root, `unshare --user` is missing or not allowed, and the user "
+                    f"{user.pw_name} cannot reach {path}. Run as an ordinary user. {_WAY_OUT}"
+                )
         return subprocess.Popen(
             [*prefix, *command],
             stdin=subprocess.DEVNULL,
