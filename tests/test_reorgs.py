@@ -2,6 +2,7 @@
 
 import pytest
 
+from countroom.config import Config
 from devnet.scripted import faults
 from devnet.scripted.chain import Chain
 from devnet.scripted.faults import on_logs, on_range, only, times
@@ -11,7 +12,9 @@ from devnet.scripted.server import Reply
 from devnet.scripted.yolo import ADDRESSES, PLAYER, Yolo
 from devnet.scripted.yolo_games import Flipper, Quantum
 from devnet.traffic import Traffic
+from indexer.follower import Follower
 from indexer.node import ranges, steps
+from indexer.store.database import Database
 from tests.indexing import assert_as_played, assert_same_state, following, shorten_pauses, stored_state
 
 DAY = 86_400
@@ -362,3 +365,18 @@ def test_reverify_needs_no_node(project, chain):
     before = stored_state(project.database_url)
     project.json("reverify")
     assert_same_state(stored_state(project.database_url), before)
+
+
+def test_a_spare_that_lags_after_a_reorg_confirms_no_silence(project):
+    chain = Chain(31337, head=100, finality_depth=0)
+    casino = Yolo(chain)
+    chain.mine(30)
+    with Node(chain) as node, Node(chain) as spare:
+        plan = Config(project.follow(chain, node, spare).config).plans["test"]
+        with Follower(plan, Database(project.database_url, None)) as follower:
+            follower.converge(to_block=110)
+            chain.reorg(15)  # Shorter now than the spare last said.
+            casino.place(Flipper())
+            spare.lag_blocks, node.hooks = 2, [faults.times(1, faults.empty)]
+            follower.converge()
+    assert project.json("status")["bets"]["pending"] == 1

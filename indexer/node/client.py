@@ -55,6 +55,7 @@ class Node(Failover):
         super().__init__(name, settings)
         self._compare_heads_at = self._ask_finality_at = 0.0
         self._knows_finality = False
+        self._head_hash = b""
 
     @property
     def highest_block(self) -> int:
@@ -65,6 +66,9 @@ class Node(Failover):
         """While the head stands still the other endpoints are asked too, and one that is ahead takes over."""
         highest = self.highest_block
         answered, best = self.ask(lambda endpoint: (endpoint, _latest(endpoint)))
+        if best.hash != self._head_hash:  # After a reorg the others may be lower than they last said.
+            for endpoint in self.endpoints:
+                endpoint.head_block = best.number if endpoint is answered else -1
         is_due = time.monotonic() >= self._compare_heads_at
         if is_due and (best.number <= highest or highest < 0):
             self._compare_heads_at = time.monotonic() + _STALLED_HEAD_SECONDS
@@ -73,6 +77,7 @@ class Node(Failover):
                 if other and other.number > best.number:
                     best = other
                     self._prefer(endpoint)
+        self._head_hash = best.hash
         return best
 
     def still_has(self, number: int, block_hash: bytes, head: Header) -> bool:
