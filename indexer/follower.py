@@ -83,7 +83,7 @@ class Follower:
             head = self._node.head()
             if to_block is not None and to_block > head.number:
                 raise InputError(f"--to-block is {to_block}, but the head of {self.plan.name} is block {head.number}.")
-            if not is_polling and (first_block := min(self.plan.starts.values())) > head.number + 1:
+            if not is_polling and (first_block := self.plan.first_block) > head.number + 1:
                 raise InputError(f"start_block is {first_block}, but the head of {self.plan.name} is {head.number}.")
             limits = head.number, to_block, self.plan.settings.end_block
             goals.append(min(block for block in limits if block is not None))
@@ -150,7 +150,7 @@ class Follower:
             self._advance(target, target, is_final=False)
             return
 
-        first_block = min(self.plan.starts.values())
+        first_block = self.plan.first_block
         final = target if target.number == settings.end_block else self._node.finalized(head, first_block)
         final = final or Header(first_block - 1, b"", 0)
         final = final if final.number < target.number else target
@@ -198,7 +198,7 @@ class Follower:
             self._writer = Writer(plan, ChainStore(connection, state), self._node)
 
     def _undo_reorg(self, head: Header) -> None:
-        if fork := find_fork(self.writer.store, self._node, head, min(self.plan.starts.values())):
+        if fork := find_fork(self.writer.store, self._node, head, self.plan.first_block):
             logger.warning("undoing a reorg", extra={"chain": self.plan.name, "after_block": fork[1]})
             self.writer.undo(*fork)
             self._committed("following", 0, 0)

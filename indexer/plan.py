@@ -17,6 +17,7 @@ class Plan:
         self.settings = settings
         self._contracts = contracts
         self.starts = {contract.address: contract.start_block for contract in contracts}
+        self.first_block = min(self.starts.values(), default=0)
         self.contracts: list[Contract] = [handler.contract for handler in self.deriver(Source()).handlers.values()]
 
     def deriver(self, source: Source, memory: Memory | None = None) -> Deriver:
