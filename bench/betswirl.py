@@ -10,9 +10,9 @@ from bench.measure import hardware
 from bench.postgres import postgres
 from bench.race import run_lap
 from bench.replay import replay
-from devnet.scripted.abi import ZERO_ADDRESS
-from devnet.scripted.betswirl import BetSwirl
-from devnet.scripted.chain import Chain
+from tests.scripted.abi import ZERO_ADDRESS
+from tests.scripted.betswirl import BetSwirl
+from tests.scripted.chain import Chain
 
 BETS_AT_A_TIME = 2_000
 

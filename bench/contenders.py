@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from bench.history import History
 from bench.measure import Command, RunError
 from bench.postgres import Database, free_port
-from devnet.scripted.config import write_config
-from indexer.conda import cache_dir, install
+from indexer.store.conda import cache_dir, install
+from tests.scripted.config import write_config
 
 BENCH = Path(__file__).parent
 ENVIO_VERSION = json.loads((BENCH / "envio" / "package.json").read_text())["dependencies"]["envio"]

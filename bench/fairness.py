@@ -7,9 +7,10 @@ from random import Random
 from unittest.mock import patch
 
 from countroom.cli.output import heading, table
-from verifier import fairness, odds
-from verifier.chances import Chances
-from verifier.yolo_games import Rules
+from verifier.casinos.yolo_games import Rules
+from verifier.odds import fairness
+from verifier.odds import offer as odds
+from verifier.odds.chances import Chances
 
 FAIR_RUNS, FAIR_ROUNDS = 1_000, 2_000
 LONG_RUNS, LONG_ROUNDS = 20, 500_000

@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from devnet.scripted.abi import ZERO_ADDRESS
-from devnet.scripted.blocks import Blocks
-from devnet.scripted.chain import Chain, Json
-from devnet.scripted.records import Expected
-from devnet.scripted.state import Contract, State
-from devnet.scripted.yolo import YOLO_TOKEN, Yolo
-from devnet.scripted.yolo_games import Flipper, LaserBlast, Quantum
-from indexer.conda import cache_dir
+from indexer.store.conda import cache_dir
+from tests.scripted.abi import ZERO_ADDRESS
+from tests.scripted.blocks import Blocks
+from tests.scripted.chain import Chain, Json
+from tests.scripted.records import Expected
+from tests.scripted.state import Contract, State
+from tests.scripted.yolo import YOLO_TOKEN, Yolo
+from tests.scripted.yolo_games import Flipper, LaserBlast, Quantum
 
 VERSION = 1  # Raise it when the builders or the files change, so that cached histories are made again.
 FIRST_BLOCK = 1_000

@@ -12,12 +12,12 @@ from random import Random
 from typing import BinaryIO, NamedTuple
 
 from bench.history import ALL, BLAST, FIRST_BLOCK, History, Tape, cached
-from devnet.scripted.abi import Log, address_of
-from devnet.scripted.chain import Chain
-from devnet.scripted.pool import Pool
-from devnet.scripted.records import Fault, Settlement
-from devnet.scripted.yolo import Yolo
-from devnet.scripted.yolo_games import QUANTUM_ROLLS, Flipper, LaserBlast, Quantum, Wager
+from tests.scripted.abi import Log, address_of
+from tests.scripted.chain import Chain
+from tests.scripted.pool import Pool
+from tests.scripted.records import Fault, Settlement
+from tests.scripted.yolo import Yolo
+from tests.scripted.yolo_games import QUANTUM_ROLLS, Flipper, LaserBlast, Quantum, Wager
 
 YEAR_BLOCKS = 365 * 86_400 // 2
 YEAR_END = FIRST_BLOCK + YEAR_BLOCKS

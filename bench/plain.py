@@ -23,7 +23,7 @@ def main(rpc_url: str, database_url: str, first_block: int, last_block: int, con
     addresses = [Web3.to_checksum_address(address) for address in contracts.values()]
     events = {}
     for kind, address in zip(contracts, addresses, strict=True):
-        abi = json.loads(files("indexer.abis").joinpath(f"{kind}.json").read_text())
+        abi = json.loads(files("verifier.abis").joinpath(f"{kind}.json").read_text())
         for event in web3.eth.contract(address, abi=abi).all_events():
             events[event.topic] = event, table_for(event.abi, metadata)
     metadata.create_all(engine)

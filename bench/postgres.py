@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import psycopg
 
-from indexer.conda import cache_dir, install
+from indexer.store.conda import cache_dir, install
 
 MAJOR_VERSION = 17
 

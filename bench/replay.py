@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import IO, BinaryIO, NamedTuple
 
 from bench.history import ALL, History, load
-from devnet.scripted.node import LogFilter, Node
-from devnet.scripted.server import FileSlice, Rendered
+from tests.scripted.node import LogFilter, Node
+from tests.scripted.server import FileSlice, Rendered
 
 LIMIT = 10_000  # Blocks, and logs, in one request.
 

@@ -23,11 +23,11 @@ from bench.postgres import free_port
 from bench.replay import replay
 from countroom.config import Config
 from countroom.web.visitor import COOKIE, new_pass
-from devnet.scripted.config import write_config
-from indexer.conda import cache_dir
-from indexer.follower import Follower
 from indexer.node.client import Node
+from indexer.store.conda import cache_dir
 from indexer.store.database import Database
+from indexer.sync.follower import Follower
+from tests.scripted.config import write_config
 
 API_MS, PAGE_MS, COMMAND_MS, REORG_MS = 100, 200, 1_500, 100
 _TOKEN = "the-bench-token"

@@ -29,15 +29,15 @@ import urllib3
 
 from bench.measure import hardware
 from bench.postgres import free_port, postgres
-from devnet.scripted.abi import address_of
-from devnet.scripted.chain import Chain
-from devnet.scripted.config import write_config
-from devnet.scripted.faults import Chaos
-from devnet.scripted.node import Node
-from devnet.scripted.pool import Pool
-from devnet.scripted.records import expected
-from devnet.scripted.yolo import Bet, Yolo
-from devnet.scripted.yolo_games import Flipper, Quantum
+from tests.scripted.abi import address_of
+from tests.scripted.chain import Chain
+from tests.scripted.config import write_config
+from tests.scripted.faults import Chaos
+from tests.scripted.node import Node
+from tests.scripted.pool import Pool
+from tests.scripted.records import expected
+from tests.scripted.yolo import Bet, Yolo
+from tests.scripted.yolo_games import Flipper, Quantum
 
 BETS_PER_BLOCK = 10
 BLOCKS_PER_PROBE = 8

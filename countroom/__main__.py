@@ -2,8 +2,8 @@ import signal
 import sys
 
 from countroom.cli import app
-from indexer.errors import CountroomError
 from indexer.secrets import scrub
+from verifier.errors import CountroomError
 
 
 def execute(arguments: list[str]) -> int:

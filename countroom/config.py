@@ -13,11 +13,12 @@ from countroom.files.abi_file import read_events
 from countroom.files.paytables import read_paytables
 from countroom.files.text import read_text
 from indexer import secrets
-from indexer.deriver import ContractError
-from indexer.errors import InputError
-from indexer.plan import Plan
-from indexer.protocols import KINDS
-from indexer.settings import ChainSettings, ContractSettings, HttpUrl, Seconds, Table, require_choice, suggestion
+from indexer.settings import ChainSettings, HttpUrl, Seconds
+from indexer.sync.plan import Plan
+from verifier.books.deriver import ContractError
+from verifier.casinos.protocols import KINDS
+from verifier.errors import InputError, require_choice, suggestion
+from verifier.settings import ContractSettings, Table
 
 _COMMON_KEYS = {"chain", "kind", "address", "start_block", "name"}
 _ALERT_KEYS = {"webhook": ("url", "secret"), "pagerduty": ("routing_key",), "apprise": ("url",)}

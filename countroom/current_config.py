@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from countroom.config import Config
-from indexer.errors import InputError
 from indexer.store.database import Connection
+from verifier.errors import InputError
 
 
 class CurrentConfig:

@@ -21,12 +21,12 @@ from countroom.current_config import CurrentConfig
 from countroom.logs import start_logging
 from countroom.server.access import TOKEN_FILE
 from countroom.server.service import Service
-from indexer.errors import CountroomError, InputError
-from indexer.follower import Follower
 from indexer.secrets import scrub
 from indexer.store import chain
 from indexer.store.database import Database, describe
+from indexer.sync.follower import Follower
 from indexer.threads import in_background, tune_interpreter
+from verifier.errors import CountroomError, InputError
 
 logger = logging.getLogger(__name__)
 

@@ -11,6 +11,9 @@ from countroom.cli import views
 from countroom.cli.options import open_database
 from countroom.cli.output import emit, heading, note
 from countroom.config import Config
+from countroom.devnet.anvil import Anvil
+from countroom.devnet.casino import Casino
+from countroom.devnet.traffic import Planted, Traffic
 from countroom.reports.fees import fees
 from countroom.reports.findings import Filter, findings
 from countroom.reports.period import Period
@@ -18,9 +21,6 @@ from countroom.reports.session import Session
 from countroom.reports.shapes import Json
 from countroom.reports.statement import statement
 from countroom.sync import sync
-from devnet.anvil import Anvil
-from devnet.casino import Casino
-from devnet.traffic import Planted, Traffic
 from indexer.store.database import Database
 
 _BETS, _DAYS, _SEED = 500, 30, 1

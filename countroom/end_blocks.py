@@ -5,12 +5,12 @@ import psycopg
 from countroom.reports.period import Period
 from countroom.reports.session import Chain, Session
 from countroom.reports.statement import Span, spans
-from indexer.errors import ServiceError
-from indexer.logs import Header
 from indexer.node import getters
 from indexer.node.client import Node
-from indexer.protocols.erc4626 import Vault, balance_of
 from indexer.store import ledgers
+from verifier.casinos.protocols.erc4626 import Vault, balance_of
+from verifier.errors import ServiceError
+from verifier.evm.logs import Header
 
 
 def read_end_blocks(session: Session, holder: bytes, period: Period, chain_name: str | None) -> None:

@@ -9,13 +9,12 @@ from pathlib import Path
 
 from countroom.config import chain_settings
 from countroom.reports.shapes import Json
-from indexer.addresses import checksummed, parse_address
-from indexer.errors import CountroomError, InputError, ServiceError
-from indexer.logs import Header
 from indexer.node.client import Node
 from indexer.node.steps import StepReader
 from indexer.presets import Deployed, catalogue
-from indexer.settings import require_choice
+from verifier.errors import CountroomError, InputError, ServiceError, require_choice
+from verifier.evm.addresses import checksummed, parse_address
+from verifier.evm.logs import Header
 
 _TEMPLATE = """\
 # Written by `countroom init {preset}`. ${{NAME}} in a string is taken from the environment.

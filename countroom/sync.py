@@ -8,12 +8,12 @@ from countroom.config import Config
 from countroom.reports.session import Session
 from countroom.reports.shapes import Json
 from countroom.reports.status import status
-from indexer.errors import CountroomError
-from indexer.follower import Follower
-from indexer.plan import Plan
 from indexer.store.database import Database
+from indexer.sync.follower import Follower
+from indexer.sync.plan import Plan
+from indexer.sync.writer import Progress, reverify_chain
 from indexer.threads import in_background, tune_interpreter
-from indexer.writer import Progress, reverify_chain
+from verifier.errors import CountroomError
 
 
 def sync(config: Config, database: Database, chain: str | None = None, to_block: int | None = None) -> Json:

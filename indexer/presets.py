@@ -28,7 +28,7 @@ class Catalogue(msgspec.Struct):
 
 @cache
 def catalogue() -> Catalogue:
-    return msgspec.json.decode((files("indexer.abis") / "presets.json").read_bytes(), type=Catalogue)
+    return msgspec.json.decode((files("verifier.abis") / "presets.json").read_bytes(), type=Catalogue)
 
 
 def is_first_block(chain_id: int, address: bytes, block_number: int) -> bool:

@@ -15,7 +15,7 @@ from pathlib import Path
 import psycopg
 
 from countroom.__main__ import execute
-from devnet.scripted.config import write_config
+from tests.scripted.config import write_config
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"

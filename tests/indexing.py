@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import psycopg
 
 from countroom.config import Config
-from devnet.scripted.records import expected
-from indexer import follower
 from indexer.node import failover
 from indexer.store import history
 from indexer.store.database import Database, fetch
+from indexer.sync import follower
+from tests.scripted.records import expected
 
 TABLES = "logs bets pending rule_logs totals split_totals findings ledger share_moves".split()
 AMOUNTS = "wagered paid lp_fee protocol_fee paid_due lp_fee_due protocol_fee_due".split()

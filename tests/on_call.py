@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
 
-from devnet.scripted.chain import Chain
-from devnet.scripted.yolo import Yolo
-from devnet.scripted.yolo_games import Flipper
 from tests.harness import wait_for
+from tests.scripted.chain import Chain
+from tests.scripted.yolo import Yolo
+from tests.scripted.yolo_games import Flipper
 
 SECRET = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 ROUTING_KEY = "R0UT1NGK3Y0123456789abcdef012345"

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from indexer.abi import UndecodableError, decoder, general_decoder
-from indexer.logs import Log
+from verifier.evm.abi import UndecodableError, decoder, general_decoder
+from verifier.evm.logs import Log
 
 WORDS = {
     "uint8": st.integers(0, 255),

@@ -10,12 +10,12 @@ import pytest
 from standardwebhooks import Webhook
 
 from countroom.alerts import outbox
-from devnet.scripted.node import Node
-from devnet.scripted.yolo import ADDRESSES
-from devnet.scripted.yolo_games import Flipper
 from indexer.store.database import Database
 from tests.harness import free_port, wait_for
 from tests.on_call import HANG, ROUTING_KEY, SECRET, Inbox, Table
+from tests.scripted.node import Node
+from tests.scripted.yolo import ADDRESSES
+from tests.scripted.yolo_games import Flipper
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import os
 import subprocess
 from pathlib import Path
 
-from devnet.anvil import Anvil
-from devnet.casino import Casino
-from devnet.traffic import Traffic
+from countroom.devnet.anvil import Anvil
+from countroom.devnet.casino import Casino
+from countroom.devnet.traffic import Traffic
 from tests.harness import COMMAND
 
 

@@ -11,13 +11,13 @@ import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
-from devnet.scripted.abi import address_of
-from devnet.scripted.chain import Chain
-from devnet.scripted.node import Node
-from devnet.scripted.pool import Pool
-from devnet.scripted.records import expected
-from devnet.scripted.yolo import Yolo
 from tests.harness import OPS_TOKEN, READ_TOKEN, Project, run
+from tests.scripted.abi import address_of
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
+from tests.scripted.pool import Pool
+from tests.scripted.records import expected
+from tests.scripted.yolo import Yolo
 
 LP = address_of("lp")
 OPEN = ["/livez", "/healthz", "/openapi.json", "/api/v1/odds/{game}"]

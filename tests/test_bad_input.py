@@ -2,11 +2,11 @@
 
 import pytest
 
-from devnet.scripted.chain import Chain
-from devnet.scripted.node import Node
-from devnet.scripted.server import API_KEY
-from devnet.scripted.yolo import Yolo
 from tests.harness import free_port, run
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
+from tests.scripted.server import API_KEY
+from tests.scripted.yolo import Yolo
 
 ADDRESS = "0x96648d17c273a932197acf2232653bed7d69ec6f"
 KIND = 'kind = "yolo.flipper"'

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import pytest
 
-from devnet.scripted import faults
-from devnet.scripted.abi import ZERO_ADDRESS, address_of, event
-from devnet.scripted.bank import ADDRESS as BANK
-from devnet.scripted.bank import Split
-from devnet.scripted.betswirl import ADDRESSES, AFFILIATE, PLAYER, BetSwirl
-from devnet.scripted.betswirl_games import CoinToss, Dice, Keno, Roulette, Weighted
-from devnet.scripted.chain import Chain
-from devnet.scripted.node import Node
-from devnet.scripted.records import expected
-from devnet.scripted.server import refusal
+from tests.scripted import faults
+from tests.scripted.abi import ZERO_ADDRESS, address_of, event
+from tests.scripted.bank import ADDRESS as BANK
+from tests.scripted.bank import Split
+from tests.scripted.betswirl import ADDRESSES, AFFILIATE, PLAYER, BetSwirl
+from tests.scripted.betswirl_games import CoinToss, Dice, Keno, Roulette, Weighted
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
+from tests.scripted.records import expected
+from tests.scripted.server import refusal
 
 ETH = 10**18
 GAMES = {game.__name__: game for game in ADDRESSES}

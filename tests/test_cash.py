@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import pytest
 
-from devnet.anvil import Anvil
-from devnet.bets import NATIVE, Fault, Flipper, Quantum
-from devnet.casino import Casino
-from devnet.scripted.abi import address_of
-from devnet.scripted.chain import Chain
-from devnet.scripted.node import Node
-from devnet.scripted.pool import Pool
-from devnet.scripted.yolo import Yolo
-from devnet.scripted.yolo_games import Flipper as ScriptedFlipper
-from devnet.traffic import Traffic
+from countroom.devnet.anvil import Anvil
+from countroom.devnet.bets import NATIVE, Fault, Flipper, Quantum
+from countroom.devnet.casino import Casino
+from countroom.devnet.traffic import Traffic
+from tests.scripted.abi import address_of
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
+from tests.scripted.pool import Pool
+from tests.scripted.yolo import Yolo
+from tests.scripted.yolo_games import Flipper as ScriptedFlipper
 
 USD, ETH = 10**6, 10**18
 LP = address_of("LP")

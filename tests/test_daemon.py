@@ -11,14 +11,14 @@ import psycopg
 import pytest
 import urllib3
 
-from devnet.scripted import faults
-from devnet.scripted.config import chain_tables
-from devnet.scripted.node import Node
-from devnet.scripted.server import API_KEY
-from devnet.scripted.yolo import ADDRESSES
-from devnet.scripted.yolo_games import Flipper
 from tests.harness import COMMAND, OPS_TOKEN, READ_TOKEN, free_port, run, wait_for
 from tests.on_call import ROUTING_KEY, SECRET, URL_KEY, Inbox, Table
+from tests.scripted import faults
+from tests.scripted.config import chain_tables
+from tests.scripted.node import Node
+from tests.scripted.server import API_KEY
+from tests.scripted.yolo import ADDRESSES
+from tests.scripted.yolo_games import Flipper
 
 IMPATIENT = {"poll_seconds": 0.05, "max_lag_seconds": 2}
 

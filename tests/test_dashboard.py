@@ -16,13 +16,13 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from countroom.web import charts, visitor
-from devnet.scripted.abi import address_of
-from devnet.scripted.chain import Chain
-from devnet.scripted.node import Node
-from devnet.scripted.pool import Pool
-from devnet.scripted.yolo import Yolo
-from devnet.scripted.yolo_games import Flipper, Quantum
 from tests.harness import OPS_TOKEN, READ_TOKEN, Project, Response
+from tests.scripted.abi import address_of
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
+from tests.scripted.pool import Pool
+from tests.scripted.yolo import Yolo
+from tests.scripted.yolo_games import Flipper, Quantum
 
 ETHER = 10**18
 ALICE, BOB = address_of("alice"), address_of("bob")

@@ -15,11 +15,11 @@ import urllib3
 import yaml
 
 from bench.postgres import postgres as tcp_postgres
-from devnet.scripted.chain import Chain
-from devnet.scripted.node import Node
-from indexer import conda
+from indexer.store import conda
 from tests.harness import ROOT, free_port, wait_for
 from tests.on_call import Table
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 DOCKERFILE = (ROOT / "Dockerfile").read_text()

@@ -17,15 +17,15 @@ import pytest
 from Crypto.Hash import keccak
 from eth_abi.abi import decode
 
-from devnet import compile as compiler
-from devnet.anvil import Anvil
-from devnet.bets import GAMES, NATIVE, Choice, DontFallIn, Fault, Flipper, LaserBlast, Quantum
-from devnet.casino import Casino
-from devnet.coin import Coin
-from devnet.contract import artifact_path
-from devnet.traffic import Traffic
-from devnet.transaction import RevertedError, Transaction
-from indexer.errors import ServiceError
+from countroom.devnet import compile as compiler
+from countroom.devnet.anvil import Anvil
+from countroom.devnet.bets import GAMES, NATIVE, Choice, DontFallIn, Fault, Flipper, LaserBlast, Quantum
+from countroom.devnet.casino import Casino
+from countroom.devnet.coin import Coin
+from countroom.devnet.contract import artifact_path
+from countroom.devnet.traffic import Traffic
+from countroom.devnet.transaction import RevertedError, Transaction
+from verifier.errors import ServiceError
 
 ABIS = Path(__file__).parents[1] / "abis"
 STAKE = 1_000_000
@@ -88,7 +88,7 @@ def house(shared_casino: Casino) -> Iterator[Casino]:
 
 @pytest.mark.parametrize("source", compiler.sources(), ids=lambda source: source.stem)
 def test_artifact_matches_its_source(source: Path) -> None:
-    assert artifact_path(source.stem).read_text() == compiler.build(source), "Run `python -m devnet.compile`."
+    assert artifact_path(source.stem).read_text() == compiler.build(source), "Run `python -m countroom.devnet.compile`."
 
 
 @pytest.mark.parametrize("game", GAMES)
@@ -299,7 +299,7 @@ def test_node_stops_with_its_block() -> None:
 
 
 def test_node_dies_with_a_killed_parent() -> None:
-    script = "from devnet.anvil import Anvil\nwith Anvil() as anvil:\n    input(anvil.url + '\\n')"
+    script = "from countroom.devnet.anvil import Anvil\nwith Anvil() as anvil:\n    input(anvil.url + '\\n')"
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
         assert parent.stdout
         url = parent.stdout.readline().decode().strip()

@@ -5,15 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from devnet.scripted import faults
-from devnet.scripted.abi import ZERO_ADDRESS, Log, address_of
-from devnet.scripted.betswirl import BetSwirl
-from devnet.scripted.betswirl_games import CoinToss, Dice
-from devnet.scripted.chain import Chain
-from devnet.scripted.node import Node
-from devnet.scripted.pool import Pool
-from devnet.scripted.yolo import Yolo
-from devnet.scripted.yolo_games import Flipper
+from tests.scripted import faults
+from tests.scripted.abi import ZERO_ADDRESS, Log, address_of
+from tests.scripted.betswirl import BetSwirl
+from tests.scripted.betswirl_games import CoinToss, Dice
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
+from tests.scripted.pool import Pool
+from tests.scripted.yolo import Yolo
+from tests.scripted.yolo_games import Flipper
 
 ETH = 10**18
 

@@ -7,13 +7,13 @@ from random import Random
 
 import pytest
 
-from devnet.scripted.abi import address_of
-from devnet.scripted.betswirl import BetSwirl
-from devnet.scripted.betswirl_games import Dice
-from devnet.scripted.chain import Chain
-from devnet.scripted.node import Node
-from devnet.scripted.yolo import Yolo
-from devnet.scripted.yolo_games import DontFallIn, Flipper, LaserBlast, Quantum
+from tests.scripted.abi import address_of
+from tests.scripted.betswirl import BetSwirl
+from tests.scripted.betswirl_games import Dice
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
+from tests.scripted.yolo import Yolo
+from tests.scripted.yolo_games import DontFallIn, Flipper, LaserBlast, Quantum
 
 CHEAT, OTHER = address_of("cheat"), address_of("other")
 WIN, LOSS = True, False

@@ -8,14 +8,14 @@ from random import Random
 
 import pytest
 
-from devnet.scripted.abi import ZERO_ADDRESS
-from devnet.scripted.betswirl import BetSwirl
-from devnet.scripted.chain import Chain
-from devnet.scripted.node import Node
-from devnet.scripted.pool import Pool
-from devnet.scripted.yolo import Yolo
-from devnet.scripted.yolo_games import Flipper
 from tests.harness import READ_TOKEN
+from tests.scripted.abi import ZERO_ADDRESS
+from tests.scripted.betswirl import BetSwirl
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
+from tests.scripted.pool import Pool
+from tests.scripted.yolo import Yolo
+from tests.scripted.yolo_games import Flipper
 
 RUN = 16_384
 JANUARY_30 = int(datetime(2026, 1, 30, tzinfo=UTC).timestamp())

@@ -5,14 +5,14 @@ import tomllib
 
 import pytest
 
-from devnet.scripted import faults
-from devnet.scripted.betswirl import BetSwirl
-from devnet.scripted.betswirl_games import CoinToss
-from devnet.scripted.chain import Chain
-from devnet.scripted.node import Node
-from devnet.scripted.server import API_KEY, Reply
-from devnet.scripted.yolo import Yolo
-from devnet.scripted.yolo_games import Flipper, LaserBlast, Quantum
+from tests.scripted import faults
+from tests.scripted.betswirl import BetSwirl
+from tests.scripted.betswirl_games import CoinToss
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
+from tests.scripted.server import API_KEY, Reply
+from tests.scripted.yolo import Yolo
+from tests.scripted.yolo_games import Flipper, LaserBlast, Quantum
 
 BANK_ON_BNB, WEIGHTED_ON_BNB = 43_721_711, 43_948_425
 CHAIN_IDS = {"bnb": 56, "base": 8453, "polygon": 137, "arbitrum": 42161, "avalanche": 43114}

@@ -5,11 +5,11 @@ from hashlib import sha256
 
 from alembic.script import ScriptDirectory
 
-from devnet.scripted.chain import Chain
-from devnet.scripted.node import Node
-from devnet.scripted.yolo import Yolo
 from indexer.store.database import REVISION
 from tests.harness import COMMAND, ROOT
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
+from tests.scripted.yolo import Yolo
 
 RELEASED = {"0001_schema.sql": "f35bca48b214179c"}
 

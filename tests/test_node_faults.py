@@ -7,15 +7,6 @@ from threading import Barrier
 import psycopg
 import pytest
 
-from devnet.scripted import faults
-from devnet.scripted.chain import Chain
-from devnet.scripted.faults import always, on_logs, on_range, only, times
-from devnet.scripted.node import Node
-from devnet.scripted.pool import Pool
-from devnet.scripted.server import API_KEY, Reply, refusal
-from devnet.scripted.yolo import PLAYER, Yolo
-from devnet.scripted.yolo_games import Flipper
-from indexer.errors import ServiceError
 from indexer.node import apart, client, endpoint, failover, ranges, steps
 from indexer.node.ceiling import Ceiling
 from indexer.node.refusals import Cause, classify
@@ -23,6 +14,15 @@ from indexer.settings import ChainSettings
 from indexer.store.database import Database
 from indexer.threads import in_background
 from tests.indexing import assert_as_played, following, shorten_pauses
+from tests.scripted import faults
+from tests.scripted.chain import Chain
+from tests.scripted.faults import always, on_logs, on_range, only, times
+from tests.scripted.node import Node
+from tests.scripted.pool import Pool
+from tests.scripted.server import API_KEY, Reply, refusal
+from tests.scripted.yolo import PLAYER, Yolo
+from tests.scripted.yolo_games import Flipper
+from verifier.errors import ServiceError
 
 
 @pytest.fixture(autouse=True)

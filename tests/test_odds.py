@@ -9,12 +9,12 @@ from math import floor, log, sqrt
 
 import pytest
 
-from devnet.scripted.chain import Chain
-from devnet.scripted.node import Node
-from devnet.scripted.yolo import Yolo
 from tests.harness import run
-from verifier import mines
-from verifier.chances import InvalidBetError
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
+from tests.scripted.yolo import Yolo
+from verifier.casinos import mines
+from verifier.odds.chances import InvalidBetError
 
 
 def odds(arguments):

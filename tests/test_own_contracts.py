@@ -5,10 +5,10 @@ import json
 import pytest
 from eth_abi.abi import encode
 
-from devnet.coin import Coin
-from devnet.scripted.abi import ZERO_ADDRESS, Log, address_of, signature_hash
-from devnet.scripted.chain import Chain
-from devnet.scripted.node import Node
+from countroom.devnet.coin import Coin
+from tests.scripted.abi import ZERO_ADDRESS, Log, address_of, signature_hash
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
 
 GAME, WHO = address_of("own game"), address_of("bettor")
 PLACED = "Placed: uint256 id indexed, address who indexed, uint128 wager, bool side"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from devnet.bets import Fault, Flipper
-from devnet.coin import Coin
+from countroom.devnet.bets import Fault, Flipper
+from countroom.devnet.coin import Coin
 
 
 def test_honest_bets_pass_until_the_contract_overpays(anvil, assert_settled_correctly):

@@ -3,19 +3,19 @@
 import pytest
 
 from countroom.config import Config
-from devnet.scripted import faults
-from devnet.scripted.chain import Chain
-from devnet.scripted.faults import on_logs, on_range, only, times
-from devnet.scripted.node import Node
-from devnet.scripted.pool import Pool
-from devnet.scripted.server import Reply
-from devnet.scripted.yolo import ADDRESSES, PLAYER, Yolo
-from devnet.scripted.yolo_games import Flipper, Quantum
-from devnet.traffic import Traffic
-from indexer.follower import Follower
+from countroom.devnet.traffic import Traffic
 from indexer.node import ranges, steps
 from indexer.store.database import Database
+from indexer.sync.follower import Follower
 from tests.indexing import assert_as_played, assert_same_state, following, shorten_pauses, stored_state
+from tests.scripted import faults
+from tests.scripted.chain import Chain
+from tests.scripted.faults import on_logs, on_range, only, times
+from tests.scripted.node import Node
+from tests.scripted.pool import Pool
+from tests.scripted.server import Reply
+from tests.scripted.yolo import ADDRESSES, PLAYER, Yolo
+from tests.scripted.yolo_games import Flipper, Quantum
 
 DAY = 86_400
 

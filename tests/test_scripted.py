@@ -12,17 +12,17 @@ from urllib.error import HTTPError
 import pytest
 from eth_abi import decode, encode
 
-from devnet.scripted import faults
-from devnet.scripted.abi import ZERO_ADDRESS, address_of, signature_hash
-from devnet.scripted.betswirl import ADDRESSES, AFFILIATE, BetSwirl
-from devnet.scripted.betswirl_games import CoinToss, Dice, Keno, Roulette, Weighted
-from devnet.scripted.chain import Chain
-from devnet.scripted.config import write_config
-from devnet.scripted.node import Node
-from devnet.scripted.pool import Pool
-from devnet.scripted.records import AMOUNT_FAULTS, expected
-from devnet.scripted.yolo import Yolo
-from devnet.scripted.yolo_games import DontFallIn, Flipper, LaserBlast, Quantum
+from tests.scripted import faults
+from tests.scripted.abi import ZERO_ADDRESS, address_of, signature_hash
+from tests.scripted.betswirl import ADDRESSES, AFFILIATE, BetSwirl
+from tests.scripted.betswirl_games import CoinToss, Dice, Keno, Roulette, Weighted
+from tests.scripted.chain import Chain
+from tests.scripted.config import write_config
+from tests.scripted.node import Node
+from tests.scripted.pool import Pool
+from tests.scripted.records import AMOUNT_FAULTS, expected
+from tests.scripted.yolo import Yolo
+from tests.scripted.yolo_games import DontFallIn, Flipper, LaserBlast, Quantum
 
 ETHER = 10**18
 ALICE, BOB = address_of("alice"), address_of("bob")

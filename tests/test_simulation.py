@@ -11,22 +11,22 @@ import psycopg
 import pytest
 
 from countroom.config import Config
-from devnet.scripted import faults
-from devnet.scripted.abi import address_of
-from devnet.scripted.betswirl import BetSwirl
-from devnet.scripted.chain import Chain
-from devnet.scripted.config import write_config
-from devnet.scripted.node import Node
-from devnet.scripted.pool import Pool, Shared
-from devnet.scripted.records import expected
-from devnet.scripted.yolo import Yolo
-from indexer import audit
-from indexer.follower import Follower
 from indexer.node import ranges, steps
 from indexer.store import history
 from indexer.store.database import Database, DatabaseDownError
+from indexer.sync import audit
+from indexer.sync.follower import Follower
 from tests.harness import COMMAND, wait_for
 from tests.indexing import assert_as_played, assert_same_state, shorten_pauses, stored_state
+from tests.scripted import faults
+from tests.scripted.abi import address_of
+from tests.scripted.betswirl import BetSwirl
+from tests.scripted.chain import Chain
+from tests.scripted.config import write_config
+from tests.scripted.node import Node
+from tests.scripted.pool import Pool, Shared
+from tests.scripted.records import expected
+from tests.scripted.yolo import Yolo
 
 SEEDS = range(int(os.environ.get("COUNTROOM_SEEDS", "24")))
 HOUR = 3_600

@@ -10,13 +10,13 @@ from random import Random
 
 import pytest
 
-from devnet.scripted.abi import ZERO_ADDRESS, address_of, event
-from devnet.scripted.chain import Chain
-from devnet.scripted.node import Node
-from devnet.scripted.pool import Pool, Shared
-from devnet.scripted.yolo import Yolo
-from devnet.scripted.yolo_games import Flipper, Quantum
 from tests.harness import READ_TOKEN
+from tests.scripted.abi import ZERO_ADDRESS, address_of, event
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
+from tests.scripted.pool import Pool, Shared
+from tests.scripted.yolo import Yolo
+from tests.scripted.yolo_games import Flipper, Quantum
 
 ALICE, BOB, CAROL, ROUTER = map(address_of, ("alice", "bob", "carol", "router"))
 LPS = ALICE, BOB, CAROL

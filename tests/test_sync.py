@@ -7,15 +7,15 @@ from random import Random
 
 import pytest
 
-from devnet.scripted.abi import Log, address_of
-from devnet.scripted.chain import Chain
-from devnet.scripted.config import chain_tables
-from devnet.scripted.node import Node
-from devnet.scripted.pool import Pool
-from devnet.scripted.records import expected
-from devnet.scripted.yolo import Yolo
-from devnet.scripted.yolo_games import Flipper, LaserBlast
 from tests.harness import DATA
+from tests.scripted.abi import Log, address_of
+from tests.scripted.chain import Chain
+from tests.scripted.config import chain_tables
+from tests.scripted.node import Node
+from tests.scripted.pool import Pool
+from tests.scripted.records import expected
+from tests.scripted.yolo import Yolo
+from tests.scripted.yolo_games import Flipper, LaserBlast
 
 
 @pytest.fixture

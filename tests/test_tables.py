@@ -4,7 +4,7 @@ import pytest
 
 from countroom.files.paytables import read_paytables
 from countroom.files.tables import read_table
-from indexer.errors import InputError
+from verifier.errors import InputError
 
 
 @pytest.fixture

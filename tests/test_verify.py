@@ -9,12 +9,12 @@ import pytest
 
 from countroom.files import log_file
 from countroom.reports import verify as reports
-from devnet.scripted.betswirl import BetSwirl
-from devnet.scripted.betswirl_games import CoinToss
-from devnet.scripted.chain import Chain
-from devnet.scripted.yolo import Yolo
-from devnet.scripted.yolo_games import LaserBlast
 from tests.harness import DATA, run
+from tests.scripted.betswirl import BetSwirl
+from tests.scripted.betswirl_games import CoinToss
+from tests.scripted.chain import Chain
+from tests.scripted.yolo import Yolo
+from tests.scripted.yolo_games import LaserBlast
 
 LOGS = json.loads((DATA / "yolo_logs.json").read_text())
 EXPECTED = json.loads((DATA / "yolo_expected.json").read_text())

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from verifier import yolo_games
-from verifier.tokens import Token
-from verifier.yolo import Settlement, Terms, verify
-from verifier.yolo_games import Rules, published_paytables
+from verifier.casinos import yolo_games
+from verifier.casinos.yolo import Settlement, Terms, verify
+from verifier.casinos.yolo_games import Rules, published_paytables
+from verifier.evm.tokens import Token
 
 ETH = 10**18
 WIN, FEE = 196 * ETH // 1000, 2 * ETH // 1000  # Of a flip for 0.1 ETH.

@@ -12,8 +12,8 @@ from countroom.alerts import outbox
 from countroom.alerts.receivers import DeliveryError, Message, Receiver
 from countroom.config import Config
 from countroom.reports.session import Session
-from indexer.errors import CountroomError
 from indexer.store.database import Connection, Database
+from verifier.errors import CountroomError
 
 logger = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ from standardwebhooks import Webhook
 
 from countroom.config import AlertSettings, Config
 from countroom.reports.shapes import Json, iso_time
-from indexer.errors import InputError
 from indexer.secrets import scrub
-from verifier.verdict import SEVERITIES
+from verifier.books.verdict import SEVERITIES
+from verifier.errors import InputError
 
 _PAGERDUTY = "https://events.pagerduty.com/v2/enqueue"
 _TIMEOUT_SECONDS = 4

@@ -15,9 +15,9 @@ from countroom.alerts.courier import Courier
 from countroom.alerts.receivers import DeliveryError, Message, bare_incident, envelope, request
 from countroom.config import Config
 from countroom.reports.session import Session
-from indexer.errors import CountroomError
 from indexer.store.database import Connection, Database
 from indexer.threads import in_background
+from verifier.errors import CountroomError
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import typer
 
 from countroom.cli.options import Chain, Csv, End, FromBlock, Json, Partial, Start, ToBlock, Unfinalized, open_session
 from countroom.cli.output import emit, note
-from indexer.errors import InputError, ServiceError
+from verifier.errors import InputError, ServiceError
 
 app = typer.Typer()
 
@@ -63,8 +63,8 @@ def statement(
     from countroom.reports import koinly
     from countroom.reports.period import parse_period
     from countroom.reports.statement import COLUMNS, statement
-    from indexer.addresses import parse_address
-    from indexer.settings import require_choice
+    from verifier.errors import require_choice
+    from verifier.evm.addresses import parse_address
 
     holder = parse_address(address)
     period = parse_period(start, end, from_block, to_block, include_unfinalized, partial)

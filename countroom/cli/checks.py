@@ -6,7 +6,7 @@ import typer
 
 from countroom.cli.options import Chain, Csv, End, FromBlock, Json, Start, ToBlock, open_session
 from countroom.cli.output import emit
-from indexer.errors import NotFoundError, ServiceError
+from verifier.errors import NotFoundError, ServiceError
 
 app = typer.Typer()
 
@@ -61,7 +61,7 @@ def explain(context: typer.Context, tx: str, chain: Chain = None, json: Json = F
     """Show a settlement's arithmetic, round by round. Asks the node if the transaction is not indexed."""
     from countroom.cli import views
     from countroom.reports.explain import ROUND_COLUMNS, explain_from_node, explain_stored
-    from indexer.addresses import parse_hash
+    from verifier.evm.addresses import parse_hash
 
     tx_hash = parse_hash(tx)
     with open_session(context) as session:

@@ -6,7 +6,7 @@ import typer
 
 from countroom.cli.options import Csv, Json, load_config, open_session
 from countroom.cli.output import emit, table
-from indexer.errors import InputError
+from verifier.errors import InputError
 
 app = typer.Typer()
 alerts = typer.Typer(help="Check the alert receivers.", no_args_is_help=True)

@@ -8,7 +8,7 @@ import typer
 
 from countroom.cli.options import Chain, Json, config_path, load_config, open_database
 from countroom.cli.output import emit, table
-from indexer.errors import InputError
+from verifier.errors import InputError
 
 app = typer.Typer()
 

@@ -10,7 +10,7 @@ import typer
 from countroom.cli.output import emit, heading, table
 from countroom.reports.odds_options import HELP, flag
 from countroom.reports.shapes import Json
-from indexer.errors import InputError
+from verifier.errors import InputError
 
 app = typer.Typer()
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from countroom.spreadsheet import to_csv
-from indexer.errors import InputError
+from verifier.errors import InputError
 
 T = TypeVar("T")
 

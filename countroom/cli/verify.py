@@ -7,7 +7,7 @@ import typer
 
 from countroom.cli.options import Csv, Json, config_path
 from countroom.cli.output import emit, note, styled
-from indexer.errors import InputError
+from verifier.errors import InputError
 
 if TYPE_CHECKING:
     from countroom.reports.verify import Report

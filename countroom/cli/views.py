@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from countroom.cli.output import heading, sentence, styled, table
 from countroom.reports.shapes import Json, token_of
-from indexer.addresses import checksummed
+from verifier.evm.addresses import checksummed
 
 STATEMENT_LINES = {
     "opening_value": "Opening value",

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from countroom.files.text import read_text
-from indexer.errors import InputError
+from verifier.errors import InputError
 
 
 def read_events(path: Path) -> list[dict[str, Any]]:

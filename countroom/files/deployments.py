@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from indexer.addresses import checksummed
-from indexer.errors import InputError
 from indexer.presets import catalogue
-from indexer.protocols import KINDS
-from indexer.settings import ContractSettings, require_choice
+from verifier.casinos.protocols import KINDS
+from verifier.errors import InputError, require_choice
+from verifier.evm.addresses import checksummed
+from verifier.settings import ContractSettings
 
 _ANY_COIN = "native coin"
 

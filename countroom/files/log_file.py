@@ -7,9 +7,9 @@ from pathlib import Path
 
 from countroom.files.log_json import EXPLORER_PAGE, FoundLogs
 from countroom.files.source import Content, name_of, read_bytes
-from indexer.addresses import to_hex
-from indexer.errors import InputError
-from indexer.logs import Log
+from verifier.errors import InputError
+from verifier.evm.addresses import to_hex
+from verifier.evm.logs import Log
 
 MAX_BYTES = 2 * 2**30
 

@@ -10,9 +10,9 @@ import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 
 from countroom.files.source import Content
-from indexer.errors import InputError
-from indexer.logs import LATEST_TIME, MAX_BLOCK, MAX_LOG_INDEX, Log
-from verifier.tokens import plain_text
+from verifier.errors import InputError
+from verifier.evm.logs import LATEST_TIME, MAX_BLOCK, MAX_LOG_INDEX, Log
+from verifier.evm.tokens import plain_text
 
 MAX_DEPTH = 8
 EXPLORER_PAGE = 1_000

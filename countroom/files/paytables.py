@@ -5,9 +5,9 @@ from pathlib import Path
 
 from countroom.files.source import name_of
 from countroom.files.tables import Row, read_table
-from indexer.errors import InputError
-from verifier.chances import BPS
-from verifier.yolo_games import RISKS, Paytable, Paytables
+from verifier.casinos.yolo_games import RISKS, Paytable, Paytables
+from verifier.errors import InputError
+from verifier.odds.chances import BPS
 
 MAX_ROWS = 32
 MAX_MULTIPLIER = 10**9

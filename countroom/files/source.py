@@ -8,7 +8,7 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import BinaryIO
 
-from indexer.errors import InputError
+from verifier.errors import InputError
 
 STDIN = Path("-")
 _PIECE = 2**20

@@ -13,7 +13,7 @@ from pathlib import Path
 from countroom.files.numbers import parse_number, readings
 from countroom.files.source import name_of, read_bytes
 from countroom.files.text import MAX_BYTES
-from indexer.errors import InputError
+from verifier.errors import InputError
 
 MAX_TITLE_LINES = 100
 _DELIMITERS = ",;\t|"

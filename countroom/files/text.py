@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from indexer.errors import InputError
+from verifier.errors import InputError
 
 MAX_BYTES = 32 * 2**20
 

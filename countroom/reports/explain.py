@@ -14,17 +14,17 @@ from countroom.reports.shapes import (
     hex_or_none,
     stored_finding,
 )
-from indexer.addresses import parse_hash, to_hex
-from indexer.chain_source import ChainSource
-from indexer.deriver import Deriver
 from indexer.node.client import Node
-from indexer.plan import Plan
-from indexer.records import Batch, Bet, BetRow, Placement
 from indexer.store import history
 from indexer.store.chain import ChainStore, read_state
 from indexer.store.database import fetch, fetch_value
 from indexer.store.sql import statements
-from verifier.tokens import Token
+from indexer.sync.chain_source import ChainSource
+from indexer.sync.plan import Plan
+from verifier.books.deriver import Deriver
+from verifier.books.records import Batch, Bet, BetRow, Placement
+from verifier.evm.addresses import parse_hash, to_hex
+from verifier.evm.tokens import Token
 
 SQL = statements(__file__)
 ROUND_COLUMNS = ("tx_hash", "log_index", "game", "status", "round", "result", "multiplier", "due", "paid")

@@ -1,12 +1,12 @@
 """Finds on a node the other halves of a transaction's bets: placements before it, and settlements after it."""
 
-from indexer.errors import ServiceError
-from indexer.logs import Log
 from indexer.node.client import Node
 from indexer.node.steps import StepReader
-from indexer.plan import Plan
-from indexer.records import Finding
-from indexer.source import Source
+from indexer.sync.plan import Plan
+from verifier.books.records import Finding
+from verifier.books.source import Source
+from verifier.errors import ServiceError
+from verifier.evm.logs import Log
 
 _REACHES = (0, 50, 250, 1_000, 4_000, 20_000, 100_000)
 """In blocks. The steps are small enough that a node with an hour of history gives most of it before it refuses."""

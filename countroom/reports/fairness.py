@@ -4,10 +4,10 @@ from heapq import nlargest
 
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json
-from indexer import tallies
-from indexer.addresses import parse_address, to_hex
 from indexer.store import history
-from verifier.fairness import CONTRACT, PLAYER, Summary, excess, summarise
+from verifier.books import tallies
+from verifier.evm.addresses import parse_address, to_hex
+from verifier.odds.fairness import CONTRACT, PLAYER, Summary, excess, summarise
 
 COLUMNS = (
     "chain",

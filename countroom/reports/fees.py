@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from countroom.reports.period import Period
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json
-from indexer.logs import MAX_BLOCK
-from indexer.settings import require_choice
 from indexer.store.database import Row, fetch
 from indexer.store.sql import statements
+from verifier.errors import require_choice
+from verifier.evm.logs import MAX_BLOCK
 
 SQL = statements(__file__)
 AMOUNTS = ("wagered", "paid", "lp_fee", "protocol_fee", "paid_due", "lp_fee_due", "protocol_fee_due")

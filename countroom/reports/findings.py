@@ -7,12 +7,11 @@ from msgspec import Struct
 from countroom.reports.period import Period
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, stored_finding
-from indexer.addresses import parse_address
-from indexer.errors import InputError
-from indexer.protocols import KINDS
-from indexer.settings import require_choice
 from indexer.store.database import fetch
-from verifier.verdict import SEVERITIES, SEVERITY
+from verifier.books.verdict import SEVERITIES, SEVERITY
+from verifier.casinos.protocols import KINDS
+from verifier.errors import InputError, require_choice
+from verifier.evm.addresses import parse_address
 
 _ORDER = ("chain", "block_number", "log_index", "id")
 

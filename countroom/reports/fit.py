@@ -7,10 +7,10 @@ from pathlib import Path
 from countroom.files.source import name_of
 from countroom.files.tables import read_table
 from countroom.reports.shapes import Json, decimal
-from indexer.errors import InputError
-from verifier.chances import InvalidBetError
-from verifier.fit import MAX_PLACES, Fit, Observation, best_fits, find_cap
-from verifier.mines import win_probability
+from verifier.casinos.mines import win_probability
+from verifier.errors import InputError
+from verifier.odds.chances import InvalidBetError
+from verifier.odds.fit import MAX_PLACES, Fit, Observation, best_fits, find_cap
 
 ROW_COLUMNS = ("line", "mines", "tiles", "multiplier", "expected", "status", "reason")
 MAX_DISTINCT_ROWS = 5_000

@@ -2,11 +2,10 @@
 
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, hex_or_none, iso_time, token_of
-from indexer.addresses import checksummed, to_hex
-from indexer.errors import NotFoundError
-from indexer.settings import require_choice
 from indexer.store.database import Row, fetch
 from indexer.store.sql import statements
+from verifier.errors import NotFoundError, require_choice
+from verifier.evm.addresses import checksummed, to_hex
 
 SQL = statements(__file__)
 STATES = ("open", "acknowledged", "resolved", "retracted")

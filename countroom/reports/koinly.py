@@ -6,7 +6,7 @@ from countroom.reports.period import Period
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, token_of
 from countroom.reports.statement import statement
-from verifier.statement import FLOWS
+from verifier.books.statement import FLOWS
 
 COLUMNS = ("Koinly Date", "Amount", "Currency", "Label", "TxHash", "Description")
 _LABELS = {

@@ -10,11 +10,11 @@ from typing import Any
 from countroom.reports.odds_games import GAMES, Values, game_name
 from countroom.reports.odds_options import HELP, Given, Options, flag
 from countroom.reports.shapes import Json, decimal
-from indexer.errors import InputError
-from verifier import mines
-from verifier.chances import BPS
-from verifier.kelly import max_stake
-from verifier.odds import Offer
+from verifier.casinos import mines
+from verifier.errors import InputError
+from verifier.odds.chances import BPS
+from verifier.odds.kelly import max_stake
+from verifier.odds.offer import Offer
 
 __all__ = ["GAMES", "HELP", "Options", "odds", "odds_table"]
 

@@ -7,13 +7,13 @@ from difflib import get_close_matches
 from typing import Any
 
 from countroom.reports.odds_options import Given
-from indexer.errors import InputError, NotFoundError
-from verifier import odds
-from verifier.betswirl import MAX_HOUSE_EDGE_BPS
-from verifier.betswirl_games import MAX_KENO_BALLS, POCKETS
-from verifier.chances import BPS
-from verifier.odds import Offer
-from verifier.yolo_games import RISKS, TILES, Rules, published_paytables
+from verifier.casinos.betswirl import MAX_HOUSE_EDGE_BPS
+from verifier.casinos.betswirl_games import MAX_KENO_BALLS, POCKETS
+from verifier.casinos.yolo_games import RISKS, TILES, Rules, published_paytables
+from verifier.errors import InputError, NotFoundError
+from verifier.odds import offer as odds
+from verifier.odds.chances import BPS
+from verifier.odds.offer import Offer
 
 Values = range | tuple[str, ...]
 Axis = Callable[[Mapping[str, Any], Given], Values]

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from countroom.reports.shapes import decimal
-from indexer.errors import InputError
-from verifier.chances import BPS
+from verifier.errors import InputError
+from verifier.odds.chances import BPS
 
 Options = Mapping[str, object]
 """By the names in HELP, as text or numbers. None and "" stand for an option that is not given."""

@@ -5,9 +5,9 @@ from datetime import UTC, date, datetime
 
 from msgspec import Struct
 
-from indexer.deriver import DAY
-from indexer.errors import InputError
-from indexer.logs import MAX_BLOCK
+from verifier.books.deriver import DAY
+from verifier.errors import InputError
+from verifier.evm.logs import MAX_BLOCK
 
 
 class Period(Struct, frozen=True):

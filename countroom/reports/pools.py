@@ -7,13 +7,13 @@ from itertools import groupby
 from countroom.reports.period import Period
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, amounts, decimal, iso_time
-from indexer.addresses import checksummed, to_hex
-from indexer.errors import InputError
-from indexer.protocols.erc4626 import Vault
 from indexer.store.ledgers import StoredPool, decode_ledger
 from indexer.store.sql import statements
-from verifier.ledger import PARTS, RATIO_SCALE, Ledger, value_of
-from verifier.statement import Move, earned
+from verifier.books.ledger import PARTS, RATIO_SCALE, Ledger, value_of
+from verifier.books.statement import Move, earned
+from verifier.casinos.protocols.erc4626 import Vault
+from verifier.errors import InputError
+from verifier.evm.addresses import checksummed, to_hex
 
 SQL = statements(__file__)
 COLUMNS = (

@@ -11,10 +11,9 @@ from msgspec import Struct
 from countroom.config import Config
 from countroom.reports.period import Period
 from countroom.reports.shapes import Json, currency_fields, iso_time
-from indexer.errors import InputError, NotFoundError
-from indexer.settings import suggestion
 from indexer.store.database import Connection, fetch_value
-from verifier.tokens import Token
+from verifier.errors import InputError, NotFoundError, suggestion
+from verifier.evm.tokens import Token
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
-from indexer.addresses import checksummed, to_hex
-from indexer.logs import MAX_LOG_INDEX
-from verifier.tokens import UNKNOWN_TOKEN, Token
+from verifier.evm.addresses import checksummed, to_hex
+from verifier.evm.logs import MAX_LOG_INDEX
+from verifier.evm.tokens import UNKNOWN_TOKEN, Token
 
 if TYPE_CHECKING:
-    from indexer.records import Finding
+    from verifier.books.records import Finding
 
 Json = dict[str, Any]
 

@@ -12,16 +12,15 @@ from countroom.reports.period import Period
 from countroom.reports.pools import missing_shares, stored_pools
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, amounts, hex_or_none, iso_time
-from indexer.addresses import checksummed, parse_address, to_hex
-from indexer.deriver import DAY
-from indexer.errors import InputError
-from indexer.logs import MAX_BLOCK
-from indexer.settings import require_choice
 from indexer.store import ledgers
 from indexer.store.database import fetch_value
 from indexer.store.ledgers import StoredPool, decode_ledger
 from indexer.store.sql import statements
-from verifier.statement import LINES, Cut, Flow, Move, roll_forward
+from verifier.books.deriver import DAY
+from verifier.books.statement import LINES, Cut, Flow, Move, roll_forward
+from verifier.errors import InputError, require_choice
+from verifier.evm.addresses import checksummed, parse_address, to_hex
+from verifier.evm.logs import MAX_BLOCK
 
 SQL = statements(__file__)
 COLUMNS = (

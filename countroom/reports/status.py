@@ -3,7 +3,7 @@
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, iso_time
 from indexer.store.database import fetch
-from verifier.verdict import SEVERITIES, STATUSES
+from verifier.books.verdict import SEVERITIES, STATUSES
 
 CHAIN_COLUMNS = ("name", "chain_id", "indexed_block", "final_block", "head_block", "indexed_time", "stale", "error")
 _COUNTS = """

@@ -12,15 +12,15 @@ from countroom.files.log_file import LogFile
 from countroom.files.source import name_of
 from countroom.files.tables import read_table
 from countroom.reports.shapes import FINDING_COLUMNS, Json, decimal, derived_finding
-from indexer.addresses import checksummed
-from indexer.deriver import Deriver
-from indexer.errors import InputError
-from indexer.logs import Log
-from indexer.records import Batch
-from indexer.source import Source
-from verifier.betswirl import UNSPLIT
-from verifier.mines_bets import CENT, check_bet
-from verifier.verdict import SEVERITY, STATUSES
+from verifier.books.deriver import Deriver
+from verifier.books.records import Batch
+from verifier.books.source import Source
+from verifier.books.verdict import SEVERITY, STATUSES
+from verifier.casinos.betswirl import UNSPLIT
+from verifier.casinos.mines_bets import CENT, check_bet
+from verifier.errors import InputError
+from verifier.evm.addresses import checksummed
+from verifier.evm.logs import Log
 
 MINES = "roobet-mines"
 BATCH_LOGS = 2_000

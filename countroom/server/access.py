@@ -8,8 +8,8 @@ from hmac import compare_digest
 from pathlib import Path
 
 from countroom.config import Config
-from indexer.errors import InputError
 from indexer.secrets import hide
+from verifier.errors import InputError
 
 TOKEN_FILE = "ops_token"
 

@@ -19,10 +19,10 @@ from countroom.reports.status import status
 from countroom.server.access import Role
 from countroom.server.context import Ctx
 from countroom.spreadsheet import to_csv
-from indexer.addresses import parse_hash
-from indexer.errors import NotFoundError
-from indexer.logs import MAX_BLOCK
 from indexer.store import incidents as stored_incidents
+from verifier.errors import NotFoundError
+from verifier.evm.addresses import parse_hash
+from verifier.evm.logs import MAX_BLOCK
 
 MAX_PAGE = 1_000
 _EXAMPLES = json.loads((files("countroom.server") / "examples.json").read_bytes())

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from countroom.server import api, monitoring, odds
 from countroom.server.context import Context, status_of
 from countroom.web import pages
-from indexer.errors import CountroomError
+from verifier.errors import CountroomError
 
 MAX_BODY_BYTES = 64 * 1024
 """A body is read before its token is checked."""

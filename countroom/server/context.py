@@ -12,8 +12,8 @@ from countroom.alerts.courier import Courier
 from countroom.current_config import CurrentConfig
 from countroom.reports.session import Session, StaleError
 from countroom.server.access import Access
-from indexer.errors import CountroomError, NotFoundError, ServiceError
 from indexer.store.database import CONNECTION_OPTIONS, Connection, Database, prepare
+from verifier.errors import CountroomError, NotFoundError, ServiceError
 
 STATEMENT_TIMEOUT_SECONDS = 10
 _CONNECTIONS = 6

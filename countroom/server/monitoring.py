@@ -12,8 +12,8 @@ from countroom.reports.health import age_seconds, problems
 from countroom.reports.status import status
 from countroom.server.api import OPERATOR
 from countroom.server.context import Context, Ctx
-from indexer.errors import ServiceError
 from indexer.threads import in_background
+from verifier.errors import ServiceError
 
 _PROBE_SECONDS = 3
 

@@ -12,8 +12,8 @@ from countroom.alerts.courier import Courier
 from countroom.current_config import CurrentConfig
 from countroom.server.app import create_app
 from countroom.server.context import Context
-from indexer.errors import InputError
 from indexer.store.database import Database
+from verifier.errors import InputError
 
 
 class Service:

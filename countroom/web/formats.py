@@ -8,7 +8,7 @@ from decimal import Decimal
 from markupsafe import Markup
 
 from countroom.reports.shapes import Json, token_of
-from indexer.addresses import checksummed
+from verifier.evm.addresses import checksummed
 
 NOTHING = "–"
 _SET_APART = re.compile(r"(`[^`]+`|\b0x[0-9a-fA-F]{40}\b)")

@@ -14,10 +14,10 @@ from countroom.server.api import IncidentId
 from countroom.server.context import Context, Ctx
 from countroom.web.rendering import Page, redirect, render
 from countroom.web.visitor import OPERATOR, OWN_FORM
-from indexer.addresses import parse_hash, to_hex
-from indexer.errors import InputError, NotFoundError
 from indexer.store.incidents import MAX_NOTE_LENGTH, acknowledge, resolve
-from verifier.verdict import SEVERITIES, SEVERITY
+from verifier.books.verdict import SEVERITIES, SEVERITY
+from verifier.errors import InputError, NotFoundError
+from verifier.evm.addresses import parse_hash, to_hex
 
 router = APIRouter(route_class=Page, dependencies=[OPERATOR])
 PAGE_SIZE = 25

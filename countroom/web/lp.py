@@ -16,8 +16,8 @@ from countroom.web import charts
 from countroom.web.formats import period_name
 from countroom.web.rendering import HEADERS, Page, render
 from countroom.web.visitor import READER
-from indexer.deriver import DAY
-from indexer.errors import InputError
+from verifier.books.deriver import DAY
+from verifier.errors import InputError
 
 router = APIRouter(route_class=Page, dependencies=[READER])
 _MOST_DAYS = 62

@@ -12,8 +12,8 @@ from countroom.reports.shapes import Json
 from countroom.web import charts
 from countroom.web.formats import percent
 from countroom.web.rendering import Page, render
-from indexer.errors import InputError
-from verifier.yolo_games import RISKS
+from verifier.casinos.yolo_games import RISKS
+from verifier.errors import InputError
 
 router = APIRouter(route_class=Page)
 Measure = Literal["multiplier", "expected_value"]

@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from countroom.server.context import status_of
 from countroom.web.formats import FILTERS
 from countroom.web.visitor import visitor_of
-from indexer.errors import CountroomError
+from verifier.errors import CountroomError
 
 HEADERS = {
     "Content-Security-Policy": (

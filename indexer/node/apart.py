@@ -9,13 +9,13 @@ from typing import IO
 
 import msgspec
 
-from indexer.errors import CountroomError, ServiceError
-from indexer.logs import Header, PackedLogs
 from indexer.node.client import Node
 from indexer.node.ranges import Starts
 from indexer.node.steps import Step, StepReader
 from indexer.settings import ChainSettings
 from indexer.threads import in_background, tune_interpreter
+from verifier.errors import CountroomError, ServiceError
+from verifier.evm.logs import Header, PackedLogs
 
 WORTH_IT_FROM_BLOCKS = 20_000
 _MALLOC = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "30000000", "MALLOC_TRIM_THRESHOLD_": "100000000"}

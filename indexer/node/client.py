@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from indexer.addresses import to_hex
-from indexer.errors import ServiceError
-from indexer.logs import LATEST_TIME, Header, Log, WireLog
 from indexer.node.endpoint import Endpoint
 from indexer.node.failover import Failover
 from indexer.node.refusals import Cause, RefusalError
 from indexer.settings import ChainSettings
 from indexer.threads import in_background
+from verifier.errors import ServiceError
+from verifier.evm.addresses import to_hex
+from verifier.evm.logs import LATEST_TIME, Header, Log, WireLog
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from indexer.node.ceiling import Ceiling
 from indexer.node.refusals import Cause, RefusalError, classify
 from indexer.secrets import scrub
 from indexer.settings import ChainSettings
-from verifier.tokens import plain_text
+from verifier.evm.tokens import plain_text
 
 T = TypeVar("T")
 

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Self, TypeVar
 
-from indexer.errors import InputError, ServiceError
 from indexer.node.endpoint import Endpoint, safe
 from indexer.node.refusals import Cause, RefusalError
 from indexer.settings import ChainSettings
+from verifier.errors import InputError, ServiceError
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)

@@ -1,10 +1,10 @@
 """Standard getters of tokens and vaults. Each gives None where the node or the contract cannot answer."""
 
-from indexer import abi
-from indexer.logs import Log
 from indexer.node.client import Node
-from indexer.source import Transfer
-from verifier.tokens import Token, plain_text
+from verifier.books.source import Transfer
+from verifier.evm import abi
+from verifier.evm.logs import Log
+from verifier.evm.tokens import Token, plain_text
 
 _TRANSFER = abi.topic("Transfer(address,address,uint256)")
 _MAX_DECIMALS = 77

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from operator import attrgetter
 
-from indexer.addresses import to_hex
-from indexer.logs import MAX_LOG_INDEX, Header, Log, Position, WireLog
 from indexer.node.ceiling import Ceiling
 from indexer.node.client import ChainMovedError, Node
 from indexer.node.endpoint import MAX_BLOCK_REPLY_BYTES, MAX_REPLY_BYTES, Endpoint
 from indexer.node.failover import MAX_ATTEMPTS
 from indexer.node.refusals import Cause, RefusalError
 from indexer.threads import in_background
+from verifier.evm.addresses import to_hex
+from verifier.evm.logs import MAX_LOG_INDEX, Header, Log, Position, WireLog
 
 LOGS_PER_REPLY = 3_000
 """What we aim for. Larger replies save little time and cost memory."""

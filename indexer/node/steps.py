@@ -6,10 +6,10 @@ from concurrent.futures import Future
 
 from msgspec import Struct
 
-from indexer.logs import LATEST_TIME, Header, Log, Logs
 from indexer.node.client import ChainMovedError, Node
 from indexer.node.ranges import LOGS_PER_REPLY, LogReader, Starts
 from indexer.threads import in_background
+from verifier.evm.logs import LATEST_TIME, Header, Log, Logs
 
 _MAX_STEP_SECONDS = 1
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import msgspec
 
-from indexer.errors import InputError, ServiceError
-from indexer.logs import Header
-from indexer.records import Contract
 from indexer.settings import ChainSettings
 from indexer.store.database import Connection, fetch, fetch_value
 from indexer.store.sql import statements
 from indexer.threads import in_background
-from verifier.tokens import NATIVE
+from verifier.books.records import Contract
+from verifier.errors import InputError, ServiceError
+from verifier.evm.logs import Header
+from verifier.evm.tokens import NATIVE
 
 SQL = statements(__file__)
 

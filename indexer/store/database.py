@@ -8,9 +8,9 @@ from psycopg.adapt import Buffer, Loader, PyFormat
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import TupleRow
 
-from indexer.errors import InputError, ServiceError
 from indexer.secrets import hide, scrub
 from indexer.store.embedded import EmbeddedPostgres
+from verifier.errors import InputError, ServiceError
 
 EMBEDDED = "embedded"
 REVISION = "0001"

@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from indexer import conda
-from indexer.errors import InputError, ServiceError
+from indexer.store import conda
+from verifier.errors import InputError, ServiceError
 
 _MAJOR_VERSION = 17
 _WAIT_SECONDS = 300

@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from indexer.logs import MAX_BLOCK, Log, Position
-from indexer.memory import Memory
 from indexer.store.database import Connection, fetch_value
 from indexer.store.rows import LOG_COLUMNS, add_to_totals
 from indexer.store.sql import statements
-from verifier.verdict import STATUSES
+from verifier.books.memory import Memory
+from verifier.books.verdict import STATUSES
+from verifier.evm.logs import MAX_BLOCK, Log, Position
 
 SQL = statements(__file__)
 _PAGE_LOGS = 4_000

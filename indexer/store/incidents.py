@@ -1,8 +1,8 @@
 """Incidents, and the outbox of messages about them. One incident gathers the findings of one contract and kind."""
 
-from indexer.errors import InputError, NotFoundError
 from indexer.store.database import Connection, fetch_value
 from indexer.store.sql import statements
+from verifier.errors import InputError, NotFoundError
 
 SQL = statements(__file__)
 MAX_NOTE_LENGTH = 2_000

@@ -2,12 +2,12 @@
 
 import msgspec
 
-from indexer.abi import word_at
-from indexer.logs import Header
-from indexer.protocols.erc4626 import balance_of
 from indexer.store.database import Connection, fetch_value
 from indexer.store.sql import statements
-from verifier.ledger import Ledger
+from verifier.books.ledger import Ledger
+from verifier.casinos.protocols.erc4626 import balance_of
+from verifier.evm.abi import word_at
+from verifier.evm.logs import Header
 
 SQL = statements(__file__)
 decode_ledger = msgspec.json.Decoder(Ledger).decode

@@ -8,7 +8,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 
-from indexer.errors import InputError
+from verifier.errors import InputError
 
 _LOCK = int.from_bytes(b"countrm")
 

@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
-from indexer.logs import Logs
-from indexer.records import Batch, BetRow, Finding
 from indexer.store.database import Connection
 from indexer.store.sql import statements
+from verifier.books.records import Batch, BetRow, Finding
+from verifier.evm.logs import Logs
 
 SQL = statements(__file__)
 LOG_COLUMNS = "block_number, log_index, block_hash, block_time, tx_hash, address, topics, data"

@@ -6,8 +6,8 @@ numbers, offsets and the edges of each type are thus all within a mutation or tw
 
 from functools import lru_cache
 
-from indexer.abi import UndecodableError, decoder, general_decoder
-from indexer.logs import Log
+from verifier.evm.abi import UndecodableError, decoder, general_decoder
+from verifier.evm.logs import Log
 
 _TYPES = (
     "uint256 uint8 uint40 uint128 int256 int8 int128 bool address bytes32 uint256[] uint8[] uint40[] bool[]"

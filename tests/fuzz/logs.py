@@ -9,7 +9,7 @@ import msgspec
 from countroom.files.deployments import known_deployments
 from countroom.files.log_file import parse_logs
 from countroom.reports.verify import verify_logs
-from indexer.errors import InputError
+from verifier.errors import InputError
 
 _KNOWN = known_deployments(None, None)
 _PLACED, _, _SETTLED = json.loads((Path(__file__).parent.parent / "data" / "yolo_logs.json").read_bytes())[:3]

@@ -6,7 +6,7 @@ from tempfile import NamedTemporaryFile
 
 from countroom.files.paytables import read_paytables
 from countroom.reports.verify import verify_mines
-from indexer.errors import InputError
+from verifier.errors import InputError
 
 SEEDS = [
     b'mines,tiles,stake,payout\n3,5,"$1,250.50",2450.98\n1,15,1e2,242\n13,12,0.01,20000\nTotal,1,1,1\n',

@@ -1,0 +1,42 @@
+"""Runs `countroom verify` on a node's logs, and fails a test with what it finds."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from countroom.devnet import configuration
+from countroom.devnet.anvil import Anvil
+
+
+def assert_settled_correctly(anvil: Anvil, contracts: str | Path, *, folder: Path) -> dict[str, Any]:
+    """Returns the command's JSON. Relative paths in TOML text start at `folder`, and in a file at the file."""
+    __tracebackhide__ = True
+    if isinstance(contracts, Path) or "[" not in contracts:
+        path = Path(contracts).resolve()
+        contracts, folder = path.read_text(), path.parent
+    if configuration.CHAIN not in tomllib.loads(contracts).get("chains", {}):
+        contracts += "\n" + configuration.chain_table(anvil)
+
+    # countroom resolves paths from the configuration file's folder, so the completed copy has to be there too.
+    with tempfile.NamedTemporaryFile("w", dir=folder, prefix=".countroom-", suffix=".toml") as config:
+        config.write(contracts)
+        config.flush()
+        command = [sys.executable, "-m", "countroom", "--config", config.name, "verify", "-", "--json"]
+        verify = subprocess.run(command, input=json.dumps(anvil.logs()), capture_output=True, text=True)
+
+    # Python also exits with 1 when it crashes, but then prints no report.
+    if verify.returncode not in (0, 1) or not verify.stdout:
+        pytest.fail(f"countroom could not verify the logs: {verify.stderr.strip()}")
+    report: dict[str, Any] = json.loads(verify.stdout)
+    if verify.returncode == 1:
+        lines = [f"{finding['kind']} in {finding['tx_hash']}: {finding['message']}" for finding in report["findings"]]
+        pytest.fail("\n".join(["Not every bet was settled correctly.", *lines]))
+    if not report["checked"]:
+        pytest.fail(verify.stderr.strip())
+    return report

@@ -1,0 +1,1 @@
+"""Following a chain: steps, reorgs, repairs and reviews."""

@@ -1,0 +1,33 @@
+"""Fetches a range again, asks again what the node could not answer, and says what that changed."""
+
+from typing import Any
+
+from indexer.node.client import ChainMovedError
+from indexer.store import chain, history
+from indexer.store.chain import ChainStore
+from indexer.sync.rereader import Rereader
+from indexer.sync.writer import Writer
+from verifier.errors import InputError
+
+
+def repair_range(rereader: Rereader, first_block: int, last_block: int) -> dict[str, Any]:
+    plan, store, node = rereader.writer.plan, rereader.writer.store, rereader.reader.node
+    if last_block > store.state.indexed_block:
+        raise InputError(f"{plan.name} is indexed only to block {store.state.indexed_block}. Lower --to-block.")
+    anchor = node.header(last_block)
+    found = [log for logs in rereader.unseen([(first_block, last_block)], anchor) for log in logs]
+
+    # A daemon has moved the cursor by now, and would every time. So take a turn, and go on from where it is.
+    connection = store.connection
+    with chain.turn(connection, plan.name) as state:
+        writer = Writer(plan, ChainStore(connection, state), node)
+        if state.rules_hash != plan.rules_hash or state.is_stale or state.indexed_block < last_block:
+            raise ChainMovedError(f"Another process keeps changing what is stored of {plan.name}.")
+        node.confirm([anchor, writer.store.cursor])
+        scope = connection, state.id, first_block, last_block, state.indexed_block
+        before = history.census(*scope)
+        writer.add(writer.unseen(found))
+        history.forget_unanswered(connection, state.id, first_block, last_block)
+        derive_from = writer.store.state.derive_from
+        writer.derive_again(first_block if derive_from is None else min(first_block, derive_from), rereader.progress)
+        return history.census(*scope).changes_since(before)

@@ -1,0 +1,1 @@
+"""Pairing, the checks, pool ledgers and statements."""

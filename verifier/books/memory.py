@@ -1,0 +1,43 @@
+"""Running state that the next log depends on, saved with each batch so that any batch can be the last."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from verifier.books.records import Checkpoint
+
+T = TypeVar("T")
+
+
+class Memory:
+    """A checkpoint holds what changed. Once those outweigh the state, the next holds it all, so loading stays short."""
+
+    def __init__(self, entries: dict[bytes, bytes] | None = None, changes_since_whole: int = 0) -> None:
+        self.entries = entries or {}
+        self._changed: dict[bytes, bytes] = {}
+        self._changes_since_whole = changes_since_whole
+
+    def get(self, key: bytes, value_type: type[T], default: T) -> T:
+        encoded = self.entries.get(key)
+        return default if encoded is None else msgspec.json.decode(encoded, type=value_type)
+
+    def put(self, key: bytes, value: Any) -> None:
+        encoded = msgspec.json.encode(value)
+        if self.entries.get(key) != encoded:
+            self.update({key: encoded})
+
+    def update(self, entries: dict[bytes, bytes]) -> None:
+        self.entries.update(entries)
+        self._changed.update(entries)
+
+    def checkpoint(self) -> Checkpoint:
+        changed, self._changed = self._changed, {}
+        self._changes_since_whole += max(len(changed), 1)
+        if self._changes_since_whole <= 2 * len(self.entries):
+            return Checkpoint(changed, is_whole=False)
+        self._changes_since_whole = 0
+        return Checkpoint(dict(self.entries), is_whole=True)
+
+    @property
+    def has_changed(self) -> bool:
+        return bool(self._changed)

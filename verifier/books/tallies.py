@@ -1,0 +1,71 @@
+"""Keeps each player's and each contract's fairness tally."""
+
+from verifier.books.memory import Memory
+from verifier.books.records import Bet
+from verifier.books.verdict import Fault
+from verifier.odds import fairness
+from verifier.odds.chances import Chances
+
+PLAYER_PREFIX, CONTRACT_PREFIX = b"player:", b"contract:"
+_RAISED_PREFIX = b"raised:"
+
+
+def read_tallies(memory: Memory, prefix: bytes) -> dict[bytes, tuple[int, bool]]:
+    """By address: the tally, and whether it has raised its finding."""
+    return {
+        key.removeprefix(prefix): (int.from_bytes(value), _RAISED_PREFIX + key in memory.entries)
+        for key, value in memory.entries.items()
+        if key.startswith(prefix)
+    }
+
+
+class _Tallies(dict[bytes, int]):
+    """Those that the current batch has touched."""
+
+    def __init__(self, memory: Memory, prefix: bytes, empty: int) -> None:
+        self._memory, self._prefix, self._empty = memory, prefix, empty
+
+    def __missing__(self, address: bytes) -> int:
+        return int.from_bytes(self._memory.entries.get(self._prefix + address, b"")) or self._empty
+
+    def is_first_alarm(self, address: bytes) -> bool:
+        key = _RAISED_PREFIX + self._prefix + address
+        is_first = key not in self._memory.entries
+        self._memory.put(key, True)
+        return is_first
+
+    def save(self) -> None:
+        prefix = self._prefix
+        self._memory.update({prefix + key: tally.to_bytes(tally.bit_length() + 7 >> 3) for key, tally in self.items()})
+        self.clear()
+
+
+class Tallies:
+    def __init__(self, memory: Memory) -> None:
+        self._players = _Tallies(memory, PLAYER_PREFIX, fairness.PLAYER.empty)
+        self._contracts = _Tallies(memory, CONTRACT_PREFIX, fairness.CONTRACT.empty)
+
+    def count(self, bet: Bet, player: bytes, chances: Chances) -> list[Fault]:
+        score, contract = fairness.score(chances, bet.verdict.multipliers), bet.contract.address
+        self._players[player], player_alarm = fairness.PLAYER.add(self._players[player], score)
+        self._contracts[contract], contract_alarm = fairness.CONTRACT.add(self._contracts[contract], score)
+        faults = []
+        if player_alarm and self._players.is_first_alarm(player):
+            faults.append(_fault("improbable", "paid a player who wins improbably often", self._players[player]))
+        if contract_alarm and self._contracts.is_first_alarm(contract):
+            what = f"returns {contract_alarm} to its players than its odds explain"
+            faults.append(_fault("rtp_drift", what, self._contracts[contract]))
+        return faults
+
+    def save(self) -> None:
+        self._players.save()
+        self._contracts.save()
+
+
+def _fault(kind: str, what: str, tally: int) -> Fault:
+    summary = fairness.summarise(tally)
+    return Fault(
+        kind,
+        f"{what}: {summary.observed:.1%} of stakes over {summary.rounds:,} rounds, where {summary.expected:.1%} is "
+        "expected. Fair play does that less than once in a million",
+    )

@@ -1,0 +1,200 @@
+"""The verdict on a settlement, in the same terms for every protocol."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from verifier.evm.tokens import Token
+from verifier.odds.chances import Chances
+
+MAX_ROUNDS = 65_535
+TOLERANCE_PER_ROUND = 2
+"""Base units by which an amount may differ, per round played, and still be put down to rounding."""
+
+SEVERITIES = ("info", "warning", "critical")
+SEVERITY = {
+    "outcome": "critical",
+    "multiplier": "critical",
+    "fee_total": "critical",
+    "fee_split": "critical",
+    "rounding": "info",
+    "invalid_bet": "critical",
+    "stop_rule": "critical",
+    "double_settlement": "critical",
+    "orphan": "critical",
+    "refund": "critical",
+    "transfer": "critical",
+    "pool_balance": "critical",
+    "undecodable": "warning",
+    "unrecognised": "warning",
+    "stuck": "warning",
+    "over_max_bet": "warning",
+    "improbable": "warning",
+    "rtp_drift": "warning",
+}
+STATUSES = ("verified", "mismatched", "unverifiable", "pending", "refunded")
+
+
+class Amounts(Struct, gc=False):
+    payout: int
+    fees: dict[str, int]
+    """By recipient. `lp` is the part that stays in the pool."""
+
+    @property
+    def total_fee(self) -> int:
+        return sum(self.fees.values())
+
+    @property
+    def lp_fee(self) -> int:
+        return self.fees.get("lp", 0)
+
+    @property
+    def outflow(self) -> int:
+        """What leaves the pool."""
+        return self.payout + self.total_fee - self.lp_fee
+
+    def booking(self) -> tuple[int, int, int]:
+        """The payout, the LP fee, and the fees that leave the pool."""
+        lp_fee = self.fees.get("lp", 0)
+        return self.payout, lp_fee, sum(self.fees.values()) - lp_fee
+
+    def by_name(self) -> dict[str, int]:
+        return {"payout": self.payout, **self.fees}
+
+
+class Fault(Struct):
+    kind: str
+    template: str
+    """Completes a sentence that begins with the contract's name. Each {} takes one of `amounts`."""
+    amounts: Sequence[int] = ()
+    expected: dict[str, int] = {}
+    actual: dict[str, int] = {}
+    losses: dict[str, int] = {}
+    """Who is worse off, and by how much: `pool`, `player`, or a fee's recipient."""
+
+    def message(self, subject: str, token: Token) -> str:
+        sentences = [f"{subject} {self.template.format(*token.apart(self.amounts))}."]
+        sentences += [f"The {party} lost {token.short(loss)}." for party, loss in self.losses.items()]
+        return " ".join(sentences)
+
+
+class Verdict(Struct, gc=False):
+    rounds: int
+    wagered: int
+    booked: Amounts
+    due: Amounts | None = None
+    """None where the rules give no amounts: the bet is invalid, or `reason` says what is unknown."""
+    faults: Sequence[Fault] = ()
+    reason: str | None = None
+    """Why the bet could not be checked in full."""
+    chances: Chances | None = None
+    results: Sequence[int] = ()
+    multipliers: Sequence[int] = ()
+    payouts_due: Sequence[int] = ()
+    """Per round. Before fees, where the fee is taken from the bet as a whole."""
+    payouts: Sequence[int] = ()
+    """Per round, where the contract reports that."""
+
+    @property
+    def status(self) -> str:
+        if self.faults and any(fault.kind != "transfer" for fault in self.faults):
+            return "mismatched"
+        return "unverifiable" if self.reason else "verified"
+
+
+def losses(due: Amounts, booked: Amounts) -> dict[str, int]:
+    shortfalls = {
+        "pool": booked.outflow - due.outflow,
+        "player": due.payout - booked.payout,
+        **{name: fee - booked.fees.get(name, 0) for name, fee in due.fees.items() if name != "lp"},
+    }
+    return {party: shortfall for party, shortfall in shortfalls.items() if shortfall > 0}
+
+
+def compare_amounts(
+    due: Amounts, booked: Amounts, wagered: int, rounds: int, payouts: Sequence[tuple[int, int]]
+) -> Fault:
+    """Names a difference by the first kind that fits. `payouts` pairs due with booked, at the finest grain known."""
+    kind, template, amounts = _first_difference(due, booked, wagered, rounds, payouts)
+    return Fault(kind, template, amounts, due.by_name(), booked.by_name(), losses(due, booked))
+
+
+def _first_difference(
+    due: Amounts, booked: Amounts, wagered: int, rounds: int, payouts: Sequence[tuple[int, int]]
+) -> tuple[str, str, tuple[int, int]]:
+    def differs(one: int, other: int) -> bool:
+        return abs(one - other) > TOLERANCE_PER_ROUND * rounds
+
+    def place(number: int) -> str:
+        return f" in round {number}" if len(payouts) > 1 else ""
+
+    wrong_rounds = [(number, owed, paid) for number, (owed, paid) in enumerate(payouts, 1) if owed != paid]
+    for number, owed, paid in wrong_rounds:
+        if differs(owed, paid) and 0 in (owed, paid):
+            result = "a win" if owed else "a loss"
+            return "outcome", f"paid {{}} for {result}{place(number)}, where {{}} was due", (paid, owed)
+
+    gross, gross_due = booked.payout + booked.total_fee, due.payout + due.total_fee
+    if differs(gross, gross_due):
+        ratios = _ratios(gross, gross_due, wagered, rounds)
+        if booked.payout == due.payout:
+            return "multiplier", f"booked {{}} of payout and fees where {{}} was due{ratios}", (gross, gross_due)
+        return "multiplier", f"paid {{}} where {{}} was due{ratios}", (booked.payout, due.payout)
+    if not differs(booked.payout, due.payout):
+        for number, owed, paid in wrong_rounds:
+            if differs(owed, paid):
+                return (
+                    "multiplier",
+                    f"paid {{}}{place(number)} where {{}} was due, though the total is right",
+                    (paid, owed),
+                )
+
+    if differs(booked.total_fee, due.total_fee):
+        return "fee_total", "took {} in fees where {} was due", (booked.total_fee, due.total_fee)
+
+    fees = [(name, booked.fees.get(name, 0), due.fees.get(name, 0)) for name in due.fees | booked.fees]
+    for name, taken, owed in fees:
+        if differs(taken, owed):
+            return "fee_split", f"booked {{}} as the {name} fee where {{}} was due", (taken, owed)
+
+    lines = [("the payout", booked.payout, due.payout)]
+    lines += [(f"the {name} fee", taken, owed) for name, taken, owed in fees]
+    lines += [(f"the payout{place(number)}", paid, owed) for number, owed, paid in wrong_rounds]
+    name, actual, expected = next(line for line in lines if line[1] != line[2])
+    return "rounding", f"rounded {name} to {{}} where {{}} was due", (actual, expected)
+
+
+def _ratios(gross: int, gross_due: int, wagered: int, rounds: int) -> str:
+    if not wagered:
+        return ""
+    to_four_places = Token("", 4)
+    actual, expected = (to_four_places.exact((2 * 10**4 * g + wagered) // (2 * wagered)) for g in (gross, gross_due))
+    return f" ({'mean ' if rounds > 1 else ''}multiplier {actual}, not {expected})" if actual != expected else ""
+
+
+def invalid_bet(error: Exception) -> Fault:
+    return Fault("invalid_bet", f"settled a bet that has {error}")
+
+
+def stop_fault(played: int, rounds: int, stopped_at: int | None) -> Fault | None:
+    """`stopped_at` is the first round after which a stop was reached, if any was."""
+    if stopped_at is not None and stopped_at < played:
+        return Fault("stop_rule", f"played {played} rounds, though the player's stop was reached after {stopped_at}")
+    if stopped_at is None and played < rounds:
+        return Fault("stop_rule", f"played {played} of {rounds} rounds, though no stop was reached")
+    return None
+
+
+def shortfall(expected: int, held: int, where: str = "") -> Fault:
+    template = f"holds {{}} where its ledger says {{}}{where}"
+    return Fault(
+        "pool_balance", template, (held, expected), {"assets": expected}, {"assets": held}, {"pool": expected - held}
+    )
+
+
+def refund_fault(staked: int, refunded: int) -> Fault | None:
+    if refunded == staked:
+        return None
+    loss = {"pool" if refunded > staked else "player": abs(refunded - staked)}
+    template = "refunded {} where {} was staked"
+    return Fault("refund", template, (refunded, staked), {"payout": staked}, {"payout": refunded}, loss)

@@ -1,0 +1,1 @@
+"""The casinos that come with countroom."""

@@ -1,0 +1,1 @@
+"""The chain's own terms: logs, addresses, ABIs and tokens."""

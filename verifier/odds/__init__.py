@@ -1,0 +1,1 @@
+"""Chances, Kelly fractions and fairness, from any rule."""
