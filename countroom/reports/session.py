@@ -7,14 +7,17 @@ from functools import cached_property, wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
 from msgspec import Struct
+from psycopg import ClientCursor
 
 from countroom.config import Config
 from countroom.reports.period import Period
 from countroom.reports.shapes import Json, currency_fields, iso_time
-from indexer.store.database import Connection, fetch_value
+from indexer.store.database import Connection, fetch, fetch_value
+from indexer.store.sql import statements
 from verifier.errors import InputError, NotFoundError, suggestion
 from verifier.evm.tokens import Token
 
+SQL = statements(__file__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -59,11 +62,8 @@ class Session:
             yield
             return
         with self.connection.transaction():
-            self.connection.execute(
-                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off; "
-                "SET LOCAL max_parallel_workers_per_gather = 0; "
-                f"SET LOCAL statement_timeout = {1000 * self._timeout_seconds}"
-            )
+            # Postgres takes no parameters in SET, so psycopg fills this one in.
+            ClientCursor(self.connection).execute(SQL["start_snapshot"], [1000 * self._timeout_seconds])
             self._is_in_snapshot = True
             try:
                 yield
@@ -72,8 +72,7 @@ class Session:
 
     def all_chains(self) -> list[Chain]:
         """Also those that another daemon's configuration follows."""
-        columns = ", ".join(Chain.__struct_fields__[:-2])
-        chains = [Chain(*row) for row in self.connection.execute(f"SELECT {columns}, now() FROM chains ORDER BY name")]
+        chains = [Chain(**row) for row in fetch(self.connection, SQL["chains"])]
         for chain in chains:
             if plan := self.config.plans.get(chain.name):
                 chain.is_stale |= plan.rules_hash != chain.rules_hash
@@ -119,7 +118,7 @@ class Session:
 
     def first_bet_block(self, chain: Chain, seconds: int) -> int | None:
         """Of the first settlement at or after this time."""
-        block: int | None = fetch_value(self.connection, _FIRST_BET_BLOCK, {"chain": chain.id, "time": seconds})
+        block: int | None = fetch_value(self.connection, SQL["first_bet_block"], {"chain": chain.id, "time": seconds})
         return block
 
     @cached_property
@@ -129,15 +128,6 @@ class Session:
 
     def currency(self, chain: int, address: bytes | None) -> Json:
         return currency_fields(address, self._tokens.get((chain, address or b"")))
-
-
-_FIRST_BET_BLOCK = """
-    SELECT block_number FROM bets
-    WHERE chain = %(chain)s AND block_time >= %(time)s::bigint AND block_number >= (
-        SELECT min(first_block) FROM totals WHERE chain = %(chain)s AND day >= %(time)s::bigint / 86400
-    )
-    ORDER BY block_number LIMIT 1
-"""
 
 
 def report(build: Callable[Concatenate[Session, P], T]) -> Callable[Concatenate[Session, P], T]:

@@ -3,19 +3,11 @@
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, iso_time
 from indexer.store.database import fetch
+from indexer.store.sql import statements
 from verifier.books.verdict import SEVERITIES, STATUSES
 
+SQL = statements(__file__)
 CHAIN_COLUMNS = ("name", "chain_id", "indexed_block", "final_block", "head_block", "indexed_time", "stale", "error")
-_COUNTS = """
-    SELECT sum(verified) AS verified, sum(mismatched) AS mismatched, sum(unverifiable) AS unverifiable,
-           sum(refunded) AS refunded, sum(rounds) AS rounds,
-           (SELECT count(*) FROM pending WHERE chain = %(chain)s) AS pending
-    FROM totals WHERE chain = %(chain)s
-"""
-_INCIDENTS = """
-    SELECT severity, count(*) FILTER (WHERE state IN ('open', 'acknowledged')), sum(count) FILTER (WHERE detail IS NULL)
-    FROM incidents WHERE chain = ANY(%s) GROUP BY severity
-"""
 
 
 @report
@@ -28,7 +20,7 @@ def status(session: Session) -> Json:
     }
     bets, rounds = dict.fromkeys(STATUSES, 0), 0
     for chain in stored:
-        [counts] = fetch(session.connection, _COUNTS, {"chain": chain.id})
+        [counts] = fetch(session.connection, SQL["counts"], {"chain": chain.id})
         rounds += counts["rounds"] or 0
         for name in STATUSES:
             is_void = chain.is_stale and name in ("verified", "mismatched")
@@ -45,7 +37,7 @@ def status(session: Session) -> Json:
         }
     live, findings = dict.fromkeys(SEVERITIES, 0), dict.fromkeys(SEVERITIES, 0)
     current = [chain.id for chain in stored if not chain.is_stale]
-    for severity, live_count, finding_count in session.connection.execute(_INCIDENTS, [current]):
+    for severity, live_count, finding_count in session.connection.execute(SQL["incidents"], [current]):
         live[severity], findings[severity] = live_count, finding_count or 0
     return {
         "chains": list(chains.values()),

@@ -40,9 +40,8 @@ class ChainState(msgspec.Struct):
 
 
 def read_state(connection: Connection, name: str) -> ChainState | None:
-    query = f"SELECT {', '.join(ChainState.__struct_fields__)} FROM chains WHERE name = %s"
-    row = connection.execute(query, [name]).fetchone()
-    return ChainState(*row) if row else None
+    rows = fetch(connection, SQL["read_state"], [name])
+    return ChainState(**rows[0]) if rows else None
 
 
 @contextmanager
@@ -88,12 +87,11 @@ class ChainStore:
 
     def commit(self, write: Callable[[Connection, int], None], then: Callable[[], None], **changes: Any) -> None:
         """In the background, sets these columns and calls `write` with the new version, in one transaction."""
-        connection, expected = self.connection, self.state.version
-        self.state = msgspec.structs.replace(self.state, version=expected + 1, **changes)
+        connection, state = self.connection, self._advance(changes)
 
         def run(_: Connection) -> None:
-            with self._swap(connection, expected, changes):
-                write(connection, expected + 1)
+            with _swap(connection, state, changes):
+                write(connection, state.version)
             then()
 
         self.in_background(run)
@@ -101,29 +99,30 @@ class ChainStore:
     @contextmanager
     def transaction(self, **changes: Any) -> Iterator[int]:
         """The same, for the caller's own thread."""
-        connection, expected = self.connection, self.state.version
-        self.state = msgspec.structs.replace(self.state, version=expected + 1, **changes)
-        with self._swap(connection, expected, changes):
+        connection, state = self.connection, self._advance(changes)
+        with _swap(connection, state, changes):
             try:
-                yield expected + 1
+                yield state.version
                 _ = self.connection
             finally:
                 self.settle()
 
-    @contextmanager
-    def _swap(self, connection: Connection, expected: int, changes: dict[str, Any]) -> Iterator[None]:
-        assignments = [f"{column} = %({column})s" for column in changes] + ["version = version + 1"]
-        assignments += ["advanced_at = now()"] if "is_backfilling" in changes else []
-        assignments += ["finalized_at = now()"] if "final_block" in changes else []
-        query = SQL["swap"].format(assignments=", ".join(assignments))
-        with connection.transaction():
-            if not connection.execute(query, changes | {"id": self.state.id, "expected": expected}).rowcount:
-                raise ConflictError("Another process keeps writing to the same chain.")
-            yield
+    def _advance(self, changes: dict[str, Any]) -> ChainState:
+        self.state = msgspec.structs.replace(self.state, version=self.state.version + 1, **changes)
+        return self.state
 
     def backfills(self) -> dict[bytes, int]:
         query = "SELECT address, backfill_from FROM contracts WHERE chain = %s AND backfill_from IS NOT NULL"
         return dict(self.connection.execute(query, [self.state.id]).fetchall())
+
+
+@contextmanager
+def _swap(connection: Connection, state: ChainState, changes: dict[str, Any]) -> Iterator[None]:
+    """Stores `state`, if the row is still at the version before it."""
+    with connection.transaction():
+        if not connection.execute(SQL["swap"], msgspec.structs.asdict(state) | {"changed": list(changes)}).rowcount:
+            raise ConflictError("Another process keeps writing to the same chain.")
+        yield
 
 
 def stored_addresses(connection: Connection, name: str) -> set[bytes]:

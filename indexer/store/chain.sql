@@ -1,7 +1,21 @@
+-- name: read_state
+SELECT id, chain_id, version, indexed_block, indexed_hash, indexed_time, final_block, final_hash, final_time,
+       rules_hash, derive_from, is_stale, is_backfilling
+FROM chains WHERE name = %s
+
 -- name: swap
 -- The timeout keeps a writer that freezes inside its transaction from holding up the standby for good.
-UPDATE chains SET {assignments}, writer_seen_at = CASE WHEN writer IS NOT NULL THEN now() END
-WHERE id = %(id)s AND version = %(expected)s
+-- Deriving again can set derive_from on the row alone, so it is kept unless the write names it.
+UPDATE chains
+SET version = version + 1,
+    indexed_block = %(indexed_block)s, indexed_hash = %(indexed_hash)s, indexed_time = %(indexed_time)s,
+    final_block = %(final_block)s, final_hash = %(final_hash)s, final_time = %(final_time)s,
+    is_stale = %(is_stale)s, is_backfilling = %(is_backfilling)s,
+    derive_from = CASE WHEN 'derive_from' = ANY(%(changed)s) THEN %(derive_from)s ELSE derive_from END,
+    advanced_at = CASE WHEN 'is_backfilling' = ANY(%(changed)s) THEN now() ELSE advanced_at END,
+    finalized_at = CASE WHEN 'final_block' = ANY(%(changed)s) THEN now() ELSE finalized_at END,
+    writer_seen_at = CASE WHEN writer IS NOT NULL THEN now() END
+WHERE id = %(id)s AND version = %(version)s - 1
 RETURNING set_config('idle_in_transaction_session_timeout', '15min', true)
 
 -- name: take_turn

@@ -29,8 +29,8 @@ def clear_stuck(connection: Connection, chain: int) -> None:
     _withdraw(connection, SQL["no_longer_stuck"], {"chain": chain}, "resolved", "Every bet has now been closed.")
 
 
-def _withdraw(connection: Connection, condition: str, scope: dict[str, int], state: str, note: str) -> None:
-    for incident, count in connection.execute(SQL["withdraw"].format(condition=condition), scope).fetchall():
+def _withdraw(connection: Connection, statement: str, scope: dict[str, int], state: str, note: str) -> None:
+    for incident, count in connection.execute(statement, scope).fetchall():
         if count == 0:
             _close(connection, incident, state, note)
 

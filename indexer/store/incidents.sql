@@ -22,25 +22,37 @@ WITH attached AS (
 )
 UPDATE incidents SET count = count + (SELECT count(*) FROM attached) WHERE id = %(incident)s
 
--- name: withdraw
-WITH gone AS (DELETE FROM findings AS f WHERE chain = %(chain)s AND {condition} RETURNING incident)
+-- name: uncount_gone
 UPDATE incidents SET count = incidents.count - fewer.count
 FROM (SELECT incident, count(*) FROM gone GROUP BY incident) AS fewer
 WHERE id = fewer.incident
 RETURNING id, incidents.count
 
 -- name: underived
-block_number > %(block)s AND kind <> 'stuck' AND derived_in <> %(version)s
+WITH gone AS (
+    DELETE FROM findings
+    WHERE chain = %(chain)s AND block_number > %(block)s AND kind <> 'stuck' AND derived_in <> %(version)s
+    RETURNING incident
+)
+-- include: uncount_gone
 
 -- name: never_placed
-kind = 'stuck' AND NOT EXISTS (
-    SELECT FROM logs WHERE (chain, block_number, log_index) = (f.chain, f.block_number, f.log_index)
+WITH gone AS (
+    DELETE FROM findings AS f
+    WHERE chain = %(chain)s AND kind = 'stuck'
+      AND NOT EXISTS (SELECT FROM logs WHERE (chain, block_number, log_index) = (f.chain, f.block_number, f.log_index))
+    RETURNING incident
 )
+-- include: uncount_gone
 
 -- name: no_longer_stuck
-kind = 'stuck' AND NOT EXISTS (
-    SELECT FROM pending WHERE (chain, block_number, log_index) = (f.chain, f.block_number, f.log_index)
+WITH gone AS (
+    DELETE FROM findings AS f
+    WHERE chain = %(chain)s AND kind = 'stuck'
+      AND NOT EXISTS (SELECT FROM pending WHERE (chain, block_number, log_index) = (f.chain, f.block_number, f.log_index))
+    RETURNING incident
 )
+-- include: uncount_gone
 
 -- name: set_state
 UPDATE incidents

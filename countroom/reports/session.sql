@@ -1,0 +1,17 @@
+-- name: start_snapshot
+SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY;
+SET LOCAL jit = off;
+SET LOCAL max_parallel_workers_per_gather = 0;
+SET LOCAL statement_timeout = %s
+
+-- name: chains
+SELECT id, name, chain_id, indexed_block, indexed_time, final_block, final_time, head_block, rules_hash, is_stale,
+       is_backfilling, advanced_at, finalized_at, error, now()
+FROM chains ORDER BY name
+
+-- name: first_bet_block
+SELECT block_number FROM bets
+WHERE chain = %(chain)s AND block_time >= %(time)s::bigint AND block_number >= (
+    SELECT min(first_block) FROM totals WHERE chain = %(chain)s AND day >= %(time)s::bigint / 86400
+)
+ORDER BY block_number LIMIT 1

@@ -1,0 +1,9 @@
+-- name: counts
+SELECT sum(verified) AS verified, sum(mismatched) AS mismatched, sum(unverifiable) AS unverifiable,
+       sum(refunded) AS refunded, sum(rounds) AS rounds,
+       (SELECT count(*) FROM pending WHERE chain = %(chain)s) AS pending
+FROM totals WHERE chain = %(chain)s
+
+-- name: incidents
+SELECT severity, count(*) FILTER (WHERE state IN ('open', 'acknowledged')), sum(count) FILTER (WHERE detail IS NULL)
+FROM incidents WHERE chain = ANY(%s) GROUP BY severity
