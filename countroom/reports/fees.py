@@ -1,19 +1,22 @@
 """Sums of settled bets, as booked and as due."""
 
 from collections.abc import Sequence
+from datetime import date, timedelta
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
 
 from countroom.reports.period import Period
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json
-from indexer.store.database import Row, fetch
-from indexer.store.sql import statements
+from indexer.store.database import Row
+from indexer.store.rows import RUN_BLOCKS, SQL
+from indexer.store.tables import BETS, CONTRACTS, SPLIT_TOTALS, TOTALS, as_rows_of, fetch_select
 from verifier.errors import require_choice
 from verifier.evm.logs import MAX_BLOCK
 
-SQL = statements(__file__)
 AMOUNTS = ("wagered", "paid", "lp_fee", "protocol_fee", "paid_due", "lp_fee_due", "protocol_fee_due")
-_RUN = 16_384
-"""Blocks to a row of `totals`. Only the broken runs at a period's ends are summed bet by bet."""
 _GROUPINGS = ("day", "month", "game", "recipient")
 
 
@@ -29,13 +32,13 @@ def columns(by: Sequence[str]) -> list[str]:
 
 @report
 def fees(session: Session, period: Period, by: Sequence[str] = (), chain_name: str | None = None) -> list[Json]:
-    keys = [key for key in by if key != "recipient"]
+    keys = tuple(key for key in by if key != "recipient")
     rows = []
     for chain, last_block in session.chains_covering(period, chain_name):
         scope = _scope(session, chain, period, last_block)
-        totals = _sums(session, "totals", keys, scope)
+        totals = fetch_select(session.connection, _totals(keys), scope)
         shares: dict[tuple[object, ...], list[Row]] = {}
-        for share in _sums(session, "split_totals", keys, scope) if "recipient" in by else []:
+        for share in fetch_select(session.connection, _split_totals(keys), scope) if "recipient" in by else []:
             shares.setdefault(tuple(share[key] for key in ["currency", *keys]), []).append(share)
         for total in totals:
             group = {"chain": chain.name, **session.currency(chain.id, total["currency"])} | {k: total[k] for k in keys}
@@ -48,8 +51,44 @@ def fees(session: Session, period: Period, by: Sequence[str] = (), chain_name: s
     return rows
 
 
-def _sums(session: Session, name: str, keys: list[str], scope: dict[str, int]) -> list[Row]:
-    return fetch(session.connection, SQL[name].format(keys="".join(f", {key}" for key in keys)), scope)
+@cache
+def _totals(keys: tuple[str, ...]) -> sa.SelectBase:
+    parts, groups = _parts(TOTALS, SQL["sum_bets"], keys)
+    bets = sa.func.sum(parts.c.verified + parts.c.mismatched + parts.c.unverifiable)
+    sums = [sa.func.sum(parts.c[name]).label(name) for name in ("unverified_bets", *AMOUNTS)]
+    query = sa.select(*groups, bets.label("bets"), *sums).group_by(*groups).having(bets > 0)
+    return query.order_by(parts.c.currency == b"", *groups)
+
+
+@cache
+def _split_totals(keys: tuple[str, ...]) -> sa.SelectBase:
+    parts, groups = _parts(SPLIT_TOTALS, SQL["sum_splits"], (*keys, "recipient"))
+    sums = [sa.func.sum(parts.c[name]).label(name) for name in ("fee", "fee_due")]
+    return sa.select(*groups, *sums).group_by(*groups).order_by(parts.c.recipient)
+
+
+def _parts(table: sa.Table, sum_chosen: str, keys: tuple[str, ...]) -> tuple[sa.Subquery, list[sa.ColumnElement[Any]]]:
+    """A period's rows of `table`, and the columns to group them by. Only broken runs at its ends are summed by bet."""
+
+    def within(block: sa.Column[int], first: str, end: str) -> sa.ColumnElement[bool]:
+        is_on_chain = block.table.c.chain == sa.bindparam("chain")
+        return is_on_chain & (block >= sa.bindparam(first)) & (block < sa.bindparam(end))
+
+    bets = sa.select(sa.text("*")).select_from(BETS)
+    ends = [bets.where(within(BETS.c.block_number, *end)) for end in [("first", "runs_from"), ("runs_end", "end")]]
+    whole_runs = table.select().where(within(table.c.first_block, "runs_from", "runs_end"))
+    broken_runs = as_rows_of(table, sum_chosen).bindparams(sign=1, run_blocks=RUN_BLOCKS)
+    runs = sa.union_all(whole_runs, broken_runs).add_cte(sa.union_all(*ends).cte("chosen")).subquery()
+    midnight = sa.literal(date(1970, 1, 1)) + runs.c.day * sa.literal(timedelta(days=1))
+    named = sa.select(
+        *(column for column in runs.c if column.name != "day"),
+        CONTRACTS.c.kind.label("game"),
+        sa.func.to_char(midnight, "YYYY-MM-DD").label("day"),
+        sa.func.to_char(midnight, "YYYY-MM").label("month"),
+    )
+    is_its_contract = (CONTRACTS.c.chain == runs.c.chain) & (CONTRACTS.c.address == runs.c.contract)
+    parts = named.join_from(runs, CONTRACTS, is_its_contract).subquery()
+    return parts, [parts.c[key] for key in ("currency", *keys)]
 
 
 def _scope(session: Session, chain: Chain, period: Period, last_block: int) -> dict[str, int]:
@@ -62,8 +101,9 @@ def _scope(session: Session, chain: Chain, period: Period, last_block: int) -> d
         end = min(end, block)
     if end > chain.indexed_block and first < end:
         end = MAX_BLOCK
-    runs_from = min(-(-first // _RUN) * _RUN, end)
-    runs_end = max(end // _RUN * _RUN, runs_from)
+    end = max(first, end)
+    runs_from = min(-(-first // RUN_BLOCKS) * RUN_BLOCKS, end)
+    runs_end = max(end // RUN_BLOCKS * RUN_BLOCKS, runs_from)
     return {"chain": chain.id, "first": first, "runs_from": runs_from, "runs_end": runs_end, "end": end}
 
 

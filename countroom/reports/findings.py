@@ -1,19 +1,21 @@
 """Findings, in the order of the chain."""
 
 import re
+from operator import eq, ge, gt, le, lt
 
+import sqlalchemy as sa
 from msgspec import Struct
 
 from countroom.reports.period import Period
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, stored_finding
-from indexer.store.database import fetch
+from indexer.store.tables import FINDINGS, fetch_select
 from verifier.books.verdict import SEVERITIES, SEVERITY
 from verifier.casinos.protocols import KINDS
 from verifier.errors import InputError, require_choice
 from verifier.evm.addresses import parse_address
 
-_ORDER = ("chain", "block_number", "log_index", "id")
+_ORDER = FINDINGS.c["chain", "block_number", "log_index", "id"]
 
 
 class Filter(Struct):
@@ -32,26 +34,24 @@ def findings(
 ) -> tuple[list[Json], str | None]:
     """Also returns the `after` of the next page, if there is one."""
     names = {chain.id: chain.name for chain in session.chains(wanted.chain)}
-    tests = {
-        "chain = ANY(%s::smallint[])": list(names),
-        "kind = %s": wanted.kind and require_choice("kind", wanted.kind, SEVERITY),
-        "severity = %s": wanted.severity and require_choice("severity", wanted.severity, SEVERITIES),
-        "game = %s": wanted.game and require_choice("game", wanted.game, KINDS),
-        "player = %s": wanted.player and parse_address(wanted.player),
-        "incident = %s": wanted.incident,
-        "block_time >= %s": wanted.period.from_time,
-        "block_time < %s": wanted.period.before_time,
-        "block_number >= %s": wanted.period.from_block,
-        "block_number <= %s": wanted.period.to_block,
-    }
-    conditions = [test for test, value in tests.items() if value not in (None, "")]
-    values: list[object] = [tests[test] for test in conditions]
+    column, period = FINDINGS.c, wanted.period
+    tests = [
+        (eq, column.kind, wanted.kind and require_choice("kind", wanted.kind, SEVERITY)),
+        (eq, column.severity, wanted.severity and require_choice("severity", wanted.severity, SEVERITIES)),
+        (eq, column.game, wanted.game and require_choice("game", wanted.game, KINDS)),
+        (eq, column.player, wanted.player and parse_address(wanted.player)),
+        (eq, column.incident, wanted.incident),
+        (ge, column.block_time, period.from_time),
+        (lt, column.block_time, period.before_time),
+        (ge, column.block_number, period.from_block),
+        (le, column.block_number, period.to_block),
+    ]
+    query = FINDINGS.select().where(column.chain == sa.any_(sa.literal(list(names))))
+    query = query.where(*(compare(field, value) for compare, field, value in tests if value not in (None, "")))
     if after:
-        conditions.append(f"({', '.join(_ORDER)}) {'<' if newest_first else '>'} (%s, %s, %s, %s)")
-        values += _parse_cursor(after)
-    order = ", ".join(f"{column} DESC" if newest_first else column for column in _ORDER)
-    query = f"SELECT * FROM findings WHERE {' AND '.join(conditions)} ORDER BY {order} LIMIT %s"
-    rows = fetch(session.connection, query, [*values, limit and limit + 1])
+        query = query.where((lt if newest_first else gt)(sa.tuple_(*_ORDER), _parse_cursor(after)))
+    query = query.order_by(*(map(sa.desc, _ORDER) if newest_first else _ORDER)).limit(limit and limit + 1)
+    rows = fetch_select(session.connection, query)
     cursor = None
     if limit and len(rows) > limit:
         last = rows[limit - 1]
@@ -59,8 +59,8 @@ def findings(
     return [stored_finding(names[row["chain"]], row) for row in rows[:limit]], cursor
 
 
-def _parse_cursor(after: str) -> list[object]:
+def _parse_cursor(after: str) -> tuple[int, int, int, bytes]:
     parts = re.fullmatch(r"([0-9]{1,4})-([0-9]{1,18})-([0-9]{1,10})-([0-9a-f]{24})", after)
     if not parts:
         raise InputError("`after` is not a page marker. Take it from the Link header of the page before.")
-    return [int(parts[1]), int(parts[2]), int(parts[3]), bytes.fromhex(parts[4])]
+    return int(parts[1]), int(parts[2]), int(parts[3]), bytes.fromhex(parts[4])

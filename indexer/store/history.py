@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from indexer.store.database import Connection, fetch_value
-from indexer.store.rows import LOG_COLUMNS, add_to_totals
+from indexer.store.rows import LOG_COLUMNS, RUN_BLOCKS, add_to_totals
 from indexer.store.sql import statements
 from verifier.books.memory import Memory
 from verifier.books.verdict import STATUSES
@@ -87,7 +87,7 @@ def rewind(connection: Connection, chain: int, from_block: int) -> int:
     if checkpoint >= 0:
         add_to_totals(connection, chain, checkpoint + 1, MAX_BLOCK, sign=-1)
         connection.execute(SQL["reopen_bets"], scope)
-    connection.execute(SQL["drop_emptied_totals"], scope)
+    connection.execute(SQL["drop_emptied_totals"], scope | {"run_blocks": RUN_BLOCKS})
     connection.execute(SQL["rewind_ledger"], scope)
     for table in _DERIVED:
         connection.execute(f"DELETE FROM {table} WHERE chain = %(chain)s AND block_number > %(block)s", scope)

@@ -31,10 +31,10 @@ WHERE chain = %(chain)s AND block_number > %(block)s AND placed_block <= %(block
 -- name: drop_emptied_totals
 WITH split AS (
     DELETE FROM split_totals
-    WHERE chain = %(chain)s AND first_block > %(block)s - 16384 AND (bets = 0 OR first_block > %(block)s)
+    WHERE chain = %(chain)s AND first_block > %(block)s - %(run_blocks)s AND (bets = 0 OR first_block > %(block)s)
 )
 DELETE FROM totals
-WHERE chain = %(chain)s AND first_block > %(block)s - 16384
+WHERE chain = %(chain)s AND first_block > %(block)s - %(run_blocks)s
   AND (verified + mismatched + unverifiable + refunded = 0 OR first_block > %(block)s)
 
 -- name: rewind_ledger

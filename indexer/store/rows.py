@@ -12,6 +12,8 @@ from verifier.books.records import Batch, BetRow, Finding
 from verifier.evm.logs import Logs
 
 SQL = statements(__file__)
+RUN_BLOCKS = 16_384
+"""Blocks to a row of `totals` and `split_totals`. Stored rows depend on it, so a change needs a migration."""
 LOG_COLUMNS = "block_number, log_index, block_hash, block_time, tx_hash, address, topics, data"
 """In the order of Log's fields."""
 
@@ -78,10 +80,8 @@ def set_unverifiable_runs(connection: Connection, chain: int, runs: dict[bytes, 
 def add_to_totals(
     connection: Connection, chain: int, first_block: int, last_block: int, *, sign: int, has_splits: bool = True
 ) -> None:
-    connection.execute(
-        SQL["add_to_totals"],
-        {"chain": chain, "first": first_block, "last": last_block, "sign": sign, "has_splits": has_splits},
-    )
+    scope = {"chain": chain, "first": first_block, "last": last_block, "run_blocks": RUN_BLOCKS}
+    connection.execute(SQL["add_to_totals"], scope | {"sign": sign, "has_splits": has_splits})
 
 
 def write_findings(connection: Connection, chain: int, version: int, findings: Sequence[Finding]) -> None:

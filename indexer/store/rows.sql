@@ -2,19 +2,9 @@
 DELETE FROM pending
 WHERE chain = %s AND (block_number, log_index) IN (SELECT * FROM unnest(%s::bigint[], %s::integer[]))
 
--- name: add_to_totals
-WITH split AS (
-    INSERT INTO split_totals AS t
-    SELECT chain, block_number & -16384, block_time / 86400, contract, coalesce(currency, ''), share.key,
-           %(sign)s * count(*), %(sign)s * sum((share.value -> 0)::numeric), %(sign)s * sum((share.value -> 1)::numeric)
-    FROM bets, jsonb_each(split) AS share
-    WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND %(has_splits)s
-    GROUP BY 1, 2, 3, 4, 5, 6
-    ON CONFLICT ON CONSTRAINT split_totals_pkey DO UPDATE
-    SET bets = t.bets + excluded.bets, fee = t.fee + excluded.fee, fee_due = t.fee_due + excluded.fee_due
-)
-INSERT INTO totals AS t
-SELECT chain, block_number & -16384, block_time / 86400, contract, coalesce(currency, ''),
+-- name: sum_bets
+-- Rows of `totals` for the bets in `chosen`, which the enclosing statement defines.
+SELECT chain, block_number / %(run_blocks)s * %(run_blocks)s, block_time / 86400, contract, coalesce(currency, ''),
        %(sign)s * count(*) FILTER (WHERE status = 'verified'),
        %(sign)s * count(*) FILTER (WHERE status = 'mismatched'),
        %(sign)s * count(*) FILTER (WHERE status = 'unverifiable'),
@@ -24,9 +14,29 @@ SELECT chain, block_number & -16384, block_time / 86400, contract, coalesce(curr
        %(sign)s * sum(paid), %(sign)s * sum(lp_fee), %(sign)s * sum(protocol_fee),
        %(sign)s * sum(coalesce(paid_due, paid)), %(sign)s * sum(coalesce(lp_fee_due, lp_fee)),
        %(sign)s * sum(coalesce(protocol_fee_due, protocol_fee))
-FROM bets
-WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s
+FROM chosen
 GROUP BY 1, 2, 3, 4, 5
+
+-- name: sum_splits
+-- The same for `split_totals`.
+SELECT chain, block_number / %(run_blocks)s * %(run_blocks)s, block_time / 86400, contract, coalesce(currency, ''),
+       share.key, %(sign)s * count(*),
+       %(sign)s * sum((share.value -> 0)::numeric), %(sign)s * sum((share.value -> 1)::numeric)
+FROM chosen, jsonb_each(split) AS share
+GROUP BY 1, 2, 3, 4, 5, 6
+
+-- name: add_to_totals
+WITH chosen AS NOT MATERIALIZED (
+    SELECT * FROM bets WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s
+), split AS (
+    INSERT INTO split_totals AS t
+    -- include: sum_splits
+    HAVING %(has_splits)s
+    ON CONFLICT ON CONSTRAINT split_totals_pkey DO UPDATE
+    SET bets = t.bets + excluded.bets, fee = t.fee + excluded.fee, fee_due = t.fee_due + excluded.fee_due
+)
+INSERT INTO totals AS t
+-- include: sum_bets
 ON CONFLICT ON CONSTRAINT totals_pkey DO UPDATE
 SET verified = t.verified + excluded.verified, mismatched = t.mismatched + excluded.mismatched,
     unverifiable = t.unverifiable + excluded.unverifiable, refunded = t.refunded + excluded.refunded,

@@ -1,0 +1,68 @@
+"""SQLAlchemy Core, for queries assembled from filters or groupings. The migrations define the schema.
+
+Importing this takes about 0.2 s, so `sync` and the other quick commands keep to fixed statements.
+"""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.dialects.postgresql.base import PGDialect
+
+from indexer.store.database import Connection, Row, fetch
+
+METADATA = sa.MetaData()
+# psycopg's own dialect casts each value to its column's type, which fails for a filter beyond that type's range.
+_DIALECT = PGDialect(paramstyle="pyformat")  # type: ignore[no-untyped-call]
+
+
+def _table(name: str, *groups: tuple[str, Any]) -> sa.Table:
+    return sa.Table(name, METADATA, *(sa.Column(column, type_) for names, type_ in groups for column in names.split()))
+
+
+CONTRACTS = _table("contracts", ("chain", sa.SmallInteger), ("address", sa.LargeBinary), ("kind", sa.Text))
+BETS = _table("bets", ("chain", sa.SmallInteger), ("block_number", sa.BigInteger))
+FINDINGS = _table(
+    "findings",
+    ("chain", sa.SmallInteger),
+    ("log_index", sa.Integer),
+    ("block_number block_time incident", sa.BigInteger),
+    ("id tx_hash contract player currency", sa.LargeBinary),
+    ("game kind severity message", sa.Text),
+    ("expected actual", JSONB),
+)
+# These two are whole and in the database's order, since `as_rows_of` names columns by position.
+_RUN_KEY = (
+    ("chain", sa.SmallInteger),
+    ("first_block", sa.BigInteger),
+    ("day", sa.Integer),
+    ("contract currency", sa.LargeBinary),
+)
+TOTALS = _table(
+    "totals",
+    *_RUN_KEY,
+    ("verified mismatched unverifiable refunded unverified_bets rounds", sa.BigInteger),
+    ("wagered paid lp_fee protocol_fee paid_due lp_fee_due protocol_fee_due", sa.Numeric),
+)
+SPLIT_TOTALS = _table(
+    "split_totals", *_RUN_KEY, ("recipient", sa.Text), ("bets", sa.BigInteger), ("fee fee_due", sa.Numeric)
+)
+
+
+def as_rows_of(table: sa.Table, statement: str) -> sa.TextualSelect:
+    """A SELECT from a `.sql` file, for use inside a Core query."""
+    return sa.text(re.sub(r"%\((\w+)\)s", r":\1", statement)).columns(*table.columns)
+
+
+def fetch_select(connection: Connection, query: sa.SelectBase, parameters: Row | None = None) -> list[Row]:
+    """Values pass to and from psycopg unconverted. A query that its caller keeps is compiled once."""
+    text, values = _compile(query)
+    return fetch(connection, text, values | (parameters or {}))
+
+
+@lru_cache(maxsize=128)
+def _compile(query: sa.SelectBase) -> tuple[str, Row]:
+    compiled = query.compile(dialect=_DIALECT)
+    return str(compiled), dict(compiled.params)
