@@ -4,24 +4,9 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from countroom.cli.output import heading, sentence, styled, table
+from countroom.reports.labels import LINE_LABELS, LINE_SIGNS
 from countroom.reports.shapes import Json, token_of
 from verifier.evm.addresses import checksummed
-
-STATEMENT_LINES = {
-    "opening_value": "Opening value",
-    "deposits": "+ Deposits",
-    "withdrawals": "− Withdrawals",
-    "transfers_in": "+ Shares received",
-    "transfers_out": "− Shares sent",
-    "fee_income": "+ Fee income",
-    "luck": "+ Luck",
-    "settlement_errors": "+ Settlement errors",
-    "unverified": "+ Unverified bets",
-    "other": "+ Other",
-    "dust": "+ Dust",
-    "closing_value": "= Closing value",
-    "fee_income_booked": "Memo: fees as booked",
-}
 
 
 def percent(ratio: str | None, places: int = 2) -> str:
@@ -104,7 +89,10 @@ def statement(report: Json) -> None:
         print(f"\nPool {checksummed(entry['pool'])} on {entry['chain']}, {when}{blocks}")
         table(
             ["", f"{token.symbol}>"],
-            ([name, token.fixed(int(entry[line]), token.decimals)] for line, name in STATEMENT_LINES.items()),
+            (
+                [f"{LINE_SIGNS[line]} {label}".lstrip(), token.fixed(int(entry[line]), token.decimals)]
+                for line, label in LINE_LABELS.items()
+            ),
         )
         print(f"Closing shares {entry['closing_shares']}. Rules {entry['rules']}.")
         print(f"Last block {entry['to_block_hash'] or 'of unknown hash'}{'' if entry['final'] else ', not yet final'}.")
@@ -118,13 +106,8 @@ def pools(rows: Sequence[Json]) -> None:
     for number, row in enumerate(rows):
         token = token_of(row)
         heading(f"{chr(10) * bool(number)}{checksummed(row['pool'])} on {row['chain']}, to block {row['to_block']}")
-        money = {
-            "assets": "Assets",
-            "volume": "Volume",
-            "fee_income": "Fee income",
-            "luck": "Luck",
-            "settlement_errors": "Settlement errors",
-        }
+        money = {"assets": "Assets", "volume": "Volume"}
+        money |= {line: LINE_LABELS[line] for line in ("fee_income", "luck", "settlement_errors")}
         rates = {
             "fee_apr": "Fee APR",
             "realised_apr": "Realised APR",
@@ -143,7 +126,7 @@ def pools(rows: Sequence[Json]) -> None:
 
 def holders(rows: Sequence[Json]) -> None:
     table(
-        ["Pool", "Holder", "Value>", "Fee income>", "Luck>"],
+        ["Pool", "Holder", "Value>", *(f"{LINE_LABELS[line]}>" for line in ("fee_income", "luck"))],
         (
             [checksummed(row["pool"])[:10], checksummed(row["holder"]) if row["holder"] else "dust, and the rest"]
             + [token_of(row).short(int(row[key])) for key in ("value", "fee_income", "luck")]

@@ -5,6 +5,7 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
+from countroom.reports.labels import LINE_LABELS, LINE_SIGNS
 from countroom.reports.period import Period, parse_period
 from countroom.reports.pools import pools
 from countroom.reports.session import Session, StaleError
@@ -80,4 +81,4 @@ def _statement(session: Session, address: str, period: Period, all_pools: list[J
         names = [period_name(part["period"]) for part in own]
         series = (charts.in_units(own, line, whole["decimals"]) for line in ("fee_income", "luck"))
         whole |= {"rows": list(zip(names, own, strict=True)), "chart": charts.running_totals(names, *series)}
-    return {"report": report, "by": by}
+    return {"report": report, "by": by, "labels": LINE_LABELS, "signs": LINE_SIGNS}
