@@ -1,0 +1,20 @@
+"""Reports as people read them: token units, symbols and checksummed addresses."""
+
+from countroom.cli.views.accounts import fees, holders, pools, statement
+from countroom.cli.views.explain import explanation
+from countroom.cli.views.figures import bet_counts
+from countroom.cli.views.problems import findings, incidents
+from countroom.cli.views.verdicts import fairness, status
+
+__all__ = [
+    "bet_counts",
+    "explanation",
+    "fairness",
+    "fees",
+    "findings",
+    "holders",
+    "incidents",
+    "pools",
+    "statement",
+    "status",
+]

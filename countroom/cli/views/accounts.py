@@ -1,0 +1,97 @@
+"""Fees, statements and pools."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from countroom.cli.output import heading, table
+from countroom.cli.views.figures import percent
+from countroom.reports.labels import LINE_LABELS, LINE_SIGNS
+from countroom.reports.shapes import Json, token_of
+from verifier.evm.addresses import checksummed
+
+
+def fees(rows: Sequence[Json], by: Sequence[str] = ()) -> None:
+    if not rows:
+        print("No settled bets in this period. Blocks that are not yet final count only with --include-unfinalized.")
+    sums = {"wagered": "Wagered", "paid": "Paid", "lp_fee": "LP fee", "protocol_fee": "Protocol fee"}
+    groups: dict[tuple[str, str], list[Json]] = {}
+    for row in rows:
+        groups.setdefault((row["chain"], row["currency"]), []).append(row)
+    for number, ((chain, currency), group) in enumerate(groups.items()):
+        token = token_of(group[0])
+        heading(f"{chr(10) * bool(number)}{chain}, in {token.symbol}{'' if currency else ' of an unknown currency'}")
+        keys = [key.capitalize() for key in by]
+        if "recipient" in by:
+            cells = [
+                [*(row[key] for key in by), *(token.fixed(int(row[k]), 6) for k in ("booked", "due"))] for row in group
+            ]
+            table([*keys, "Booked>", "Due>"], cells)
+            continue
+        cells = []
+        for row in group:
+            cells.append(
+                [*(row[key] for key in by), "booked", f"{row['bets']:,}", *(token.fixed(int(row[k]), 4) for k in sums)]
+            )
+            due = [row.get(f"{name}_due") for name in sums]
+            if any(amount not in (None, row[name]) for name, amount in zip(sums, due, strict=True)):
+                cells.append([*[""] * len(by), "due", "", *(amount and token.fixed(int(amount), 4) for amount in due)])
+        table([*keys, "", "Bets>", *(f"{name}>" for name in sums.values())], cells)
+        if unverified := sum(row["unverified_bets"] for row in group):
+            print(f"{unverified:,} of these bets could not be verified, and count as booked.")
+
+
+def statement(report: Json) -> None:
+    heading(f"Statement for {checksummed(report['address'])}")
+    if not report["pools"]:
+        print("This address held no shares in any indexed pool up to the end of this period.")
+    for entry in report["pools"]:
+        token = token_of(entry)
+        when = f"{entry['period']}, " if entry["period"] else ""
+        blocks = f"blocks {entry['from_block']} to {entry['to_block']}"
+        print(f"\nPool {checksummed(entry['pool'])} on {entry['chain']}, {when}{blocks}")
+        table(
+            ["", f"{token.symbol}>"],
+            (
+                [f"{LINE_SIGNS[line]} {label}".lstrip(), token.fixed(int(entry[line]), token.decimals)]
+                for line, label in LINE_LABELS.items()
+            ),
+        )
+        print(f"Closing shares {entry['closing_shares']}. Rules {entry['rules']}.")
+        print(f"Last block {entry['to_block_hash'] or 'of unknown hash'}{'' if entry['final'] else ', not yet final'}.")
+        if not entry["reconciled"]:
+            print("Not reconciled: the pool was not read at both ends, so values are carried forward from the ledger.")
+
+
+def pools(rows: Sequence[Json]) -> None:
+    if not rows:
+        print("No pool is indexed.")
+    for number, row in enumerate(rows):
+        token = token_of(row)
+        heading(f"{chr(10) * bool(number)}{checksummed(row['pool'])} on {row['chain']}, to block {row['to_block']}")
+        money = {"assets": "Assets", "volume": "Volume"}
+        money |= {line: LINE_LABELS[line] for line in ("fee_income", "luck", "settlement_errors")}
+        rates = {
+            "fee_apr": "Fee APR",
+            "realised_apr": "Realised APR",
+            "realised_return": "Realised return",
+            "worst_drawdown": "Worst drawdown",
+        }
+        lines = [[name, token.short(int(row[key]))] for key, name in money.items()]
+        lines += [
+            ["Bets", f"{row['bets']:,}"],
+            ["Share price", row["share_price"] and f"{Decimal(row['share_price']):.6f}"],
+        ]
+        table(
+            ["", ">"], [line for line in lines + [[name, percent(row[key])] for key, name in rates.items()] if line[1]]
+        )
+
+
+def holders(rows: Sequence[Json]) -> None:
+    table(
+        ["Pool", "Holder", "Value>", *(f"{LINE_LABELS[line]}>" for line in ("fee_income", "luck"))],
+        (
+            [checksummed(row["pool"])[:10], checksummed(row["holder"]) if row["holder"] else "dust, and the rest"]
+            + [token_of(row).short(int(row[key])) for key in ("value", "fee_income", "luck")]
+            for row in rows
+        ),
+    )

@@ -1,0 +1,77 @@
+"""One transaction's bets, round by round."""
+
+from countroom.cli.output import heading, styled, table
+from countroom.reports.shapes import Json, token_of
+from verifier.evm.addresses import checksummed
+
+
+def explanation(report: Json) -> None:
+    if not report["bets"] and not report["findings"]:
+        print("This transaction holds no bet of a followed contract.")
+    for bet in report["bets"]:
+        token = token_of(bet)
+
+        def shown(amount: str | None) -> str:
+            return "" if amount is None else token.fixed(int(amount), token.decimals)  # noqa: B023
+
+        heading(f"{bet['title']} on {report['chain']}, block {bet['block_number']}, log {bet['log_index']}")
+        print(f"Status: {styled(bet['status'])}{', as ' + bet['reason'] if bet['reason'] else ''}")
+        if bet["player"]:
+            print(f"Player: {checksummed(bet['player'])}")
+        if bet["stake"]:
+            terms = [
+                f"{token.exact(int(bet['stake']))} {token.symbol} a round",
+                *(f"{k} {v}" for k, v in bet["choice"].items()),
+            ]
+            terms += [
+                f"{key.replace('_', '-')} {token.exact(int(bet[key]))}"
+                for key in ("stop_gain", "stop_loss")
+                if int(bet[key])
+            ]
+            print(f"Terms:  {', '.join(terms)}")
+        if bet["rounds"]:
+            has_payouts = bet["rounds"][0]["paid"] is not None
+            print()
+            table(
+                [
+                    "Round>",
+                    "Result>",
+                    "Multiplier>",
+                    "Due>" if has_payouts else "Gross due>",
+                    "Paid>" if has_payouts else "",
+                    "",
+                ],
+                (
+                    [
+                        r["round"],
+                        r["result"],
+                        r["multiplier"],
+                        shown(r["due"]),
+                        shown(r["paid"]),
+                        _mark(r["due"], r["paid"]),
+                    ]
+                    for r in bet["rounds"]
+                ),
+            )
+        if bet["actual"]:
+            due = bet["expected"] or {}
+            print()
+            table(
+                [token.symbol, "Due>", "Booked>", ""],
+                (
+                    [
+                        name if name == "payout" else f"{name} fee",
+                        shown(due.get(name)),
+                        shown(paid),
+                        _mark(due.get(name), paid),
+                    ]
+                    for name, paid in (dict.fromkeys(due, "0") | bet["actual"]).items()
+                ),
+            )
+        print()
+    for finding in report["findings"]:
+        print(f"{styled(finding['severity'])}  {finding['kind']}: {finding['message']}")
+
+
+def _mark(due: str | None, paid: str | None) -> str:
+    return "differs" if due is not None and paid is not None and due != paid else ""

@@ -1,0 +1,31 @@
+"""Findings, and the incidents that gather them."""
+
+from collections.abc import Sequence
+
+from countroom.cli.output import sentence, styled
+from countroom.reports.shapes import Json
+from verifier.evm.addresses import checksummed
+
+
+def findings(rows: Sequence[Json]) -> None:
+    if not rows:
+        print("No findings.")
+    for row in rows:
+        where = " ".join(filter(None, [row["chain"], f"block {row['block_number']}"]))
+        player = f"  player {checksummed(row['player'])}" if row["kind"] == "improbable" else ""
+        print(f"{styled(row['severity'])}  {row['kind']}  {where}{player}")
+        if row["tx_hash"]:
+            sentence(row["tx_hash"])
+        sentence(row["message"])
+
+
+def incidents(rows: Sequence[Json]) -> None:
+    if not rows:
+        print("No incidents.")
+    for row in rows:
+        print(
+            f"#{row['id']}  {styled(row['state'])}  {styled(row['severity'])}  {row['kind']}  since {row['opened_at']}"
+        )
+        sentence(row["summary"])
+        for entry in row["notes"]:
+            print(f"  {entry['time']} {entry['state']}{': ' + entry['note'] if entry['note'] else ''}")

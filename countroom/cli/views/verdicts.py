@@ -1,0 +1,44 @@
+"""Each chain's progress and counts, and the fairness tests."""
+
+from countroom.cli.output import heading, styled, table
+from countroom.cli.views.figures import bet_counts, percent
+from countroom.reports.shapes import Json
+from verifier.evm.addresses import checksummed
+
+
+def status(report: Json) -> None:
+    columns = ("name", "chain_id", "indexed_block", "final_block", "head_block", "indexed_time")
+    table(
+        ["Chain", "Id>", "Indexed>", "Final>", "Head>", "Block time"],
+        ([c[k] for k in columns] for c in report["chains"]),
+    )
+    print(f"\n{bet_counts(report['bets'])}. {report['rounds']:,} rounds.")
+    found = ", ".join(f"{count:,} {styled(name)}" for name, count in reversed(report["findings"].items()) if count)
+    if found:
+        print(f"Findings: {found}. `countroom findings` lists them.")
+    for chain in report["chains"]:
+        if chain["stale"]:
+            print(f"The verdicts for {chain['name']} are stale: its rules have changed. Run `countroom reverify`.")
+        if chain["error"]:
+            print(f"{chain['name']}: {chain['error']}")
+
+
+def fairness(report: Json) -> None:
+    def figures(row: Json) -> list[str]:
+        interval = f"{percent(row['low'], 1)} to {percent(row['high'], 1)}"
+        returns = [percent(row[key], 1) for key in ("observed_return", "expected_return")]
+        return [f"{row['rounds']:,}", *returns, interval, "improbable" if row["improbable"] else ""]
+
+    if not report["games"]:
+        print("No rounds have been played.")
+        return
+    headers = ["Rounds>", "Observed>", "Expected>", "Usual range>", ""]
+    heading("Return per round, before fees")
+    table(["Chain", "Game", *headers], ([row["chain"], row["title"], *figures(row)] for row in report["games"]))
+    heading("\nOutcomes")
+    outcomes = [
+        [g["title"], o["pays"], f"{o['seen']:,}", o["expected"]] for g in report["games"] for o in g["outcomes"]
+    ]
+    table(["Game", "Pays", "Seen>", "Expected>"], outcomes)
+    heading("\nPlayers, by standard deviations above the expected return")
+    table(["Player", *headers], ([checksummed(row["player"]), *figures(row)] for row in report["players"]))
