@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from countroom import toml
 from countroom.cli import views
 from countroom.cli.options import open_database
 from countroom.cli.output import emit, heading, note
@@ -42,7 +43,7 @@ def run_demo(listen: str | None, as_json: bool) -> bool:
 
         path = Path(folder, "countroom.toml")
         path.parent.chmod(0o711)  # Under root, Postgres may have to run as another user.
-        path.write_text(f'{casino.config()}\n[server]\nlisten = "{listen or "127.0.0.1:0"}"\n')
+        path.write_text(casino.config() + toml.table("[server]", {"listen": listen or "127.0.0.1:0"}))
         config = Config(path)
         note("Starting Postgres, and indexing.")
         with open_database(config) as database:

@@ -1,12 +1,12 @@
 """Writes the configuration for a known deployment."""
 
-import json
 import os
 import re
 from bisect import bisect_left
 from contextlib import suppress
 from pathlib import Path
 
+from countroom import toml
 from countroom.config import chain_settings
 from countroom.reports.shapes import Json
 from indexer.node.client import Node
@@ -35,13 +35,6 @@ rpc = {rpc}  # Add a second URL for failover and cross-checks.
 # kind = "webhook"  # Or "pagerduty" (routing_key), or "apprise" (url) for chat and mail.
 # url = "https://ops.example/hook"
 # secret = "${{WEBHOOK_SECRET}}"
-"""
-_CONTRACT = """
-[[contracts]]
-chain = "{chain}"
-kind = "{kind}"
-address = "{address}"
-start_block = {start_block}
 """
 _STOPPED = """\
 # This chain is reported to have stopped. Give its last block, and nothing is awaited past it.
@@ -72,23 +65,19 @@ def write_config(path: Path, preset_name: str, rpc: list[str], start_block: int 
         raise type(error)(message) from None
 
     tables = [
-        _CONTRACT.format(chain=preset.chain, kind=contract.kind, address=contract.address, start_block=block)
+        {"chain": preset.chain, "kind": contract.kind, "address": contract.address, "start_block": block}
         for contract, block in zip(contracts, starts, strict=True)
     ]
     text = _TEMPLATE.format(
         preset=preset_name,
         chain=preset.chain,
-        rpc=json.dumps(rpc, ensure_ascii=False),
-        settings="".join(f"{key} = {json.dumps(value)}\n" for key, value in preset.settings.items())
-        + _STOPPED.format(last_block=head_block) * preset.has_stopped,
+        rpc=toml.value(rpc),
+        settings=toml.lines(preset.settings) + _STOPPED.format(last_block=head_block) * preset.has_stopped,
         start=start,
-        contracts="".join(tables),
+        contracts="".join(toml.table("[[contracts]]", table) for table in tables),
     )
     try:
-        # The URL holds a key, so only the owner may read the file.
-        with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            os.fchmod(file.fileno(), 0o600)
-            file.write(text)
+        toml.write_private(path, text)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     return {"path": str(path), "start_block": min(starts), "start": start}

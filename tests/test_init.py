@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 
+from countroom import toml
 from tests.scripted import faults
 from tests.scripted.betswirl import BetSwirl
 from tests.scripted.betswirl_games import CoinToss
@@ -176,3 +177,8 @@ def test_a_variable_keeps_the_url_out_of_the_file(project, monkeypatch):
 def test_bad_arguments_are_named(project, preset, url, message):
     result = project.run("init", preset, "--rpc", url)
     assert (result.status, message in result.err, API_KEY in result.err) == (2, True, False)
+
+
+def test_a_written_table_reads_back_the_same():
+    settings = {"text": 'a "b" \\ \n \x7f é 🎲', "on": True, "rules": [{"share": 0.5}], "fields": {"bet.id": 7, "": []}}
+    assert tomllib.loads(toml.table("[[contracts]]", settings)) == {"contracts": [settings]}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Self
 
+from countroom import toml
 from countroom.devnet import configuration, paytables
 from countroom.devnet.anvil import Anvil
 from countroom.devnet.bets import GAMES, NATIVE, Bet, Choice, Fault, LaserBlast
@@ -178,7 +179,7 @@ class Casino:
 
     def config(self, database_url: str = "embedded") -> str:
         """A complete countroom.toml, with every check turned on."""
-        parts = [configuration.setting("database_url", database_url), configuration.chain_table(self.anvil)]
+        parts = [toml.lines({"database_url": database_url}), configuration.chain_table(self.anvil)]
         for name, game in self.games.items():
             kind = f"yolo.{name.lower()}"
             parts.append(
@@ -187,9 +188,7 @@ class Casino:
             rules: dict[int, dict[str, object]] = {0: {}}
             rules |= {change.block_number: fees for change, fees in self._fee_changes[name]}
             for from_block, fees in rules.items():
-                parts.append(
-                    configuration.table("[[contracts.rules]]", from_block=from_block, max_bet_factor_bps=10_000, **fees)
-                )
+                parts.append(configuration.rule_table(from_block, max_bet_factor_bps=10_000, **fees))
         for currency, pool in self.pools.items():
             parts.append(configuration.contract_table(pool, "erc4626", currency=currency, complete=True))
         return "".join(parts)

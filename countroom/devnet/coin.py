@@ -53,4 +53,4 @@ class Coin:
         mapping = configuration.contract_table(
             self.contract, "yolo.flipper", abi=str(artifact_path("Coin")), events=_EVENTS, fields=_FIELDS
         )
-        return mapping + configuration.table("[[contracts.rules]]", from_block=0, lp_fee_bps=150, protocol_fee_bps=50)
+        return mapping + configuration.rule_table(from_block=0, lp_fee_bps=150, protocol_fee_bps=50)

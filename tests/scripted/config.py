@@ -1,10 +1,10 @@
 """The countroom.toml that follows what is deployed on a scripted chain."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from countroom import toml
 from tests.scripted.chain import Chain
 
 
@@ -12,7 +12,7 @@ def write_config(
     path: Path, chain: Chain, rpc: str | Sequence[str], database_url: str, *, extra: str = "", **options: Any
 ) -> Path:
     """`options` are those of `chain_tables`. `extra` is more TOML: alerts, the server, another chain's tables."""
-    path.write_text(f"database_url = {_toml(database_url)}\n\n{chain_tables(chain, rpc, **options)}\n{extra}")
+    path.write_text(f"database_url = {toml.value(database_url)}\n{chain_tables(chain, rpc, **options)}\n{extra}")
     return path
 
 
@@ -21,22 +21,10 @@ def chain_tables(
 ) -> str:
     """`settings` go into the chain's table. Each contract starts at its first block, unless `start_block` is given."""
     urls = [rpc] if isinstance(rpc, str) else list(rpc)
-    tables = [_table(f"[chains.{name}]", {"chain_id": chain.chain_id, "rpc": urls, **settings})]
+    tables = [toml.table(f"[chains.{name}]", {"chain_id": chain.chain_id, "rpc": urls, **settings})]
     for contract in chain.contracts.values():
         if contract.kind:
             start = contract.first_block if start_block is None else start_block
             entry = {"chain": name, "kind": contract.kind, "address": contract.address, "start_block": start}
-            tables.append(_table("[[contracts]]", entry | contract.settings))
-    return "\n".join(tables)
-
-
-def _table(heading: str, entries: dict[str, Any]) -> str:
-    return heading + "\n" + "".join(f"{key} = {_toml(value)}\n" for key, value in entries.items())
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + " }"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+            tables.append(toml.table("[[contracts]]", entry | contract.settings))
+    return "".join(tables)
