@@ -1,6 +1,7 @@
 import signal
 import sys
 
+from countroom import own_packages  # noqa: F401  # Before anything imports indexer or verifier.
 from countroom.cli import app
 from indexer.secrets import scrub
 from verifier.errors import CountroomError

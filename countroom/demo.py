@@ -12,6 +12,7 @@ from countroom.cli import views
 from countroom.cli.options import open_database
 from countroom.cli.output import emit, heading, note
 from countroom.config import Config
+from countroom.devnet import errors as devnet_errors
 from countroom.devnet.anvil import Anvil
 from countroom.devnet.casino import Casino
 from countroom.devnet.traffic import Planted, Traffic
@@ -23,6 +24,7 @@ from countroom.reports.shapes import Json
 from countroom.reports.statement import statement
 from countroom.sync import sync
 from indexer.store.database import Database
+from verifier.errors import ServiceError
 
 _BETS, _DAYS, _SEED = 500, 30, 1
 _LIVE_FAULT_RATE = 0.005
@@ -31,6 +33,13 @@ _LIVE_PAUSE_SECONDS = 2
 
 def run_demo(listen: str | None, as_json: bool) -> bool:
     """Returns whether exactly the planted faults were found. With `listen`, goes on playing and serves there."""
+    try:
+        return _run(listen, as_json)
+    except devnet_errors.ServiceError as error:
+        raise ServiceError(str(error)) from None
+
+
+def _run(listen: str | None, as_json: bool) -> bool:
     note("Starting anvil, and deploying the casino.")
     options = "--slots-in-an-epoch", "1", "--prune-history", "400"
     with tempfile.TemporaryDirectory(prefix="countroom-demo-") as folder, Anvil(*options, days_ago=_DAYS) as anvil:

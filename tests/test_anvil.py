@@ -8,7 +8,7 @@ from pathlib import Path
 from countroom.devnet.anvil import Anvil
 from countroom.devnet.casino import Casino
 from countroom.devnet.traffic import Traffic
-from tests.harness import COMMAND
+from tests.harness import COMMAND, run
 
 
 def test_thousands_of_random_bets_give_every_planted_fault_and_nothing_else(project):
@@ -46,3 +46,12 @@ def test_the_demo_finds_what_it_planted_and_leaves_nothing_behind(tmp_path):
     assert report["status"]["bets"]["verified"] > 300
     assert all(pool["reconciled"] for pool in report["statement"]["pools"])
     assert (processes_with(str(tmp_path)), list(tmp_path.iterdir())) == ([], [])
+
+
+def test_the_demo_says_why_anvil_failed(tmp_path, monkeypatch):
+    (tmp_path / "anvil").write_text("#!/bin/sh\necho Out of memory; exit 1\n")
+    (tmp_path / "anvil").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    demo = run("demo")
+    assert demo.status == 3
+    assert demo.err.endswith("anvil exited at start-up. It said:\nOut of memory\n")

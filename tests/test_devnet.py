@@ -23,9 +23,9 @@ from countroom.devnet.bets import GAMES, NATIVE, Choice, DontFallIn, Fault, Flip
 from countroom.devnet.casino import Casino
 from countroom.devnet.coin import Coin
 from countroom.devnet.contract import artifact_path
+from countroom.devnet.errors import RevertedError, ServiceError
 from countroom.devnet.traffic import Traffic
-from countroom.devnet.transaction import RevertedError, Transaction
-from verifier.errors import ServiceError
+from countroom.devnet.transaction import Transaction
 
 ABIS = Path(__file__).parents[1] / "abis"
 STAKE = 1_000_000

@@ -11,8 +11,8 @@ from typing import Any, Self
 import urllib3
 
 from countroom.devnet import foundry, process
-from countroom.devnet.transaction import RevertedError, Transaction
-from verifier.errors import ServiceError
+from countroom.devnet.errors import RevertedError, ServiceError
+from countroom.devnet.transaction import Transaction
 
 Request = tuple[str, Sequence[object]]
 

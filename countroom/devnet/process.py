@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from verifier.errors import ServiceError
+from countroom.devnet.errors import ServiceError
 
 START_SECONDS = 30
 

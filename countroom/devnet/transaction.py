@@ -3,14 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from verifier.errors import ServiceError
+from countroom.devnet.errors import RevertedError as RevertedError
 
 # Enough for any of our calls and deployments. Estimating would run each of them several times over.
 GAS = 8_000_000
-
-
-class RevertedError(ServiceError):
-    """A transaction was mined and failed."""
 
 
 @dataclass

@@ -34,7 +34,7 @@ def steps_apart(node: Node, starts: Starts, cursor: Header, anchor: Header) -> G
     # In the order that has proved best, so that an endpoint which hangs or lags is not the first one asked.
     settings = node.settings.model_dump() | {"rpc": [endpoint.url for endpoint in node.endpoints]}
     first = cursor.number + 1
-    command = [sys.executable, "-P", "-m", __name__]
+    command = [sys.executable, "-P", "-m", "countroom.own_packages", __name__]
     environment = os.environ | _MALLOC
     pipe = subprocess.PIPE
     with subprocess.Popen(

@@ -38,3 +38,10 @@ async def _download(requirement: str, prefix: Path) -> None:
 
     packages = await rattler.solve(["conda-forge"], [requirement], virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(packages, prefix, show_progress=False)
+
+
+if __name__ == "__main__":
+    try:
+        print(install(package=sys.argv[1], major_version=int(sys.argv[2])))
+    except ServiceError as error:
+        sys.exit(str(error))
