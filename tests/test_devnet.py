@@ -295,7 +295,11 @@ def test_play_goes_on_after_a_reorg(casino: Casino) -> None:
 def test_node_stops_with_its_block() -> None:
     with Anvil("--chain-id", "7", "--accounts", "1") as anvil:
         assert (anvil.chain_id, len(anvil.accounts)) == (7, 1)
+        with pytest.raises(ServiceError, match="anvil refused no_such_method: Method not found"):
+            anvil.rpc("no_such_method")
     assert not is_listening(anvil.url)
+    with pytest.raises(ServiceError, match="does not answer"):
+        anvil.mine()
 
 
 def test_node_dies_with_a_killed_parent() -> None:

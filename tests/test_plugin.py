@@ -1,9 +1,15 @@
 """The pytest plugin, as a contract team uses it."""
 
+import json
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from countroom.devnet.anvil import Anvil
 from countroom.devnet.bets import Fault, Flipper
 from countroom.devnet.coin import Coin
+from countroom.devnet.contract import artifact_path
+from tests.harness import free_port
 
 
 def test_honest_bets_pass_until_the_contract_overpays(anvil, assert_settled_correctly):
@@ -34,3 +40,21 @@ def test_a_whole_configuration_file_catches_one_wei(casino, assert_settled_corre
     casino.settle(bet, results=[1], fault=Fault.ROUNDING)
     with pytest.raises(pytest.fail.Exception, match="rounding in 0x"):
         assert_settled_correctly(config)
+
+
+def test_web3_deploys_from_the_first_account_with_free_gas(anvil, web3):
+    artifact = json.loads(artifact_path("Coin").read_text())
+    coin = web3.eth.contract(abi=artifact["abi"], bytecode=artifact["bytecode"])
+    receipt = web3.eth.wait_for_transaction_receipt(coin.constructor().transact({"value": 7}))
+    assert web3 is anvil.web3
+    assert (receipt["from"].lower(), receipt["status"]) == (anvil.accounts[0], 1)
+    assert web3.eth.get_balance(receipt["from"]) == 10**24 - 7
+
+
+def test_no_thread_uses_a_proxy_from_the_environment(anvil, monkeypatch):
+    for name in ("http_proxy", "HTTP_PROXY", "all_proxy"):
+        monkeypatch.setenv(name, f"http://127.0.0.1:{free_port()}")
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with Anvil("--chain-id", "7") as started_later, ThreadPoolExecutor() as threads:
+        assert list(threads.map(lambda node: node.web3.eth.chain_id, [anvil, started_later])) == [31337, 7]

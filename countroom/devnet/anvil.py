@@ -1,14 +1,15 @@
 """A private anvil node on loopback, with control of its blocks and its clock."""
 
 import itertools
-import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, Self, cast
 
-import urllib3
+from requests import RequestException, Session
+from web3 import HTTPProvider, Web3
+from web3.types import Wei
 
 from countroom.devnet import foundry, process
 from countroom.devnet.errors import RevertedError, ServiceError
@@ -37,6 +38,7 @@ class Anvil:
     url: str
     chain_id: int
     accounts: list[str]
+    web3: Web3
 
     def __init__(self, *arguments: str, days_ago: float = 0) -> None:
         self._arguments = arguments
@@ -53,10 +55,16 @@ class Anvil:
             arguments = [f"{name}={value}" for name, value in defaults.items() if name not in given]
             server = process.serve(foundry.anvil_path(), [*arguments, *self._arguments], r"Listening on (\S+)\n")
             self.url = f"http://{stack.enter_context(server)[1]}"
-            self._http = stack.enter_context(urllib3.connection_from_url(self.url, timeout=120, retries=False))
+            session = stack.enter_context(Session())
+            session.trust_env = False  # A proxy from the environment cannot reach our loopback.
+            self._provider = HTTPProvider(self.url, {"timeout": 120}, session, exception_retry_configuration=None)
+            self.web3 = Web3(self._provider)
+            self.web3.eth.set_gas_price_strategy(lambda *_: Wei(0))  # Or each transaction pays a tip.
             self.rpc("anvil_setLoggingEnabled", False)
             self.chain_id = int(self.rpc("eth_chainId"), 16)
             self.accounts = self.rpc("eth_accounts")
+            if self.accounts:
+                self.web3.eth.default_account = Web3.to_checksum_address(self.accounts[0])
             self._resources = stack.pop_all()
         return self
 
@@ -70,14 +78,12 @@ class Anvil:
         """Sends the requests in one round trip, and returns their results in order."""
         if not requests:
             return []
-        body = [{"jsonrpc": "2.0", "id": i, "method": name, "params": list(p)} for i, (name, p) in enumerate(requests)]
         try:
-            response = self._http.request("POST", "/", json=body)
-        except urllib3.exceptions.HTTPError as error:
+            replies = self._provider.make_batch_request(cast(Any, requests))
+        except RequestException as error:
             raise ServiceError(f"anvil at {self.url} does not answer: {error}") from error
-        if not response.data.startswith(b"["):
-            raise ServiceError(f"anvil refused a request: {response.data[:200].decode(errors='replace')}")
-        replies = sorted(json.loads(response.data), key=lambda reply: reply["id"])
+        if not isinstance(replies, list):
+            raise ServiceError(f"anvil refused a request: {replies['error']['message']}")
         for (method, _), reply in zip(requests, replies, strict=True):
             if "error" in reply:
                 raise ServiceError(f"anvil refused {method}: {reply['error']['message']}")

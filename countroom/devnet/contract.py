@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from Crypto.Hash import keccak
-from eth_abi.abi import decode, encode
+from eth_utils.abi import function_abi_to_4byte_selector, get_abi_input_types, get_abi_output_types
+from web3 import Web3
 
 from countroom.devnet.anvil import Anvil
 from countroom.devnet.transaction import Transaction
@@ -20,13 +20,6 @@ def artifact_path(name: str) -> Path:
 
 
 @dataclass(frozen=True)
-class _Function:
-    selector: bytes
-    inputs: list[str]
-    outputs: list[str]
-
-
-@dataclass(frozen=True)
 class Contract:
     anvil: Anvil
     name: str
@@ -35,42 +28,43 @@ class Contract:
 
     @classmethod
     def deploy(cls, anvil: Anvil, name: str, owner: str, *arguments: object, value: int = 0) -> "Contract":
-        artifact = _artifact(name)
-        constructor = next(entry for entry in artifact["abi"] if entry["type"] == "constructor")
-        code = artifact["bytecode"] + encode(_types(constructor["inputs"]), arguments).hex()
+        code = _encode(anvil, name, "constructor", arguments)
         creation = anvil.send(Transaction(owner, None, code, value, label=f"Deploying {name}"))
         return cls(anvil, name, creation.receipt["contractAddress"], creation.block_number)
 
     def send(self, sender: str, function: str, *arguments: object, value: int = 0) -> Transaction:
-        data = self._encode(function, arguments)
+        data = _encode(self.anvil, self.name, function, arguments)
         return self.anvil.send(Transaction(sender, self.address, data, value, label=f"{self.name}.{function}"))
 
     def read(self, function: str, *arguments: object, block_number: int | None = None) -> Any:
-        call = {"to": self.address, "data": self._encode(function, arguments)}
+        call = {"to": self.address, "data": _encode(self.anvil, self.name, function, arguments)}
         reply = self.anvil.rpc("eth_call", call, "latest" if block_number is None else hex(block_number))
-        [value] = decode(_function(self.name, function).outputs, bytes.fromhex(reply[2:]))
-        return value
+        outputs = _functions(self.name)[function].outputs
+        return self.anvil.web3.codec.decode(outputs, Web3.to_bytes(hexstr=reply))[0]
 
-    def _encode(self, function: str, arguments: tuple[object, ...]) -> str:
-        signature = _function(self.name, function)
-        return "0x" + (signature.selector + encode(signature.inputs, arguments)).hex()
+
+class _Function(NamedTuple):
+    prefix: bytes  # The selector or, for the constructor, the bytecode.
+    inputs: list[str]
+    outputs: list[str]
+
+
+def _encode(anvil: Anvil, contract_name: str, function: str, arguments: tuple[object, ...]) -> str:
+    # web3's contract objects take 0.5 ms to encode a call, which would double the time of a long run of traffic.
+    prefix, inputs, _ = _functions(contract_name)[function]
+    return "0x" + (prefix + anvil.web3.codec.encode(inputs, arguments)).hex()
 
 
 @cache
-def _artifact(name: str) -> Any:
-    return json.loads(artifact_path(name).read_text())
-
-
-@cache
-def _function(contract_name: str, name: str) -> _Function:
-    entry = {entry.get("name"): entry for entry in _artifact(contract_name)["abi"]}[name]
-    inputs = _types(entry["inputs"])
-    digest = keccak.new(digest_bits=256, data=f"{name}({','.join(inputs)})".encode()).digest()
-    return _Function(digest[:4], inputs, _types(entry["outputs"]))
-
-
-def _types(parameters: list[dict[str, Any]]) -> list[str]:
-    return [
-        parameter["type"].replace("tuple", f"({','.join(_types(parameter.get('components', [])))})")
-        for parameter in parameters
-    ]
+def _functions(contract_name: str) -> dict[str, _Function]:
+    artifact = json.loads(artifact_path(contract_name).read_text())
+    functions = {}
+    for abi in artifact["abi"]:
+        if abi["type"] == "constructor":
+            functions["constructor"] = _Function(
+                Web3.to_bytes(hexstr=artifact["bytecode"]), get_abi_input_types(abi), []
+            )
+        elif abi["type"] == "function":
+            selector = function_abi_to_4byte_selector(abi)
+            functions[abi["name"]] = _Function(selector, get_abi_input_types(abi), get_abi_output_types(abi))
+    return functions

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from web3 import Web3
+
     from countroom.devnet.anvil import Anvil
     from countroom.devnet.casino import Casino
 
@@ -24,6 +26,12 @@ def anvil() -> Iterator[Anvil]:
 
     with Anvil() as node:
         yield node
+
+
+@pytest.fixture
+def web3(anvil: Anvil) -> Web3:
+    """Connected to `anvil`, with its first account as the default."""
+    return anvil.web3
 
 
 @pytest.fixture
