@@ -24,6 +24,7 @@ from countroom.reports.shapes import Json
 from countroom.reports.statement import statement
 from countroom.sync import sync
 from indexer.store.database import Database
+from indexer.threads import in_background
 from verifier.errors import ServiceError
 
 _BETS, _DAYS, _SEED = 500, 30, 1
@@ -44,18 +45,20 @@ def _run(listen: str | None, as_json: bool) -> bool:
     options = "--slots-in-an-epoch", "1", "--prune-history", "400"
     with tempfile.TemporaryDirectory(prefix="countroom-demo-") as folder, Anvil(*options, days_ago=_DAYS) as anvil:
         casino = Casino.deploy(anvil)
-        traffic = Traffic(casino, seed=_SEED)
-        note(f"Playing {_BETS} bets over {_DAYS} days, and planting one of each fault.")
-        traffic.play(_BETS, 0, until=time.time())
-        traffic.plant_each()
-        anvil.mine(2)
-
         path = Path(folder, "countroom.toml")
         path.parent.chmod(0o711)  # Under root, Postgres may have to run as another user.
         path.write_text(casino.config() + toml.table("[server]", {"listen": listen or "127.0.0.1:0"}))
         config = Config(path)
-        note("Starting Postgres, and indexing.")
         with open_database(config) as database:
+            postgres = in_background(database.conninfo)  # It starts while the bets are played.
+            note(f"Playing {_BETS} bets over {_DAYS} days, and planting one of each fault.")
+            traffic = Traffic(casino, seed=_SEED)
+            traffic.play(_BETS, 0, until=time.time())
+            traffic.plant_each()
+            anvil.mine(2)
+
+            note("Starting Postgres, and indexing.")
+            postgres.result()
             report = _index(config, database, traffic)
             emit(report, _show, as_json)
             if listen:
