@@ -33,5 +33,5 @@ def write_private(path: Path, text: str) -> None:
 
 
 def _pair(key: str, item: object) -> str:
-    is_bare = re.fullmatch(r"[A-Za-z0-9_-]+", key)
-    return f"{key if is_bare else value(key)} = {value(item)}"
+    is_valid = re.fullmatch(r'[A-Za-z0-9_-]+|"[^"]*"', key)  # Bare, or quoted already.
+    return f"{key if is_valid else value(key)} = {value(item)}"
