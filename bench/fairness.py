@@ -4,23 +4,41 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from random import Random
+from typing import NamedTuple
 from unittest.mock import patch
 
 from countroom.cli.output import heading, table
-from verifier.casinos.yolo_games import Rules
+from countroom.reports.odds_games import game_named
 from verifier.odds import fairness
-from verifier.odds import offer as odds
-from verifier.odds.chances import Chances
+from verifier.rules.blueprint import unattached
 
 FAIR_RUNS, FAIR_ROUNDS = 1_000, 2_000
 LONG_RUNS, LONG_ROUNDS = 20, 500_000
 RIGGED_RUNS, MOST_ROUNDS = 21, 200_000
 LOWERED_ONE_IN = 10
 
-FLIPPER = odds.flipper(Rules()).chances
-QUANTUM_100 = odds.quantum(Rules(), 100).chances
-QUANTUM_1000 = odds.quantum(Rules(), 10).chances
-LASERBLAST = odds.laserblast(Rules(), "high", 16).chances
+
+class Chances(NamedTuple):
+    unit: int
+    outcomes: tuple[tuple[int, int], ...]
+    """Pairs of ways and multiplier."""
+
+    def distribution(self) -> list[tuple[Fraction, Fraction]]:
+        total = sum(ways for ways, _ in self.outcomes)
+        return [(Fraction(multiplier, self.unit), Fraction(ways, total)) for ways, multiplier in self.outcomes]
+
+
+def chances_of(name: str, **options: object) -> Chances:
+    game = unattached(game_named(name)[1])
+    bet = game.sample(dict.fromkeys(game.calculator.options) | options)
+    game.prepare(bet)
+    return Chances(bet.unit, game.chances(bet))
+
+
+FLIPPER = chances_of("flipper")
+QUANTUM_100 = chances_of("quantum", chance=100)
+QUANTUM_1000 = chances_of("quantum", chance=10)
+LASERBLAST = chances_of("laserblast", risk="high", rows=16)
 NAMES = {
     FLIPPER: "Flipper",
     QUANTUM_100: "Quantum 100×",
@@ -41,7 +59,7 @@ class Dealer:
 
     def play(self, watch: fairness.Watch, random: Random, most: int, tally: int) -> tuple[int | None, int]:
         """Every round is a bet of its own, so the test is looked at as often as it can be."""
-        scores = [fairness.score(self.chances, [multiplier]) for multiplier, _ in self.chances.outcomes]
+        scores = [fairness.scores(self.chances.outcomes, self.chances.unit)[m] for _, m in self.chances.outcomes]
         add = watch.add
         for start in range(0, most, 1_000):
             for number, score in enumerate(random.choices(scores, self.weights, k=1_000), start + 1):
@@ -51,7 +69,7 @@ class Dealer:
         return None, tally
 
     def mean_return(self) -> float:
-        paid = sum(m * weight for (m, _), weight in zip(self.chances.outcomes, self.weights, strict=True))
+        paid = sum(m * weight for (_, m), weight in zip(self.chances.outcomes, self.weights, strict=True))
         return paid / sum(self.weights) / self.chances.unit
 
 

@@ -4,20 +4,22 @@ import os
 import re
 import tomllib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from countroom.files.abi_file import read_events
-from countroom.files.paytables import read_paytables
+from countroom.files.abi_file import read_abi
+from countroom.files.rule_file import RuleFiles, UnknownKindError
 from countroom.files.text import read_text
 from indexer import secrets
 from indexer.settings import ChainSettings, HttpUrl, Seconds
 from indexer.sync.plan import Plan
 from verifier.books.deriver import ContractError
-from verifier.casinos.protocols import KINDS
+from verifier.books.records import Contract
 from verifier.errors import InputError, require_choice, suggestion
+from verifier.rules import Sheet
 from verifier.settings import ContractSettings, Table
 
 _COMMON_KEYS = {"chain", "kind", "address", "start_block", "name"}
@@ -68,24 +70,28 @@ class _File(Table):
 
 
 class Config:
-    def __init__(self, path: Path, *, contracts_only: bool = False) -> None:
-        """With `contracts_only`, what concerns nodes, the database and alerts is left out, variables and all."""
+    def __init__(self, path: Path, *, contracts_only: bool = False, with_nodes: bool = False) -> None:
+        """With `contracts_only`, what concerns nodes, the database and alerts is left out, variables and all.
+
+        `with_nodes` then keeps the nodes.
+        """
         self.path = path
+        self.rule_files = RuleFiles(path.parent)
         if not path.exists():
             raise InputError(
-                f"{path} does not exist. Write one with `countroom init`, or run `countroom --config FILE COMMAND`."
+                f"{path} does not exist. Write one with `countroom init` or `new`, or name it with `--config FILE`."
             )
         text = read_text(path)
         try:
-            self._load(_parse(text), contracts_only)
+            self._load(_parse(text), contracts_only, with_nodes)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
-    def _load(self, document: dict[str, Any], contracts_only: bool) -> None:
+    def _load(self, document: dict[str, Any], contracts_only: bool, with_nodes: bool) -> None:
         if contracts_only:
             document = {key: value for key, value in document.items() if key in ("chains", "contracts")}
             for chain in document["chains"].values() if isinstance(document.get("chains"), dict) else []:
-                if isinstance(chain, dict):
+                if isinstance(chain, dict) and not with_nodes:
                     chain.pop("rpc", None)
         file = _validate(_File, _expand(document, ""), "")
         self.database_url = file.database_url
@@ -99,9 +105,11 @@ class Config:
             raise InputError("there is no [[contracts]] table, so there is nothing to follow.")
         places: dict[tuple[int, bytes], int] = {}
         for index, contract in enumerate(contracts):
-            if (first := places.setdefault((chains[contract.chain].chain_id, contract.address), index)) != index:
+            if (
+                first := places.setdefault((chains[contract.settings.chain].chain_id, contract.address), index)
+            ) != index:
                 raise InputError(f"contracts[{index}].address repeats contracts[{first}].address. Remove one.")
-        by_chain = {name: [contract for contract in contracts if contract.chain == name] for name in chains}
+        by_chain = {name: [contract for contract in contracts if contract.settings.chain == name] for name in chains}
         try:
             self.plans = {name: Plan(name, chains[name], own) for name, own in by_chain.items() if own}
         except ContractError as error:
@@ -116,23 +124,28 @@ class Config:
         except InputError as error:
             raise InputError(f"{key}: {error}") from None
 
-    def _contract(self, table: dict[str, Any], place: str, chains: dict[str, ChainSettings]) -> ContractSettings:
+    def _contract(self, table: dict[str, Any], place: str, chains: dict[str, ChainSettings]) -> Contract:
         if "abi" in table:
-            table = table | {"abi": self._read(read_events, table["abi"], f"{place}abi")}
+            table = table | {"abi": self._read(read_abi, table["abi"], f"{place}abi")}
         contract = _validate(ContractSettings, table, place)
-        if contract.kind not in KINDS:
-            raise InputError(f'{place}kind is "{contract.kind}". {suggestion(contract.kind, KINDS)}')
+        try:
+            blueprint = self.rule_files.blueprint(contract.kind)
+        except UnknownKindError as error:
+            raise InputError(f'{place}kind is "{contract.kind}". {error}') from None
+        except InputError as error:
+            raise InputError(f"{place}kind: {error}") from None
         if contract.chain not in chains:
             raise InputError(
                 f'{place}chain is "{contract.chain}", which has no table. {suggestion(contract.chain, chains)}'
             )
         given = contract.model_dump(exclude_defaults=True).keys()
-        if unfit := given - _COMMON_KEYS - KINDS[contract.kind].OPTIONS:
+        if unfit := given - _COMMON_KEYS - blueprint.rule.options:
             raise InputError(f"{place}{min(unfit)} does not apply to a contract of kind {contract.kind}. Remove it.")
         for index, rules in enumerate(contract.rules):
-            if "paytables" in rules:
-                rules["paytables"] = self._read(read_paytables, rules["paytables"], f"{place}rules[{index}].paytables")
-        return contract
+            for key in rules.keys() & blueprint.rule.sheets:
+                reader = partial(read_sheet, blueprint.rule.sheets[key])
+                rules[key] = self._read(reader, rules[key], f"{place}rules[{index}].{key}")
+        return Contract.of(contract, blueprint)
 
     def plan(self, name: str) -> Plan:
         return self.plans[require_choice("chain", name, self.plans)]
@@ -144,6 +157,14 @@ class Config:
 
 def chain_settings(name: str, table: dict[str, Any]) -> ChainSettings:
     return _validate(ChainSettings, table, f"chains.{name}.")
+
+
+def read_sheet(sheet: Sheet, path: Path) -> object:
+    from countroom.files.tables import read_table
+
+    if not (content := sheet.read(read_table(path, sheet.columns))):
+        raise InputError(f"{path} has no row below its headings.")
+    return content
 
 
 def _parse(text: str) -> dict[str, Any]:

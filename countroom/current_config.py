@@ -14,9 +14,9 @@ class CurrentConfig:
         self.config = config
         self._modified_at = self._modified()
 
-    def _modified(self) -> int | None:
+    def _modified(self) -> list[int] | None:
         with suppress(OSError):
-            return self.config.path.stat().st_mtime_ns
+            return [path.stat().st_mtime_ns for path in (self.config.path, *self.config.rule_files.paths)]
         return None
 
     def keep_up(self, connection: Connection) -> None:
@@ -25,7 +25,9 @@ class CurrentConfig:
         if modified_at == self._modified_at:
             return
         try:
-            edited = Config(self.config.path).plans
+            reread = Config(self.config.path)
+            edited = reread.plans
+            self.config.rule_files.paths |= reread.rule_files.paths
         except InputError:
             edited = {}
         applied: dict[str, str] = dict(connection.execute("SELECT name, rules_hash FROM chains").fetchall())

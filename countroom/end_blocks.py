@@ -5,10 +5,11 @@ import psycopg
 from countroom.reports.period import Period
 from countroom.reports.session import Chain, Session
 from countroom.reports.statement import Span, spans
-from indexer.node import getters
+from indexer.node import questions
 from indexer.node.client import Node
 from indexer.store import ledgers
-from verifier.casinos.protocols.erc4626 import Vault, balance_of
+from verifier.books.source import Source
+from verifier.books.vault import Vault
 from verifier.errors import ServiceError
 from verifier.evm.logs import Header
 
@@ -19,7 +20,8 @@ def read_end_blocks(session: Session, holder: bytes, period: Period, chain_name:
         plan = session.config.plans.get(chain.name)
         if not plan or not plan.settings.rpc:
             continue
-        starts = [each.settings.start_block for each in plan.contracts if each.settings.kind in Vault.TITLES]
+        vaults = {vault.contract.address: vault for vault in plan.deriver(Source()).vaults}
+        starts = [vault.contract.settings.start_block for vault in vaults.values()]
         if not starts:
             continue
         try:
@@ -27,9 +29,10 @@ def read_end_blocks(session: Session, holder: bytes, period: Period, chain_name:
                 for seconds in filter(None, (period.from_time, period.before_time)):
                     _find_block(node, session, chain, min(starts), seconds)
                 for span in list(spans(session, period, chain.name)):
-                    _read_assets(node, span)
-                    _keep_last_header(node, span)
-                    _read_opening_shares(node, span, holder)
+                    if vault := vaults.get(span.pool.address):
+                        _read_assets(node, vault, span)
+                        _keep_last_header(node, span)
+                        _read_opening_shares(node, vault, span, holder)
         except (psycopg.errors.ReadOnlySqlTransaction, psycopg.errors.InsufficientPrivilege):
             raise ServiceError("The database is read-only, so no reading can be stored.") from None
 
@@ -43,12 +46,12 @@ def _find_block(node: Node, session: Session, chain: Chain, first_block: int, se
         ledgers.store_block(session.connection, chain.id, *node.last_block_before(seconds, first, last))
 
 
-def _read_assets(node: Node, span: Span) -> None:
+def _read_assets(node: Node, vault: Vault, span: Span) -> None:
     """A reading that is stored already is stored again, since one taken at the cursor would not last otherwise."""
     pool = span.pool
     for block in (span.from_block - 1, span.to_block):
         is_empty_opening = block < span.start_block and not pool.ledger_at(block).supply
-        reading = pool.reading_at(block) or (None if is_empty_opening else getters.read_pool(node, pool.address, block))
+        reading = pool.reading_at(block) or (None if is_empty_opening else vault.read(block, questions.once(node)))
         if reading:
             ledgers.store_reading(pool.connection, pool.chain, pool.address, block, reading)
 
@@ -60,8 +63,8 @@ def _keep_last_header(node: Node, span: Span) -> None:
     ledgers.store_block(connection, chain, header)
 
 
-def _read_opening_shares(node: Node, span: Span, holder: bytes) -> None:
-    pool, call, block = span.pool, balance_of(holder), span.start_block - 1
+def _read_opening_shares(node: Node, vault: Vault, span: Span, holder: bytes) -> None:
+    pool, call, block = span.pool, ledgers.shares_of(holder), span.start_block - 1
     is_known = pool.opening_shares(holder, pool.ledger_at(span.to_block)) is not None
-    if not is_known and (reply := node.call(pool.address, call, block)):
-        pool.connection.execute(ledgers.SQL["store_call"], [pool.chain, pool.address, call, block, reply])
+    if not is_known and (shares := vault.read_shares(holder, block, questions.once(node))) is not None:
+        pool.connection.execute(ledgers.SQL["store_call"], [pool.chain, pool.address, call, block, shares.to_bytes(32)])

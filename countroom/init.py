@@ -2,7 +2,6 @@
 
 import os
 import re
-from bisect import bisect_left
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from countroom.config import chain_settings
 from countroom.reports.shapes import Json
 from indexer.node.client import Node
 from indexer.node.steps import StepReader
+from indexer.node.survey import NoStateError, first_block_of
 from indexer.presets import Deployed, catalogue
 from verifier.errors import CountroomError, InputError, ServiceError, require_choice
 from verifier.evm.addresses import checksummed, parse_address
@@ -133,21 +133,9 @@ def _probe_logs(node: Node, addresses: list[bytes], first_block: int, head: Head
     return None
 
 
-class _NoStateError(Exception):
-    pass
-
-
 def _first_block(node: Node, address: bytes, head_block: int) -> int | None:
-    def has_code(block: int) -> bool:
-        code = node.code(address, block)
-        if code is None:
-            raise _NoStateError
-        return bool(code)
-
-    with suppress(_NoStateError):
-        if not has_code(head_block):
-            raise InputError(
-                f"The node's chain has no contract at {checksummed(address)}. Check the preset, and --rpc."
-            )
-        return bisect_left(range(head_block), True, key=has_code)
+    if node.code(address, head_block) == b"":
+        raise InputError(f"The node's chain has no contract at {checksummed(address)}. Check the preset, and --rpc.")
+    with suppress(NoStateError):
+        return first_block_of(node, address, head_block)
     return None

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from verifier.evm.abi import UndecodableError, decoder, general_decoder
-from verifier.evm.logs import Log
+from verifier.evm.decoding import UndecodableError, decoder, general_decoder
+from verifier.evm.signatures import parse_signature
 
 WORDS = {
     "uint8": st.integers(0, 255),
@@ -33,12 +33,12 @@ def events(draw):
         ]
         return eth_abi.encode([name for name, _ in chosen], [value for _, value in chosen])
 
-    return {"name": "E", "inputs": inputs}, values, bytes(32) + encoded(True), encoded(False)
+    return inputs, values, bytes(32) + encoded(True), encoded(False)
 
 
 def outcome(decode, topics, data):
     try:
-        return list(decode(Log(1, 0, b"", 0, b"", b"", topics, data)))
+        return list(decode(topics, data))
     except UndecodableError:
         return "undecodable"
 
@@ -63,12 +63,22 @@ def test_it_agrees_with_eth_abi_on_damaged_logs(case, data):
 @pytest.mark.parametrize("make", [decoder, general_decoder])
 @pytest.mark.parametrize("words", [[32, 2**255, 1], [32, 2, 1], [32, 1, 1, 0], [2**200, 0], [64, 0, 0], []])
 def test_an_array_that_is_not_what_it_claims_is_undecodable(make, words):
-    event = {"name": "E", "inputs": [{"name": "a", "type": "uint256[]"}]}
+    event = [{"name": "a", "type": "uint256[]"}]
     assert outcome(make(event), bytes(32), b"".join(word.to_bytes(32) for word in words)) == "undecodable"
 
 
 def test_other_shapes_go_through_eth_abi():
     pair = {"type": "tuple", "components": [{"type": "address"}, {"type": "uint8[2]"}]}
-    event = {"name": "E", "inputs": [{"type": "string", "indexed": True}, {"type": "string"}, pair]}
+    event = [{"type": "string", "indexed": True}, {"type": "string"}, pair]
     data = eth_abi.encode(["bytes", "(address,uint8[2])"], [b"\xff", (b"a" * 20, [1, 2])])
-    assert outcome(decoder(event), bytes(32) + b"h" * 32, data) == [b"h" * 32, b"\xff", [b"a" * 20, [1, 2]]]
+    assert outcome(decoder(event), bytes(32) + b"h" * 32, data) == [b"h" * 32, b"\xff", (b"a" * 20, [1, 2])]
+
+
+@pytest.mark.parametrize("make", [decoder, general_decoder])
+def test_a_struct_gives_its_fields_by_name(make):
+    event = parse_signature(
+        "event E(uint8 indexed id, (address from, int8[2] odds, (bool won) last) terms, uint8[] rolls)"
+    )
+    data = eth_abi.encode(["(address,int8[2],(bool))", "uint8[]"], [(b"a" * 20, [-1, 2], (True,)), [7]])
+    number, terms, rolls = make(event["inputs"])(bytes(32) + (9).to_bytes(32), data)
+    assert (number, terms.from_, terms.odds, terms.last.won, rolls) == (9, b"a" * 20, [-1, 2], 1, [7])

@@ -13,8 +13,6 @@ from tests.harness import run
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
 from tests.scripted.yolo import Yolo
-from verifier.casinos import mines
-from verifier.odds.chances import InvalidBetError
 
 
 def odds(arguments):
@@ -114,15 +112,16 @@ def test_roobet_has_the_published_best_and_worst_bets(roobet):
 
 
 def test_ten_cells_fall_on_a_half(roobet):
-    halves = [cell for cell in roobet if mines.is_on_half(*cell)]
+    halves = [
+        cell for cell in roobet if "on a half" in str(odds("roobet-mines --mines {} --tiles {}".format(*cell))["notes"])
+    ]
     assert len(halves) == 10
     assert (1, 15) in halves
 
 
 @pytest.mark.parametrize("cell", [(0, 1), (25, 1), (3, 0), (3, 23)])
 def test_mines_outside_the_rules_are_invalid(cell):
-    with pytest.raises(InvalidBetError):
-        mines.multiplier(*cell)
+    assert run("odds", "roobet-mines", "--mines", cell[0], "--tiles", cell[1]).status == 2
 
 
 def test_even_one_cent_exceeds_the_cap_on_the_longest_odds():
@@ -239,7 +238,7 @@ def test_the_command_needs_no_configuration_and_loads_nothing_slow(tmp_path):
     script = "import sys; from countroom.__main__ import execute; execute(['odds', 'flipper']); print(*sys.modules)"
     words = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
     assert words[0] == "Flipper"
-    assert not {"countroom.config", "indexer.settings", "indexer.protocols", "psycopg"} & set(words)
+    assert not {"countroom.config", "indexer.settings", "verifier.settings", "psycopg"} & set(words)
 
 
 def test_the_endpoint_is_open_and_gives_the_commands_answers(project):

@@ -14,7 +14,7 @@ from tests.harness import free_port
 
 def test_honest_bets_pass_until_the_contract_overpays(anvil, assert_settled_correctly):
     coin = Coin.deploy(anvil)
-    with pytest.raises(pytest.fail.Exception, match="no bet was recognised"):
+    with pytest.raises(pytest.fail.Exception, match="No bet was recognised"):
         assert_settled_correctly(coin.contracts_toml())
 
     bet_id = coin.place(anvil.accounts[1], 10**18)

@@ -114,8 +114,31 @@ def test_bets_that_share_a_key_pair_in_order_and_raise_no_false_finding(project,
     if restart:
         project.json("sync")
     casino.settle(swapped[0], [1])
-    assert counts(project.json("sync")) == {"verified": 2, "unverifiable": 2}
+    assert counts(project.json("sync")) == {"verified": 4}
     assert found(project) == []
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_loss_that_fits_either_bet_does_not_frame_the_other(project, chain, casino, node, restart):
+    with chain.block():
+        small, large = [casino.place(Flipper(True), stake) for stake in (10**18, 2 * 10**18)]
+    casino.settle(large, [0])
+    if restart:
+        project.follow(chain, node).json("sync")
+    casino.settle(small, [1])
+    assert counts(project.follow(chain, node).json("sync")) == {"verified": 2}
+    assert [(row["wagered"], row["paid"]) for row in project.json("fees")] == [(str(3 * 10**18), str(196 * 10**16))]
+
+
+def test_a_payout_that_fits_no_pairing_is_held_against_the_nearest(project, chain, casino, node):
+    with chain.block():
+        small, large = [casino.place(Flipper(True), stake) for stake in (10**18, 2 * 10**18)]
+    wrong = casino.settle(replace(large, stake=100 * 10**18), [1])
+    casino.settle(small, [1])
+    assert counts(project.follow(chain, node).json("sync")) == {"verified": 1, "mismatched": 1}
+    [finding] = project.json("findings")
+    assert (finding["tx_hash"], finding["severity"]) == (wrong.tx_hash, "critical")
+    assert (finding["actual"]["payout"], finding["expected"]["payout"]) == (str(196 * 10**18), str(392 * 10**16))
 
 
 def test_identical_bets_that_share_a_key_are_still_checked(project, chain, casino, node):

@@ -2,8 +2,9 @@ from decimal import Decimal
 
 import pytest
 
-from countroom.files.paytables import read_paytables
+from countroom.config import read_sheet
 from countroom.files.tables import read_table
+from verifier.casinos.yolo.paytables import SHEET
 from verifier.errors import InputError
 
 
@@ -88,7 +89,10 @@ def test_what_cannot_be_read_for_certain_is_refused(write, content, message):
 
 def test_paytables_are_read_by_risk_and_rows(write):
     path = write("Risk;Rows;Note;Multipliers\nLow;2;ours;1,5 0,5 1,5\nhigh;1;;0x 2x\n")
-    assert read_paytables(path) == {("low", 2): (Decimal("1.5"), Decimal("0.5"), Decimal("1.5")), ("high", 1): (0, 2)}
+    assert read_sheet(SHEET, path) == {
+        ("low", 2): (Decimal("1.5"), Decimal("0.5"), Decimal("1.5")),
+        ("high", 1): (0, 2),
+    }
 
 
 @pytest.mark.parametrize(
@@ -102,9 +106,9 @@ def test_paytables_are_read_by_risk_and_rows(write):
         ("low,0,1", "from 1 to 32"),
         ("low,33,1", "from 1 to 32"),
         ("wild,1,1 1", "low, medium, high"),
-        ("", "no paytable"),
+        ("", "no row"),
     ],
 )
 def test_a_wrong_paytable_is_refused(write, rows, message):
     with pytest.raises(InputError, match=message):
-        read_paytables(write(f"risk,rows,multipliers\n{rows}\n"))
+        read_sheet(SHEET, write(f"risk,rows,multipliers\n{rows}\n"))

@@ -196,8 +196,8 @@ def test_a_coin_is_named_only_when_its_chain_is_known(verify, betswirl_logs):
 
 
 def test_fee_splits_without_the_banks_logs_are_said_to_be_unchecked(verify, betswirl_logs):
-    assert "no Bank logs" not in verify(betswirl_logs).out
-    assert "no Bank logs for them: 2." in verify([log for log in betswirl_logs if log["address"] != BANK]).out
+    assert "no logs of their pool" not in verify(betswirl_logs).out
+    assert "no logs of their pool: 2." in verify([log for log in betswirl_logs if log["address"] != BANK]).out
 
 
 def test_the_configurations_rules_apply_whatever_its_start_block(verify, tmp_path):
@@ -235,5 +235,5 @@ def test_the_fuzz_targets_pass_on_their_seeds(name):
 def test_half_a_bet_is_no_finding_and_is_not_called_verified(tmp_path, log, status):
     (tmp_path / "logs.json").write_text(json.dumps([log]))
     result = run("verify", tmp_path / "logs.json")
-    assert (result.status, result.out.splitlines()[0]) == (0, f"1 bet: 1 {status}.")
+    assert (result.status, result.out.splitlines()[0]) == (2, f"1 bet: 1 {status}.")
     assert "No bet could be verified" in result.err

@@ -28,7 +28,7 @@ class Table(BaseModel):
 
 
 class ContractSettings(Table):
-    """Which of the optional keys apply depends on the kind: see each protocol's `OPTIONS`."""
+    """Which of the optional keys apply depends on the kind: see its rule's `options`."""
 
     chain: str
     kind: str
@@ -37,8 +37,9 @@ class ContractSettings(Table):
     name: str | None = None
     check_transfers: bool = False
     fee_recipient: Address | None = None
+    links: dict[str, Address] = {}
     rules: list[dict[str, Any]] = []
-    abi: list[dict[str, Any]] | None = None
+    abi: list[dict[str, Any] | str] | None = None
     events: dict[str, str] = {}
     fields: dict[str, str] = {}
     currency: Address | None = None

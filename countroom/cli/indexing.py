@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -45,6 +46,22 @@ def init(
 
     result = write_config(config_path(context), preset, rpc, start_block, force=force)
     emit(result, lambda r: print(f"Wrote {r['path']}. {r['start']}\nNext: `countroom run`, or `countroom sync`."), json)
+
+
+@app.command()
+def new(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER")],
+    abi: Annotated[Path, typer.Option(metavar="FILE", help="As a compiler, a framework or an explorer saves it.")],
+    address: Annotated[str, typer.Option("--address", metavar="ADDRESS", help="The game's contract.")],
+    rpc: Annotated[list[str], typer.Option(metavar="URL", help="The node. Give it again for each spare.")],
+    json: Json = False,
+) -> None:
+    """Write a rule file and a countroom.toml to start from, for any casino's contract."""
+    from countroom.new import write_project
+
+    result = write_project(folder, abi, address, rpc)
+    next_step = f"Next: fill each todo() in rules.py, and run `countroom try` in {folder}."
+    emit(result, lambda r: print("\n".join([f"Wrote {', '.join(r['files'])}.", *r["notes"], next_step])), json)
 
 
 @app.command()

@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
+from countroom.cli.options import config_path
 from countroom.cli.output import emit, heading, table
-from countroom.reports.odds_options import HELP, flag
 from countroom.reports.shapes import Json
-from verifier.errors import InputError
+from verifier.errors import InputError, NotFoundError
+
+if TYPE_CHECKING:
+    from verifier.rules.blueprint import Blueprint
 
 app = typer.Typer()
 
@@ -34,33 +38,23 @@ _PERCENTAGES = {"win_probability", "probability", "fee", "expected_value", "kell
 _MOST_FITS_SHOWN = 10
 
 
-def _option(name: str, metavar: str = "N") -> Any:
-    return typer.Option(flag(name), metavar=metavar, help=HELP[name])
+class _WithGamesOptions(TyperCommand):
+    """A game's options are its rule's, so they are looked up only when help is asked for."""
+
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        from countroom.reports.odds_games import GAMES, help_by_option
+        from countroom.reports.odds_options import flag
+
+        with formatter.section("Games"):
+            formatter.write_text(", ".join(GAMES))
+        with formatter.section("Their options"):
+            formatter.write_dl([(f"{flag(name)} VALUE", text) for name, text in help_by_option().items()])
 
 
-@app.command()
+@app.command(cls=_WithGamesOptions, context_settings={"ignore_unknown_options": True})
 def odds(
     context: typer.Context,
-    game: Annotated[str, typer.Argument(metavar="GAME")],
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="For fit.")] = None,
-    chance: Annotated[str | None, _option("chance", "PERCENT")] = None,
-    mines: Annotated[str | None, _option("mines")] = None,
-    tiles: Annotated[str | None, _option("tiles")] = None,
-    risk: Annotated[str | None, _option("risk", "LEVEL")] = None,
-    rows: Annotated[str | None, _option("rows")] = None,
-    cap: Annotated[str | None, _option("cap")] = None,
-    numbers: Annotated[str | None, _option("numbers")] = None,
-    balls: Annotated[str | None, _option("balls")] = None,
-    draws: Annotated[str | None, _option("draws")] = None,
-    picks: Annotated[str | None, _option("picks")] = None,
-    weights: Annotated[str | None, _option("weights", "LIST")] = None,
-    multipliers: Annotated[str | None, _option("multipliers", "LIST")] = None,
-    lp_fee_bps: Annotated[str | None, _option("lp_fee_bps")] = None,
-    protocol_fee_bps: Annotated[str | None, _option("protocol_fee_bps")] = None,
-    house_edge_bps: Annotated[str | None, _option("house_edge_bps")] = None,
-    lp_share_bps: Annotated[str | None, _option("lp_share_bps")] = None,
-    bankroll: Annotated[str | None, _option("bankroll", "AMOUNT")] = None,
-    stake: Annotated[str | None, _option("stake", "AMOUNT")] = None,
+    words: Annotated[list[str], typer.Argument(metavar="GAME [--OPTION VALUE]...")],
     as_table: Annotated[
         bool, typer.Option("--table", help="List every value of the choices left out, or else the paytable.")
     ] = False,
@@ -69,16 +63,17 @@ def odds(
 ) -> None:
     """Work out a bet's odds, and how much of it a pool should take.
 
-    GAME is flipper, quantum, dontfallin or laserblast (YOLO Games); roobet-mines; or cointoss, dice, roulette, keno or
-    weighted (BetSwirl).
+    GAME is one of those below, or a rule such as rules.py:Dice that the configuration names. A rule's options are the
+    fields and getters that it uses to place a bet.
 
     `odds fit FILE` finds the house edge and rounding behind a table with the columns mines, tiles and multiplier.
     """
     from countroom.reports import odds as calculator
 
-    options = {name: context.params[name] for name in HELP if context.params[name] is not None}
+    (game, *files), options = _parse(words)
+    file = Path(files[0]) if files else None
     if game == "fit":
-        if file is None or options or as_table:
+        if file is None or files[1:] or options or as_table:
             raise InputError(
                 "`odds fit` takes a FILE with the columns mines, tiles and multiplier, and --json or --csv."
             )
@@ -89,11 +84,43 @@ def odds(
     elif file is not None:
         raise InputError(f"{file} is one argument too many. A bet's terms are options: see `countroom odds --help`.")
     elif as_table:
-        grid = calculator.odds_table(game, options)
+        grid = calculator.odds_table(*_rule(context, game), options)
         emit(grid, _show_table, json, csv, list(grid[0]))
     else:
-        report = calculator.odds(game, options)
+        report = calculator.odds(*_rule(context, game), options)
         emit(report, _show_bet, json, csv, [name for name in report if name not in ("outcomes", "notes")], [report])
+
+
+def _parse(words: list[str]) -> tuple[list[str], dict[str, str]]:
+    arguments, options, rest = [], {}, iter(words)
+    for word in rest:
+        if word.startswith("--"):
+            name, has_value, value = word[2:].partition("=")
+            options[name.replace("-", "_")] = value if has_value else next(rest, "")
+            if not options[name.replace("-", "_")]:
+                raise InputError(f"--{name[:40]} needs a value.")
+        else:
+            arguments.append(word)
+    if not arguments:
+        raise InputError("Name a game. `countroom odds --help` lists them.")
+    return arguments, options
+
+
+def _rule(context: typer.Context, typed: str) -> tuple[str, "Blueprint"]:
+    from countroom.reports.odds_games import game_named
+
+    try:
+        return game_named(typed)
+    except NotFoundError:
+        if not config_path(context).exists():
+            raise
+        from countroom.config import Config
+
+        plans = Config(config_path(context), contracts_only=True).plans.values()
+        for contract in (contract for plan in plans for contract in plan.contracts):
+            if typed.lower() in (contract.settings.kind.lower(), contract.title.lower()):
+                return contract.settings.kind, contract.blueprint
+        raise
 
 
 def _shown(name: str, value: object) -> str:
@@ -113,9 +140,8 @@ def _worth_showing(row: Json) -> list[str]:
 
 
 def _show_bet(report: Json) -> None:
-    from countroom.reports.odds import GAMES
-
-    heading(", ".join([report["title"], *(f"{name} {report[name]}" for name in GAMES[report["game"]].choices)]))
+    choices = list(report)[2 : list(report).index("win_probability")]
+    heading(", ".join([report["title"], *(f"{name} {report[name]}" for name in choices)]))
     names = [name for name in _FIGURES if name in _worth_showing(report)]
     table(["", ">"], ([_FIGURES[name][0], _shown(name, report[name])] for name in names))
     for note in report["notes"]:

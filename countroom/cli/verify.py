@@ -1,15 +1,16 @@
-"""The offline check of a file."""
+"""The checks that need no database."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from countroom.cli.options import Csv, Json, config_path
+from countroom.cli.options import Chain, Csv, Json, config_path
 from countroom.cli.output import emit, note, styled
 from verifier.errors import InputError
 
 if TYPE_CHECKING:
+    from countroom.reports.trial import Trial
     from countroom.reports.verify import Report
 
 app = typer.Typer()
@@ -37,11 +38,55 @@ def verify(
     emit(vars(report), lambda _: _show(report), json, csv, columns, report.findings)
     if csv:
         note(_summary(report))
+    _exit(report, "Fetch a wider range of blocks, with every event.")
+
+
+@app.command("try")
+def try_(
+    context: typer.Context,
+    last: Annotated[
+        int | None, typer.Option(min=1, metavar="BLOCKS", help="By default, as many as hold about 100 bets.")
+    ] = None,
+    rpc: Annotated[str | None, typer.Option(metavar="URL", help="Another chain's node, such as a local one.")] = None,
+    chain: Chain = None,
+    json: Json = False,
+) -> None:
+    """Check recent bets against the rules, with no database, and show the working of the first that differ."""
+    from countroom.config import Config
+    from countroom.reports.trial import moved_to, try_rules
+
+    config = Config(config_path(context), contracts_only=True, with_nodes=not rpc)
+    plans = [config.plan(chain)] if chain else list(config.plans.values())
+    trial = try_rules([moved_to(rpc, plans)] if rpc else plans, last)
+    emit(vars(trial), lambda _: _show_trial(trial), json)
+    _exit(trial, "")
+
+
+def _exit(report: "Report", advice: str) -> None:
     if report.findings:
         raise typer.Exit(1)
-    if not report.checked:
-        why = "; ".join(report.unverifiable) or "none has both its placement and its end in the file"
-        note(f"No bet could be verified: {why}. Fetch a wider range of blocks, with every event.")
+    if not report.bets["verified"] and (report.bets["unverifiable"] or not report.checked):
+        why = "; ".join(report.unverifiable) or "none has both its placement and its end in these logs"
+        raise InputError(f"No bet could be verified: {why}. {advice}".strip())
+
+
+def _show_trial(trial: "Trial") -> None:
+    from countroom.cli import views
+
+    for working in trial.workings:
+        views.explanation(working)
+        print()
+    shown = {finding["id"] for working in trial.workings for finding in working["findings"]}
+    firsts = {(f["contract"], f["kind"]): f for f in reversed(trial.findings)}
+    if others := [finding for finding in reversed(firsts.values()) if finding["id"] not in shown]:
+        views.findings(others)
+        print()
+    if more := len(trial.findings) - len(shown) - len(others):
+        print(f"--json lists {more:,} more findings like these.")
+    print(
+        ", ".join(f"Blocks {each['from_block']} to {each['to_block']} of {each['name']}" for each in trial.chains) + "."
+    )
+    print(_summary(trial))
 
 
 def _check_logs(context: typer.Context, file: Path, chain: str | None) -> "Report":
@@ -57,13 +102,16 @@ def _check_logs(context: typer.Context, file: Path, chain: str | None) -> "Repor
 
 
 def _check_table(file: Path, game: str, chain: str | None) -> "Report":
-    from countroom.reports.verify import MINES, verify_mines
+    from countroom.reports.verify import verify_table
+    from verifier.casinos import TABLE_GAMES
 
-    if game != MINES:
-        raise InputError(f"--game is {game[:40]!r}, but tables are read only for {MINES}. Logs need no --game.")
+    if game not in TABLE_GAMES:
+        raise InputError(
+            f"--game is {game[:40]!r}, but tables are read only for {', '.join(TABLE_GAMES)}. Logs need no --game."
+        )
     if chain:
-        raise InputError(f"{MINES} is played on no chain. Leave out --chain.")
-    return verify_mines(file)
+        raise InputError(f"{game} is played on no chain. Leave out --chain.")
+    return verify_table(file, game, TABLE_GAMES[game])
 
 
 def _show(report: "Report") -> None:

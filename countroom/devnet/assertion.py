@@ -1,4 +1,4 @@
-"""Runs `countroom verify` on a node's logs, and fails a test with what it finds."""
+"""Runs `countroom try` on a node's whole history, and fails a test with what it finds."""
 
 import json
 import subprocess
@@ -14,12 +14,14 @@ from countroom.devnet import configuration
 from countroom.devnet.anvil import Anvil
 
 
-def assert_settled_correctly(anvil: Anvil, contracts: str | Path, *, folder: Path) -> dict[str, Any]:
+def assert_settled_correctly(
+    anvil: Anvil, contracts: str | Path, *, folder: Path, allow_unverifiable: bool = False
+) -> dict[str, Any]:
     """Returns the command's JSON. Relative paths in TOML text start at `folder`, and in a file at the file."""
     __tracebackhide__ = True
     if isinstance(contracts, Path) or "[" not in contracts:
         path = Path(contracts).resolve()
-        contracts, folder = path.read_text(), path.parent
+        contracts, folder = path.read_text("utf-8-sig"), path.parent
     if configuration.CHAIN not in tomllib.loads(contracts).get("chains", {}):
         contracts += "\n" + configuration.chain_table(anvil)
 
@@ -27,16 +29,19 @@ def assert_settled_correctly(anvil: Anvil, contracts: str | Path, *, folder: Pat
     with tempfile.NamedTemporaryFile("w", dir=folder, prefix=".countroom-", suffix=".toml") as config:
         config.write(contracts)
         config.flush()
-        command = [sys.executable, "-m", "countroom", "--config", config.name, "verify", "-", "--json"]
-        verify = subprocess.run(command, input=json.dumps(anvil.logs()), capture_output=True, text=True)
+        command = [sys.executable, "-m", "countroom", "--config", config.name, "try", "--json", "--rpc", anvil.url]
+        verify = subprocess.run([*command, "--last", str(anvil.block_number + 1)], capture_output=True, text=True)
 
     # Python also exits with 1 when it crashes, but then prints no report.
     if verify.returncode not in (0, 1) or not verify.stdout:
-        pytest.fail(f"countroom could not verify the logs: {verify.stderr.strip()}")
+        pytest.fail(f"countroom could not verify the bets: {verify.stderr.strip()}")
     report: dict[str, Any] = json.loads(verify.stdout)
     if verify.returncode == 1:
-        lines = [f"{finding['kind']} in {finding['tx_hash']}: {finding['message']}" for finding in report["findings"]]
+        lines = [f"{f['kind']} in {f['tx_hash'] or f['block_number']}: {f['message']}" for f in report["findings"]]
         pytest.fail("\n".join(["Not every bet was settled correctly.", *lines]))
-    if not report["checked"]:
-        pytest.fail(verify.stderr.strip())
+    if report["unverifiable"] and not allow_unverifiable:
+        lines = [f"{count:,} unverifiable, as {reason}" for reason, count in report["unverifiable"].items()]
+        pytest.fail(
+            "\n".join(["Not every bet could be checked. To accept that, pass allow_unverifiable=True.", *lines])
+        )
     return report

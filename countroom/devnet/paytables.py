@@ -8,7 +8,7 @@ from pathlib import Path
 RISKS = {"low": 1, "medium": 2, "high": 3}
 ROWS = range(8, 17)
 
-_FILE = Path(__file__).parents[2] / "verifier" / "casinos" / "laserblast.csv"
+_FILE = Path(__file__).parents[2] / "verifier" / "casinos" / "yolo" / "laserblast.csv"
 
 
 @cache

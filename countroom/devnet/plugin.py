@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -43,7 +42,7 @@ def casino(anvil: Anvil) -> Casino:
 
 
 @pytest.fixture
-def assert_settled_correctly(anvil: Anvil, request: pytest.FixtureRequest) -> Callable[[str | Path], dict[str, Any]]:
+def assert_settled_correctly(anvil: Anvil, request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
     """Verifies every bet on `anvil`, given `[[contracts]]` tables as TOML or the path of a configuration file."""
     from countroom.devnet.assertion import assert_settled_correctly
 

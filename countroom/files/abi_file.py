@@ -1,36 +1,87 @@
-"""The events of a contract's ABI."""
+"""A contract's ABI, as compilers, frameworks and explorers save it."""
 
+import ast
 import json
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from countroom.files.text import read_text
 from verifier.errors import InputError
+from verifier.evm.abi import Abi
+from verifier.evm.tokens import plain_text
+
+Entries = list[dict[str, Any] | str]
+
+_SIGNATURE = re.compile(
+    r"\b(?:event|function)\s+[\w$]+\s*\((?:[^;{}\"'`](?!\b(?:event|function|error|constructor)\b))*"
+)
+_MAX_DEPTH = 6
 
 
-def read_events(path: Path) -> list[dict[str, Any]]:
-    """From a bare ABI, or a Foundry or Hardhat artifact."""
+def read_abi(path: Path) -> Entries:
+    """Its events and functions. A file that holds several contracts is refused, unless it is named after one."""
+    text = read_text(path)
+    found = dict(_abis_in(_parsed(text), "", 0)) or {"": _signatures(text)}
+    with_events = {name: abi for name, abi in found.items() if any(_kind(entry) == "event" for entry in abi)}
+    candidates = {name: abi for name, abi in with_events.items() if name == path.stem} or with_events or found
+    name, entries = next(iter(candidates.items()))
+    if name and any(abi != entries for abi in candidates.values()):
+        raise InputError(
+            f"{path} holds several ABIs: {', '.join(candidates)}. Name the file after the one that you mean."
+        )
+    entries = [entry for entry in entries if _kind(entry) in ("event", "function")]
+    if not entries:
+        raise InputError(
+            f"{path} holds no event or function. Give a JSON ABI, an artifact, an explorer's reply or signatures. "
+            f"It begins: {plain_text(' '.join(text[:200].split()), 120) or 'nothing'}"
+        )
     try:
-        document = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not JSON: {error}.") from None
-    entries = document.get("abi") if isinstance(document, dict) else document
-    try:
-        events = [_event(entry) for entry in entries or [] if entry.get("type") == "event"]
+        Abi(entries)
     except (KeyError, TypeError, AttributeError):
-        raise InputError(f"an event in {path} lacks its name, its inputs or their types.") from None
-    if not events:
-        raise InputError(f"{path} holds no event. Give a JSON ABI, or a Foundry or Hardhat artifact.")
-    return events
+        raise InputError(f"an entry in {path} lacks its name, its inputs or their types.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return entries
 
 
-def _event(given: dict[str, Any]) -> dict[str, Any]:
-    inputs = list(map(_parameter, given["inputs"]))
-    return {"type": "event", "name": str(given["name"]), "anonymous": bool(given.get("anonymous")), "inputs": inputs}
+def _parsed(text: str) -> object:
+    """JSON, or else the array in a JavaScript or Python file."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    literal = text[text.find("[") : text.rfind("]") + 1]
+    literal = re.sub(r"([{,]\s*)(\w+)\s*:", r'\1"\2":', literal)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval(re.sub(r"(?<=:)\s*(true|false)\b", lambda word: word[1].title(), literal))
+    return None
 
 
-def _parameter(given: dict[str, Any]) -> dict[str, Any]:
-    name = re.sub(r"^(u?int)\b", r"\g<1>256", given["type"])
-    parts = {"components": list(map(_parameter, given["components"]))} if name.startswith("tuple") else {}
-    return {"name": str(given.get("name", "")), "type": name, "indexed": bool(given.get("indexed")), **parts}
+def _abis_in(value: object, name: str, depth: int) -> Iterator[tuple[str, Entries]]:
+    """Each with the name of its contract, where the file gives one."""
+    if depth > _MAX_DEPTH:
+        return
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):  # Explorers put JSON inside a string.
+        yield from _abis_in(_parsed(value), name, depth + 1)
+    elif isinstance(value, list) and any(_kind(entry) in ("event", "function") for entry in value):
+        yield name, value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _abis_in(item, name, depth + 1)
+    elif isinstance(value, dict):
+        own = value.get("abi") or value.get("ABI")
+        for key, item in [(name, own)] if own else value.items():
+            yield from _abis_in(item, re.split(r"[:/]", str(key))[-1], depth + 1)
+
+
+def _kind(entry: object) -> object:
+    if isinstance(entry, str):
+        return entry.split()[0] if "(" in entry else None
+    return entry.get("type", "function" if "inputs" in entry else None) if isinstance(entry, dict) else None
+
+
+def _signatures(text: str) -> Entries:
+    """One a line, or a Solidity interface. JSON that is cut short has none."""
+    code = re.sub(r"//.*|/\*(?s:.*?)\*/", "", "" if text.lstrip().startswith(("[", "{")) else text)
+    return [" ".join(match.split()).rstrip(",") for match in _SIGNATURE.findall(code)]

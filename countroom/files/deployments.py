@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from indexer.presets import catalogue
-from verifier.casinos.protocols import KINDS
+from verifier.books.records import Contract
+from verifier.casinos import KINDS
 from verifier.errors import InputError, require_choice
 from verifier.evm.addresses import checksummed
+from verifier.rules.blueprint import built_in
 from verifier.settings import ContractSettings
 
 _ANY_COIN = "native coin"
@@ -19,7 +21,9 @@ class Deployment:
     """None where several chains fit."""
     chain_id: int
     native_symbol: str
-    contracts: dict[bytes, ContractSettings]
+    contracts: list[Contract]
+    followed: dict[bytes, Contract]
+    """With the linked ones."""
 
 
 def known_deployments(config: Path | None, chain: str | None) -> list[Deployment]:
@@ -31,34 +35,37 @@ def _configured(path: Path) -> Iterator[Deployment]:
     from countroom.config import Config
 
     for plan in Config(path, contracts_only=True).plans.values():
-        contracts = {contract.address: contract.settings for contract in plan.contracts}
-        for address, settings in contracts.items():
-            if KINDS[settings.kind].is_pool:  # A pool, unlike a game, passes over what precedes its start_block.
-                contracts[address] = settings.model_copy(update={"start_block": 0})
-        yield Deployment(plan.name, plan.settings.chain_id, plan.settings.native_symbol, contracts)
+        # A pool, unlike a game, passes over what precedes its start_block.
+        contracts = [each.starting_at(0) if each.blueprint.is_pool else each for each in plan.contracts]
+        yield Deployment(plan.name, plan.settings.chain_id, plan.settings.native_symbol, contracts, plan.followed)
 
 
 def _presets() -> Iterator[Deployment]:
     for preset in catalogue().presets.values():
         contracts = [
-            ContractSettings.model_validate(
-                {"chain": preset.chain, "kind": deployed.kind, "address": deployed.address, "start_block": 0}
+            Contract.of(
+                ContractSettings.model_validate(
+                    {"chain": preset.chain, "kind": deployed.kind, "address": deployed.address, "start_block": 0}
+                ),
+                built_in(KINDS[deployed.kind]),
             )
             for deployed in catalogue().deployments[preset.deployment]
         ]
         symbol = preset.settings.get("native_symbol", "ETH")
-        yield Deployment(preset.chain, preset.settings["chain_id"], symbol, {each.address: each for each in contracts})
+        yield Deployment(
+            preset.chain, preset.settings["chain_id"], symbol, contracts, {each.address: each for each in contracts}
+        )
 
 
 def choose(known: Sequence[Deployment], addresses: set[bytes]) -> Iterator[tuple[Deployment, set[bytes]]]:
     """Gives each address that is known to one deployment, beginning with the one that knows the most."""
-    while most := max(len(addresses & each.contracts.keys()) for each in known):
-        best = next(each for each in known if len(addresses & each.contracts.keys()) == most)
-        own = addresses & best.contracts.keys()
-        rivals = [each for each in known if own <= each.contracts.keys()]
+    while most := max(len(addresses & each.followed.keys()) for each in known):
+        best = next(each for each in known if len(addresses & each.followed.keys()) == most)
+        own = addresses & best.followed.keys()
+        rivals = [each for each in known if own <= each.followed.keys()]
         # Knowing more of the addresses is no proof of the chain: the other's configuration may follow fewer.
         for address in sorted(own):
-            _require_same_rules(address, [each for each in known if address in each.contracts])
+            _require_same_rules(address, [each for each in known if address in each.followed])
         if len(rivals) > 1:
             symbols = {each.native_symbol for each in rivals}
             best = replace(best, chain=None, chain_id=0, native_symbol=_ANY_COIN if len(symbols) > 1 else symbols.pop())
@@ -68,7 +75,7 @@ def choose(known: Sequence[Deployment], addresses: set[bytes]) -> Iterator[tuple
 
 def _require_same_rules(address: bytes, deployments: Sequence[Deployment]) -> None:
     keys = ("kind", "rules", "abi", "events", "fields", "currency")
-    first, *others = ([getattr(each.contracts[address], key) for key in keys] for each in deployments)
+    first, *others = ([getattr(each.followed[address].settings, key) for key in keys] for each in deployments)
     if any(other != first for other in others):
         chains = " and ".join(each.chain or "" for each in deployments)
         raise InputError(f"{checksummed(address)} has different rules on {chains}. Name the file's with --chain.")

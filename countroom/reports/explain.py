@@ -1,46 +1,36 @@
-"""A transaction's bets, round by round, due beside paid."""
+"""A transaction's bets, from the database or from the node."""
 
-from fractions import Fraction
-from itertools import zip_longest
+from operator import attrgetter
 
 from countroom.reports.explain_search import Search
 from countroom.reports.session import Chain, Session, report
-from countroom.reports.shapes import (
-    Json,
-    amounts,
-    currency_fields,
-    decimal,
-    derived_finding,
-    hex_or_none,
-    stored_finding,
-)
+from countroom.reports.shapes import Json, derived_finding, stored_finding
+from countroom.reports.working import closed_bet, open_bet
 from indexer.node.client import Node
 from indexer.store import history
 from indexer.store.chain import ChainStore, read_state
-from indexer.store.database import fetch, fetch_value
+from indexer.store.database import Row, fetch, fetch_value
 from indexer.store.sql import statements
 from indexer.sync.chain_source import ChainSource
 from indexer.sync.plan import Plan
+from indexer.sync.recent import recall_rules
 from verifier.books.deriver import Deriver
-from verifier.books.records import Batch, Bet, BetRow, Placement
+from verifier.books.records import BetPlace
 from verifier.evm.addresses import parse_hash, to_hex
-from verifier.evm.tokens import Token
+from verifier.evm.logs import MAX_LOG_INDEX, Log, Position
 
 SQL = statements(__file__)
 ROUND_COLUMNS = ("tx_hash", "log_index", "game", "status", "round", "result", "multiplier", "due", "paid")
-_STANDS_ALONE = (
-    "outcome",
-    "multiplier",
-    "fee_total",
-    "fee_split",
-    "rounding",
-    "invalid_bet",
-    "stop_rule",
-    "refund",
-    "transfer",
-    "undecodable",
+_NEEDS_HISTORY = (
+    "double_settlement",
+    "orphan",
+    "pool_balance",
+    "unrecognised",
+    "over_max_bet",
+    "improbable",
+    "rtp_drift",
 )
-"""The kinds that need no history but the bet's own."""
+"""The kinds that one bet's own logs cannot show."""
 
 
 @report
@@ -51,46 +41,87 @@ def explain_stored(session: Session, tx_hash: bytes) -> Json | None:
         block = fetch_value(session.connection, SQL["block"], scope)
         if block is None:
             continue
-        bets = [_as_closed(session, chain, bet) for bet in _recompute(session, chain, tx_hash, block)]
+        bets = _Stored(session, chain).bets_of(tx_hash, block)
         closing = {
             "closing": [parse_hash(bet["tx_hash"]) for bet in bets],
             "blocks": [bet["block_number"] for bet in bets],
-            "log_indexes": [bet["log_index"] for bet in bets],
+            "log_indexes": [MAX_LOG_INDEX if bet["log_index"] is None else bet["log_index"] for bet in bets],
         }
         found = fetch(session.connection, SQL["findings"], scope | closing)
-        return _report(tx_hash, chain.name, bets, [stored_finding(chain.name, row) for row in found], indexed=True)
+        return explanation(tx_hash, chain.name, bets, [stored_finding(chain.name, row) for row in found], indexed=True)
     return None
 
 
-def _recompute(session: Session, chain: Chain, tx_hash: bytes, block: int) -> list[Json]:
-    connection, plan = session.connection, session.config.plan(chain.name)
-    state = read_state(connection, chain.name)
-    assert state
-    rows = fetch(connection, SQL["bets"], {"chain": chain.id, "tx": tx_hash, "block": block})
-    logs = [log for log in history.logs_between(connection, chain.id, block, block) if log.tx_hash == tx_hash]
-    paired = [row for row in rows if row["placed_block"] is not None]
-    is_ambiguous = {(row["placed_block"], row["placed_log_index"]): row["is_ambiguous"] for row in paired}
-    recalled = [*is_ambiguous, *history.rule_positions(connection, chain.id)]
+class _Stored:
+    def __init__(self, session: Session, chain: Chain) -> None:
+        self._connection, self._chain = session.connection, chain.id
+        self._plan, state = session.config.plan(chain.name), read_state(session.connection, chain.name)
+        assert state
+        self._source = ChainSource(self._plan.settings, ChainStore(session.connection, state), None)
+        self._of_rules = history.rule_positions(session.connection, chain.id)
 
-    deriver = plan.deriver(ChainSource(plan.settings, ChainStore(connection, state), None))
-    deriver.book.keeps_bets = True
-    deriver.recall(
-        history.logs_at(connection, chain.id, [position for position in recalled if position < logs[0].position]),
-        {position for position in is_ambiguous if is_ambiguous[position]},
-    )
-    stored = {row["log_index"]: {"status": row["status"], "reason": row["reason"]} for row in rows}
-    return [bet | stored.get(bet["log_index"], {}) for bet in _bets(deriver, deriver.derive(logs), tx_hash)]
+    def _fetch(self, name: str, **scope: object) -> list[Row]:
+        return fetch(self._connection, SQL[name], {"chain": self._chain, **scope})
+
+    def bets_of(self, tx_hash: bytes, block: int) -> list[Json]:
+        """Those that the transaction closed, then those that it placed or took a turn in, as they have ended since."""
+        closed = self._closed_in(tx_hash, block)
+        logs = self._logs_of(tx_hash, block)
+        turned = self._fetch("turned", block=block, log_indexes=[log.log_index for log in logs])
+        positions = {log.position for log in logs} | {(row["placed_block"], row["placed_log_index"]) for row in turned}
+        deriver = self._recalled(positions, history.logs_of_bets(self._connection, self._chain, positions))
+        bets, later = [bet for _, bet in closed], {}
+        for placement in sorted(deriver.open_bets(), key=attrgetter("place")):
+            (number, log_index), part = placement.log.position, placement.part
+            if (number, log_index) not in positions or any(place == placement.place for place, _ in closed):
+                continue
+            still_open = [row["part"] for row in self._fetch("open_at", block=number, log_index=log_index)]
+            if part in still_open:
+                bets.append(open_bet(deriver, placement))
+                continue
+            count = sum(each.log is placement.log for each in deriver.open_bets()) - len(still_open)
+            for row in self._fetch("closing", block=number, log_index=log_index, count=count):
+                if row["tx_hash"] not in later:
+                    later[row["tx_hash"]] = self._closed_in(row["tx_hash"], row["block_number"])
+                if row["placed_part"] == part:
+                    bets += [bet for place, bet in later[row["tx_hash"]] if place == placement.place]
+        return sorted(bets, key=lambda bet: bet["status"] == "pending")
+
+    def _closed_in(self, tx_hash: bytes, block: int) -> list[tuple[BetPlace | None, Json]]:
+        rows = self._fetch("closed_in", block=block, tx=tx_hash)
+        if not rows:
+            return []
+        logs = self._logs_of(tx_hash, block)
+        stored = {(row["log_index"], _place(row) or row["part"]): row for row in rows}
+        places = [place for row in rows if (place := _place(row))]
+        of_bets = history.logs_of_bets(self._connection, self._chain, {place[:2] for place in places})
+        deriver = self._recalled(
+            {logs[0].position}, {position for position in of_bets if position < logs[0].position}, logs[0].position
+        )
+        deriver.keep_open(places)
+        deriver.book.keeps_bets = True
+        batch, bets = deriver.derive(logs), []
+        for bet, derived in zip(batch.bets, batch.rows, strict=True):
+            place = bet.placement.place if bet.placement else None
+            row = stored.get((bet.log.log_index, place or bet.part), {})
+            bets.append((place, closed_bet(deriver, bet, derived) | {k: row[k] for k in ("status", "reason") if row}))
+        return bets
+
+    def _logs_of(self, tx_hash: bytes, block: int) -> list[Log]:
+        return [
+            log for log in history.logs_between(self._connection, self._chain, block, block) if log.tx_hash == tx_hash
+        ]
+
+    def _recalled(self, around: set[Position], of_bets: set[Position], before: Position | None = None) -> Deriver:
+        end = before or (max(around | of_bets)[0], MAX_LOG_INDEX)
+        of_rules = {position for position in self._of_rules if position < end}
+        deriver = self._plan.deriver(self._source)
+        deriver.recall(history.transactions_at(self._connection, self._chain, of_bets | of_rules), of_bets, of_rules)
+        return deriver
 
 
-def _as_closed(session: Session, chain: Chain, bet: Json) -> Json:
-    """A bet that the transaction left open is shown as it has ended since, if it has."""
-    if bet["status"] != "pending":
-        return bet
-    placement = {"chain": chain.id, "block": bet["block_number"], "log_index": bet["log_index"]}
-    for row in fetch(session.connection, SQL["closing"], placement):
-        closed = _recompute(session, chain, row["tx_hash"], row["block_number"])
-        return next(each for each in closed if each["log_index"] == row["log_index"])
-    return bet
+def _place(row: Row) -> BetPlace | None:
+    return None if row["placed_block"] is None else (row["placed_block"], row["placed_log_index"], row["placed_part"])
 
 
 def explain_from_node(plan: Plan, tx_hash: bytes) -> Json | None:
@@ -100,92 +131,32 @@ def explain_from_node(plan: Plan, tx_hash: bytes) -> Json | None:
         if receipt is None:
             return None
         if not any(log.address in plan.starts for log in receipt):
-            return _report(tx_hash, plan.name, [], [], indexed=False)
+            return explanation(tx_hash, plan.name, [], [], indexed=False)
         search = Search(plan, node, receipt)
         deriver = search.plan().deriver(ChainSource(plan.settings, None, node))
+        recall_rules(deriver, plan, node, search.first_block)
         deriver.book.keeps_bets = True
         batch = deriver.derive(search.needed_logs())
 
     bets = [
-        bet | ({"reason": reason} if (reason := search.gap(bet["block_number"], bet["log_index"])) else {})
-        for bet in _bets(deriver, batch, tx_hash)
+        closed_bet(deriver, bet, row)
+        for bet, row in zip(batch.bets, batch.rows, strict=True)
+        if tx_hash in (bet.log.tx_hash, bet.placement and bet.placement.log.tx_hash)
     ]
+    bets += [open_bet(deriver, placement) for placement in batch.opened if placement.log.tx_hash == tx_hash]
+    for bet in bets:
+        bet["reason"] = search.gap(bet["block_number"], bet["log_index"]) or bet["reason"]
     positions = {(bet["block_number"], bet["log_index"]) for bet in bets}
-    candidates = [each for each in batch.findings if each.fault.kind in _STANDS_ALONE] + search.double_settlements()
+    candidates = [
+        each for each in batch.findings if each.fault.kind not in _NEEDS_HISTORY
+    ] + search.double_settlements()
     findings = [
         derived_finding(plan.name, each)
         for each in candidates
         if each.tx_hash == tx_hash or (each.block_number, each.log_index) in positions
     ]
-    return _report(tx_hash, plan.name, bets, findings, indexed=False)
+    return explanation(tx_hash, plan.name, bets, findings, indexed=False)
 
 
-def _report(tx_hash: bytes, chain: str, bets: list[Json], findings: list[Json], *, indexed: bool) -> Json:
+def explanation(tx_hash: bytes, chain: str, bets: list[Json], findings: list[Json], *, indexed: bool) -> Json:
     return {"tx_hash": to_hex(tx_hash), "chain": chain, "indexed": indexed, "bets": bets, "findings": findings}
-
-
-def _bets(deriver: Deriver, batch: Batch, tx_hash: bytes) -> list[Json]:
-    """Those that the transaction closed or placed."""
-    closed = [
-        _closed(deriver, bet, row)
-        for bet, row in zip(batch.bets, batch.rows, strict=True)
-        if tx_hash in (bet.log.tx_hash, bet.placement and bet.placement.log.tx_hash)
-    ]
-    still_open = [placement for placement in batch.opened if placement.log.tx_hash == tx_hash]
-    return closed + [_open(deriver, placement) for placement in still_open]
-
-
-def _common(deriver: Deriver, event: Bet | Placement, placement: Placement | None) -> Json:
-    contract = event.contract
-    terms = deriver.handlers[contract.address].describe(placement.terms) if placement else {}
-    token: Token = deriver.book.source.token(event.currency)
-    return {
-        "tx_hash": to_hex(event.log.tx_hash),
-        "block_number": event.log.block_number,
-        "log_index": event.log.log_index,
-        "contract": to_hex(contract.address),
-        "game": contract.settings.kind,
-        "title": contract.title,
-        "player": hex_or_none(event.player),
-        **currency_fields(event.currency, token),
-        "placed_tx_hash": to_hex(placement.log.tx_hash) if placement else None,
-        "staked": str(placement.staked) if placement else None,
-        **{name: str(terms[name]) if terms else None for name in ("stake", "stop_gain", "stop_loss")},
-        "choice": {name: str(value) for name, value in terms.get("choice", {}).items() if value is not None},
-    }
-
-
-def _open(deriver: Deriver, placement: Placement) -> Json:
-    unsettled: Json = {
-        "status": "pending",
-        "reason": None,
-        "wagered": "0",
-        "expected": None,
-        "actual": None,
-        "rounds": [],
-    }
-    return _common(deriver, placement, placement) | unsettled
-
-
-def _closed(deriver: Deriver, bet: Bet, row: BetRow) -> Json:
-    verdict = bet.verdict
-    unit = verdict.chances.unit if verdict.chances else 1
-    columns = zip_longest(verdict.results, verdict.multipliers, verdict.payouts_due, verdict.payouts)
-    rounds = [
-        {
-            "round": number,
-            "result": str(result),
-            "multiplier": None if multiplier is None else decimal(Fraction(multiplier, unit), 6),
-            "due": None if due is None else str(due),
-            "paid": None if paid is None else str(paid),
-        }
-        for number, (result, multiplier, due, paid) in enumerate(columns, 1)
-    ]
-    return _common(deriver, bet, bet.placement) | {
-        "status": row.status,
-        "reason": row.reason,
-        "wagered": str(verdict.wagered),
-        "expected": amounts(verdict.due.by_name()) if verdict.due else None,
-        "actual": amounts(verdict.booked.by_name()) if row.status != "refunded" else None,
-        "rounds": rounds,
-    }

@@ -10,14 +10,21 @@ SELECT coalesce(
     (SELECT block_number FROM logs WHERE chain = %(chain)s AND tx_hash = %(tx)s LIMIT 1)
 )
 
--- name: bets
-SELECT log_index, placed_block, placed_log_index, is_ambiguous, status, reason FROM bets
-WHERE chain = %(chain)s AND block_number = %(block)s AND tx_hash = %(tx)s
+-- name: turned
+-- The placements of the bets that took a turn at these logs.
+SELECT placed_block, placed_log_index FROM turns
+WHERE chain = %(chain)s AND block_number = %(block)s AND log_block = %(block)s AND log_index = ANY(%(log_indexes)s)
+
+-- name: closed_in
+SELECT * FROM bets WHERE chain = %(chain)s AND block_number = %(block)s AND tx_hash = %(tx)s
+
+-- name: open_at
+SELECT part FROM pending WHERE (chain, block_number, log_index) = (%(chain)s, %(block)s, %(log_index)s)
 
 -- name: closing
-SELECT tx_hash, block_number, log_index FROM bets
+SELECT * FROM bets
 WHERE chain = %(chain)s AND block_number >= %(block)s AND placed_block = %(block)s AND placed_log_index = %(log_index)s
-ORDER BY block_number LIMIT 1
+ORDER BY block_number LIMIT %(count)s
 
 -- name: findings
 SELECT * FROM findings

@@ -2,14 +2,27 @@
 
 from indexer.node.client import Node
 from indexer.node.steps import StepReader
+from indexer.sync.chain_source import ChainSource
 from indexer.sync.plan import Plan
 from verifier.books.records import Finding
 from verifier.books.source import Source
 from verifier.errors import ServiceError
 from verifier.evm.logs import Log
+from verifier.rules.cursor import TRANSACTION, Question
 
 _REACHES = (0, 50, 250, 1_000, 4_000, 20_000, 100_000)
 """In blocks. The steps are small enough that a node with an hour of history gives most of it before it refuses."""
+
+
+class _Pairing(Source):
+    """Tells only what a bet's key can depend on: the transactions."""
+
+    def __init__(self, chain: ChainSource) -> None:
+        super().__init__()
+        self._chain = chain
+
+    def ask(self, question: Question) -> bytes | None:
+        return self._chain.ask(question) if question.data.startswith(TRANSACTION) else None
 
 
 class Search:
@@ -20,8 +33,11 @@ class Search:
         self._tx_hash, block = receipt[0].tx_hash, receipt[0].block_number
         self._logs = {log.position: log for log in receipt if log.address in plan.starts}
         self._starts = {log.address: 0 for log in self._logs.values()}
-        self._starts |= {address: 0 for address, each in plan.deriver(Source()).handlers.items() if each.is_pool}
-        self._first, self._last = block + 1, block
+        self._starts |= {
+            each.address: 0 for each in plan.followed.values() if each.blueprint.is_pool or each.settings.links
+        }
+        self.first_block, self._last = block + 1, block
+        self._chain = ChainSource(plan.settings, None, node)
         self._pair()
         self._look_back(block)
         self._look_ahead(block)
@@ -29,13 +45,13 @@ class Search:
     def _look_back(self, block: int) -> None:
         for reach in _REACHES:
             first = max(block - reach, 0)
-            if not self._read(first, self._first - 1):
+            if not self._read(first, self.first_block - 1):
                 break
-            self._first = first
+            self.first_block = first
             if all(bet.placement or bet.verdict.faults for bet in self._closed):
                 return
         for bet in self._closed:
-            if not bet.placement and bet.bet_id < self._first:  # An id this small may be the placement's block.
+            if not bet.placement and bet.bet_id < self.first_block:  # An id this small may be the placement's block.
                 self._read(bet.bet_id, bet.bet_id, only=bet.contract.address)
 
     def _look_ahead(self, block: int) -> None:
@@ -57,7 +73,7 @@ class Search:
 
     def _pair(self) -> None:
         tx_hash = self._tx_hash
-        deriver = self._plan.deriver(Source())
+        deriver = self._plan.deriver(_Pairing(self._chain))
         deriver.book.keeps_bets = True
         self._batch = batch = deriver.derive([log for _, log in sorted(self._logs.items())])
         self._open = [placement for placement in batch.opened if placement.log.tx_hash == tx_hash]
@@ -65,14 +81,19 @@ class Search:
 
     def plan(self) -> Plan:
         """As if indexing began where the search ended, so that earlier rules are read from the contracts."""
-        contracts = [each.settings.model_copy(update={"start_block": self._first}) for each in self._plan.contracts]
-        return Plan(self._plan.name, self._plan.settings, contracts)
+        return Plan(
+            self._plan.name, self._plan.settings, [each.starting_at(self.first_block) for each in self._plan.contracts]
+        )
 
     def needed_logs(self) -> list[Log]:
         """A placement's whole block is kept, since another bet in it may share its id."""
         transactions = {self._tx_hash, *(bet.log.tx_hash for bet in self._closed)}
         blocks = {bet.placement.log.block_number for bet in self._closed if bet.placement}
-        rules = {log.position for log in self._batch.rule_logs}
+        rules = set(self._batch.rule_logs)
+        placed = {
+            each.log.position for each in [*self._open, *(bet.placement for bet in self._closed if bet.placement)]
+        }
+        rules |= {turn.log for turn in self._batch.turns if turn.placement in placed}
         return [
             log
             for position, log in sorted(self._logs.items())

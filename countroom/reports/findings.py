@@ -11,7 +11,7 @@ from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, stored_finding
 from indexer.store.tables import FINDINGS, fetch_select
 from verifier.books.verdict import SEVERITIES, SEVERITY
-from verifier.casinos.protocols import KINDS
+from verifier.casinos import KINDS
 from verifier.errors import InputError, require_choice
 from verifier.evm.addresses import parse_address
 
@@ -34,11 +34,12 @@ def findings(
 ) -> tuple[list[Json], str | None]:
     """Also returns the `after` of the next page, if there is one."""
     names = {chain.id: chain.name for chain in session.chains(wanted.chain)}
+    games = {each.settings.kind: None for plan in session.config.plans.values() for each in plan.contracts} | KINDS
     column, period = FINDINGS.c, wanted.period
     tests = [
         (eq, column.kind, wanted.kind and require_choice("kind", wanted.kind, SEVERITY)),
         (eq, column.severity, wanted.severity and require_choice("severity", wanted.severity, SEVERITIES)),
-        (eq, column.game, wanted.game and require_choice("game", wanted.game, KINDS)),
+        (eq, column.game, wanted.game and require_choice("game", wanted.game, games)),
         (eq, column.player, wanted.player and parse_address(wanted.player)),
         (eq, column.incident, wanted.incident),
         (ge, column.block_time, period.from_time),

@@ -2,15 +2,18 @@
 
 from collections import Counter
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 
 from countroom.files.source import name_of
 from countroom.files.tables import read_table
 from countroom.reports.shapes import Json, decimal
-from verifier.casinos.mines import win_probability
+from verifier.casinos import TABLE_GAMES
 from verifier.errors import InputError
-from verifier.odds.chances import InvalidBetError
 from verifier.odds.fit import MAX_PLACES, Fit, Observation, best_fits, find_cap
+from verifier.odds.offer import Offer
+from verifier.rules import Game, InvalidBetError
+from verifier.rules.blueprint import built_in, unattached
 
 ROW_COLUMNS = ("line", "mines", "tiles", "multiplier", "expected", "status", "reason")
 MAX_DISTINCT_ROWS = 5_000
@@ -39,6 +42,13 @@ def fit(path: Path) -> Json:
         "capped": [row for row in rows if row["status"] == "capped"],
         "misfits": [row for row in rows if row["status"] == "misfit"],
     }
+
+
+@cache
+def win_probability(mines: int, tiles: int) -> Fraction:
+    [game] = (unattached(built_in(rule)) for rule in TABLE_GAMES.values() if "mines" in rule.columns)
+    assert isinstance(game, Game)
+    return sum(Offer(game, game.sample({"mines": mines, "tiles": tiles})).prizes().values(), Fraction(0))
 
 
 def _read(path: Path) -> tuple[list[Json], dict[int, Observation], int]:

@@ -3,7 +3,9 @@
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, hex_or_none, iso_time, token_of
 from indexer.store.database import Row, fetch
+from indexer.store.rows import RUN_BLOCKS
 from indexer.store.sql import statements
+from verifier.books.suspicion import FIRST_BETS, RULE_IS_SUSPECT, RULE_KINDS, is_rule_suspect
 from verifier.errors import NotFoundError, require_choice
 from verifier.evm.addresses import checksummed, to_hex
 
@@ -38,6 +40,7 @@ def _described(session: Session, rows: list[Row]) -> list[Json]:
     sums = session.connection.execute(SQL["losses"], [[row["id"] for row in rows]]).fetchall()
     for id_, chain, currency, party, amount in sums:
         losses.setdefault(id_, []).append({"party": party, "amount": str(amount), **session.currency(chain, currency)})
+    suspects = {row["id"] for row in rows if _is_rule_suspect(session, row)}
     return [
         {
             "id": row["id"],
@@ -48,7 +51,8 @@ def _described(session: Session, rows: list[Row]) -> list[Json]:
             "contract": hex_or_none(row["contract"]),
             "count": row["count"],
             "tx_hashes": [to_hex(tx_hash) for tx_hash in dict.fromkeys(row["tx_hashes"] or []) if tx_hash],
-            "summary": _summary(row, losses.get(row["id"], []), row["chain"] in stale),
+            "summary": _summary(row, losses.get(row["id"], []), row["chain"] in stale)
+            + f" {RULE_IS_SUSPECT}" * (row["id"] in suspects),
             "losses": losses.get(row["id"], []),
             "opened_at": iso_time(row["opened_at"]),
             "closed_at": iso_time(row["closed_at"]),
@@ -57,6 +61,16 @@ def _described(session: Session, rows: list[Row]) -> list[Json]:
         }
         for row in rows
     ]
+
+
+def _is_rule_suspect(session: Session, row: Row) -> bool:
+    if row["kind"] not in RULE_KINDS or not row["count"]:
+        return False
+    first_bets = session.connection.execute(
+        SQL["first_bets"], row | {"limit": FIRST_BETS, "run_blocks": RUN_BLOCKS}
+    ).fetchall()
+    is_among_them = len(first_bets) < FIRST_BETS or row["first_block"] <= first_bets[-1][1]
+    return is_among_them and is_rule_suspect([status for status, _ in first_bets])
 
 
 def _summary(row: Row, losses: list[Json], is_stale: bool) -> str:

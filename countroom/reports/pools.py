@@ -11,7 +11,6 @@ from indexer.store.ledgers import StoredPool, decode_ledger
 from indexer.store.sql import statements
 from verifier.books.ledger import PARTS, RATIO_SCALE, Ledger, value_of
 from verifier.books.statement import Move, earned
-from verifier.casinos.protocols.erc4626 import Vault
 from verifier.errors import InputError
 from verifier.evm.addresses import checksummed, to_hex
 
@@ -29,7 +28,7 @@ _YEAR = 365 * 86_400
 def stored_pools(session: Session, chain: Chain) -> list[tuple[StoredPool, str, int]]:
     """Each with its kind and start block."""
     return [
-        (StoredPool(session.connection, chain.id, address, currency, kind in Vault.TITLES), kind, start_block)
+        (StoredPool(session.connection, chain.id, address, currency), kind, start_block)
         for address, currency, kind, start_block in session.connection.execute(SQL["pools"], [chain.id]).fetchall()
     ]
 

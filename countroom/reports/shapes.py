@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from verifier.evm.addresses import checksummed, to_hex
-from verifier.evm.logs import MAX_LOG_INDEX
+from verifier.evm.logs import FIRST_OWN_INDEX
 from verifier.evm.tokens import UNKNOWN_TOKEN, Token
 
 if TYPE_CHECKING:
@@ -22,6 +22,10 @@ FINDING_COLUMNS = (
 
 def hex_or_none(value: bytes | None) -> str | None:
     return to_hex(value) if value else None
+
+
+def log_index_or_none(log_index: int) -> int | None:
+    return log_index if log_index < FIRST_OWN_INDEX else None
 
 
 def amounts(by_name: Mapping[str, int]) -> dict[str, str]:
@@ -61,7 +65,7 @@ def stored_finding(chain: str | None, row: Mapping[str, Any]) -> Json:
         "chain": chain,
         "block_number": row["block_number"],
         "tx_hash": hex_or_none(row["tx_hash"]),
-        "log_index": None if row["log_index"] == MAX_LOG_INDEX else row["log_index"],
+        "log_index": log_index_or_none(row["log_index"]),
         "contract": to_hex(row["contract"]),
         "game": row["game"],
         "player": hex_or_none(row["player"]),

@@ -68,8 +68,6 @@ def statement(
 def spans(session: Session, period: Period, chain_name: str | None) -> Iterator[Span]:
     for chain, last_block in session.chains_covering(period, chain_name):
         for pool, _, start_block in stored_pools(session, chain):
-            if not pool.is_vault:
-                continue
             span = Span(chain, pool, start_block, period.from_block or 0, last_block)
             if period.from_time is not None:
                 block, span.starts_exactly = _last_block_before(session, span, period.from_time)

@@ -1,5 +1,6 @@
 """The verdict on a file, with no node and no database."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,13 +17,12 @@ from verifier.books.deriver import Deriver
 from verifier.books.records import Batch
 from verifier.books.source import Source
 from verifier.books.verdict import SEVERITY, STATUSES
-from verifier.casinos.betswirl import UNSPLIT
-from verifier.casinos.mines_bets import CENT, check_bet
 from verifier.errors import InputError
 from verifier.evm.addresses import checksummed
 from verifier.evm.logs import Log
+from verifier.rules import Game
+from verifier.rules.blueprint import built_in, unattached
 
-MINES = "roobet-mines"
 BATCH_LOGS = 2_000
 _NOT_FOLLOWED = "from contracts that are not followed"
 
@@ -40,6 +40,26 @@ class Report:
     unsplit_fees: int = 0
     notes: list[str] = field(default_factory=list)
 
+    def count(self, batch: Batch) -> None:
+        for bet in batch.rows:
+            self.bets[bet.status] += 1
+            self.rounds += bet.rounds
+            if bet.status == "unverifiable":
+                # A second settlement's reason names a block, and would be counted apart from every other.
+                self.unverifiable[re.sub(r" in block \d+$", "", bet.reason or "")] += 1
+            elif bet.placed_block is not None:
+                self.checked += 1
+        self.unsplit_fees += batch.unsplit_fees
+
+    def count_open(self, deriver: Deriver) -> None:
+        """After the last batch."""
+        for placement in deriver.open_bets():
+            is_judged = placement.outcome and not placement.outcome.due
+            self.bets["unverifiable" if is_judged else "pending"] += 1
+            if placement.outcome and is_judged:
+                self.unverifiable[placement.outcome.reason or "its terms are outside the rules"] += 1
+        self.ignored += deriver.ignored
+
 
 def verify_logs(file: LogFile, known: Sequence[Deployment], known_from: str) -> Report:
     report = Report(logs=len(file.logs) + file.ignored.total(), ignored=file.ignored.copy(), notes=file.notes.copy())
@@ -54,27 +74,26 @@ def verify_logs(file: LogFile, known: Sequence[Deployment], known_from: str) -> 
         raise InputError(_why_no_bet(file.name, report, strangers, known_from))
     if report.unsplit_fees:
         report.notes.append(
-            f"Fee splits that were not checked, as the file has no Bank logs for them: {report.unsplit_fees:,}. "
-            f'A finding shows such a fee whole, under "{UNSPLIT}".'
+            f"Fee splits that were not checked, as the file has no logs of their pool: {report.unsplit_fees:,}. "
+            "A finding shows such a fee whole."
         )
     return report
 
 
 def _verify_deployment(report: Report, deployment: Deployment, logs: list[Log]) -> None:
-    deriver = Deriver(deployment.chain_id, list(deployment.contracts.values()), Source(deployment.native_symbol))
+    deriver = Deriver(deployment.chain_id, deployment.contracts, Source(deployment.native_symbol))
     over_cap = 0
     for blocks in _in_batches(logs):
         batch = deriver.derive(blocks)
-        _count_bets(report, batch)
+        report.count(batch)
         # The cap follows from the pool's assets, of which a file may show only a part.
         certain = [finding for finding in batch.findings if finding.fault.kind != "over_max_bet"]
         over_cap += len(batch.findings) - len(certain)
         report.findings += [derived_finding(deployment.chain, finding) for finding in certain]
-    report.bets["pending"] += len(deriver.book.open_bets())
-    report.ignored += deriver.ignored
+    report.count_open(deriver)
     if over_cap:
         report.notes.append(f"Stakes above the Kelly cap, if the file shows all of the pool's assets: {over_cap:,}.")
-    if any(contract.check_transfers for contract in deployment.contracts.values()):
+    if any(contract.settings.check_transfers for contract in deployment.contracts):
         report.notes.append("Token transfers were not checked: check_transfers needs a node.")
 
 
@@ -86,18 +105,6 @@ def _in_batches(logs: list[Log]) -> Iterator[list[Log]]:
             end += 1
         yield logs[start:end]
         start = end
-
-
-def _count_bets(report: Report, batch: Batch) -> None:
-    for bet in batch.rows:
-        report.bets[bet.status] += 1
-        report.rounds += bet.rounds
-        if bet.status == "unverifiable":
-            # A second settlement's reason names a block, and would be counted apart from every other.
-            report.unverifiable["it was already closed" if bet.has_finding else bet.reason or ""] += 1
-        elif bet.placed_block is not None:
-            report.checked += 1
-            report.unsplit_fees += UNSPLIT in (bet.split or ())
 
 
 def _why_no_bet(name: str, report: Report, strangers: Counter[bytes], known_from: str) -> str:
@@ -112,23 +119,24 @@ def _why_no_bet(name: str, report: Report, strangers: Counter[bytes], known_from
     return "\n".join(lines)
 
 
-def verify_mines(path: Path) -> Report:
-    report, losses = Report(), 0
-    for row in read_table(path, ["mines", "tiles", "stake", "payout"]):
-        bet = row.integer("mines"), row.integer("tiles"), Fraction(row.number("stake")), Fraction(row.number("payout"))
-        payout, fault = bet[-1], check_bet(*bet)
+def verify_table(path: Path, name: str, rule: type[Game]) -> Report:
+    game, report, losses = unattached(built_in(rule)), Report(), 0
+    assert isinstance(game, Game)
+    for row in read_table(path, rule.columns):
+        fault = game.check_row(row)
         report.bets["mismatched" if fault else "verified"] += 1
         if fault is None:
-            losses += not payout
+            losses += not row.number("payout")
             continue
+        cells = [decimal(Fraction(row.number(column))) for column in rule.columns]
         finding = {
-            "id": blake2b(f"{MINES}/{row.line}/{bet}".encode(), digest_size=12).hexdigest(),
-            "game": MINES,
-            "currency": "USD",
+            "id": blake2b(f"{name}/{row.line}/{cells}".encode(), digest_size=12).hexdigest(),
+            "game": name,
+            "currency": rule.table_currency,
             "kind": fault.kind,
             "severity": SEVERITY[fault.kind],
-            "expected": {} if fault.due is None else {"payout": decimal(fault.due / CENT)},
-            "actual": {"payout": decimal(payout / CENT)},
+            "expected": {} if fault.due is None else {"payout": decimal(fault.due)},
+            "actual": {"payout": decimal(fault.paid)},
             "message": fault.message,
             "line": row.line,
         }
@@ -137,5 +145,5 @@ def verify_mines(path: Path) -> Report:
     if not report.checked:
         raise InputError(f"{name_of(path)} has no bet below its headings.")
     if losses:
-        report.notes.append(f"Losses, taken as such since a table does not show where the mines were: {losses:,}.")
+        report.notes.append(f"Losses, taken as such since a table does not show what was drawn: {losses:,}.")
     return report

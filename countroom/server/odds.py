@@ -4,7 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from countroom.reports.odds import GAMES, HELP, odds, odds_table
+from countroom.reports.odds import odds, odds_table
+from countroom.reports.odds_games import GAMES, game_named, help_by_option
 from countroom.server.api import MAX_PAGE, Limit, reply
 
 _ERRORS = {
@@ -20,7 +21,7 @@ router = APIRouter(prefix="/api/v1")
 @router.get(
     "/odds/{game}",
     responses={
-        200: {"content": {"application/json": {"example": odds("flipper", {})}}},
+        200: {"content": {"application/json": {"example": odds(*game_named(next(iter(GAMES))), {})}}},
         **{
             code: {"description": meaning, "content": {"application/json": {"schema": _ERROR_SCHEMA}}}
             for code, meaning in _ERRORS.items()
@@ -30,7 +31,7 @@ router = APIRouter(prefix="/api/v1")
     openapi_extra={
         "parameters": [
             {"name": name, "in": "query", "description": meaning, "schema": {"type": "string"}}
-            for name, meaning in HELP.items()
+            for name, meaning in help_by_option().items()
         ]
     },
 )
@@ -47,6 +48,6 @@ def get_odds(
     # A misspelt fee option is refused, since ignoring it would give a plausible wrong answer.
     options = {k.replace("-", "_"): v for k, v in request.query_params.items() if k not in ("table", "limit", "after")}
     if not table:
-        return reply(odds(game, options))
-    rows = odds_table(game, options, slice(after, after + limit + 1))
+        return reply(odds(*game_named(game), options))
+    rows = odds_table(*game_named(game), options, slice(after, after + limit + 1))
     return reply(rows[:limit], request, after + limit if len(rows) > limit else None)

@@ -145,22 +145,36 @@ class Node(Failover):
         middle = len(tx_hashes) // 2
         return self.receipt_logs(tx_hashes[:middle]) + self.receipt_logs(tx_hashes[middle:])
 
-    def _many(self, method: str, calls: list[list[Any]], result_type: type[T]) -> list[T]:
+    def lookup(self, method: str, params: list[Any], result_type: type[T]) -> T | None:
+        """None for a block or transaction that the node does not have."""
+        with suppress(RefusalError):
+            return self.ask(
+                lambda each: each.call(method, params, result_type), pass_on=_CANNOT_ANSWER, doubt=_MAY_PASS
+            )
+        return None
+
+    def try_many(self, method: str, calls: list[list[Any]], result_type: type[T]) -> Sequence[T | None]:
+        """In batches. None for each call that failed, for whatever reason."""
+        with suppress(RefusalError):
+            return self._many(method, calls, result_type, may_fail=True)
+        return [None] * len(calls)
+
+    def _many(self, method: str, calls: list[list[Any]], result_type: type[T], *, may_fail: bool = False) -> list[T]:
         size = self.endpoints[0].batch_size.value
         if len(calls) <= size:
-            return self._batches(method, calls, result_type)
+            return self._batches(method, calls, result_type, may_fail)
         share = max(size, -(-len(calls) // _BATCHES_IN_FLIGHT))
         parts = [calls[start : start + share] for start in range(0, len(calls), share)]
-        futures = [in_background(self._batches, method, part, result_type) for part in parts]
+        futures = [in_background(self._batches, method, part, result_type, may_fail) for part in parts]
         return [result for future in futures for result in future.result()]
 
-    def _batches(self, method: str, calls: list[list[Any]], result_type: type[T]) -> list[T]:
+    def _batches(self, method: str, calls: list[list[Any]], result_type: type[T], may_fail: bool) -> list[T]:
         results: list[T] = []
 
         def next_batch(endpoint: Endpoint) -> list[T]:
             batch = calls[len(results) : len(results) + endpoint.batch_size.value]
             try:
-                replies = endpoint.batch(method, batch, result_type)
+                replies = endpoint.batch(method, batch, result_type, may_fail=may_fail)
             except RefusalError as refusal:
                 if len(batch) == 1 or refusal.cause in (Cause.UNKNOWN_BLOCK, Cause.UNREACHABLE):
                     raise

@@ -70,9 +70,15 @@ class Endpoint:
         return self.batch(method, [params], result_type, max_bytes)[0]
 
     def batch(
-        self, method: str, calls: Sequence[Sequence[Any]], result_type: type[T], max_bytes: int = MAX_REPLY_BYTES
+        self,
+        method: str,
+        calls: Sequence[Sequence[Any]],
+        result_type: type[T],
+        max_bytes: int = MAX_REPLY_BYTES,
+        *,
+        may_fail: bool = False,
     ) -> list[T]:
-        """A null result is a refusal: it never means "nothing"."""
+        """A null result is a refusal: it never means "nothing". With `may_fail`, a call that fails alone is None."""
         requests = [
             {"jsonrpc": "2.0", "id": n, "method": method, "params": params} for n, params in enumerate(calls, 1)
         ]
@@ -85,14 +91,17 @@ class Endpoint:
             raise classify(status, _page_text(body), retry_after) from None
 
         replies = decoded if isinstance(decoded, list) else [decoded]
+        may_fail &= len(replies) == len(calls)
         for reply in replies:
             if reply.error is not None:
-                raise classify(status, safe(_error_text(reply.error)), retry_after)
+                refusal = classify(status, safe(_error_text(reply.error)), retry_after)
+                if not may_fail or refusal.cause is Cause.RATE_LIMIT:
+                    raise refusal
         if status != 200:
             raise classify(status, _page_text(body), retry_after)
         results = {str(reply.id): reply.result for reply in replies}
         ordered = [results.get(str(request["id"])) for request in requests]
-        if any(result is None for result in ordered):
+        if not may_fail and any(result is None for result in ordered):
             raise RefusalError(Cause.UNKNOWN_BLOCK if len(results) == len(calls) else Cause.OTHER, "no result")
         return ordered  # type: ignore[return-value]
 

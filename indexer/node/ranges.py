@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from operator import attrgetter
 
@@ -28,6 +28,8 @@ _content = attrgetter("block_hash", "tx_hash", "topics", "data")
 
 Starts = Mapping[bytes, int]
 """The contracts to ask for, each with its first block."""
+Topics = Sequence[Sequence[bytes]]
+"""For each place, the topics that a log may have there. None at all means any."""
 
 
 class _SpanShrankError(Exception):
@@ -35,8 +37,9 @@ class _SpanShrankError(Exception):
 
 
 class LogReader:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, topics: Topics = ()) -> None:
         self._node = node
+        self._filter = {"topics": [list(map(to_hex, each)) or None for each in topics]} if topics else {}
         self._span = _FIRST_SPAN
         self._span_cap = Ceiling(_MAX_SPAN, patience=512)
         self._was_refused = False
@@ -122,7 +125,7 @@ class LogReader:
                     raise RefusalError(Cause.UNKNOWN_BLOCK, f"it has not reached block {last}")
             by_hash = first == last == tip.number and endpoint.takes_block_hash
             bounds = {"blockHash": to_hex(tip.hash)} if by_hash else {"fromBlock": hex(first), "toBlock": hex(last)}
-            query = {"address": [to_hex(address) for address in starts], **bounds}
+            query = {"address": [to_hex(address) for address in starts], **bounds, **self._filter}
             max_bytes = MAX_REPLY_BYTES if span > 1 else MAX_BLOCK_REPLY_BYTES
             try:
                 reply = endpoint.call("eth_getLogs", [query], list[WireLog], max_bytes)

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from msgspec import Struct
 
 from indexer.node.client import ChainMovedError, Node
-from indexer.node.ranges import LOGS_PER_REPLY, LogReader, Starts
+from indexer.node.ranges import LOGS_PER_REPLY, LogReader, Starts, Topics
 from indexer.threads import in_background
 from verifier.evm.logs import LATEST_TIME, Header, Log, Logs
 
@@ -20,9 +20,9 @@ class Step(Struct):
 
 
 class StepReader:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, topics: Topics = ()) -> None:
         self.node = node
-        self._logs = LogReader(node)
+        self._logs = LogReader(node, topics)
 
     def steps(
         self, starts: Starts, first: int, last: int, anchor: Header, *, is_final: bool, also: Header | None = None

@@ -1,6 +1,6 @@
 """One chain's row: its cursor, and the transaction that moves it by compare-and-set."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -11,6 +11,7 @@ from indexer.settings import ChainSettings
 from indexer.store.database import Connection, fetch, fetch_value
 from indexer.store.sql import statements
 from indexer.threads import in_background
+from verifier.books.deriver import VERSION
 from verifier.books.records import Contract
 from verifier.errors import InputError, ServiceError
 from verifier.evm.logs import Header
@@ -144,7 +145,7 @@ def create(connection: Connection, name: str, chain_id: int, starts: Mapping[byt
 
 
 def register(
-    connection: Connection, name: str, settings: ChainSettings, contracts: Sequence[Contract], rules_hash: str
+    connection: Connection, name: str, settings: ChainSettings, contracts: Collection[Contract], rules_hash: str
 ) -> None:
     """Makes the stored contracts those of the configuration, and marks what must be fetched or derived again."""
     starts = {contract.address: contract.settings.start_block for contract in contracts}
@@ -157,6 +158,7 @@ def register(
                 f"The database holds chain {chain['chain_id']} under the name {name}, but chains.{name}.chain_id is "
                 f"{settings.chain_id}. Give the new chain another name."
             )
+        connection.execute(SQL["mark_outdated"], scope | {"engine": VERSION})
         if chain["rules_hash"] != rules_hash:
             connection.execute(SQL["mark_stale"], scope)
         connection.execute("DELETE FROM contracts WHERE chain = %s AND address <> ALL(%s)", [chain["id"], list(starts)])

@@ -43,6 +43,10 @@ WHERE name = %(name)s AND version = 0
 -- name: mark_stale
 UPDATE chains SET rules_hash = %(hash)s, is_stale = true, derive_from = 0, version = version + 1 WHERE name = %(name)s
 
+-- name: mark_outdated
+UPDATE chains SET engine = %(engine)s, derive_from = CASE WHEN version > 0 THEN 0 END, version = version + sign(version)
+WHERE name = %(name)s AND engine <> %(engine)s
+
 -- name: put_contract
 INSERT INTO contracts AS c (chain, address, kind, title, start_block, backfill_from) VALUES (%s, %s, %s, %s, %s, %s)
 ON CONFLICT (chain, address) DO UPDATE

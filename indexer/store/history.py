@@ -1,31 +1,29 @@
 """Reads back what is stored of a chain, and winds it back."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
 
 from indexer.store.database import Connection, fetch_value
-from indexer.store.rows import LOG_COLUMNS, RUN_BLOCKS, add_to_totals
+from indexer.store.rows import RUN_BLOCKS, add_to_totals
 from indexer.store.sql import statements
 from verifier.books.memory import Memory
+from verifier.books.records import BetPlace
 from verifier.books.verdict import STATUSES
 from verifier.evm.logs import MAX_BLOCK, Log, Position
 
 SQL = statements(__file__)
 _PAGE_LOGS = 4_000
-_FROM_THE_CHAIN = ("logs", "blocks", "calls", "receipts", "readings", "drops")
-_DERIVED = ("bets", "pending", "rule_logs", "checkpoints", "share_moves")
 
 
-def _logs(connection: Connection, condition: str, parameters: list[object]) -> list[Log]:
-    query = f"SELECT {LOG_COLUMNS} FROM logs WHERE {condition} ORDER BY block_number, log_index"
-    return [Log(*row) for row in connection.execute(query, parameters, binary=True).fetchall()]
+def _logs(connection: Connection, name: str, parameters: Any) -> list[Log]:
+    return [Log(*row) for row in connection.execute(SQL[name], parameters, binary=True).fetchall()]
 
 
 def logs_between(connection: Connection, chain: int, first_block: int, last_block: int) -> list[Log]:
-    return _logs(connection, "chain = %s AND block_number BETWEEN %s AND %s", [chain, first_block, last_block])
+    return _logs(connection, "logs_between", [chain, first_block, last_block])
 
 
 def page_end(connection: Connection, chain: int, first_block: int, last_block: int) -> int:
@@ -39,19 +37,26 @@ def positions(connection: Connection, chain: int, first_block: int, last_block: 
     return set(connection.execute(query, [chain, first_block, last_block]).fetchall())
 
 
-def logs_at(connection: Connection, chain: int, wanted: Sequence[Position]) -> list[Log]:
-    condition = "chain = %s AND (block_number, log_index) IN (SELECT * FROM unnest(%s::bigint[], %s::integer[]))"
-    return _logs(connection, condition, [chain, [each[0] for each in wanted], [each[1] for each in wanted]])
+def transactions_at(connection: Connection, chain: int, wanted: Collection[Position]) -> list[Log]:
+    """The logs at these positions, and the others of their transactions."""
+    scope = {"chain": chain, "blocks": [each[0] for each in wanted], "indexes": [each[1] for each in wanted]}
+    return _logs(connection, "transactions_at", scope)
 
 
-def rule_positions(connection: Connection, chain: int) -> list[Position]:
-    return connection.execute("SELECT block_number, log_index FROM rule_logs WHERE chain = %s", [chain]).fetchall()
+def rule_positions(connection: Connection, chain: int) -> set[Position]:
+    return set(connection.execute("SELECT block_number, log_index FROM rule_logs WHERE chain = %s", [chain]))
 
 
-def pending(connection: Connection, chain: int) -> dict[Position, bool]:
-    """Whether each open bet is ambiguous."""
-    query = "SELECT block_number, log_index, is_ambiguous FROM pending WHERE chain = %s"
-    return {(block, index): is_ambiguous for block, index, is_ambiguous in connection.execute(query, [chain])}
+def pending(connection: Connection, chain: int) -> set[BetPlace]:
+    return set(connection.execute("SELECT block_number, log_index, part FROM pending WHERE chain = %s", [chain]))
+
+
+def logs_of_bets(connection: Connection, chain: int, placements: set[Position]) -> set[Position]:
+    """Their placements and turns."""
+    turns = connection.execute(
+        SQL["turns"], [chain, [each[0] for each in placements], [each[1] for each in placements]]
+    )
+    return placements | set(turns)
 
 
 def load_memory(connection: Connection, chain: int) -> Memory:
@@ -71,11 +76,7 @@ def known_block(connection: Connection, chain: int, at_most: int) -> tuple[int, 
 
 def drop_blocks_after(connection: Connection, chain: int, block_number: int) -> None:
     """For blocks that have left the chain."""
-    for table in _FROM_THE_CHAIN:
-        connection.execute(f"DELETE FROM {table} WHERE chain = %s AND block_number > %s", [chain, block_number])
-    connection.execute(
-        "UPDATE blocks SET next_time = NULL WHERE (chain, block_number) = (%s, %s)", [chain, block_number]
-    )
+    connection.execute(SQL["drop_blocks"], {"chain": chain, "block": block_number})
     connection.execute(SQL["lower_cursors"], {"chain": chain, "block": block_number})
 
 
@@ -89,8 +90,7 @@ def rewind(connection: Connection, chain: int, from_block: int) -> int:
         connection.execute(SQL["reopen_bets"], scope)
     connection.execute(SQL["drop_emptied_totals"], scope | {"run_blocks": RUN_BLOCKS})
     connection.execute(SQL["rewind_ledger"], scope)
-    for table in _DERIVED:
-        connection.execute(f"DELETE FROM {table} WHERE chain = %(chain)s AND block_number > %(block)s", scope)
+    connection.execute(SQL["drop_derived"], scope)
     return checkpoint
 
 
@@ -101,10 +101,7 @@ def stuck_positions(connection: Connection, chain: int) -> set[Position]:
 
 def forget_unanswered(connection: Connection, chain: int, first_block: int, last_block: int) -> None:
     """So that the node is asked again. State is read at the block before a log's."""
-    connection.execute("DELETE FROM tokens WHERE chain = %s AND symbol IS NULL", [chain])
-    for table, answer in (("calls", "reply"), ("receipts", "transfers"), ("readings", "assets")):
-        query = f"DELETE FROM {table} WHERE chain = %s AND block_number BETWEEN %s AND %s AND {answer} IS NULL"
-        connection.execute(query, [chain, first_block - 1, last_block])
+    connection.execute(SQL["forget_unanswered"], {"chain": chain, "first": first_block - 1, "last": last_block})
 
 
 class Census(msgspec.Struct):

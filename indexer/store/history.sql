@@ -1,3 +1,52 @@
+-- name: log_columns
+block_number, log_index, block_hash, block_time, tx_hash, address, topics, data
+
+-- name: logs_between
+SELECT
+-- include: log_columns
+FROM logs WHERE chain = %s AND block_number BETWEEN %s AND %s ORDER BY block_number, log_index
+
+-- name: transactions_at
+SELECT
+-- include: log_columns
+FROM logs
+WHERE chain = %(chain)s AND block_number = ANY(%(blocks)s::bigint[]) AND tx_hash IN (
+    SELECT tx_hash FROM logs
+    WHERE chain = %(chain)s
+      AND (block_number, log_index) IN (SELECT * FROM unnest(%(blocks)s::bigint[], %(indexes)s::integer[]))
+)
+ORDER BY block_number, log_index
+
+-- name: turns
+SELECT log_block, log_index FROM turns
+WHERE chain = %s AND (placed_block, placed_log_index) IN (SELECT * FROM unnest(%s::bigint[], %s::integer[]))
+
+-- name: drop_blocks
+WITH
+    logs_gone AS (DELETE FROM logs WHERE chain = %(chain)s AND block_number > %(block)s),
+    blocks_gone AS (DELETE FROM blocks WHERE chain = %(chain)s AND block_number > %(block)s),
+    calls_gone AS (DELETE FROM calls WHERE chain = %(chain)s AND block_number > %(block)s),
+    receipts_gone AS (DELETE FROM receipts WHERE chain = %(chain)s AND block_number > %(block)s),
+    readings_gone AS (DELETE FROM readings WHERE chain = %(chain)s AND block_number > %(block)s),
+    drops_gone AS (DELETE FROM drops WHERE chain = %(chain)s AND block_number > %(block)s)
+UPDATE blocks SET next_time = NULL WHERE (chain, block_number) = (%(chain)s, %(block)s)
+
+-- name: drop_derived
+WITH
+    pending_gone AS (DELETE FROM pending WHERE chain = %(chain)s AND block_number > %(block)s),
+    turns_gone AS (DELETE FROM turns WHERE chain = %(chain)s AND block_number > %(block)s),
+    rule_logs_gone AS (DELETE FROM rule_logs WHERE chain = %(chain)s AND block_number > %(block)s),
+    checkpoints_gone AS (DELETE FROM checkpoints WHERE chain = %(chain)s AND block_number > %(block)s),
+    share_moves_gone AS (DELETE FROM share_moves WHERE chain = %(chain)s AND block_number > %(block)s)
+DELETE FROM bets WHERE chain = %(chain)s AND block_number > %(block)s
+
+-- name: forget_unanswered
+WITH
+    calls_gone AS (DELETE FROM calls WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND reply IS NULL),
+    receipts_gone AS (DELETE FROM receipts WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND transfers IS NULL),
+    readings_gone AS (DELETE FROM readings WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND assets IS NULL)
+DELETE FROM tokens WHERE chain = %(chain)s AND symbol IS NULL
+
 -- name: page_end
 SELECT block_number FROM logs WHERE chain = %s AND block_number >= %s ORDER BY block_number OFFSET %s LIMIT 1
 
@@ -25,7 +74,7 @@ WHERE chain = %(chain)s
 
 -- name: reopen_bets
 INSERT INTO pending
-SELECT chain, placed_block, placed_log_index, is_ambiguous FROM bets
+SELECT chain, placed_block, placed_log_index, placed_part FROM bets
 WHERE chain = %(chain)s AND block_number > %(block)s AND placed_block <= %(block)s
 
 -- name: drop_emptied_totals

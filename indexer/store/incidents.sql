@@ -49,7 +49,13 @@ WITH gone AS (
 WITH gone AS (
     DELETE FROM findings AS f
     WHERE chain = %(chain)s AND kind = 'stuck'
-      AND NOT EXISTS (SELECT FROM pending WHERE (chain, block_number, log_index) = (f.chain, f.block_number, f.log_index))
+      AND (
+          NOT EXISTS (SELECT FROM pending WHERE (chain, block_number, log_index) = (f.chain, f.block_number, f.log_index))
+          OR EXISTS (
+              SELECT FROM turns
+              WHERE (chain, placed_block, placed_log_index) = (f.chain, f.block_number, f.log_index) AND is_outcome
+          )
+      )
     RETURNING incident
 )
 -- include: uncount_gone

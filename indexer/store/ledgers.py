@@ -5,8 +5,7 @@ import msgspec
 from indexer.store.database import Connection, fetch_value
 from indexer.store.sql import statements
 from verifier.books.ledger import Ledger
-from verifier.casinos.protocols.erc4626 import balance_of
-from verifier.evm.abi import word_at
+from verifier.evm.abi import function
 from verifier.evm.logs import Header
 
 SQL = statements(__file__)
@@ -18,8 +17,6 @@ class StoredPool(msgspec.Struct):
     chain: int
     address: bytes
     currency: bytes
-    is_vault: bool = True
-    """A bank has no shares, and enters every bet in its ledger, so there are none to replay."""
 
     def scope(self, **more: object) -> dict[str, object]:
         return {"chain": self.chain, "pool": self.address, "currency": self.currency, **more}
@@ -30,8 +27,6 @@ class StoredPool(msgspec.Struct):
         if entry is None:
             return Ledger()
         ledger = decode_ledger(entry[2])
-        if not self.is_vault:
-            return ledger
         scope = self.scope(after_block=entry[0], after_index=entry[1], block=block_number)
         for wagered, has_due, *amounts in self.connection.execute(SQL["bets_after"], scope).fetchall():
             ledger.settle(wagered, tuple(amounts[:3]), tuple(amounts[3:]) if has_due else None)
@@ -50,11 +45,26 @@ class StoredPool(msgspec.Struct):
         """What the holder had before the pool's start block, if that is known."""
         if not ledger.opening_supply:
             return 0
-        return word_at(fetch_value(self.connection, SQL["opening_shares"], self.scope(call=balance_of(holder))))
+        reply = fetch_value(self.connection, SQL["opening_shares"], self.scope(call=shares_of(holder)))
+        return int.from_bytes(reply[:32]) if reply else None
+
+    def standing(self, block_number: int) -> tuple[int, int]:
+        """What the logs explain of its assets, and its supply."""
+        ledger = self.ledger_at(block_number)
+        return ledger.explained, ledger.supply
+
+    def has_unknown_stake(self, games: list[bytes], after_block: int, last_block: int) -> bool:
+        scope = self.scope(after=after_block, block=last_block, games=games)
+        return bool(fetch_value(self.connection, SQL["has_unknown_stake"], scope))
 
     def reading_at(self, block_number: int) -> tuple[int, int] | None:
         reading = self.last_reading(block_number)
         return reading[1:] if reading and reading[0] == block_number else None
+
+
+def shares_of(holder: bytes) -> bytes:
+    """The key in `calls` of a holder's opening shares, whichever getter gave them."""
+    return function("balanceOf(address)").call_data(holder)
 
 
 def store_reading(

@@ -10,7 +10,7 @@ SELECT wagered, has_due, paid, lp_fee, protocol_fee,
 FROM bets
 WHERE chain = %(chain)s AND block_number BETWEEN %(after_block)s AND %(block)s
   AND (block_number > %(after_block)s OR log_index > %(after_index)s) AND pool = %(pool)s AND currency = %(currency)s
-ORDER BY block_number, log_index
+ORDER BY block_number, log_index, part
 
 -- name: last_reading
 SELECT block_number, assets, supply FROM readings
@@ -70,7 +70,7 @@ WHERE chain = %(chain)s AND pool = %(pool)s AND block_number > %(block)s
 SELECT EXISTS (
     SELECT FROM bets
     WHERE chain = %(chain)s AND block_number > %(after)s AND block_number <= %(block)s AND contract = ANY(%(games)s)
-      AND status = 'unverifiable' AND (currency IS NULL OR is_ambiguous)
+      AND status = 'unverifiable' AND (currency IS NULL OR wagered = 0 AND placed_block IS NOT NULL)
 )
 
 -- name: opening_shares

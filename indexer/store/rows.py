@@ -9,21 +9,20 @@ from msgspec.structs import astuple
 from indexer.store.database import Connection
 from indexer.store.sql import statements
 from verifier.books.records import Batch, BetRow, Finding
-from verifier.evm.logs import Logs
+from verifier.evm.logs import Log, Logs
 
 SQL = statements(__file__)
 RUN_BLOCKS = 16_384
 """Blocks to a row of `totals` and `split_totals`. Stored rows depend on it, so a change needs a migration."""
-LOG_COLUMNS = "block_number, log_index, block_hash, block_time, tx_hash, address, topics, data"
-"""In the order of Log's fields."""
 
-_LOGS = f"logs ({LOG_COLUMNS}, chain)", "int8 int4 bytea int8 bytea bytea bytea bytea int2"
+_LOGS = f"logs ({', '.join(Log.__struct_fields__)}, chain)", "int8 int4 bytea int8 bytea bytea bytea bytea int2"
 _BETS = (
     f"bets ({', '.join(BetRow.__struct_fields__[:-1])}, chain)",
-    "int8 int4 int8 bytea bytea numeric bytea bytea bytea text text int8 int4 bool int4 numeric bool "
+    "int8 int4 int4 int8 bytea bytea numeric bytea bytea bytea text text int8 int4 int4 int4 numeric bool "
     "numeric numeric numeric numeric numeric numeric jsonb int2",
 )
-_PENDING = "pending", "int2 int8 int4 bool"
+_PENDING = "pending", "int2 int8 int4 int4"
+_TURNS = "turns", "int2 int8 int8 int4 int8 int4 bool"
 _RULE_LOGS = "rule_logs", "int2 int8 int4"
 _LEDGER = "ledger", "int2 bytea bytea int8 int4 int8 numeric bytea"
 _MOVES = "share_moves", "int2 bytea bytea int8 int4 numeric text numeric"
@@ -56,11 +55,12 @@ def write_batch(connection: Connection, chain: int, version: int, batch: Batch, 
             has_splits=any(row.split for row in batch.rows),
         )
     if batch.closed:
-        blocks, indexes = zip(*(placement.log.position for placement in batch.closed), strict=True)
-        connection.execute(SQL["close_pending"], [chain, list(blocks), list(indexes)])
-    _copy(connection, _PENDING, [(chain, *each.log.position, each.is_ambiguous) for each in batch.opened])
-    _copy(connection, _RULE_LOGS, [(chain, *log.position) for log in batch.rule_logs])
-    entries = [(chain, e.pool, e.currency, *e.position, e.block_time, e.assets, e.books) for e in batch.ledger]
+        places = zip(*(placement.place for placement in batch.closed), strict=True)
+        connection.execute(SQL["close_pending"], [chain, *map(list, places)])
+    _copy(connection, _PENDING, [(chain, *each.place) for each in batch.opened])
+    _copy(connection, _TURNS, [(chain, t.block_number, *t.log, *t.placement, t.is_outcome) for t in batch.turns])
+    _copy(connection, _RULE_LOGS, [(chain, *position) for position in dict.fromkeys(batch.rule_logs)])
+    entries = [(chain, e.pool, e.currency, *e.position, e.block_time, e.assets, e.books) for e in batch.ledger.values()]
     _copy(connection, _LEDGER, entries)
     _copy(connection, _MOVES, [(chain, m.pool, m.holder, *m.position, m.shares, m.line, m.value) for m in batch.moves])
     write_findings(connection, chain, version, batch.findings)

@@ -1,6 +1,6 @@
 -- name: close_pending
 DELETE FROM pending
-WHERE chain = %s AND (block_number, log_index) IN (SELECT * FROM unnest(%s::bigint[], %s::integer[]))
+WHERE chain = %s AND (block_number, log_index, part) IN (SELECT * FROM unnest(%s::bigint[], %s::integer[], %s::integer[]))
 
 -- name: sum_bets
 -- Rows of `totals` for the bets in `chosen`, which the enclosing statement defines.

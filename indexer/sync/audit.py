@@ -1,12 +1,13 @@
-"""Reconciles each vault's `totalAssets` with its ledger, which catches cash that left with no log."""
+"""Reconciles each vault's assets with its ledger, which catches cash that left with no log."""
 
 from collections import deque
 from functools import cache
 from itertools import pairwise
+from typing import Protocol
 
 from msgspec import Struct
 
-from indexer.node import getters
+from indexer.node import questions
 from indexer.node.client import Node
 from indexer.store import ledgers
 from indexer.store.chain import ChainStore
@@ -14,8 +15,8 @@ from indexer.store.database import Connection, fetch_value
 from indexer.store.ledgers import StoredPool
 from verifier.books.deriver import Deriver
 from verifier.books.records import Finding
+from verifier.books.vault import Vault
 from verifier.books.verdict import shortfall
-from verifier.casinos.protocols.erc4626 import Vault
 from verifier.evm.logs import MAX_LOG_INDEX, Header, Log
 
 _LONG_STRETCH = 32
@@ -36,56 +37,34 @@ class Drop(Struct):
     earlier_assets: int
 
 
-class Audit:
-    """Of one vault, from where the last one ended up to the cursor."""
+class PoolHistory(Protocol):
+    def standing(self, block_number: int) -> tuple[int, int]:
+        """What the logs explain of the pool's assets at the block's end, and its supply."""
 
-    def __init__(self, vault: Vault, store: ChainStore, node: Node) -> None:
-        self.vault = vault
-        self._node, self._state = node, store.state
-        self._pool = StoredPool(store.connection, store.state.id, vault.contract.address, vault.currency)
-        self._explained = cache(lambda block: self._pool.ledger_at(block).explained)
-        self._assets: dict[int, int] = {}
+    def has_unknown_stake(self, games: list[bytes], after_block: int, last_block: int) -> bool: ...
+
+
+class DropSearch:
+    """Finds the blocks in which a vault's assets fell behind its ledger."""
+
+    def __init__(self, vault: Vault, history: PoolHistory, node: Node, known_assets: dict[int, int]) -> None:
+        self._vault, self._node, self._assets = vault, node, known_assets
+        self._explained = cache(lambda block: history.standing(block)[0])
         self._pruned_to = -1
-        self._readings: dict[int, tuple[int, int]] = {}
-        self.drops: list[Drop] = []
 
-    def run(self) -> bool:
-        """Returns whether there is anything to write."""
-        pool, cursor, opening = self._pool, self._state.indexed_block, self.vault.contract.settings.start_block - 1
-        for block in {cursor, self._state.final_block}:
-            is_wanted = block > opening and not pool.reading_at(block)
-            if is_wanted and (reading := getters.read_pool(self._node, pool.address, block)):
-                self._readings[block] = reading
-        audited = fetch_value(pool.connection, ledgers.SQL["audited_block"], pool.scope())
-        if cursor <= opening or audited == cursor:
-            return bool(self._readings)
-
-        first = self._recall_assets(opening, audited)
-        if cursor - first > _LONG_STRETCH:
-            for block in range(cursor - 1, first, -((cursor - first) // _SAMPLES + 1)):
+    def drops(self, last_block: int) -> list[Drop]:
+        first = min(self._assets)
+        if last_block - first > _LONG_STRETCH:
+            for block in range(last_block - 1, first, -((last_block - first) // _SAMPLES + 1)):
                 self._read(block)
         losses = self._losses()
         headers = self._node.headers([later for _, later in losses])
-        self.drops = [
-            Drop(headers[later], self._assets[later], earlier, self._assets[earlier]) for earlier, later in losses
-        ]
-        return True
-
-    def _recall_assets(self, opening: int, audited: int | None) -> int:
-        """Takes in the readings since the last audit, and returns the first one's block."""
-        pool = self._pool
-        baseline = pool.last_reading(opening if audited is None else audited)
-        # With no opening reading, 0 is safe: the pool cannot have held less.
-        first, assets = baseline[:2] if baseline and baseline[0] >= opening else (opening, 0)
-        self._assets = {first: assets}
-        self._assets.update(pool.connection.execute(ledgers.SQL["readings_after"], pool.scope(block=first)))
-        self._assets.update({block: reading[0] for block, reading in self._readings.items() if block > first})
-        return first
+        return [Drop(headers[later], self._assets[later], earlier, self._assets[earlier]) for earlier, later in losses]
 
     def _read(self, block: int) -> bool:
         """A node that lacks one block's state is not asked for an older one."""
         if block not in self._assets and block > self._pruned_to:
-            assets = getters.read_assets(self._node, self._pool.address, block)
+            assets = self._vault.read_assets(block, questions.once(self._node))
             if assets is None:
                 self._pruned_to = block
             else:
@@ -120,8 +99,41 @@ class Audit:
                 return middle
         return None
 
+
+class Audit:
+    """Of one vault, from where the last one ended up to the cursor."""
+
+    def __init__(self, vault: Vault, store: ChainStore, node: Node) -> None:
+        self.vault = vault
+        self._node, self._state = node, store.state
+        self._pool = StoredPool(store.connection, store.state.id, vault.contract.address, vault.currency)
+        self._readings: dict[int, tuple[int, int]] = {}
+        self.drops: list[Drop] = []
+
+    def run(self) -> bool:
+        """Returns whether there is anything to write."""
+        pool, cursor, opening = self._pool, self._state.indexed_block, self.vault.contract.settings.start_block - 1
+        for block in {cursor, self._state.final_block}:
+            is_wanted = block > opening and not pool.reading_at(block)
+            if is_wanted and (reading := self.vault.read(block, questions.once(self._node))):
+                self._readings[block] = reading
+        audited = fetch_value(pool.connection, ledgers.SQL["audited_block"], pool.scope())
+        if cursor <= opening or audited == cursor:
+            return bool(self._readings)
+        self.drops = DropSearch(self.vault, pool, self._node, self._known_assets(opening, audited)).drops(cursor)
+        return True
+
+    def _known_assets(self, opening: int, audited: int | None) -> dict[int, int]:
+        """The readings since the last audit."""
+        pool = self._pool
+        baseline = pool.last_reading(opening if audited is None else audited)
+        # With no opening reading, 0 is safe: the pool cannot have held less.
+        first, assets = baseline[:2] if baseline and baseline[0] >= opening else (opening, 0)
+        known = {first: assets} | dict(pool.connection.execute(ledgers.SQL["readings_after"], pool.scope(block=first)))
+        return known | {block: reading[0] for block, reading in self._readings.items() if block > first}
+
     def findings(self) -> list[Finding]:
-        return [found for drop in self.drops if (found := _finding(self.vault, self._pool, drop))]
+        return findings_of(self.vault, self._pool, self.drops)
 
     def write(self, connection: Connection) -> None:
         pool, state = self._pool, self._state
@@ -134,40 +146,39 @@ class Audit:
             connection.execute(ledgers.SQL["store_drop"], row)
 
 
-def vaults(deriver: Deriver) -> list[Vault]:
-    return [handler for handler in deriver.handlers.values() if isinstance(handler, Vault)]
-
-
 def stored_findings(deriver: Deriver, store: ChainStore, after_block: int) -> list[Finding]:
     """Judges earlier audits' drops again, against a ledger that may have changed."""
     findings = []
-    for vault in vaults(deriver):
+    for vault in deriver.vaults:
         pool = StoredPool(store.connection, store.state.id, vault.contract.address, vault.currency)
         rows = pool.connection.execute(ledgers.SQL["drops_after"], pool.scope(block=after_block)).fetchall()
         drops = [Drop(Header(*row[:3]), *row[3:]) for row in rows]
-        findings += [found for drop in drops if (found := _finding(vault, pool, drop))]
+        findings += findings_of(vault, pool, drops)
     return findings
 
 
-def _finding(vault: Vault, pool: StoredPool, drop: Drop) -> Finding | None:
+def findings_of(vault: Vault, pool: PoolHistory, drops: list[Drop]) -> list[Finding]:
+    return [found for drop in drops if (found := _finding(vault, pool, drop))]
+
+
+def _finding(vault: Vault, pool: PoolHistory, drop: Drop) -> Finding | None:
     block, first_block = drop.block, drop.earlier_block + 1
-    explained = pool.ledger_at(block.number).explained - pool.ledger_at(drop.earlier_block).explained
+    explained = pool.standing(block.number)[0] - pool.standing(drop.earlier_block)[0]
     expected = drop.earlier_assets + explained
     if drop.assets >= expected or first_block < vault.contract.settings.start_block or _misses_bets(vault, pool, drop):
         return None
     is_narrow = first_block == block.number
     where = f", after block {block.number}" if is_narrow else f", somewhere in blocks {first_block} to {block.number}"
-    end_of_block = Log(block.number, MAX_LOG_INDEX, block.hash, block.time, b"", pool.address, b"", b"")
+    end_of_block = Log(block.number, MAX_LOG_INDEX, block.hash, block.time, b"", vault.contract.address, b"", b"")
     fault = shortfall(expected, drop.assets, where)
     return vault.book.finding(vault.contract, end_of_block, fault, None, vault.currency)
 
 
-def _misses_bets(vault: Vault, pool: StoredPool, drop: Drop) -> bool:
+def _misses_bets(vault: Vault, pool: PoolHistory, drop: Drop) -> bool:
     """The ledger cannot know the stake of a bet that it did not see placed, or a game's bets before its start."""
     for game in vault.games:
         last_unseen = game.settings.start_block - 1
-        could_play = drop.earlier_block < last_unseen and pool.ledger_at(last_unseen).supply != 0
-        if could_play and not vault.book.source.starts_at_deployment(game):
+        could_play = drop.earlier_block < last_unseen and pool.standing(last_unseen)[1] != 0
+        if could_play and not vault.book.source.starts_at_deployment(game.address, last_unseen + 1):
             return True
-    scope = pool.scope(after=drop.earlier_block, block=drop.block.number, games=[game.address for game in vault.games])
-    return bool(fetch_value(pool.connection, ledgers.SQL["has_unknown_stake"], scope))
+    return pool.has_unknown_stake([game.address for game in vault.games], drop.earlier_block, drop.block.number)

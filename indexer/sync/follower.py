@@ -34,6 +34,8 @@ _MAX_PAUSE_SECONDS = 5.0
 _CONFLICTS_BEFORE_LEAVING = 5
 _POLLS_PER_REVIEW = 10
 """Finality, stuck bets and pool balances are looked at this much less often than the head."""
+_SILENT_SECONDS = 60
+"""Between the times that each open bet is asked about, in a game that can close one with no event."""
 
 
 class RulesChangedError(InputError):
@@ -49,7 +51,7 @@ class Follower:
         self._connection: Connection | None = None
         self._writer: Writer | None = None
         self._is_registered = False
-        self._review_at = 0.0
+        self._review_at = self._ask_silent_at = 0.0
         self._commits = 0
         self._conflicts = 0
 
@@ -159,6 +161,9 @@ class Follower:
             self._advance(final, target, is_final=True)
         self._advance(target, target, is_final=False)
         reviews.finalize(rereader, final)
+        if not is_polling or time.monotonic() >= self._ask_silent_at:
+            reviews.close_silent(rereader)
+            self._ask_silent_at = time.monotonic() + _SILENT_SECONDS
         reviews.report_stuck(rereader)
         reviews.audit_pools(rereader)
         self._review_at = time.monotonic() + _POLLS_PER_REVIEW * settings.poll_seconds
@@ -189,7 +194,7 @@ class Follower:
                     raise InputError(
                         f"There is no contract at {checksummed(address)} on {plan.name}. Check its address and chain."
                     )
-            chain.register(connection, plan.name, plan.settings, plan.contracts, plan.rules_hash)
+            chain.register(connection, plan.name, plan.settings, plan.followed.values(), plan.rules_hash)
             self._is_registered = True
         state = chain.read_state(connection, plan.name)
         if state is None or state.rules_hash != plan.rules_hash:

@@ -4,32 +4,46 @@ from functools import cached_property
 from hashlib import sha256
 
 from indexer.settings import ChainSettings
-from verifier.books.deriver import VERSION, Deriver
+from verifier.books.deriver import Deriver
 from verifier.books.memory import Memory
 from verifier.books.records import Contract
 from verifier.books.source import Source
-from verifier.settings import ContractSettings
+
+LINKED = "linked"
+"""The kind of a contract that is followed only for another's rule."""
 
 
 class Plan:
-    def __init__(self, name: str, settings: ChainSettings, contracts: list[ContractSettings]) -> None:
+    def __init__(self, name: str, settings: ChainSettings, contracts: list[Contract]) -> None:
         """Raises ContractError if a contract's settings do not fit its kind."""
         self.name = name
         self.settings = settings
-        self._contracts = contracts
-        self.starts = {contract.address: contract.start_block for contract in contracts}
+        self.contracts = contracts
+        self.followed = {contract.address: contract for contract in contracts}
+        """Also the linked contracts whose events a rule uses, from the first block of any such rule."""
+        for contract, address in sorted(self.deriver(Source()).linked, key=lambda each: each[0].settings.start_block):
+            own = contract.settings.model_copy(update={"address": address, "kind": LINKED})
+            self.followed.setdefault(address, Contract.of(own, contract.blueprint))
+        self.starts = {address: contract.settings.start_block for address, contract in self.followed.items()}
         self.first_block = min(self.starts.values(), default=0)
-        self.contracts: list[Contract] = [handler.contract for handler in self.deriver(Source()).handlers.values()]
 
     def deriver(self, source: Source, memory: Memory | None = None) -> Deriver:
-        return Deriver(self.settings.chain_id, self._contracts, source, memory)
+        return Deriver(self.settings.chain_id, self.contracts, source, memory)
+
+    def starting_at(self, block_number: int) -> "Plan":
+        """As if no contract were followed before this block."""
+        contracts = [each.starting_at(max(block_number, each.settings.start_block)) for each in self.contracts]
+        return Plan(self.name, self.settings, contracts)
 
     @cached_property
     def rules_hash(self) -> str:
-        """Of all that verdicts depend on, but for the chain's own data."""
-        contracts = sorted(self._contracts, key=lambda contract: contract.address)
-        described = [contract.model_dump(exclude={"chain"}, exclude_defaults=True) for contract in contracts]
-        return sha256(repr(_ordered([VERSION, self.settings.native_symbol, described])).encode()).hexdigest()[:16]
+        """Of all that verdicts depend on, but for the chain's own data and the engine. Statements quote it."""
+        described = [
+            contract.settings.model_dump(exclude={"chain"}, exclude_defaults=True)
+            | ({"source": contract.blueprint.digest} if contract.blueprint.digest else {})
+            for contract in sorted(self.contracts, key=lambda contract: contract.address)
+        ]
+        return sha256(repr(_ordered([1, self.settings.native_symbol, described])).encode()).hexdigest()[:16]
 
 
 def _ordered(value: object) -> object:

@@ -2,10 +2,11 @@
 
 from indexer.store import history
 from indexer.sync import audit
+from indexer.sync.chain_source import ChainSource
 from indexer.sync.rereader import NEAR_BLOCKS, Rereader
+from indexer.sync.silent import silent_ends
 from verifier.books.records import Placement
-from verifier.books.verdict import Fault
-from verifier.evm.logs import Header
+from verifier.evm.logs import Header, Log
 
 _STUCK_LOOK_AHEAD_BLOCKS = 20_000
 
@@ -24,22 +25,37 @@ def report_stuck(rereader: Rereader) -> None:
     cursor, reported = store.cursor, history.stuck_positions(store.connection, store.state.id)
 
     def overdue() -> list[Placement]:
-        bets = writer.deriver.book.open_bets()
-        return [bet for bet in bets if bet.log.block_time + limit <= cursor.time and bet.log.position not in reported]
+        return [bet for bet in writer.deriver.overdue(cursor.time, limit) if bet.log.position not in reported]
 
-    blocks = [bet.log.block_number for bet in overdue()]
-    rereader.read_again([(block, min(block + _STUCK_LOOK_AHEAD_BLOCKS, cursor.number)) for block in blocks])
-    book, template = writer.deriver.book, f"has not settled a bet of {{}} within {limit:,} s"
+    if blocks := [bet.log.block_number for bet in overdue()]:
+        rereader.read_again([(block, min(block + _STUCK_LOOK_AHEAD_BLOCKS, cursor.number)) for block in blocks])
+        close_silent(rereader)
     if bets := overdue():
-        writer.report(
-            [book.finding(b.contract, b.log, Fault("stuck", template, (b.staked,)), b.player, b.currency) for b in bets]
-        )
+        writer.report(writer.deriver.book.stuck(bets, limit))
         rereader.committed("following", 0, 0)
+
+
+def close_silent(rereader: Rereader) -> None:
+    writer, node = rereader.writer, rereader.reader.node
+    store, book = writer.store, writer.deriver.book
+
+    def logs_of(block: int) -> list[Log]:
+        return history.logs_between(store.connection, store.state.id, block, block)
+
+    logs = silent_ends(
+        writer.deriver, ChainSource(writer.plan.settings, None, node), node, store.cursor.number, logs_of
+    )
+    if book.batch.findings:  # The rule failed.
+        writer.report(book.finish_batch().findings)
+    if logs:
+        node.confirm([rereader.anchor()])
+        writer.add(logs)
+        rereader.derive_again()
 
 
 def audit_pools(rereader: Rereader) -> None:
     writer, node = rereader.writer, rereader.reader.node
-    for vault in audit.vaults(writer.deriver):
+    for vault in writer.deriver.vaults:
         check = audit.Audit(vault, writer.store, node)
         if not check.run():
             continue

@@ -23,7 +23,7 @@ def reverify_chain(plan: Plan, connection: Connection, progress: Progress) -> No
     """Derives everything again by the plan's rules, taking turns with a daemon that writes to the same chain."""
     if chain.read_state(connection, plan.name) is None:
         return
-    chain.register(connection, plan.name, plan.settings, plan.contracts, plan.rules_hash)
+    chain.register(connection, plan.name, plan.settings, plan.followed.values(), plan.rules_hash)
     with chain.turn(connection, plan.name) as state:
         Writer(plan, ChainStore(connection, state), None).derive_again(0, progress)
 
@@ -37,7 +37,7 @@ class Writer:
         self._node = node
         self.missing_placements: list[tuple[int, int]] = []
         """Where the last deriving again would have had us look for bets that were settled and not placed."""
-        self.reload(recall=not store.state.is_stale)
+        self.reload(recall=not store.state.is_stale and store.state.derive_from != 0)
 
     def reload(self, *, recall: bool = True) -> None:
         """Goes back to what the database holds."""
@@ -45,9 +45,11 @@ class Writer:
         self.source = ChainSource(self.plan.settings, self.store, None)
         self.deriver = self.plan.deriver(self.source, history.load_memory(connection, self.chain) if recall else None)
         if recall:
-            pending = history.pending(connection, self.chain)
-            logs = history.logs_at(connection, self.chain, [*pending, *history.rule_positions(connection, self.chain)])
-            self.deriver.recall(logs, {position for position, is_ambiguous in pending.items() if is_ambiguous})
+            pending, of_rules = history.pending(connection, self.chain), history.rule_positions(connection, self.chain)
+            of_bets = history.logs_of_bets(connection, self.chain, {place[:2] for place in pending})
+            self.deriver.recall(history.transactions_at(connection, self.chain, of_bets | of_rules), of_bets, of_rules)
+            self.deriver.keep_open(pending)
+            self.source.take_writes()
         self.source.node, self.source.unanswered_from = self._node, None
 
     def append(self, logs: Logs, batch: Batch, end: Header, then: Callable[[], None], **changes: Any) -> None:
@@ -59,7 +61,7 @@ class Writer:
             self._write(connection, version, batch, reads, end.number)
             if batch.findings:
                 incidents.gather(connection, self.chain)
-            if batch.closed:
+            if batch.closed or batch.turns:
                 incidents.clear_stuck(connection, self.chain)
 
         self.store.commit(

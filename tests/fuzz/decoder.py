@@ -6,8 +6,7 @@ numbers, offsets and the edges of each type are thus all within a mutation or tw
 
 from functools import lru_cache
 
-from verifier.evm.abi import UndecodableError, decoder, general_decoder
-from verifier.evm.logs import Log
+from verifier.evm.decoding import UndecodableError, decoder, general_decoder
 
 _TYPES = (
     "uint256 uint8 uint40 uint128 int256 int8 int128 bool address bytes32 uint256[] uint8[] uint40[] bool[]"
@@ -24,8 +23,7 @@ SEEDS = [
 @lru_cache(maxsize=4096)
 def _decoders(codes):
     inputs = [{"type": _TYPES[code % _INDEXED % len(_TYPES)], "indexed": code >= _INDEXED} for code in codes]
-    event = {"name": "Event", "inputs": inputs}
-    return decoder(event), general_decoder(event)
+    return decoder(inputs), general_decoder(inputs)
 
 
 def _word(form, n):
@@ -36,7 +34,7 @@ def _word(form, n):
 
 def _outcome(decode, log):
     try:
-        return list(decode(log))
+        return list(decode(*log))
     except UndecodableError:
         return None
 
@@ -47,6 +45,6 @@ def check(data):
         return
     codes, topics, rest = data[1 : count + 1], data[count + 1] % 4, data[count + 2 :]
     words = list(map(_word, rest[::2], rest[1::2]))
-    log = Log(0, 0, b"", 0, b"", b"", bytes(32) + b"".join(words[:topics]), b"".join(words[topics:]))
+    log = bytes(32) + b"".join(words[:topics]), b"".join(words[topics:])
     compiled, general = _decoders(codes)
     assert _outcome(compiled, log) == _outcome(general, log)

@@ -4,8 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from countroom.files.paytables import read_paytables
-from countroom.reports.verify import verify_mines
+from countroom.files.tables import read_table
+from countroom.reports.verify import verify_table
+from verifier.casinos.roobet import Mines
+from verifier.casinos.yolo.paytables import SHEET
 from verifier.errors import InputError
 
 SEEDS = [
@@ -19,6 +21,7 @@ def check(data):
     with NamedTemporaryFile() as file:
         file.write(data)
         file.flush()
-        for read in (verify_mines, read_paytables):
-            with suppress(InputError):
-                read(Path(file.name))
+        with suppress(InputError):
+            verify_table(Path(file.name), "roobet-mines", Mines)
+        with suppress(InputError):
+            SHEET.read(read_table(Path(file.name), SHEET.columns))

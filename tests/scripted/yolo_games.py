@@ -15,7 +15,7 @@ QUANTUM_ROLLS = 10_000_000
 TILES = 25
 RISKS = ("low", "medium", "high")
 PAYTABLES = (
-    Path(__file__).parents[2] / "verifier/casinos/laserblast.csv"
+    Path(__file__).parents[2] / "verifier/casinos/yolo/laserblast.csv"
 )  # By path, so that no verifier code is loaded.
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from msgspec import Struct
 
-from verifier.books.records import Bet, BetRow, Contract
+from verifier.books.records import BetRow, ClosedBet, Contract
 from verifier.books.source import Transfer
 from verifier.books.verdict import Fault
 from verifier.evm.addresses import checksummed
@@ -25,7 +25,7 @@ class Claim(Struct):
     received: int = 0
     sent_to_party: int = 0
     fee_sent: int = 0
-    bet: Bet | None = None
+    bet: ClosedBet | None = None
     row: BetRow | None = None
 
 

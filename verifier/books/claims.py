@@ -23,7 +23,7 @@ def check_claims(
     receipts = {log.tx_hash: transfers for log, transfers in zip(logs, source.transfers(logs), strict=True)}
 
     # A bet whose terms we do not know moves tokens that no claim covers.
-    has_unknown_bet = {bet.tx_hash for bet in bets if bet.placed_block is None or bet.is_ambiguous}
+    has_unknown_bet = {bet.tx_hash for bet in bets if bet.placed_block is None}
     unchecked = {tx_hash for tx_hash, transfers in receipts.items() if transfers is None}
     for group in checked:
         tx_hash = group[0].log.tx_hash

@@ -1,113 +1,213 @@
 """Turns one chain's logs, in order, into bets, findings and ledger entries. It does no I/O but through its Source."""
 
+import struct
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
+from verifier.books.bankroll import Bankroll
 from verifier.books.book import Book
+from verifier.books.game_book import GameBook
 from verifier.books.memory import Memory
-from verifier.books.records import Batch
+from verifier.books.records import Batch, BetPlace, Contract, Placement
+from verifier.books.routes import Route
 from verifier.books.source import Source
+from verifier.books.vault import Vault
 from verifier.books.verdict import Fault
-from verifier.casinos.protocols import KINDS
-from verifier.casinos.protocols.base import Handler
-from verifier.errors import InputError
-from verifier.evm.abi import UndecodableError
-from verifier.evm.logs import NOT_HEX, Header, Log, Logs, Position
-from verifier.settings import ContractSettings
+from verifier.errors import InputError, suggestion
+from verifier.evm.logs import FIRST_OWN_INDEX, NOT_HEX, Header, Log, Logs, Position
+from verifier.rules import Game, Pool, Rule
+from verifier.rules.blueprint import RuleError, marked_listeners
+from verifier.rules.code import where
+from verifier.rules.cursor import Cursor, source_failures
+from verifier.rules.rule import Listener
 
-VERSION = 1
+VERSION = 2
 """Raise it when the same logs would give other rows: every database then derives again."""
 DAY = 86_400
 UNRECOGNISED_AFTER = 10
 """Transactions in a row in which a contract emitted only unknown events."""
+SILENT_END = b"ended with no event".ljust(32)
+"""The topic of a log that we write ourselves, for a bet whose contract closed it in silence."""
+SILENT_PLACE = struct.Struct(">qii")
+"""That log's data: the bet's place."""
 _LAST_BLOCK, _UNKNOWN_RUN = b"last block", b"unknown:"
+_TIES = ("_binding", "_cursor", "_open_bets")
+"""A rule's attributes that are the engine's."""
+_transaction = attrgetter("tx_hash")
 
 
 class ContractError(InputError):
     """The settings of one contract do not fit. The message begins with the key."""
 
-    def __init__(self, contract: ContractSettings, error: InputError) -> None:
-        super().__init__(str(error))
+    def __init__(self, contract: Contract, error: InputError) -> None:
+        super().__init__(f"kind: {error}" if isinstance(error, RuleError) else str(error))
         self.contract = contract
 
 
 class Deriver:
     def __init__(
-        self, chain_id: int, contracts: Sequence[ContractSettings], source: Source, memory: Memory | None = None
+        self, chain_id: int, contracts: Sequence[Contract], source: Source, memory: Memory | None = None
     ) -> None:
+        self._chain_id, self._contracts = chain_id, contracts
         self._memory = memory = memory or Memory()
+        self._cursor = Cursor(source)
         self.book = Book(chain_id, source, memory, {contract.address for contract in contracts})
-        self.book.checks_cash = source.is_gapless and any(contract.check_transfers for contract in contracts)
-        self.handlers: dict[bytes, Handler] = {}
+        self.book.checks_cash = source.is_gapless and any(each.settings.check_transfers for each in contracts)
+        self.games: dict[bytes, GameBook] = {}
+        self.vaults: list[Vault] = []
+        self.routes: dict[bytes, dict[bytes, list[Route]]] = {}
+        """By address and topic. A known event that is of no concern has none."""
         self.ignored: Counter[str] = Counter()
         """Logs that bear on no bet, by reason."""
-        try:
-            for contract in contracts:
-                self.handlers[contract.address] = KINDS[contract.kind](contract, self.book)
-            for contract in contracts:
-                self.handlers[contract.address].meet(list(self.handlers.values()))
-        except InputError as error:
-            raise ContractError(contract, error) from None
-        self._routes = {address: (handler.routes, handler) for address, handler in self.handlers.items()}
-        self._dated = [handler for handler in self.handlers.values() if handler.needs_days]
+        self.linked: list[tuple[Contract, bytes]] = []
+        """The other contracts whose logs a rule needs, each after the contract of that rule."""
+        self._by_address = {contract.address: contract for contract in contracts}
+        self._link_contracts()
         self._last_block = Header(*memory.get(_LAST_BLOCK, tuple[int, bytes, int], (-1, b"", 0)))
-        runs = {address: memory.get(_UNKNOWN_RUN + address, int, 0) for address in self.handlers}
+        runs = {address: memory.get(_UNKNOWN_RUN + address, int, 0) for address in self._by_address}
         self._unknown_runs = {address: run for address, run in runs.items() if run}
         self._last_unknown_tx = b""
 
-    def recall(self, logs: Iterable[Log], ambiguous: set[Position]) -> None:
-        """Reads the rule logs and open placements of earlier batches, to go on from where those left off."""
-        self.book.is_replaying = True
-        for log in logs:
-            routes, _ = self._routes.get(log.address, ({}, None))
-            if route := routes.get(log.topics[:32]):
-                route.handle(log, *route.decode(log))
-        for placement in self.book.finish_batch(self._save).opened:
-            placement.is_ambiguous |= placement.log.position in ambiguous
-        self.book.is_replaying = False
+    def _link_contracts(self) -> None:
+        cursor = self._cursor
+        cursor.rules = [each.blueprint.rule(each.blueprint.bind(cursor, each.settings)) for each in self._contracts]
+        for contract, rule in zip(self._contracts, cursor.rules, strict=True):
+            try:
+                self._add(contract, rule)
+            except InputError as error:
+                raise ContractError(contract, error) from None
+
+    def _add(self, contract: Contract, rule: Rule) -> None:
+        cursor, book, binding = self._cursor, self.book, rule._binding
+        books: GameBook | Vault | Bankroll
+        if isinstance(rule, Game):
+            books = self.games[contract.address] = GameBook(contract, rule, book, cursor)
+        elif isinstance(rule, Pool) and contract.blueprint.defines("supply"):
+            books = book.pools[contract.address] = Vault(contract, rule, book, cursor)
+            books.back([each for each in self._contracts if not each.blueprint.is_pool])
+            self.vaults.append(books)
+        else:
+            books = book.pools[contract.address] = Bankroll(contract, book)
+        for link in binding.abis.keys() - {""} ^ contract.settings.links.keys():
+            if link in binding.abis:
+                raise InputError(
+                    f'links.{link} is missing. Give that contract\'s address: links = {{ {link} = "0x..." }}'
+                )
+            raise InputError(f"links.{link} is no link of this rule. {suggestion(link, filter(None, binding.abis))}")
+        try:
+            rule.setup()
+        except InputError:
+            raise
+        except Exception as error:
+            raise RuleError(f"{where(rule.setup)}: {type(error).__name__}: {error}") from None
+        for link, address in {**contract.settings.links, "": contract.address}.items():
+            if not link or address not in self._by_address:
+                cursor.abis[address] = binding.abis[link]
+            for topic in binding.abis[link].by_topic:
+                self.routes.setdefault(address, {}).setdefault(topic, [])
+        self.linked += [
+            (contract, address) for link, address in contract.settings.links.items() if contract.blueprint.hears(link)
+        ]
+        versions: dict[tuple[bytes, bytes, str], list[Listener]] = {}
+        for each in sorted([*marked_listeners(rule, binding), *binding.listeners], key=lambda each: not each.remembers):
+            versions.setdefault((each.address, each.event.topic, each.handler.__name__), []).append(each)
+        for (address, topic, _), listeners in versions.items():
+            self.routes[address].setdefault(topic, []).append(Route(listeners, books, book, cursor))
+
+    def open_bets(self) -> list[Placement]:
+        return [placement for game in self.games.values() for placement in game.open]
+
+    def recall(self, logs: Iterable[Log], of_bets: Collection[Position], of_rules: Collection[Position]) -> None:
+        """Handles again the logs of open bets and of remembered rules. `logs` has their whole transactions."""
+        cursor, book = self._cursor, self.book
+        book.is_recalling = True
+        with source_failures():
+            for _, group in groupby(logs, _transaction):
+                cursor.tx_logs = list(group)
+                for log in cursor.tx_logs:
+                    cursor.log = log
+                    for route in self.routes.get(log.address, {}).get(log.topics[:32], ()):
+                        if log.position in (of_rules if route.remembers else () if route.is_a_pools else of_bets):
+                            route.handle(log)
+        book.finish_batch()
+        book.is_recalling = False
+
+    def remembered_topics(self) -> dict[bytes, set[bytes]]:
+        """By address: the events without whose history some rule goes wrong."""
+        topics: dict[bytes, set[bytes]] = {}
+        for rule in self._cursor.rules:
+            for listener in marked_listeners(rule, rule._binding) if rule.needs_history else ():
+                if listener.remembers:
+                    topics.setdefault(listener.address, set()).add(listener.event.topic)
+        return topics
+
+    def overdue(self, now: int, limit_seconds: int) -> list[Placement]:
+        """Open bets that wait for the casino, and not for their player."""
+        games = [game for game in self.games.values() if not game.game.player_settles]
+        return [p for game in games for p in game.open if p.log.block_time + limit_seconds <= now and not p.outcome]
+
+    def keep_open(self, places: Collection[BetPlace]) -> None:
+        for game in self.games.values():
+            game.keep_open(places)
 
     def derive(self, logs: Logs, end: Header | None = None) -> Batch:
         """`logs` are whole blocks. `end` is the last block that they cover, if its header is known."""
-        by_address, dated, unknown_runs = self._routes, self._dated, self._unknown_runs
-        for log in logs:
-            if dated and log.block_number != self._last_block.number:
-                self._reach(Header(log.block_number, log.block_hash, log.block_time))
-            routes, handler = by_address.get(log.address, _NOT_FOLLOWED)
-            if handler is None:
-                self.ignored["from contracts that are not followed"] += 1
-                continue
-            route = routes.get(log.topics[:32])
-            if route is None:
-                self._pass_over(handler, log)
-                continue
-            if unknown_runs and unknown_runs.pop(log.address, 0):
-                self._memory.put(_UNKNOWN_RUN + log.address, 0)
-            try:
-                values = route.decode(log)
-            except UndecodableError as error:
-                fault = Fault("undecodable", f"emitted a {route.name} that cannot be decoded: {error}")
-                self.book.report(handler.contract, log, fault)
-                if route.is_placement:
-                    self.book.unpaired.note_undecodable_placement(handler.contract, log)
-            else:
-                route.handle(log, *values)
-
-        is_new_day = False
-        if end and self._last_block.number >= 0:
-            is_new_day = self._reach(end)
-        elif end:  # Days are closed from the first log on, so that rows do not depend on where batches end.
-            for each in dated:
-                each.reach(end)
-        if dated and (logs or is_new_day):
+        with source_failures():
+            self._handle(self._transactions(logs))
+            is_new_day = False
+            if end and self._last_block.number >= 0:
+                is_new_day = self._reach(end)
+            elif end:  # Days are closed from the first log on, so that rows do not depend on where batches end.
+                for vault in self.vaults:
+                    vault.reach(end)
+        if self.vaults and (logs or is_new_day):
             self._memory.put(_LAST_BLOCK, (self._last_block.number, b"", self._last_block.time))
-        batch = self.book.finish_batch(self._save)
+        batch = self.book.finish_batch()
         if logs or self._memory.has_changed:
             batch.checkpoint = self._memory.checkpoint()
         return batch
 
-    def _save(self) -> None:
-        for handler in self.handlers.values():
-            handler.save()
+    def _transactions(self, logs: Logs) -> Iterator[list[Log]]:
+        """If the rules turn out to need the node for each bet, the rest of the batch is rehearsed to learn why."""
+        source, groups = self.book.source, groupby(logs, _transaction)
+        for _, group in groups:
+            yield list(group)
+            if source.is_asked_often:
+                rest = [list(group) for _, group in groups]
+                source.gather(partial(self._rehearse, rest))
+                yield from rest
+
+    def _rehearse(self, transactions: list[list[Log]], source: Source) -> None:
+        understudy = Deriver(self._chain_id, self._contracts, source)
+        pairs = list(zip(self._cursor.rules, understudy._cursor.rules, strict=True))
+        stand_ins: dict[int, object] = {id(rule): twin for rule, twin in pairs}
+        with suppress(Exception):  # A rule may keep something that cannot be copied. It then asks one by one.
+            for rule, twin in pairs:
+                kept = {name: value for name, value in vars(rule).items() if name not in _TIES}
+                vars(twin).update(deepcopy(kept, stand_ins))
+        for address, game in self.games.items():
+            understudy.games[address].copy_from(game)
+        understudy._handle(transactions)
+
+    def _handle(self, transactions: Iterable[list[Log]]) -> None:
+        cursor, by_address, vaults, unknown_runs = self._cursor, self.routes, self.vaults, self._unknown_runs
+        for cursor.tx_logs in transactions:
+            for log in cursor.tx_logs:
+                if vaults and log.block_number != self._last_block.number:
+                    self._reach(Header(log.block_number, log.block_hash, log.block_time))
+                cursor.log = log
+                if routes := by_address.get(log.address, _NONE).get(log.topics[:32]):
+                    if unknown_runs and unknown_runs.pop(log.address, 0):
+                        self._memory.put(_UNKNOWN_RUN + log.address, 0)
+                    for route in routes:
+                        route.handle(log)
+                else:
+                    self._pass_over(log)
 
     def _reach(self, block: Header) -> bool:
         """Closes each day that ended before this block. Returns whether there is more to remember than before."""
@@ -118,20 +218,30 @@ class Deriver:
             if found is None:
                 break
             last, next_time = found
-            for handler in self._dated:
-                handler.close_day(last)
+            for vault in self.vaults:
+                vault.close_day(last)
             midnight = (next_time // DAY + 1) * DAY
-        for handler in self._dated:
-            handler.reach(block)
+        for vault in self.vaults:
+            vault.reach(block)
         return first_midnight <= block.time
 
-    def _pass_over(self, handler: Handler, log: Log) -> None:
-        if log.topics[:32] in handler.routes:
+    def _pass_over(self, log: Log) -> None:
+        contract = self._by_address.get(log.address)
+        if log.address not in self.routes:
+            self.ignored["from contracts that are not followed"] += 1
+        elif log.topics == SILENT_END and log.log_index >= FIRST_OWN_INDEX and log.address in self.games:
+            game, place = self.games[log.address], SILENT_PLACE.unpack(log.data)
+            for placement in [each for each in game.open if each.place == place]:
+                game.close_if_ended(placement, log, log.block_number)
+        elif log.topics[:32] in self.routes[log.address] or not contract:
             self.ignored["known events that bear on no bet"] += 1
-            return
-        self.ignored["events that are not in the contract's ABI"] += 1
+        else:
+            self.ignored["events that are not in the contract's ABI"] += 1
+            self._note_unknown(contract, log)
+
+    def _note_unknown(self, contract: Contract, log: Log) -> None:
         if not log.topics and log.data.startswith(NOT_HEX):
-            self.book.report(handler.contract, log, Fault("undecodable", "has a log that is not in hexadecimal"))
+            self.book.report(contract, log, Fault("undecodable", "has a log that is not in hexadecimal"))
         if log.tx_hash + log.address == self._last_unknown_tx:
             return
         self._last_unknown_tx = log.tx_hash + log.address
@@ -139,7 +249,7 @@ class Deriver:
         self._memory.put(_UNKNOWN_RUN + log.address, run)
         if run == UNRECOGNISED_AFTER:
             template = f"emitted only unknown events in {run} transactions in a row, as after an upgrade"
-            self.book.report(handler.contract, log, Fault("unrecognised", template))
+            self.book.report(contract, log, Fault("unrecognised", template))
 
 
-_NOT_FOLLOWED: tuple[dict[bytes, None], None] = ({}, None)
+_NONE: dict[bytes, list[Route]] = {}

@@ -1,4 +1,4 @@
-"""What is derived from logs, in the same terms for every protocol."""
+"""What is derived from logs, in the same terms for every game."""
 
 from hashlib import blake2b
 from typing import Any
@@ -8,27 +8,70 @@ from msgspec import Struct
 from verifier.books.verdict import SEVERITY, Fault, Verdict
 from verifier.evm.logs import Log, Position
 from verifier.evm.tokens import Token
+from verifier.rules import Bet
+from verifier.rules.blueprint import Blueprint
 from verifier.settings import ContractSettings
+
+_COLUMNS = {"lp", "protocol"}
+"""The fees that need no `split`."""
+BetPlace = tuple[int, int, int]
+"""A log's position, and which of that log's bets is meant."""
 
 
 class Contract(Struct, frozen=True):
     address: bytes
     title: str
     settings: ContractSettings
+    blueprint: Blueprint
+
+    @staticmethod
+    def of(settings: ContractSettings, blueprint: Blueprint) -> "Contract":
+        return Contract(
+            settings.address, settings.name or blueprint.rule.title or blueprint.rule.__name__, settings, blueprint
+        )
+
+    def starting_at(self, block_number: int) -> "Contract":
+        return Contract.of(self.settings.model_copy(update={"start_block": block_number}), self.blueprint)
 
 
 class Placement(Struct, gc=False):
+    """An open bet."""
+
     contract: Contract
     log: Log
-    bet_id: int
-    player: bytes
-    currency: bytes
-    staked: int
-    """For all rounds, played or not."""
-    terms: Any
-    """The protocol's own."""
-    is_ambiguous: bool = False
-    """Another bet with other terms has the same id, so a settlement could be either's."""
+    part: int
+    bet: Bet
+    reason: str | None = None
+    """Why it cannot be checked. Its player and currency may then be None."""
+    fault: Fault | None = None
+    """What was wrong with it already, for its settlement to answer for."""
+    twin: Bet | None = None
+    """The same bet by the other value of a rate that changed in its block."""
+    has_rival: bool = False
+    """Another bet with other terms has had the same key, so a settlement could be either's."""
+    shadows: tuple[Bet, ...] = ()
+    """Rivals that were closed, perhaps by this bet's settlement."""
+    outcome: Verdict | None = None
+    """Of a win that waits for its claim."""
+
+    @property
+    def place(self) -> BetPlace:
+        return self.log.block_number, self.log.log_index, self.part
+
+    @property
+    def staked(self) -> int:
+        """For all rounds, played or not."""
+        return self.bet.stake * self.bet.rounds
+
+
+class TurnRow(Struct):
+    """A further log that an open bet depends on."""
+
+    block_number: int
+    """In which that became so."""
+    log: Position
+    placement: Position
+    is_outcome: bool = False
 
 
 class BetRow(Struct, gc=False):
@@ -36,6 +79,7 @@ class BetRow(Struct, gc=False):
 
     block_number: int
     log_index: int
+    part: int
     block_time: int
     tx_hash: bytes
     contract: bytes
@@ -47,7 +91,7 @@ class BetRow(Struct, gc=False):
     reason: str | None
     placed_block: int | None
     placed_log_index: int | None
-    is_ambiguous: bool
+    placed_part: int
     rounds: int
     wagered: int
     has_due: bool
@@ -62,11 +106,12 @@ class BetRow(Struct, gc=False):
     has_finding: bool
 
 
-class Bet(Struct, gc=False):
+class ClosedBet(Struct, gc=False):
     """A settlement or refund, with its placement if that is known."""
 
     contract: Contract
     log: Log
+    part: int
     bet_id: int
     player: bytes | None
     currency: bytes | None
@@ -79,12 +124,14 @@ class Bet(Struct, gc=False):
         paid, lp_fee, protocol_fee = booked.booking()
         paid_due, lp_fee_due, protocol_fee_due = due.booking() if due and verdict.faults else (None, None, None)
         split = None
-        if "protocol" not in booked.fees:
-            owed = (due or booked).fees
-            split = {name: [booked.fees.get(name, 0), owed.get(name, 0)] for name in booked.fees | owed if name != "lp"}
+        owed = (due or booked).fees
+        if not (booked.fees.keys() <= _COLUMNS >= owed.keys()):
+            names = [name for name in booked.fees | owed if name not in _COLUMNS]
+            split = {name: [booked.fees.get(name, 0), owed.get(name, 0)] for name in names}
         return BetRow(
             log.block_number,
             log.log_index,
+            self.part,
             log.block_time,
             log.tx_hash,
             self.contract.address,
@@ -96,7 +143,7 @@ class Bet(Struct, gc=False):
             verdict.reason,
             placement.log.block_number if placement else None,
             placement.log.log_index if placement else None,
-            placement is not None and placement.is_ambiguous,
+            placement.part if placement else 0,
             verdict.rounds,
             verdict.wagered,
             due is not None,
@@ -106,7 +153,7 @@ class Bet(Struct, gc=False):
             paid_due,
             lp_fee_due,
             protocol_fee_due,
-            split or None,
+            split,
             bool(verdict.faults),
         )
 
@@ -152,9 +199,11 @@ def finding(
     player: bytes | None,
     currency: bytes | None,
     token: Token,
+    part: int = 0,
 ) -> Finding:
     """The id depends only on where and what, so that deriving again pages nobody twice."""
     identity = f"{chain_id}/{log.block_hash.hex()}/{log.log_index}/{contract.address.hex()}/{fault.kind}"
+    identity += f"/{part}" if part else ""
     is_doubtful = fault.kind == "pool_balance" and not contract.settings.complete
     return Finding(
         blake2b(identity.encode(), digest_size=12).digest(),
@@ -199,18 +248,21 @@ class Batch(Struct):
     """All that one run of logs gives."""
 
     rows: list[BetRow] = []
-    bets: list[Bet] = []
+    bets: list[ClosedBet] = []
     """One for each row, if the book keeps them."""
     findings: list[Finding] = []
     opened: list[Placement] = []
     """Placed in this batch, and still open at its end."""
     closed: list[Placement] = []
     """Placed before this batch."""
-    rule_logs: list[Log] = []
-    ledger: list[LedgerEntry] = []
+    turns: list[TurnRow] = []
+    rule_logs: list[Position] = []
+    ledger: dict[tuple[bytes, bytes, Position], LedgerEntry] = {}
+    """By pool, currency and position, as one log can change a ledger several times."""
     moves: list[ShareMove] = []
     missing_placements: list[tuple[int, int]] = []
     """Ranges of blocks in which to look again for bets that were settled but not seen."""
+    unsplit_fees: int = 0
     checkpoint: Checkpoint | None = None
     unverifiable_runs: dict[bytes, int] = {}
     """By contract, for those whose run of unverifiable bets changed."""

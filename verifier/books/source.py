@@ -1,6 +1,6 @@
 """What deriving needs to know beyond the logs in hand."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -8,7 +8,10 @@ from verifier.books.records import BetRow, Contract
 from verifier.evm.addresses import checksummed
 from verifier.evm.logs import Header, Log
 from verifier.evm.tokens import NATIVE, UNKNOWN_TOKEN, Token
+from verifier.rules.cursor import Ask, History
 
+Reading = tuple[int, int]
+"""A pool's assets and supply."""
 Transfer = tuple[bytes, bytes, bytes, int]
 """Token, sender, receiver and amount."""
 
@@ -27,22 +30,25 @@ class ClosedBets:
 
     def add(self, bets: Sequence[BetRow]) -> None:
         for bet in bets:
-            earlier = EarlierBet(bet.block_number, bet.player, bet.currency, bet.placed_block is not None)
-            self._by_id.setdefault((bet.contract, bet.bet_id), {}).setdefault(bet.player, earlier)
+            by_player = self._by_id.setdefault((bet.contract, bet.bet_id), {})
+            for player in (bet.player, None):
+                if bet.placed_block is not None or player not in by_player:
+                    by_player[player] = EarlierBet(
+                        bet.block_number, bet.player, bet.currency, bet.placed_block is not None
+                    )
 
-    def first(self, contract: Contract, bet_id: int, player: bytes | None) -> EarlierBet | None:
-        by_player = self._by_id.get((contract.address, bet_id), {})
-        return by_player.get(player) if player else next(iter(by_player.values()), None)
+    def find(self, contract: Contract, bet_id: int, player: bytes | None) -> EarlierBet | None:
+        return self._by_id.get((contract.address, bet_id), {}).get(player)
 
 
-class Source:
+class Source(History):
     """For logs with no chain behind them, as in a file: nothing can be read, and any log may be missing.
 
     Throughout, None means "cannot be known".
     """
 
-    is_gapless = False
-    """Whether the logs are all that the contracts emitted from their `start_block` on."""
+    is_asked_often = False
+    """Whether this batch has had to ask several things one by one, so that `gather` would pay."""
 
     def __init__(self, native_symbol: str = "ETH") -> None:
         self.tokens = {NATIVE: Token(native_symbol, 18)}
@@ -57,19 +63,19 @@ class Source:
         self._closed.add(bets)
 
     def earlier_bet(self, contract: Contract, bet_id: int, player: bytes | None, before: Log) -> EarlierBet | None:
-        """The first with this id, and this player if given, that an earlier batch closed."""
-        return self._closed.first(contract, bet_id, player)
+        """With this id, and this player if given, from an earlier batch: the last that was paired, else the first."""
+        return self._closed.find(contract, bet_id, player)
 
-    def starts_at_deployment(self, contract: Contract) -> bool:
-        return False
+    def gather(self, rehearse: Callable[["Source"], object]) -> None:
+        """Fetches, many at once, what `rehearse` asks of the source that it is given."""
 
-    def call(self, address: bytes, data: bytes, block_number: int, since: int) -> bytes | None:
-        """A getter's reply at the end of a block. The caller knows that it has not changed from block `since` on."""
+    def pool_reading(self, pool: bytes, block_number: int, read: Callable[[Ask], Reading | None]) -> Reading | None:
         return None
 
-    def pool_reading(self, pool: bytes, block_number: int) -> tuple[int, int] | None:
-        """`totalAssets` and `totalSupply`."""
-        return None
+    def note_opening_shares(
+        self, pool: bytes, holder: bytes, block_number: int, read: Callable[[Ask], int | None]
+    ) -> None:
+        """Keeps what a holder had before the pool's start block, for statements."""
 
     def last_block_before(self, seconds: int, low: Header, high: Header) -> tuple[Header, int] | None:
         """Also returns the next block's time."""

@@ -1,13 +1,14 @@
 """Keeps each player's and each contract's fairness tally."""
 
 from verifier.books.memory import Memory
-from verifier.books.records import Bet
 from verifier.books.verdict import Fault
 from verifier.odds import fairness
-from verifier.odds.chances import Chances
+from verifier.rules import Chances, Play
 
 PLAYER_PREFIX, CONTRACT_PREFIX = b"player:", b"contract:"
 _RAISED_PREFIX = b"raised:"
+_UNIT = 1 << 20
+"""Payouts are turned into multipliers of this unit, so that bets of any stake share their scores."""
 
 
 def read_tallies(memory: Memory, prefix: bytes) -> dict[bytes, tuple[int, bool]]:
@@ -45,8 +46,7 @@ class Tallies:
         self._players = _Tallies(memory, PLAYER_PREFIX, fairness.PLAYER.empty)
         self._contracts = _Tallies(memory, CONTRACT_PREFIX, fairness.CONTRACT.empty)
 
-    def count(self, bet: Bet, player: bytes, chances: Chances) -> list[Fault]:
-        score, contract = fairness.score(chances, bet.verdict.multipliers), bet.contract.address
+    def count(self, contract: bytes, player: bytes, score: int) -> list[Fault]:
         self._players[player], player_alarm = fairness.PLAYER.add(self._players[player], score)
         self._contracts[contract], contract_alarm = fairness.CONTRACT.add(self._contracts[contract], score)
         faults = []
@@ -60,6 +60,16 @@ class Tallies:
     def save(self) -> None:
         self._players.save()
         self._contracts.save()
+
+
+def score_of(chances: Chances, play: Play, *, is_fixed: bool) -> int:
+    """Raises KeyError for a prize that has no chance."""
+    prizes, unit = play.prizes, play.unit
+    if not unit:
+        stake, unit = play.stake, _UNIT
+        chances = [(ways, (payout * unit + stake // 2) // stake) for ways, payout in chances]
+        prizes = [(payout * unit + stake // 2) // stake for payout in prizes]
+    return sum(map(fairness.scores(tuple(chances), unit, is_fixed).__getitem__, prizes))
 
 
 def _fault(kind: str, what: str, tally: int) -> Fault:

@@ -1,11 +1,12 @@
 """The verdict on a settlement, in the same terms for every protocol."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 
-from verifier.evm.tokens import Token
-from verifier.odds.chances import Chances
+from verifier.evm.tokens import Token, plain_text
+from verifier.rules import Amounts, Chances, Play
 
 MAX_ROUNDS = 65_535
 TOLERANCE_PER_ROUND = 2
@@ -22,9 +23,11 @@ SEVERITY = {
     "stop_rule": "critical",
     "double_settlement": "critical",
     "orphan": "critical",
+    "draw": "critical",
     "refund": "critical",
     "transfer": "critical",
     "pool_balance": "critical",
+    "rule_error": "warning",
     "undecodable": "warning",
     "unrecognised": "warning",
     "stuck": "warning",
@@ -33,33 +36,6 @@ SEVERITY = {
     "rtp_drift": "warning",
 }
 STATUSES = ("verified", "mismatched", "unverifiable", "pending", "refunded")
-
-
-class Amounts(Struct, gc=False):
-    payout: int
-    fees: dict[str, int]
-    """By recipient. `lp` is the part that stays in the pool."""
-
-    @property
-    def total_fee(self) -> int:
-        return sum(self.fees.values())
-
-    @property
-    def lp_fee(self) -> int:
-        return self.fees.get("lp", 0)
-
-    @property
-    def outflow(self) -> int:
-        """What leaves the pool."""
-        return self.payout + self.total_fee - self.lp_fee
-
-    def booking(self) -> tuple[int, int, int]:
-        """The payout, the LP fee, and the fees that leave the pool."""
-        lp_fee = self.fees.get("lp", 0)
-        return self.payout, lp_fee, sum(self.fees.values()) - lp_fee
-
-    def by_name(self) -> dict[str, int]:
-        return {"payout": self.payout, **self.fees}
 
 
 class Fault(Struct):
@@ -87,17 +63,15 @@ class Verdict(Struct, gc=False):
     faults: Sequence[Fault] = ()
     reason: str | None = None
     """Why the bet could not be checked in full."""
+    results: Sequence[Any] = ()
+    play: Play | None = None
     chances: Chances | None = None
-    results: Sequence[int] = ()
-    multipliers: Sequence[int] = ()
-    payouts_due: Sequence[int] = ()
-    """Per round. Before fees, where the fee is taken from the bet as a whole."""
-    payouts: Sequence[int] = ()
-    """Per round, where the contract reports that."""
+    undrawn: str | None = None
+    """Why the results were not held against the randomness."""
 
     @property
     def status(self) -> str:
-        if self.faults and any(fault.kind != "transfer" for fault in self.faults):
+        if self.faults and any(fault.kind not in ("transfer", "rule_error") for fault in self.faults):
             return "mismatched"
         return "unverifiable" if self.reason else "verified"
 
@@ -172,8 +146,20 @@ def _ratios(gross: int, gross_due: int, wagered: int, rounds: int) -> str:
     return f" ({'mean ' if rounds > 1 else ''}multiplier {actual}, not {expected})" if actual != expected else ""
 
 
+def literal(text: str) -> str:
+    """For a template, from words that a rule wrote."""
+    return plain_text(" ".join(text.split()), 300).replace("{", "{{").replace("}", "}}")
+
+
 def invalid_bet(error: Exception) -> Fault:
-    return Fault("invalid_bet", f"settled a bet that has {error}")
+    return Fault("invalid_bet", f"settled a bet that has {literal(str(error))}")
+
+
+def banking_fault(due: int, booked: int) -> Fault:
+    did, should = ("pay out {}" if amount < 0 else "take in {}" for amount in (booked, due))
+    template = f"had the pool {did} where it should {should}"
+    loss = {"pool" if booked < due else "player": abs(due - booked)}
+    return Fault("transfer", template, (abs(booked), abs(due)), {"bank": due}, {"bank": booked}, loss)
 
 
 def stop_fault(played: int, rounds: int, stopped_at: int | None) -> Fault | None:

@@ -1,170 +1,167 @@
-"""Decodes events and getters' replies.
+"""A contract's events and functions."""
 
-eth-abi takes 70 µs a log, so for events made of single words and flat arrays of integers we compile a function with
-one expression per field. Both decoders accept only the canonical encoding, which is all that compilers emit.
-"""
-
-import json
 import re
-import struct
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, lru_cache
-from importlib.resources import files
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
+from operator import index
+from typing import Any, TypeVar
 
+from verifier.errors import InputError, suggestion
 from verifier.evm.addresses import keccak
-from verifier.evm.logs import Log
+from verifier.evm.decoding import (
+    Decoder,
+    Fields,
+    Parameter,
+    decode_values,
+    decoder,
+    fields_of,
+    names_of,
+    static_words,
+    type_of,
+)
+from verifier.evm.signatures import parse_signature
 
-Event = Mapping[str, Any]
-"""An entry of a JSON ABI."""
-Decoder = Callable[[Log], Sequence[Any]]
+Entry = Mapping[str, Any]
+"""Of a JSON ABI."""
 
-_WORD = re.compile(r"(u?int)(\d+)|bool|address|bytes32")
-_FLAT_ARRAY = re.compile(r"(uint\d+|bool)\[\]")
-
-
-class UndecodableError(Exception):
-    pass
-
-
-@cache
-def packaged_events(kind: str) -> dict[str, Event]:
-    return {event["name"]: event for event in json.loads((files("verifier.abis") / f"{kind}.json").read_bytes())}
-
-
-def type_of(parameter: Mapping[str, Any]) -> str:
-    name: str = parameter["type"]
-    if name.startswith("tuple"):
-        return f"({','.join(map(type_of, parameter['components']))}){name.removeprefix('tuple')}"
-    return name
+_BITS = "|".join(map(str, range(8, 257, 8)))
+_DECODABLE = re.compile(rf"(u?int({_BITS})|bool|address|string|bytes([1-9]|[12]\d|3[0-2])?|\[([1-9]\d*)?\]|[(),])+")
+_NO_TOPICS = bytes(32)
 
 
-def signature(event: Event) -> str:
-    return f"{event['name']}({','.join(map(type_of, event['inputs']))})"
+class Member:
+    """An event or a function."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.name = str(entry["name"])
+        self.inputs = list(map(_parameter, entry["inputs"]))
+        self.outputs = list(map(_parameter, entry.get("outputs") or []))
+        self.is_anonymous = bool(entry.get("anonymous"))
+        self.signature = f"{self.name}({','.join(map(type_of, self.inputs))})"
+        self.fields = names_of(self.inputs)
+
+    @cached_property
+    def topic(self) -> bytes:
+        return keccak(self.signature.encode())
+
+    def require_decodable(self) -> None:
+        if self.is_anonymous:
+            raise InputError(f"{self.name} is anonymous, so its logs cannot be told from others.")
+        for field in self.inputs + self.outputs:
+            if not _DECODABLE.fullmatch(type_of(field)):
+                raise InputError(f"{self.name}.{field['name']} is {field['type']}, which cannot be decoded.")
 
 
-def topic(event_signature: str) -> bytes:
-    return keccak(event_signature.encode())
+class Event(Member):
+    @cached_property
+    def _decode(self) -> tuple[type[Fields], Decoder]:
+        self.require_decodable()
+        return fields_of(self.inputs), decoder(self.inputs)
+
+    def decode(self, topics: bytes, data: bytes) -> Fields:
+        fields, decode = self._decode
+        return fields(decode(topics, data))
 
 
-def decoder(event: Event) -> Decoder:
-    """The function returns values in the ABI's order: integers (booleans too), addresses as bytes, and lists."""
-    plain = (type_of(parameter) for parameter in event["inputs"] if not parameter.get("indexed"))
-    is_simple = all(_WORD.fullmatch(name) or _FLAT_ARRAY.fullmatch(name) for name in plain)
-    indexed = (type_of(parameter) for parameter in event["inputs"] if parameter.get("indexed"))
-    return _compile(event) if is_simple and all(map(_WORD.fullmatch, indexed)) else general_decoder(event)
+class Function(Member):
+    def call_data(self, *arguments: Any) -> bytes:
+        if len(arguments) != len(self.inputs):
+            raise TypeError(f"{self.signature} was given {len(arguments)} arguments")
+        if self._takes_words:
+            words = (each.rjust(32, b"\0") if type(each) is bytes else index(each).to_bytes(32) for each in arguments)
+            return self.topic[:4] + b"".join(words)
+        from eth_abi.abi import encode
+
+        return self.topic[:4] + encode(list(map(type_of, self.inputs)), arguments)
+
+    @cached_property
+    def _takes_words(self) -> bool:
+        return all(re.fullmatch(r"uint\d+|bool|address|bytes32", each["type"]) for each in self.inputs)
+
+    def arguments(self, call_data: bytes) -> Fields:
+        return _decode_call(self.inputs, call_data[4:])
+
+    @lru_cache(maxsize=1024)  # noqa: B019
+    def result(self, reply: bytes) -> Any:
+        """Several outputs come as Fields."""
+        values = _decode_call(self.outputs, reply)
+        return values[0] if len(values) == 1 else values
 
 
-def _compile(event: Event) -> Decoder:
-    """Only positions and bit widths go into the source, never text from the ABI."""
-    head_words = sum(not parameter.get("indexed") for parameter in event["inputs"])
-    lines, values, invalid = [], [], []
-    next_word, next_topic = 0, 1
-    for number, parameter in enumerate(event["inputs"]):
-        name = parameter["type"]
-        if parameter.get("indexed"):
-            source, start, word = "topics", 32 * next_topic, f"topic{number}"
-            lines.append(f"{word} = from_bytes(topics[{start}:{start + 32}])")
-            next_topic += 1
-        else:
-            source, start, word = "data", 32 * next_word, f"words[{next_word}]"
-            next_word += 1
-
-        bits = _bits(name.removesuffix("[]"))
-        if name.endswith("[]"):
-            lines.append(f"if {word} != 32 * end or end >= size: raise Undecodable('an array is out of place')")
-            lines.append(f"start = end + 1; end = start + words[end]; array{number} = words[start:end]")
-            values.append(f"array{number}")
-            word = f"(array{number} and max(array{number}) or 0)"
-        elif name.startswith("int"):
-            lines.append(f"signed{number} = {word} - ({word} >> 255 << 256)")
-            values.append(f"signed{number}")
-            word = f"(signed{number} + {1 << bits - 1})"
-        elif name in ("address", "bytes32"):
-            values.append(f"{source}[{start + 32 - bits // 8}:{start + 32}]")
-        else:
-            values.append(word)
-        if bits < 256:
-            invalid.append(f"{word} >> {bits}")
-
-    body = [
-        "topics = log.topics; data = log.data; size = len(data) >> 5",
-        f"if len(topics) != {32 * next_topic}: raise Undecodable('it has the wrong number of topics')",
-        f"if len(data) & 31 or size < {head_words}: raise Undecodable('its data is cut short')",
-        f"words = list(map(from_bytes, splitter(size)(data))); end = {head_words}",
-        *lines,
-        "if end != size: raise Undecodable('its data is not as long as its fields say')",
-        f"if {' or '.join(invalid) or False}: raise Undecodable('a value is too large for its type')",
-        f"return ({''.join(value + ', ' for value in values)})",
-    ]
-    return _function("def decode(log):\n    " + "\n    ".join(body))
+def _decode_call(parameters: Sequence[Parameter], data: bytes) -> Fields:
+    """Bytes may follow the values, as a forwarder adds them. Arrays become tuples, since the result is shared."""
+    sizes = list(map(static_words, parameters))
+    if all(sizes):
+        values = decoder(parameters)(_NO_TOPICS, data[: 32 * sum(filter(None, sizes))])
+    else:
+        values = decode_values(parameters, data, may_trail=True)
+    return fields_of(parameters)(map(_frozen, values))
 
 
-@cache
-def _function(source: str) -> Decoder:
-    scope: dict[str, Any] = {"from_bytes": int.from_bytes, "splitter": _splitter, "Undecodable": UndecodableError}
-    exec(source, scope)
-    compiled: Decoder = scope["decode"]
-    return compiled
+def _frozen(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return (tuple if isinstance(value, list) else type(value))(map(_frozen, value))
+    return value
 
 
-def _bits(name: str) -> int:
-    return {"bool": 1, "address": 160, "bytes32": 256}.get(name) or int(name.lstrip("uint"))
+def _parameter(given: Parameter) -> dict[str, Any]:
+    name = re.sub(r"^(u?int)\b", r"\g<1>256", given["type"])
+    parts = {"components": list(map(_parameter, given["components"]))} if name.startswith("tuple") else {}
+    return {"name": str(given.get("name") or ""), "type": name, "indexed": bool(given.get("indexed")), **parts}
 
 
-@lru_cache(maxsize=256)
-def _splitter(words: int) -> Callable[[bytes], tuple[bytes, ...]]:
-    return struct.Struct("32s" * words).unpack
+M = TypeVar("M", bound=Member)
 
 
-def general_decoder(event: Event) -> Decoder:
-    """Any event, through eth-abi. An indexed value that is not a single word is its hash."""
-    inputs = [(bool(parameter.get("indexed")), type_of(parameter)) for parameter in event["inputs"]]
-    hashed = re.compile(r"string|bytes|.*[\])]")
-    topic_types = ["bytes32"] + ["bytes32" if hashed.fullmatch(name) else name for indexed, name in inputs if indexed]
-    data_types = [name for indexed, name in inputs if not indexed]
+class Abi:
+    def __init__(self, entries: Iterable[Entry | str]) -> None:
+        """Takes signatures too. Several versions of a contract may be joined."""
+        parsed = [parse_signature(each) if isinstance(each, str) else each for each in entries]
+        self.events = _distinct(Event(each) for each in parsed if each.get("type") == "event")
+        self.functions = _distinct(Function(each) for each in parsed if each.get("type", "function") == "function")
 
-    def decode(log: Log) -> list[Any]:
-        topics, data = iter(decode_values(topic_types, log.topics)[1:]), iter(decode_values(data_types, log.data))
-        return [next(topics if indexed else data) for indexed, _ in inputs]
+    def events_named(self, pattern: str) -> list[Event]:
+        """By name, where * stands for anything, or by signature."""
+        plain = pattern.replace(" ", "")
+        found = [each for each in self.events if fnmatchcase(each.name, plain) or each.signature == plain]
+        if not found:
+            choices = dict.fromkeys(each.signature if "(" in plain else each.name for each in self.events)
+            raise InputError(f'the ABI has no event "{pattern}". {suggestion(pattern, choices)}')
+        return found
 
-    return decode
+    def getter(self, name: str, argument_count: int | None) -> Function:
+        """By name, or by a whole signature, which need not be in the ABI."""
+        getters = [each for each in self.functions if each.outputs]
+        found = [each for each in getters if name in (each.name, each.signature)]
+        if not found and "(" in name and (spelt_out := Function(parse_signature(name))).outputs:
+            found = [spelt_out]
+        if not found:
+            raise InputError(f'the ABI has no getter "{name}". {suggestion(name, {each.name: 0 for each in getters})}')
+        fitting = [each for each in found if argument_count in (None, len(each.inputs))]
+        if not fitting:
+            raise InputError(f"{found[0].signature} takes {len(found[0].inputs)} arguments, not {argument_count}.")
+        if len({each.signature for each in fitting}) > 1:
+            raise InputError(f'the ABI has several {name}. Write "{fitting[0].signature}", or another.')
+        fitting[0].require_decodable()
+        return fitting[0]
+
+    @cached_property
+    def by_selector(self) -> dict[bytes, Function]:
+        return {each.topic[:4]: each for each in reversed(self.functions)}
+
+    @cached_property
+    def by_topic(self) -> dict[bytes, list[Event]]:
+        """Versions of one event can differ in what they index."""
+        events: dict[bytes, list[Event]] = {}
+        for event in self.events:
+            events.setdefault(event.topic, []).append(event)
+        return events
 
 
-def decode_values(types: Sequence[str], data: bytes) -> list[Any]:
-    from eth_abi.abi import decode, encode
-    from eth_abi.exceptions import DecodingError
-
-    types = [name.replace("string", "bytes") for name in types]  # A contract may put any bytes in a string.
-    try:
-        values = decode(types, data)
-    except (DecodingError, OverflowError, ValueError) as error:
-        raise UndecodableError("its data does not fit its fields") from error
-    if encode(types, values) != data:
-        raise UndecodableError("its data is not as long as its fields say")
-    return [_plain(value) for value in values]
+def _distinct(members: Iterable[M]) -> list[M]:
+    return list({(each.name, repr(each.inputs), repr(each.outputs)): each for each in members}.values())
 
 
-def _plain(value: object) -> object:
-    if isinstance(value, tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, str):
-        return bytes.fromhex(value[2:])
-    return int(value) if isinstance(value, bool) else value
-
-
-def call_data(function_signature: str, *arguments: int | bytes) -> bytes:
-    words = (value.rjust(32, b"\0") if isinstance(value, bytes) else value.to_bytes(32) for value in arguments)
-    return _selector(function_signature) + b"".join(words)
-
-
-@cache
-def _selector(function_signature: str) -> bytes:
-    return topic(function_signature)[:4]
-
-
-def word_at(reply: bytes | None, index: int = 0) -> int | None:
-    """One word of a getter's reply, or None if there is no such word."""
-    if reply is None or len(reply) < 32 * (index + 1):
-        return None
-    return int.from_bytes(reply[32 * index : 32 * (index + 1)])
+def function(signature: str) -> Function:
+    return Function(parse_signature(signature))

@@ -12,6 +12,8 @@ LATEST_TIME = 253_402_214_400
 MAX_BLOCK = 2**62
 MAX_LOG_INDEX = 2**31 - 1
 """Stands for the end of a block in a position. No log has it."""
+FIRST_OWN_INDEX = MAX_LOG_INDEX - 2**20
+"""From here on, the indexes are those of logs that we write ourselves."""
 
 NOT_HEX = b"not hexadecimal: "
 """Begins the data of a log that the node sent garbled."""

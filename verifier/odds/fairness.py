@@ -9,13 +9,10 @@ addition then scores a round in every lane, and the result does not depend on ho
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
 from functools import lru_cache
 from math import ceil, floor, log, sqrt
 
 from msgspec import Struct
-
-from verifier.odds.chances import Chances
 
 ONE_IN = 1_000_000
 SHARES = (0.8, 0.25, 0.07, 0.02, 0.005, 0.0012, 0.0004)
@@ -52,8 +49,8 @@ _FOR_PLAYER = _lanes(_VARIANCE.end, len(SHARES), _WEALTH_BITS)
 _AGAINST_PLAYER = _lanes(_FOR_PLAYER[-1].end, len(SHARES), _WEALTH_BITS)
 _BAND_SEEN = _lanes(_AGAINST_PLAYER[-1].end, len(BANDS), 40)
 _BAND_EXPECTED = _lanes(_BAND_SEEN[-1].end, len(BANDS), 60)
-_MAX_RETURN = 2.0**24
-"""Larger returns are counted as this, so that no lane overflows."""
+_MAX_RETURN_BITS = 24
+"""Larger returns are counted as 2²⁴, so that no lane overflows."""
 _ALARM = 1 << _WEALTH_BITS - 1
 """A wealth lane holds log-wealth plus an offset that sets this bit when the wealth reaches the threshold."""
 
@@ -96,10 +93,13 @@ CONTRACT = Watch(_FOR_PLAYER + _AGAINST_PLAYER, _BAND_EXPECTED[-1].end)
 
 
 @lru_cache(maxsize=16_384)
-def _scores(chances: Chances) -> dict[int, int]:
-    """What a round adds to a tally, by its multiplier."""
-    total = sum(weight for _, weight in chances.outcomes)
-    outcomes = [(m, min(m / chances.unit, _MAX_RETURN), weight / total) for m, weight in chances.outcomes]
+def scores(chances: tuple[tuple[int, int], ...], unit: int, is_fixed: bool = True) -> dict[int, int]:
+    """What a round adds to a tally, by its multiplier. `chances` pairs ways with multipliers.
+
+    Unless `is_fixed`, only their mean is known to be right.
+    """
+    total = sum(ways for ways, _ in chances)
+    outcomes = [(m, min(m, unit << _MAX_RETURN_BITS) / unit, ways / total) for ways, m in chances if ways]
     mean = clipped_mean = mean_square = 0.0
     bands = 0
     for _, value, chance in outcomes:
@@ -109,7 +109,7 @@ def _scores(chances: Chances) -> dict[int, int]:
         bands += round(chance * _ONE) << _BAND_EXPECTED[_band(value)].shift
     variance = max(mean_square - mean * mean, 0)
     common = 1 + (round(mean * _ONE) << _EXPECTED.shift) + (round(variance * _ONE) << _VARIANCE.shift)
-    if chances.is_fixed:
+    if is_fixed:
         common += bands
 
     table = {}
@@ -117,7 +117,7 @@ def _scores(chances: Chances) -> dict[int, int]:
         lanes = common + (round(value * _ONE) << _RETURNED.shift)
         if mean:
             lanes += _log_growth(value / mean - 1) << _FOR_PLAYER[0].shift
-        if chances.is_fixed:
+        if is_fixed:
             lanes += 1 << _BAND_SEEN[_band(value)].shift
             if clipped_mean < _CLIP:
                 lanes += (
@@ -125,10 +125,6 @@ def _scores(chances: Chances) -> dict[int, int]:
                 )
         table[multiplier] = lanes
     return table
-
-
-def score(chances: Chances, multipliers: Sequence[int]) -> int:
-    return sum(map(_scores(chances).__getitem__, multipliers))
 
 
 @lru_cache(maxsize=64)

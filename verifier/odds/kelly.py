@@ -1,21 +1,16 @@
 """The share of its assets that a pool should put at stake on one round."""
 
+from collections.abc import Sequence
 from fractions import Fraction
-from functools import lru_cache
-
-from verifier.odds.chances import BPS, Chances
 
 _PRECISION_BITS = 80
 
 
-@lru_cache(maxsize=16_384)
-def kelly_fraction(chances: Chances, lp_fee_bps: int | Fraction) -> Fraction:
-    """Solves Σ p·g / (1 + k·g) = 0 for k, where g is the pool's gain per unit staked.
+def solve(gains: Sequence[tuple[Fraction, Fraction]]) -> Fraction:
+    """Solves Σ p·g / (1 + k·g) = 0 for k. Takes pairs of g, the pool's gain per unit staked, and p.
 
     It is 0 for a pool with no edge. A pool that cannot lose could take any stake, and is given 1.
     """
-    kept = 1 - Fraction(lp_fee_bps, BPS)
-    gains = [(1 - kept * multiplier, chance) for multiplier, chance in chances.distribution() if chance]
     edge = sum((gain * chance for gain, chance in gains), Fraction(0))
     worst_loss = -min(gain for gain, _ in gains)
     if edge <= 0:
@@ -36,7 +31,3 @@ def kelly_fraction(chances: Chances, lp_fee_bps: int | Fraction) -> Fraction:
         else:
             high = middle
     return Fraction(low, scale)
-
-
-def max_stake(assets: int, kelly: Fraction, factor_bps: int = BPS) -> int:
-    return assets * kelly.numerator * factor_bps // (kelly.denominator * BPS)

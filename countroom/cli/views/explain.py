@@ -14,7 +14,8 @@ def explanation(report: Json) -> None:
         def shown(amount: str | None) -> str:
             return "" if amount is None else token.fixed(int(amount), token.decimals)  # noqa: B023
 
-        heading(f"{bet['title']} on {report['chain']}, block {bet['block_number']}, log {bet['log_index']}")
+        place = "with no event" if bet["log_index"] is None else f"log {bet['log_index']}"
+        heading(f"{bet['title']} on {report['chain']}, block {bet['block_number']}, {place}")
         print(f"Status: {styled(bet['status'])}{', as ' + bet['reason'] if bet['reason'] else ''}")
         if bet["player"]:
             print(f"Player: {checksummed(bet['player'])}")
@@ -29,6 +30,8 @@ def explanation(report: Json) -> None:
                 if int(bet[key])
             ]
             print(f"Terms:  {', '.join(terms)}")
+        if bet["owed"]:
+            print(f"Owed:   {token.exact(int(bet['owed']))} {token.symbol}")
         if bet["rounds"]:
             has_payouts = bet["rounds"][0]["paid"] is not None
             print()

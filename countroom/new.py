@@ -1,0 +1,91 @@
+"""Writes a rule file and a configuration to start from, for a contract that we have never seen."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from countroom import toml
+from countroom.config import chain_settings
+from countroom.files.abi_file import read_abi
+from countroom.reports.shapes import Json
+from countroom.skeleton import skeleton
+from indexer.node.client import Node
+from indexer.node.survey import NoStateError, chain_id_of, first_block_of, implementation_of
+from verifier.errors import CountroomError, InputError
+from verifier.evm.abi import Abi
+from verifier.evm.addresses import checksummed, parse_address
+
+_PROXY_EVENTS = {"Upgraded", "AdminChanged", "BeaconUpgraded"}
+
+
+def write_project(folder: Path, abi_path: Path, address_text: str, rpc: list[str]) -> Json:
+    address, entries = parse_address(address_text), read_abi(abi_path)
+    abi = Abi(entries)
+    name = re.sub(r"^\d+|[\W_]", "", abi_path.name.split(".")[0], flags=re.ASCII)
+    name = (
+        name[:1].upper() + name[1:]
+        if name.lower() not in ("", "abi", "game", "bet", "none", "true", "false")
+        else "MyGame"
+    )
+    paths = [folder / each for each in ("rules.py", f"{name}.json", "countroom.toml")]
+    is_in_place = paths[1].exists() and paths[1].samefile(abi_path)
+    for path in paths:
+        if path.exists() and not (is_in_place and path is paths[1]):
+            raise InputError(f"{path} already exists. Choose another folder, or move it away.")
+
+    chain_id, start_block, implementation, notes = _look_at(address, rpc)
+    if not {event.name for event in abi.events} - _PROXY_EVENTS:
+        advice = (
+            f"Give the ABI of its implementation, {checksummed(implementation)}."
+            if implementation
+            else "Give the game's."
+        )
+        raise InputError(f"{abi_path} has no event of a game, so it is a proxy's or another contract's ABI. {advice}")
+    if implementation:
+        notes.append(f"The contract is a proxy for {checksummed(implementation)}. The ABI must be that one's.")
+    contract = {
+        "chain": "main",
+        "kind": f"rules.py:{name}",
+        "address": checksummed(address),
+        "start_block": start_block,
+    }
+    config = "".join(f"# {note}\n" for note in notes)
+    config += toml.table("[chains.main]", {"chain_id": chain_id, "rpc": rpc}) + toml.table("[[contracts]]", contract)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        paths[0].write_text(skeleton(name, abi), "utf-8")
+        if not is_in_place:
+            paths[1].write_text("[\n" + ",\n".join(f"  {json.dumps(entry)}" for entry in entries) + "\n]\n")
+        toml.write_private(paths[2], config)  # The URL holds a key.
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
+    return {
+        "files": list(map(str, paths)),
+        "chain_id": chain_id,
+        "start_block": start_block,
+        "implementation": implementation and "0x" + implementation.hex(),
+        "notes": notes,
+    }
+
+
+def _look_at(address: bytes, rpc: list[str]) -> tuple[int, int, bytes | None, list[str]]:
+    """The chain's id, the block to start from, the contract's implementation if it is a proxy, and what to say."""
+    try:
+        settings = chain_settings("main", {"chain_id": 1, "rpc": [os.path.expandvars(url) for url in rpc]})
+        settings.chain_id = chain_id_of(settings)
+        with Node("main", settings) as node:
+            head = node.head().number
+            if node.lacks_contract(address):
+                raise InputError(
+                    f"There is no contract at {checksummed(address)} on chain {settings.chain_id}. Check --address."
+                )
+            try:
+                start_block = first_block_of(node, address, head)
+                note = f"The contract's first block is {start_block}."
+            except NoStateError:
+                start_block = 0
+                note = "This node keeps no old state, so the first block is not known. Set start_block before a sync."
+            return settings.chain_id, start_block, implementation_of(node, address), [note]
+    except CountroomError as error:
+        raise type(error)(re.sub(r"chains\.main\.rpc(\[\d+\])?", "--rpc", str(error))) from None

@@ -1,0 +1,73 @@
+"""The verdict on a chain's recent bets, with no database: the loop in which a rule is written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from countroom.config import chain_settings
+from countroom.reports.explain import explanation
+from countroom.reports.shapes import Json, derived_finding
+from countroom.reports.verify import Report
+from countroom.reports.working import closed_bet
+from indexer.node.client import Node
+from indexer.node.survey import chain_id_of
+from indexer.sync.plan import Plan
+from indexer.sync.recent import Recent, check_recent
+from verifier.books.suspicion import FIRST_BETS, RULE_IS_SUSPECT, is_rule_suspect
+from verifier.errors import InputError
+
+WORKINGS_SHOWN = 3
+
+
+@dataclass
+class Trial(Report):
+    chains: list[Json] = field(default_factory=list)
+    workings: list[Json] = field(default_factory=list)
+    """As `explain` gives them, for the first bets that differ."""
+
+
+def try_rules(plans: Sequence[Plan], block_count: int | None) -> Trial:
+    trial = Trial()
+    for plan in plans:
+        with Node(plan.name, plan.settings) as node:
+            _add(trial, plan.name, check_recent(plan, node, block_count))
+    if not any(trial.bets.values()) and not trial.findings:
+        blocks = ", ".join(f"blocks {c['from_block']} to {c['to_block']} of {c['name']}" for c in trial.chains)
+        lines = [f"No bet was recognised in {blocks}. Logs read: {trial.logs:,}."]
+        lines += [f"  {count:,} {reason}" for reason, count in trial.ignored.most_common()]
+        advice = "Check the rule's events." if trial.logs else "Check the address, or go further back with --last."
+        raise InputError("\n".join([*lines, advice]))
+    return trial
+
+
+def moved_to(url: str, plans: Sequence[Plan]) -> Plan:
+    """The same contracts on this node's chain, whatever its id, from its first block."""
+    settings = chain_settings(plans[0].name, plans[0].settings.model_dump() | {"rpc": url, "end_block": None})
+    settings.chain_id = chain_id_of(settings)
+    contracts = {each.address: each.starting_at(0) for plan in reversed(plans) for each in plan.contracts}
+    return Plan(plans[0].name, settings, list(contracts.values()))
+
+
+def _add(trial: Trial, chain: str, recent: Recent) -> None:
+    deriver, batch = recent.deriver, recent.batch
+    trial.chains.append({"name": chain, "from_block": recent.first_block, "to_block": recent.last_block})
+    trial.logs += recent.log_count
+    trial.count(batch)
+    trial.count_open(deriver)
+    findings = sorted(batch.findings, key=lambda each: (each.block_number, each.log_index))
+    trial.findings += [derived_finding(chain, each) for each in findings]
+    for bet, row in zip(batch.bets, batch.rows, strict=True):
+        if row.status == "mismatched" and len(trial.workings) < WORKINGS_SHOWN:
+            own = [
+                derived_finding(chain, f)
+                for f in findings
+                if f.tx_hash == row.tx_hash and f.fault in bet.verdict.faults
+            ]
+            trial.workings.append(explanation(row.tx_hash, chain, [closed_bet(deriver, bet, row)], own, indexed=False))
+    for address, game in deriver.games.items():
+        telling = [
+            r.status
+            for r in batch.rows
+            if r.contract == address and (r.status == "mismatched" or (r.status == "verified" and r.paid))
+        ]
+        if is_rule_suspect(telling[:FIRST_BETS]):
+            trial.notes.append(f"{game.contract.title}: {RULE_IS_SUSPECT}")

@@ -1,0 +1,107 @@
+"""One bet's arithmetic, round by round, due beside paid."""
+
+from fractions import Fraction
+from itertools import zip_longest
+from typing import Any
+
+from countroom.reports.shapes import Json, amounts, currency_fields, decimal, hex_or_none, log_index_or_none
+from verifier.books.deriver import Deriver
+from verifier.books.records import BetRow, ClosedBet, Placement
+from verifier.books.verdict import Verdict
+from verifier.evm.addresses import to_hex
+from verifier.evm.tokens import plain_text
+from verifier.rules import known
+
+_STOPS = ("stop_gain", "stop_loss")
+
+
+def closed_bet(deriver: Deriver, bet: ClosedBet, row: BetRow) -> Json:
+    verdict = bet.verdict
+    return _common(deriver, bet, bet.placement, bet.player, bet.currency) | {
+        "status": row.status,
+        "reason": row.reason,
+        "wagered": str(verdict.wagered),
+        "expected": amounts(verdict.due.by_name()) if verdict.due else None,
+        "actual": amounts(verdict.booked.by_name()) if row.status != "refunded" else None,
+        "rounds": _rounds(verdict),
+    }
+
+
+def open_bet(deriver: Deriver, placement: Placement) -> Json:
+    won = placement.outcome
+    return _common(deriver, placement, placement, placement.bet.player, placement.bet.currency) | {
+        "status": "pending",
+        "reason": "it has won, and waits for its player's claim" if won and won.due else won and won.reason,
+        "wagered": "0",
+        "owed": str(won.due.payout) if won and won.due else None,
+        "expected": None,
+        "actual": None,
+        "rounds": _rounds(won) if won else [],
+    }
+
+
+def _common(
+    deriver: Deriver,
+    event: ClosedBet | Placement,
+    placement: Placement | None,
+    player: bytes | None,
+    currency: bytes | None,
+) -> Json:
+    contract, log = event.contract, event.log
+    terms = _terms(deriver, placement) if placement else {}
+    stops = {name: _text(terms.pop(name, None) or 0) if placement else None for name in _STOPS}
+    return {
+        "tx_hash": to_hex(log.tx_hash),
+        "block_number": log.block_number,
+        "log_index": log_index_or_none(log.log_index),
+        "contract": to_hex(contract.address),
+        "game": contract.settings.kind,
+        "title": contract.title,
+        "player": hex_or_none(player),
+        **currency_fields(currency, deriver.book.source.token(currency)),
+        "placed_tx_hash": to_hex(placement.log.tx_hash) if placement else None,
+        "staked": str(placement.staked) if placement else None,
+        "stake": str(placement.bet.stake) if placement else None,
+        **stops,
+        "choice": {name: _text(value) for name, value in terms.items() if value is not None},
+        "owed": None,
+    }
+
+
+def _terms(deriver: Deriver, placement: Placement) -> dict[str, Any]:
+    try:
+        terms = dict(deriver.games[placement.contract.address].game.describe(placement.bet))
+    except Exception:  # A rule that failed may have left the bet without the terms that it describes.
+        return {}
+    return {name: value for name, value in terms.items() if name not in _STOPS or isinstance(value, int)}
+
+
+def _rounds(verdict: Verdict) -> list[Json]:
+    play = verdict.play
+    prizes, unit = (play.prizes, play.unit or play.stake) if play else ((), 0)
+    due = (verdict.due and verdict.due.rounds) or (play.payouts if play else ())
+    columns = zip_longest(verdict.results, prizes, due, (verdict.booked.rounds or ())[: len(verdict.results)])
+    return [
+        {
+            "round": number,
+            "result": _text(result),
+            "multiplier": decimal(Fraction(prize, unit), 6) if prize is not None and unit else None,
+            "due": None if due is None else str(due),
+            "paid": None if paid is None else str(paid),
+        }
+        for number, (result, prize, due, paid) in enumerate(columns, 1)
+    ]
+
+
+def _text(value: Any) -> str:
+    if not known(value):
+        return "unknown"
+    if isinstance(value, range):
+        return f"{value.start} to {value.stop - 1}"
+    if isinstance(value, list | tuple):
+        return plain_text(f"[{', '.join(map(_text, value))}]", 400)
+    return (
+        to_hex(value)
+        if isinstance(value, bytes)
+        else plain_text(str(int(value) if isinstance(value, int) else value), 400)
+    )

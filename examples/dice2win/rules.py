@@ -1,0 +1,52 @@
+"""dice2win: a bet's terms are in calldata, its key is a commitment, and no event gives its result."""
+
+from countroom.rules import NATIVE, Amounts, Bet, Game, Refund, Settlement, commit_reveal, keccak, on
+
+ETH = 10**18
+MAX_MASK_MODULO = 40
+JACKPOT_ODDS = 1_000
+
+
+class Dice2Win(Game):
+    abi = "Dice2Win.json"
+    randomness = commit_reveal
+
+    @on("Commit")
+    def place(self, commit):
+        tx = self.tx
+        return Bet(commit, tx.sender, NATIVE, tx.value, commit=commit, mask=tx.args.betMask, modulo=tx.args.modulo)
+
+    @on("Payment", "FailedPayment")
+    def close(self, beneficiary, amount):
+        """These name no bet, so the call that caused them must."""
+        tx = self.tx
+        if tx.function == "refundBet":
+            return Refund(tx.args.commit, amount, beneficiary)
+        if tx.function == "withdrawFunds":
+            return None
+        jackpot = sum(event.args.amount for event in self.earlier("JackpotPayment"))
+        reveal = tx.args.reveal
+        return Settlement(keccak(reveal), payout=amount + jackpot, player=beneficiary, terms={"reveal": reveal})
+
+    def prepare(self, bet):
+        bet.ways = bet.mask.bit_count() if bet.modulo <= MAX_MASK_MODULO else bet.mask
+        edge = max(bet.stake // 100, 3 * ETH // 10_000)
+        bet.jackpot_fee = ETH // 1_000 if bet.stake >= ETH // 10 else 0
+        bet.prize = (bet.stake - edge - bet.jackpot_fee) * bet.modulo // bet.ways
+
+    def draw(self, bet, words):
+        entropy = keccak(*words)
+        bet.wins_jackpot = bet.jackpot_fee > 0 and entropy // bet.modulo % JACKPOT_ODDS == 0
+        return entropy % bet.modulo
+
+    def payout(self, bet, roll):
+        wins = bet.mask >> roll & 1 if bet.modulo <= MAX_MASK_MODULO else roll < bet.mask
+        return bet.prize if wins else 0
+
+    def amounts(self, bet, play):
+        """The jackpot is paid from other players' fees, so it is no part of the chances."""
+        jackpot = self.read("jackpotSize") if getattr(bet, "wins_jackpot", False) else 0
+        return Amounts(play.won + jackpot)
+
+    def chances(self, bet):
+        return [(bet.ways, bet.prize), (bet.modulo - bet.ways, 0)]

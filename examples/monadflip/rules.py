@@ -1,0 +1,30 @@
+"""Monad Flip: a fee on every stake, and a refund that emits nothing."""
+
+from countroom.rules import NATIVE, Amounts, Bet, Game, Refund, Settlement, on
+
+CANCELLED = 2
+
+
+class CoinFlip(Game):
+    abi = "CoinFlipV2.json"
+    accrued_fees = True
+
+    @on("BetPlaced")
+    def place(self, gameId, player, amount, choice):
+        return Bet(gameId, player, NATIVE, amount, side=choice)
+
+    @on("GameResult")
+    def settle(self, gameId, player, result, payout):
+        return Settlement(gameId, result, payout, player=player)
+
+    def ended_silently(self, bet):
+        return Refund(bet.key) if self.stored("games", bet.key).state == CANCELLED else None
+
+    def payout(self, bet, result):
+        return bet.stake + bet.stake * 90 // 100 if result == bet.side else 0
+
+    def amounts(self, bet, play):
+        return Amounts(play.won, {"house": bet.stake * 5 // 100})
+
+    def chances(self, bet):
+        return [(1, self.payout(bet, bet.side)), (1, 0)]

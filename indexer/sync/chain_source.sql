@@ -1,0 +1,27 @@
+-- name: tokens
+SELECT address, symbol, decimals FROM tokens WHERE chain = %s
+
+-- name: earlier_bet
+-- Adding 0 keeps the planner on the index of bet ids.
+SELECT block_number, player, currency, placed_block IS NOT NULL FROM bets
+WHERE chain = %s AND bet_id = %s::numeric AND contract = %s AND coalesce(player = %s, true) AND block_number + 0 < %s
+ORDER BY placed_block IS NULL, CASE WHEN placed_block IS NULL THEN block_number ELSE -block_number END
+LIMIT 1
+
+-- name: reading
+SELECT assets, supply FROM readings WHERE (chain, pool, block_number) = (%s, %s, %s)
+
+-- name: has_call
+SELECT 1 FROM calls WHERE (chain, address, data, block_number) = (%s, %s, %s, %s)
+
+-- name: receipts
+SELECT tx_hash, transfers FROM receipts WHERE chain = %s AND block_number BETWEEN %s AND %s
+
+-- name: add_token
+INSERT INTO tokens VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING
+
+-- name: add_call
+INSERT INTO calls VALUES (%s, %s, %s, %s, %s) ON CONFLICT DO NOTHING
+
+-- name: add_receipt
+INSERT INTO receipts VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING

@@ -1,0 +1,113 @@
+"""Checks a chain's last blocks as the daemon would, with no database."""
+
+import time
+from bisect import bisect_right
+from dataclasses import dataclass
+
+from indexer.node import questions
+from indexer.node.client import Node
+from indexer.node.steps import StepReader
+from indexer.sync import audit
+from indexer.sync.chain_source import ChainSource
+from indexer.sync.plan import Plan
+from indexer.sync.silent import silent_ends
+from verifier.books.deriver import Deriver
+from verifier.books.records import Batch, BetRow
+from verifier.books.vault import Vault
+from verifier.errors import InputError, ServiceError
+from verifier.evm.logs import Header, Log
+
+MAX_LOGS = 200_000
+_FIRST_BLOCKS, _ENOUGH_LOGS, _PATIENCE_SECONDS = 1_000, 200, 2
+"""With no number of blocks given, the search goes further back until it has enough logs, or has taken this long."""
+
+
+@dataclass
+class Recent:
+    first_block: int
+    last_block: int
+    log_count: int
+    deriver: Deriver
+    batch: Batch
+
+
+def check_recent(plan: Plan, node: Node, block_count: int | None) -> Recent:
+    head = node.head()
+    last = node.header(end) if (end := plan.settings.end_block) is not None and end < head.number else head
+    first_block, logs = _recent_logs(plan, node, last, block_count)
+    narrowed, source = plan.starting_at(first_block), ChainSource(plan.settings, None, node)
+
+    def derive(logs: list[Log]) -> tuple[Deriver, Batch]:
+        deriver = narrowed.deriver(source)
+        recall_rules(deriver, plan, node, first_block)
+        deriver.book.keeps_bets = True
+        for vault in deriver.vaults:
+            vault.history = {}
+        return deriver, deriver.derive(logs, last)
+
+    deriver, batch = derive(logs)
+    if ends := silent_ends(
+        deriver, source, node, last.number, lambda block: [g for g in logs if g.block_number == block]
+    ):
+        deriver, batch = derive(sorted(logs + ends, key=lambda log: log.position))
+    book, limit = deriver.book, plan.settings.stuck_after_seconds
+    batch.findings += book.finish_batch().findings + book.stuck(deriver.overdue(last.time, limit), limit)
+    for vault in deriver.vaults:
+        pool, opening, ask = _History(vault, batch.rows), vault.contract.settings.start_block - 1, questions.once(node)
+        known = {opening: vault.read_assets(opening, ask) or 0}
+        if opening < last.number and (assets := vault.read_assets(last.number, ask)) is not None:
+            drops = audit.DropSearch(vault, pool, node, known | {last.number: assets}).drops(last.number)
+            batch.findings += audit.findings_of(vault, pool, drops)
+    return Recent(first_block, last.number, len(logs), deriver, batch)
+
+
+def _recent_logs(plan: Plan, node: Node, last: Header, block_count: int | None) -> tuple[int, list[Log]]:
+    reader, logs, first = StepReader(node), list[Log](), last.number + 1
+    reach, deadline = block_count or _FIRST_BLOCKS, time.monotonic() + _PATIENCE_SECONDS
+    while first > plan.first_block:
+        earlier, found = max(last.number + 1 - reach, plan.first_block), list[Log]()
+        try:
+            for step in reader.steps(plan.starts, earlier, first - 1, last, is_final=True):
+                found += step.logs
+                if len(found) > MAX_LOGS:
+                    raise InputError(
+                        f"These blocks hold over {MAX_LOGS:,} logs. Ask for fewer, or run `countroom sync`."
+                    )
+        except ServiceError:
+            if first > last.number:
+                raise
+            break
+        first, logs, reach = earlier, found + logs, 4 * reach
+        if block_count or len(logs) >= _ENOUGH_LOGS or time.monotonic() > deadline:
+            break
+    return first, logs
+
+
+def recall_rules(deriver: Deriver, plan: Plan, node: Node, first_block: int) -> None:
+    """Handles the remembered events between the plan's start and this block."""
+    topics = deriver.remembered_topics()
+    starts = {address: plan.starts[address] for address in topics if plan.starts[address] < first_block}
+    if starts:
+        reader = StepReader(node, [sorted({topic for address in starts for topic in topics[address]})])
+        steps = reader.steps(starts, min(starts.values()), first_block - 1, node.head(), is_final=True)
+        logs = [log for step in steps for log in step.logs]
+        deriver.recall(logs, (), {log.position for log in logs})
+
+
+class _History:
+    """A vault's, from one batch."""
+
+    def __init__(self, vault: Vault, bets: list[BetRow]) -> None:
+        self._blocks = list(vault.history or ())
+        self._standings = [*(vault.history or {}).values(), vault.standing]
+        self._unknown = [
+            bet
+            for bet in bets
+            if bet.status == "unverifiable" and (not bet.currency or (bet.placed_block and not bet.wagered))
+        ]
+
+    def standing(self, block_number: int) -> tuple[int, int]:
+        return self._standings[bisect_right(self._blocks, block_number)]
+
+    def has_unknown_stake(self, games: list[bytes], after_block: int, last_block: int) -> bool:
+        return any(bet.contract in games and after_block < bet.block_number <= last_block for bet in self._unknown)

@@ -1,0 +1,104 @@
+"""The books of a pool that has no shares, and states each currency's balance in its logs."""
+
+import msgspec
+
+from verifier.books.book import Book
+from verifier.books.ledger import Ledger
+from verifier.books.records import ClosedBet, Contract, LedgerEntry
+from verifier.books.verdict import shortfall
+from verifier.evm.logs import Log
+from verifier.evm.tokens import NATIVE
+from verifier.rules import Balance, Deposit, Withdrawal
+
+
+class _Statement(msgspec.Struct, gc=False):
+    """A Balance, until it is known whether a followed game's settlement comes after it."""
+
+    log: Log
+    balance: Balance
+    assets_before: int
+
+
+class Bankroll:
+    records = (Deposit, Withdrawal, Balance)
+
+    def __init__(self, contract: Contract, book: Book) -> None:
+        self.contract, self._book = contract, book
+        self._ledgers: dict[bytes, Ledger] = {}
+        self._stated: _Statement | None = None
+        self._last_changes: dict[bytes, Log] = {}
+        """By currency, for each ledger that has changed since its last entry in the history."""
+
+    def enter(self, record: Deposit | Withdrawal | Balance, log: Log) -> None:
+        if isinstance(record, Balance):
+            self._check_balance()
+            ledger = self._change_ledger(log, record.currency)
+            if ledger.opened_at is None:
+                ledger.opened_at = log.block_time
+            else:
+                self._stated = _Statement(log, record, ledger.assets)
+            ledger.revalue(record.assets)
+        else:
+            currency = record.currency or self.contract.settings.currency or NATIVE
+            self._fund(log, currency, record.assets if isinstance(record, Deposit) else -record.assets)
+
+    def settle(self, bet: ClosedBet) -> None:
+        assert bet.currency
+        verdict, ledger = bet.verdict, self._change_ledger(bet.log, bet.currency)
+        change = ledger.count(verdict.wagered, verdict.booked.booking(), verdict.due.booking() if verdict.due else None)
+        self._check_balance(None if verdict.faults else change)
+
+    def assets(self, log: Log, *, should_read: bool) -> None:
+        """Stakes are not checked against this pool."""
+
+    def _check_balance(self, change: int | None = None) -> None:
+        """`change` is exact, and known only from a settlement that can be believed."""
+        stated, self._stated = self._stated, None
+        if stated and self._book.source.is_gapless:
+            balance = stated.balance
+            expected = stated.assets_before + (balance.least_change if change is None else change)
+            if balance.assets < expected:
+                self._book.report(
+                    self.contract, stated.log, shortfall(expected, balance.assets), currency=balance.currency
+                )
+
+    def _fund(self, log: Log, currency: bytes, amount: int) -> None:
+        """After a late start the balance is unknown until the pool first states it."""
+        ledger, contract = self._ledger(currency), self.contract
+        if ledger.opened_at is None and self._book.source.starts_at_deployment(
+            contract.address, contract.settings.start_block
+        ):
+            ledger.opened_at = log.block_time
+        if ledger.opened_at is not None:
+            self._change_ledger(log, currency).fund(amount)
+
+    def _ledger(self, currency: bytes) -> Ledger:
+        if currency not in self._ledgers:
+            self._book.source.token(currency)
+            self._ledgers[currency] = self._book.memory.get(self._key(currency), Ledger, Ledger())
+        return self._ledgers[currency]
+
+    def _key(self, currency: bytes) -> bytes:
+        return b"ledger:" + self.contract.address + currency
+
+    def _change_ledger(self, log: Log, currency: bytes) -> Ledger:
+        """The history keeps one entry a block and currency, so a block's is written when a later block begins."""
+        last_change = self._last_changes.get(currency)
+        if last_change and last_change.block_number != log.block_number:
+            self._add_entry(last_change, currency)
+        self._last_changes[currency] = log
+        return self._ledger(currency)
+
+    def _add_entry(self, log: Log, currency: bytes) -> None:
+        ledger, pool = self._ledgers[currency], self.contract.address
+        entry = LedgerEntry(pool, currency, log.position, log.block_time, ledger.assets, msgspec.json.encode(ledger))
+        self._book.batch.ledger[pool, currency, log.position] = entry
+
+    def save(self) -> None:
+        self._check_balance()
+        for currency, log in self._last_changes.items():
+            self._add_entry(log, currency)
+        for currency, ledger in self._ledgers.items():
+            self._book.memory.put(self._key(currency), ledger)
+        self._last_changes.clear()
+        self._ledgers.clear()

@@ -1,0 +1,347 @@
+"""Books one game's records: opens bets, pairs what closes them, and has each settlement judged."""
+
+from collections.abc import Collection
+from copy import copy
+from itertools import product
+from typing import Any
+
+from verifier.books.book import Book
+from verifier.books.failures import RECORDS, Failure, MisfitError, failure_of, require_amount
+from verifier.books.judge import Judge, as_booked, blame
+from verifier.books.pairing import MAX_RIVALS, OpenBets, split_key
+from verifier.books.records import BetPlace, ClosedBet, Contract, Placement, TurnRow
+from verifier.books.tallies import score_of
+from verifier.books.verdict import Fault, Verdict, refund_fault
+from verifier.books.vetting import NO_KEY, is_plain_bet, is_plain_settlement, vet
+from verifier.evm.logs import Log
+from verifier.rules import Amounts, Bet, Claim, Forfeit, Game, Outcome, Play, Refund, Settlement, Turn
+from verifier.rules.cursor import Ask, Cursor
+from verifier.rules.rule import Handler
+
+LOOK_BACK_BLOCKS = 5_000
+"""How far back to look again for a missing placement, where its settlement does not name the block."""
+
+
+class GameBook:
+    def __init__(self, contract: Contract, game: Game, book: Book, cursor: Cursor) -> None:
+        self.contract, self.game = contract, game
+        self.open = game._open_bets = OpenBets()
+        self._book, self._cursor = book, cursor
+        self._judge = Judge(game, contract.blueprint)
+        self._caps_stakes = contract.blueprint.defines("max_stake")
+        self.can_end_silently = contract.blueprint.defines("ended_silently")
+        self.doubt: str | None = None
+        """Why no further bet can be checked: a handler failed to remember a rate."""
+        self._last_placed: Placement | None = None
+        self._last_drawn: Log | None = None
+
+    def enter(self, record: Any, log: Log, handler: Handler, failure: Failure | None = None, twin: Any = None) -> None:
+        """`failure` is the handler's. `twin` is the same record by the other value of a rate that just changed."""
+        kind = type(record)
+        if not (is_plain_bet(record) if kind is Bet else kind is Settlement and is_plain_settlement(record)):
+            if kind not in RECORDS:
+                misfit = MisfitError(handler, f"a game's handler cannot return a {kind.__name__}")
+                return self.fail(log, failure_of(misfit, handler), may_place=True)
+            unsound = vet(record, handler)
+            failure = failure or unsound
+        if twin is not None and (failure or type(twin) is not kind or vet(twin, handler)):
+            twin = None
+        if kind is Bet:
+            return self._place(record, log, failure, twin)
+        if kind is Turn or kind is Outcome:
+            return self._play_on(record, log, failure)
+        if self._book.is_recalling:
+            return None
+        return self._close(record, log, failure, twin)
+
+    def fail(self, log: Log, failure: Failure, *, may_place: bool) -> None:
+        """For a failure that names no bet."""
+        if failure.fault:
+            self._book.report(self.contract, log, failure.fault)
+        if may_place and not self._book.is_recalling:
+            self._book.unpaired.note_lost_placement(self.contract, log)
+
+    def _place(self, bet: Bet, log: Log, failure: Failure | None, twin: Bet | None) -> None:
+        book, last = self._book, self._last_placed
+        if failure and bet.key is NO_KEY:
+            return self.fail(log, failure, may_place=True)
+        if self.can_end_silently and bet.key in self.open.by_key and not book.is_recalling:
+            self.close_if_ended(self.open.by_key[bet.key][0], log, log.block_number - 1)
+        bet.log = log
+        placement = Placement(self.contract, log, last.part + 1 if last and last.log is log else 0, bet)
+        self._last_placed = placement
+        if twin:
+            twin.log, placement.twin = log, twin
+        if failure:
+            self._spoil(placement, log, failure)
+        self.open.add(placement)
+        book.opened[id(placement)] = placement
+        if book.checks_cash and not failure:
+            book.claim_cash(self.contract, log, bet.currency, bet.player, received=placement.staked)
+        if self._caps_stakes and book.backers and not failure and not book.is_recalling:
+            self._check_stake(placement)
+        return None
+
+    def _spoil(self, placement: Placement, log: Log, failure: Failure) -> None:
+        placement.reason = placement.reason or failure.reason or "its terms are outside the rules"
+        if not failure.reason:
+            placement.fault = failure.fault
+        elif failure.fault:
+            bet = placement.bet
+            self._book.report(self.contract, log, failure.fault, bet.player, bet.currency, placement.part)
+
+    def _check_stake(self, placement: Placement) -> None:
+        bet, log = placement.bet, placement.log
+        pool = self._book.backers.get((self.contract.address, bet.currency))
+        for should_read in (False, True):
+            if pool is None or (assets := pool.assets(log, should_read=should_read)) is None:
+                return
+            try:
+                cap = self.game.max_stake(bet, assets)
+                if cap is None or bet.stake <= cap:
+                    return
+                require_amount(cap, "the largest stake", self.game.max_stake)
+            except Exception as error:
+                failure = failure_of(error, self.game.max_stake)
+                if failure.reason and failure.fault:  # An invalid bet is reported when it is settled.
+                    self._spoil(placement, log, failure)
+                return
+        assert cap is not None
+        template = "took a stake of {} a round, where the pool's cap was {}"
+        fault = Fault("over_max_bet", template, (bet.stake, cap), {"stake": cap}, {"stake": bet.stake})
+        self._book.report(self.contract, log, fault, bet.player, bet.currency, placement.part)
+
+    def _play_on(self, record: Turn | Outcome, log: Log, failure: Failure | None) -> None:
+        book = self._book
+        if not (queue := self.open.by_key.get(record.key)):
+            return self.fail(log, failure, may_place=False) if failure else None
+        placement = queue[0]
+        bet, staked = placement.bet, placement.staked
+        if failure:
+            self._spoil(placement, log, failure)
+        elif isinstance(record, Turn):
+            for each in filter(None, (bet, placement.twin)):
+                vars(each).update(record.terms, key=bet.key, group=bet.group)
+            if book.checks_cash and placement.staked > staked:
+                book.claim_cash(self.contract, log, bet.currency, bet.player, received=placement.staked - staked)
+        if isinstance(record, Outcome):
+            verdict = self._verdict(placement, Settlement(record.key, record.result, 0))
+            if self._last_drawn is not log:  # Bets on one draw are not independent, so only the first is a test of it.
+                self._last_drawn = log
+                self._tally(placement, log, verdict)
+            if verdict.due and not verdict.due.payout and not book.is_recalling:
+                return self._book_settlement(placement, log, verdict, None)
+            placement.outcome, verdict.results = verdict, [record.result]
+            for fault in verdict.faults:
+                if fault.kind == "draw":
+                    book.report(self.contract, log, fault, bet.player, bet.currency)
+        book.batch.turns.append(
+            TurnRow(log.block_number, log.position, placement.log.position, bool(placement.outcome))
+        )
+        return None
+
+    def _close(
+        self, record: Settlement | Claim | Refund | Forfeit, log: Log, failure: Failure | None, twin: Any
+    ) -> None:
+        queue = self.open.by_key.get(record.key)
+        if record.key is NO_KEY:  # One that cannot be checked anyway is taken for it, so that it is counted once.
+            queue = next((queue for queue in self.open.by_key.values() if queue[0].reason), None)
+        if not queue:
+            return self._close_unpaired(record, log, failure)
+        placement = queue[0]
+        if isinstance(record, Refund):
+            return self._refund(queue, record, log, failure)
+        settlement = record if isinstance(record, Settlement) else _as_settlement(record, placement)
+        if failure:
+            verdict = blame(as_booked(settlement, placement.bet), failure)
+        elif isinstance(record, Forfeit):
+            verdict = self._forfeit(placement, log)
+        elif isinstance(record, Claim) and not placement.outcome:
+            verdict = blame(
+                as_booked(settlement, placement.bet), Failure("it was claimed, and its result was not seen")
+            )
+        else:
+            verdict = self._verdict(placement, settlement, twin)
+            if placement.has_rival:
+                placement, verdict = self._best_fit(queue, settlement, verdict)
+            elif verdict.chances and not placement.outcome:
+                self._tally(placement, log, verdict)
+        return self._book_settlement(placement, log, verdict, settlement.pool)
+
+    def _verdict(self, placement: Placement, settlement: Settlement, twin: Settlement | None = None) -> Verdict:
+        """Where a rate changed within a block, either of its values may be the one that the contract used."""
+        cursor = self._cursor
+        if placement.reason or self.doubt:
+            return blame(as_booked(settlement, placement.bet), Failure(placement.reason or self.doubt, placement.fault))
+        cursor.saw_change = False
+        verdict = self._judge(placement.bet, settlement)
+        if verdict.faults and (cursor.saw_change or placement.twin or twin):
+            bets, settlements = filter(None, (placement.bet, placement.twin)), filter(None, (settlement, twin))
+            for bet, each, cursor.reads_block_end in product(bets, settlements, (False, True)):
+                if not (other := self._judge(bet, each)).faults:
+                    verdict = other
+                    break
+            cursor.reads_block_end = False
+        return verdict
+
+    def _best_fit(self, queue: list[Placement], settlement: Settlement, first: Verdict) -> tuple[Placement, Verdict]:
+        """The oldest open bet that it fits. It is a discrepancy, against the nearest, only if no pairing fits."""
+        tried = []
+        for placement in queue[:MAX_RIVALS]:
+            tried.append((placement, first if placement is queue[0] else self._verdict(placement, settlement)))
+            if not tried[-1][1].faults:
+                return tried[-1]
+        for placement, _ in tried:
+            for shadow in placement.shadows:
+                if (
+                    shadow.currency == placement.bet.currency
+                    and not (verdict := self._judge(shadow, settlement)).faults
+                ):
+                    verdict.wagered = placement.bet.stake * verdict.rounds  # The shadow's stake is booked already.
+                    return placement, verdict
+        return min(tried, key=lambda each: _distance(each[1]))
+
+    def _forfeit(self, placement: Placement, log: Log) -> Verdict:
+        bet = placement.bet
+        verdict = Verdict(
+            bet.rounds, placement.staked, Amounts(0), undrawn="it was forfeited, so its result does not count"
+        )
+        if placement.reason:
+            return blame(verdict, Failure(placement.reason, placement.fault))
+        verdict.due = Amounts(0)
+        if not placement.outcome:
+            # Players let their losses lapse. To leave those out would make the rest look too lucky.
+            try:
+                self.game.prepare(bet)
+                lost = Play(bet.stake, [0], bet.unit or self.game.unit)
+                self._count(bet, log, score_of(self.game.chances(bet) or (), lost, is_fixed=False))
+            except Exception:
+                return verdict
+        return verdict
+
+    def _tally(self, placement: Placement, log: Log, verdict: Verdict) -> None:
+        play, chances = verdict.play, verdict.chances
+        if not (chances and play and play.prizes and play.stake):
+            return
+        try:
+            score = score_of(chances, play, is_fixed=not self.game.player_decides)
+        except Exception as error:
+            misfit = MisfitError(self.game.chances, "the chances leave out what this bet won")
+            failure = failure_of(misfit if isinstance(error, KeyError) else error, self.game.chances)
+            if failure.fault:
+                blame(verdict, failure)
+        else:
+            self._count(placement.bet, log, score)
+
+    def _count(self, bet: Bet, log: Log, score: int) -> None:
+        book = self._book
+        if book.source.is_gapless and not book.is_recalling:
+            for fault in book.tallies.count(self.contract.address, bet.player, score):
+                book.report(self.contract, log, fault, bet.player if fault.kind == "improbable" else None)
+
+    def _take(self, placement: Placement, log: Log, verdict: Verdict) -> ClosedBet:
+        batch, bet = self._book.batch, placement.bet
+        for rival in self.open.remove(placement):
+            batch.turns.append(TurnRow(log.block_number, placement.log.position, rival.log.position))
+        if self._book.opened.pop(id(placement), None) is None:
+            batch.closed.append(placement)
+        return ClosedBet(self.contract, log, 0, split_key(bet.key)[0], bet.player, bet.currency, placement, verdict)
+
+    def _book_settlement(self, placement: Placement, log: Log, verdict: Verdict, pool: bytes | None) -> None:
+        book, closed = self._book, self._take(placement, log, verdict)
+        row = book.enter(closed, verdict.status, pool)
+        if verdict.due and verdict.due.is_unsplit:
+            book.batch.unsplit_fees += 1
+        if book.checks_cash:
+            booked = verdict.booked
+            sent = {
+                "sent_to_party": booked.payout + max(placement.staked - verdict.wagered, 0),
+                "fee_sent": 0 if self.game.accrued_fees else booked.outflow - booked.payout,
+            }
+            book.claim_cash(self.contract, log, closed.currency, closed.player, **sent, bet=closed, row=row)
+
+    def _refund(self, queue: list[Placement], refund: Refund, log: Log, failure: Failure | None) -> None:
+        placement = next((each for each in queue[:MAX_RIVALS] if each.staked == refund.amount), queue[0])
+        amount = placement.staked if refund.amount is None else refund.amount
+        verdict = Verdict(0, 0, Amounts(0))
+        is_a_shadows = any(shadow.stake * shadow.rounds == amount for shadow in placement.shadows)
+        if failure:
+            blame(verdict, failure)
+        elif not is_a_shadows and not (placement.reason and not placement.staked):
+            verdict.faults = list(filter(None, [refund_fault(placement.staked, amount)]))
+        closed = self._take(placement, log, verdict)
+        self._book.enter(closed, verdict.status if failure else "refunded")
+        if self._book.checks_cash and refund.amount is not None:
+            self._book.claim_cash(self.contract, log, closed.currency, closed.player, sent_to_party=amount, bet=closed)
+
+    def _close_unpaired(self, record: Settlement | Claim | Refund | Forfeit, log: Log, failure: Failure | None) -> None:
+        book, is_refund = self._book, isinstance(record, Refund)
+        settlement = record if isinstance(record, Settlement) else _as_settlement(record, None)
+        verdict = as_booked(settlement, None)
+        paid, placed_at = verdict.booked, settlement.placed_at
+        bet_id, key_player = (0, None) if record.key is NO_KEY else split_key(record.key)
+        player, currency = settlement.player or key_player, settlement.currency or self.contract.settings.currency
+        kind = None
+        if is_refund:
+            verdict = Verdict(0, 0, Amounts(0))
+        if failure:
+            blame(verdict, failure)
+        else:
+            cause = book.unpaired.cause(self.contract, log, bet_id, key_player, placed_at)
+            verdict.reason, kind = cause.reason, cause.kind
+            if cause.earlier and isinstance(record, Claim | Forfeit) and not paid.outflow:
+                return  # It was closed as a loss when its result came.
+            if cause.earlier:
+                player, currency = player or cause.earlier.player, currency or cause.earlier.currency
+                verdict.wagered = verdict.rounds = 0  # The stake came in once, and is already counted.
+            if kind:
+                template = f"{'refunded' if is_refund else 'settled'} {cause.what}, paying {{}}"
+                losses = {"pool": paid.outflow} if paid.outflow > 0 else {}
+                verdict.faults = [Fault(kind, template, (paid.payout,), {"payout": 0}, paid.by_name(), losses)]
+                last = log.block_number if placed_at is None else min(placed_at, log.block_number)
+                book.batch.missing_placements.append((last - LOOK_BACK_BLOCKS if placed_at is None else last, last))
+        status = "refunded" if is_refund and not kind and not failure else "unverifiable"
+        book.enter(ClosedBet(self.contract, log, 0, bet_id, player, currency, None, verdict), status, settlement.pool)
+
+    def silent_end(self, placement: Placement, block_number: int, ask: Ask | None = None) -> Refund | Forfeit | None:
+        """How the contract's storage says that the bet had ended by the end of this block, if it had."""
+        try:
+            with self._cursor.at_end_of(block_number, ask):
+                record = self.game.ended_silently(placement.bet)
+        except Exception as error:
+            failure = failure_of(error, self.game.ended_silently)
+            if failure.fault and not placement.reason:
+                bet = placement.bet
+                self._book.report(self.contract, placement.log, failure.fault, bet.player, bet.currency, placement.part)
+            return None
+        return record if isinstance(record, Refund | Forfeit) else None
+
+    def close_if_ended(self, placement: Placement, log: Log, block_number: int) -> None:
+        if record := self.silent_end(placement, block_number):
+            self.enter(record, log, self.game.ended_silently)
+
+    def keep_open(self, places: Collection[BetPlace]) -> None:
+        """Ends a recall, which also places the bets that shared a log or a key with the open ones."""
+        for placement in [each for each in self.open if each.place not in places]:
+            self.open.remove(placement)
+            self._book.opened.pop(id(placement), None)
+
+    def copy_from(self, other: "GameBook") -> None:
+        for placement in map(copy, other.open):
+            placement.bet = copy(placement.bet)
+            placement.twin, placement.shadows = None, ()
+            self.open.add(placement)
+
+
+def _as_settlement(record: Claim | Refund | Forfeit, placement: Placement | None) -> Settlement:
+    if isinstance(record, Refund):
+        return Settlement(record.key, payout=record.amount, player=record.player, placed_at=record.placed_at)
+    if isinstance(record, Forfeit):
+        return Settlement(record.key, payout=0)
+    result = placement.outcome.results[0] if placement and placement.outcome else None
+    return Settlement(record.key, result, record.payout, fees=record.fees)
+
+
+def _distance(verdict: Verdict) -> tuple[bool, int]:
+    due = verdict.due
+    return due is None, abs(due.outflow - verdict.booked.outflow) if due else 0

@@ -1,0 +1,191 @@
+"""Holds one settlement against its bet, by the game's rule."""
+
+from collections.abc import Sequence
+from inspect import isgeneratorfunction
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from verifier.books.failures import Failure, MisfitError, failure_of, require_amount
+from verifier.books.verdict import MAX_ROUNDS, Fault, Verdict, banking_fault, compare_amounts, literal, stop_fault
+from verifier.rules import Amounts, Bet, Game, InvalidBetError, Play, Settlement, known, require_between
+from verifier.rules.blueprint import Blueprint
+from verifier.rules.unknowns import UnknownError
+
+_NO_DRAW = "the rule does not say how results are drawn"
+
+
+def as_booked(settlement: Settlement, bet: Bet | None) -> Verdict:
+    """What the contract reports, with no word yet on whether it is right."""
+    results, payout, fees = settlement.results, settlement.payout, settlement.fees
+    played = 1 if results is None else min(len(results), MAX_ROUNDS)
+    if payout is None:
+        payout = sum(settlement.payouts or ())
+    wagered = settlement.wagered
+    if bet:
+        played = min(played, bet.rounds)
+        wagered = bet.stake * played if wagered is None else wagered
+        if settlement.with_unplayed:
+            payout -= bet.stake * (bet.rounds - played)
+    reported = {name: fee for name, fee in fees.items() if fee is not None} if fees else {}
+    return Verdict(played, wagered or 0, Amounts(payout, reported, settlement.payouts, settlement.banked))
+
+
+def blame(verdict: Verdict, failure: Failure) -> Verdict:
+    verdict.reason = failure.reason
+    if failure.fault:
+        verdict.faults = [*verdict.faults, failure.fault]
+    return verdict
+
+
+class Judge:
+    def __init__(self, game: Game, blueprint: Blueprint) -> None:
+        self._game = game
+        self._uses_multipliers = blueprint.defines("multiplier")
+        self._prize = game.multiplier if self._uses_multipliers else game.payout
+        self._draws = blueprint.defines("draw")
+        self._draws_rounds = isgeneratorfunction(game.draw)
+
+    def __call__(self, bet: Bet, settlement: Settlement) -> Verdict:
+        game, verdict = self._game, as_booked(settlement, bet)
+        if settlement.terms:
+            bet.__dict__.update(settlement.terms)
+        try:
+            _require_same_bet(bet, settlement)
+            game.prepare(bet)
+            game.check(bet, settlement)
+            results = settlement.results
+            if results is None and settlement.result is not None:
+                results = (settlement.result,)
+            if results is None:
+                verdict = self._from_draw(bet, settlement)
+            else:
+                verdict.results, verdict.undrawn = results, _NO_DRAW
+                if self._draws:
+                    self._check_draw(bet, verdict)
+            self._check_amounts(bet, settlement, verdict)
+        except Exception as error:
+            verdict.due = verdict.chances = None
+            return blame(verdict, failure_of(error, self._prize))
+        return verdict
+
+    def play(self, bet: Bet, results: Sequence[Any], paid: int | None = None) -> Play:
+        prize, unit = self._prize, bet.unit or self._game.unit
+        if self._uses_multipliers and not unit:
+            raise MisfitError(prize, "a game of multipliers needs a `unit`, the multiplier that stands for 1×")
+        prizes = [prize(bet, result) for result in results]
+        if type(total := sum(prizes)) is not int:
+            require_amount(total, f"the {prize.__name__}", prize)
+        return Play(bet.stake, prizes, unit if self._uses_multipliers else 0, paid)
+
+    def _drawn(self, bet: Bet, rounds: int) -> list[Any]:
+        words = self._game.randomness(bet)
+        if not known(words):
+            raise UnknownError(words.why)  # type: ignore[attr-defined]
+        drawn = self._game.draw(bet, words)
+        results = list(islice(drawn, rounds)) if self._draws_rounds else [drawn][:rounds]
+        for result in results:
+            if not known(result):
+                raise UnknownError(result.why)
+        if len(results) < rounds:
+            raise MisfitError(
+                self._game.draw, f"draw gave {len(results)} results for {rounds} rounds. Yield one for each"
+            )
+        return results
+
+    def _from_draw(self, bet: Bet, settlement: Settlement) -> Verdict:
+        """For a contract whose events give no result."""
+        results = self._drawn(bet, bet.rounds)
+        play = self.play(bet, results)
+        last_round = self._game.stops(bet, self._game.amounts(bet, play).rounds or play.payouts)
+        results = results[:last_round]
+        verdict = as_booked(replace(settlement, results=results), bet)
+        verdict.results = results
+        return verdict
+
+    def _check_draw(self, bet: Bet, verdict: Verdict) -> None:
+        try:
+            drawn = self._drawn(bet, len(verdict.results))
+        except UnknownError as error:
+            verdict.undrawn = str(error)
+            return
+        verdict.undrawn = None
+        for number, (reported, due) in enumerate(zip(verdict.results, drawn, strict=True), 1):
+            if reported != due and _plain(reported) != _plain(due):
+                place = f" in round {number}" if len(drawn) > 1 else ""
+                words = f"reported the result {_plain(reported)}{place}, where its randomness gives {_plain(due)}"
+                verdict.faults = [Fault("draw", literal(words))]
+                return
+
+    def _check_amounts(self, bet: Bet, settlement: Settlement, verdict: Verdict) -> None:
+        game, booked = self._game, verdict.booked
+        verdict.play = play = self.play(bet, verdict.results, booked.payout)
+        try:
+            verdict.due = due = game.amounts(bet, play)
+            if type(due) is not Amounts or type(sum(due.fees.values(), due.payout)) is not int:
+                self._refuse(due)
+        except UnknownError as error:
+            verdict.due, verdict.reason, rounds_due = None, str(error), play.payouts
+        else:
+            verdict.reason, rounds_due = due.unchecked, due.rounds or play.payouts
+            fees = settlement.fees
+            if fees is None:
+                booked.fees = due.fees
+            elif len(booked.fees) < len(fees):
+                booked.fees = {name: due.fees.get(name, 0) if fee is None else fee for name, fee in fees.items()}
+            if settlement.payout is None and settlement.payouts is None:
+                booked.payout, verdict.reason = due.payout, "no event says what was paid"
+            if fault := _difference(verdict, due, rounds_due):
+                verdict.faults = [*verdict.faults, fault]
+
+        played, last_round = len(play.prizes), game.stops(bet, booked.rounds or rounds_due)
+        if (played < bet.rounds or last_round is not None) and (fault := stop_fault(played, bet.rounds, last_round)):
+            verdict.faults = [*verdict.faults, fault]
+        try:
+            verdict.chances = game.chances(bet)
+        except UnknownError:
+            verdict.chances = None
+
+    def _refuse(self, due: object) -> None:
+        method = self._game.amounts
+        if not isinstance(due, Amounts):
+            raise UnknownError(due.why) if not known(due) else MisfitError(method, "amounts must return Amounts")  # type: ignore[attr-defined]
+        for name, amount in due.by_name().items():
+            require_amount(amount, "the payout" if name == "payout" else f"the {name} fee", method)
+
+
+def _require_same_bet(bet: Bet, settlement: Settlement) -> None:
+    played = 1 if settlement.results is None else len(settlement.results)
+    if not played <= bet.rounds <= MAX_ROUNDS or not bet.rounds:
+        require_between("round count", bet.rounds, 1, MAX_ROUNDS)
+        raise InvalidBetError(f"{played} rounds played of {bet.rounds}")
+    if (settlement.player or bet.player) != bet.player or (settlement.currency or bet.currency) != bet.currency:
+        raise InvalidBetError("another player or token in its settlement than in its placement")
+    if settlement.wagered is not None and settlement.wagered != bet.stake * played:
+        raise InvalidBetError(f"a total stake of {settlement.wagered} for {played} rounds of {bet.stake}")
+    if settlement.payouts is not None and settlement.results is not None and len(settlement.payouts) != played:
+        raise InvalidBetError(f"{played} results and {len(settlement.payouts)} payouts")
+
+
+def _difference(verdict: Verdict, due: Amounts, rounds_due: Sequence[int]) -> Fault | None:
+    booked = verdict.booked
+    by_round = booked.rounds
+    has_same_fees = booked.fees == due.fees or all(
+        booked.fees.get(name, 0) == due.fees.get(name, 0) for name in booked.fees | due.fees
+    )
+    if (
+        booked.payout != due.payout
+        or not has_same_fees
+        or (by_round and by_round != rounds_due and list(by_round) != list(rounds_due))
+    ):
+        payouts = list(zip(rounds_due, by_round, strict=True)) if by_round else [(due.payout, booked.payout)]
+        return compare_amounts(due, booked, verdict.wagered, max(verdict.rounds, 1), payouts)
+    if booked.banked is not None and due.banked is not None and booked.banked != due.banked:
+        return banking_fault(due.banked, booked.banked)
+    return None
+
+
+def _plain(result: Any) -> Any:
+    """So that a list and a tuple of the same numbers agree."""
+    return [_plain(each) for each in result] if isinstance(result, list | tuple) else result

@@ -1,0 +1,150 @@
+"""Takes a log to a rule's handler, and what that returns to the books."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from types import GeneratorType
+from typing import Any
+
+from msgspec.structs import asdict
+
+from verifier.books.bankroll import Bankroll
+from verifier.books.book import Book
+from verifier.books.failures import (
+    Failure,
+    MisfitError,
+    failure_of,
+    may_place,
+    require_address,
+    require_amount,
+    salvage,
+)
+from verifier.books.game_book import GameBook
+from verifier.books.vault import Vault
+from verifier.books.verdict import Fault
+from verifier.evm.decoding import Decoder, UndecodableError, decoder
+from verifier.evm.logs import Log
+from verifier.rules.cursor import Cursor
+from verifier.rules.rule import Handler, Listener
+
+_SEVERAL = (list, tuple, GeneratorType)
+_POOL_AMOUNTS = ("assets", "shares", "least_change")
+
+
+class Route:
+    """One handler, for one topic of one contract."""
+
+    def __init__(
+        self, versions: Sequence[Listener], books: GameBook | Vault | Bankroll, book: Book, cursor: Cursor
+    ) -> None:
+        self.remembers = versions[0].remembers
+        self.is_a_pools = not isinstance(books, GameBook)
+        self._name, self._handler = versions[0].event.name, versions[0].handler
+        self._decode, *self._other_decoders = map(_decoder, versions)
+        self._books, self._book, self._cursor = books, book, cursor
+        self._enter = books.enter if isinstance(books, GameBook) else self._enter_in_pool
+        self._may_place = not self.remembers and may_place(self._handler)
+
+    def handle(self, log: Log) -> None:
+        cursor, handler = self._cursor, self._handler
+        try:
+            values = self._decode(log.topics, log.data)
+        except UndecodableError as error:
+            if (other := self._decode_otherwise(log, error)) is None:
+                return
+            values = other
+        if self.remembers:
+            self._book.batch.rule_logs.append(log.position)
+        cursor.saw_change = False
+        try:
+            records = handler(*values)
+            if type(records) in _SEVERAL:
+                records = list(records)
+        except Exception as error:
+            self._fail(log, error)
+            return
+        if records is None:
+            return
+        if self.remembers:
+            self._fail(
+                log, MisfitError(handler, "a handler marked @remember returns nothing. Write a second, with @on")
+            )
+        elif type(records) is list or cursor.saw_change:
+            records = _listed(records)
+            twins = self._twins(values, len(records)) if cursor.saw_change else [None] * len(records)
+            for record, twin in zip(records, twins, strict=True):
+                self._enter(record, log, handler, None, twin)
+        else:
+            self._enter(records, log, handler)
+
+    def _decode_otherwise(self, log: Log, error: UndecodableError) -> Sequence[Any] | None:
+        for decode in self._other_decoders:
+            try:
+                return decode(log.topics, log.data)
+            except UndecodableError:
+                continue
+        self._report(
+            log, Failure(None, Fault("undecodable", f"emitted a {self._name} that cannot be decoded: {error}"))
+        )
+        return None
+
+    def _twins(self, values: Sequence[Any], count: int) -> list[Any]:
+        """What the handler returns by the rates at the end of the block."""
+        self._cursor.reads_block_end = True
+        try:
+            twins = _listed(self._handler(*values))
+        except Exception:
+            twins = []
+        self._cursor.reads_block_end = False
+        return twins if len(twins) == count else [None] * count
+
+    def _fail(self, log: Log, error: Exception) -> None:
+        failure = failure_of(error, self._handler)
+        records = [] if self.is_a_pools or self.remembers else salvage(error)
+        for number, record in enumerate(records):
+            self._enter(record, log, self._handler, Failure(failure.reason) if number else failure)
+        if not records:
+            self._report(log, failure)
+        if self.remembers and isinstance(self._books, GameBook):
+            self._books.doubt = failure.reason
+
+    def _report(self, log: Log, failure: Failure) -> None:
+        if isinstance(self._books, GameBook):
+            self._books.fail(log, failure, may_place=self._may_place)
+        elif failure.fault:
+            self._book.report(self._books.contract, log, failure.fault)
+
+    def _enter_in_pool(self, record: Any, log: Log, handler: Handler, _: object = None, __: object = None) -> None:
+        books: Any = self._books
+        try:
+            if type(record) not in books.records:
+                raise MisfitError(handler, f"this pool's handlers cannot return a {type(record).__name__}")
+            for name, value in asdict(record).items():
+                if value is not None:
+                    check: Callable[..., None] = require_amount if name in _POOL_AMOUNTS else require_address
+                    check(value, name, handler)
+        except Exception as error:
+            self._fail(log, error)
+        else:
+            books.enter(record, log)
+
+
+def _listed(records: Any) -> list[Any]:
+    return [each for each in (records if type(records) in _SEVERAL else [records]) if each is not None]
+
+
+def _decoder(listener: Listener) -> Decoder:
+    """Gives the handler's arguments, in its own order."""
+    event, arrange = listener.event, listener.arrange
+    if not listener.takes_names:
+        decode = decoder(event.inputs)
+        return (lambda topics, data: arrange(decode(topics, data))) if arrange else decode
+    parameters = inspect.signature(listener.handler).parameters
+    if all(name in event.fields for name in parameters):
+        return decoder(event.inputs, [event.fields.index(name) for name in parameters])
+    defaults = {name: parameter.default for name, parameter in parameters.items()}
+
+    def with_defaults(topics: bytes, data: bytes) -> list[Any]:
+        values = defaults | dict(zip(event.fields, event.decode(topics, data), strict=True))
+        return [values[name] for name in parameters]
+
+    return with_defaults

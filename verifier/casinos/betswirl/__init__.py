@@ -1,0 +1,1 @@
+"""BetSwirl, version 2."""

@@ -1,0 +1,248 @@
+"""How a BetSwirl bet is placed and settled, whichever the game."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from verifier.casinos.betswirl.bank import Bank, Entry, entry_of
+from verifier.rules import (
+    BPS,
+    NATIVE,
+    Amounts,
+    Bet,
+    Game,
+    InvalidBetError,
+    Option,
+    Play,
+    Refund,
+    Settlement,
+    UnknownError,
+    known,
+    on,
+    packaged_abi,
+    remember,
+    require,
+    require_between,
+    unknown,
+)
+
+MAX_HOUSE_EDGE_BPS = 3_500
+EDGE_OPTIONS = {
+    "house_edge_bps": Option(
+        "House edge, bps", "the house edge, up to 3500. 100 is 1%.", range(MAX_HOUSE_EDGE_BPS + 1), "250"
+    ),
+    "lp_share_bps": Option(
+        "LP’s share, bps", "the bankroll's share of the house edge. By default all of it, 10000.", range(BPS + 1)
+    ),
+}
+_NO_AFFILIATE = bytes(20)
+_NO_EDGE = "the house edge at its placement is unknown"
+_COMMON_ABI = (
+    "event CoordinatorSet(address)",
+    "event DistributeTokenVRFFees(address indexed, uint256)",
+    "event OwnershipTransferRequested(address indexed, address indexed)",
+    "event OwnershipTransferred(address indexed, address indexed)",
+    "event Paused(address)",
+    "event SetChainlinkConfig(uint16, bytes32, address, uint32, bool)",
+    "event SetMaxCallGas(uint256, uint256)",
+    "event SetMaxColors(uint8, uint8)",
+    "event SetRefundTime(uint64, uint64)",
+    "event SetVRFCallbackGasBase(address indexed, uint32, uint32)",
+    "event SetVRFSubId(address indexed, uint256, uint256)",
+    "event Unpaused(address)",
+    "function BANK() returns (address)",
+    "function bets(uint256) returns (bool, address, address, uint256 id, uint256, uint16 houseEdge)",
+    "function getAffiliateHouseEdge(address affiliate, address token) returns (uint16)",
+    "function tokens(address) returns (uint16 houseEdge)",
+)
+
+
+def abi_of(kind: str, *getters: str) -> tuple[Any, ...]:
+    return (*packaged_abi(f"betswirl.{kind}"), *_COMMON_ABI, *getters)
+
+
+def house_fee(wagered: int, gross: int, edge_bps: int) -> int:
+    """On a win, the stake and the profit are charged apart, and each fee is floored."""
+    if gross > wagered:
+        return edge_bps * wagered // BPS + edge_bps * (gross - wagered) // BPS
+    return edge_bps * gross // BPS
+
+
+def split_fee(fee: int, rates_bps: Mapping[str, int]) -> dict[str, int]:
+    """The bankroll keeps what the other recipients' floored shares leave."""
+    shares = {recipient: fee * rate // BPS for recipient, rate in rates_bps.items()}
+    return {"lp": fee - sum(shares.values()), **shares}
+
+
+class BetSwirlGame(Game):
+    """A bet takes its edge and table at placement, and its fee split from the Bank's logs before its Roll."""
+
+    options: ClassVar = {"check_transfers"}
+    accrued_fees = True
+    needs_history = False
+    choice_name: ClassVar[str]
+    token_edges: dict[bytes, tuple[int, int]] = {}
+    """Each with the block that set it."""
+    affiliate_edges: dict[tuple[bytes, bytes], int] = {}
+    seen_from_first_edge: set[bytes] = set()
+
+    def setup(self) -> None:
+        self.banks = {bank.address: bank for bank in self.followed(Bank)}
+        events = {event.name: event for event in self.events}
+        self.listen(events["PlaceBet"], self.place)
+        self.listen(events["Roll"], self.roll)
+
+    @remember("SetHouseEdge")
+    def set_token_edge(self, token: bytes, previousHouseEdge: int, houseEdge: int) -> None:
+        if not previousHouseEdge:
+            self.seen_from_first_edge.add(token)
+        self.token_edges[token] = houseEdge, self.log.block_number
+
+    @remember("SetAffiliateHouseEdge")
+    def set_affiliate_edge(self, token: bytes, affiliate: bytes, houseEdge: int) -> None:
+        self.affiliate_edges[token, affiliate] = houseEdge
+
+    def place(
+        self,
+        bet_id: int,
+        player: bytes,
+        token: bytes,
+        stake: int,
+        _: int,
+        choice: int,
+        affiliate: bytes,
+        rounds: int,
+        *stops: int,
+    ) -> Bet:
+        """Rules are read now, since a node keeps a block's state for only a few minutes."""
+        terms = {"choice": choice, "edge": self._edge(bet_id, token, affiliate), "table": self.table(token, choice)}
+        return Bet(
+            bet_id, player, token, stake, rounds, stop_gain=stops[0] or None, stop_loss=stops[1] or None, **terms
+        )
+
+    def table(self, token: bytes, choice: int) -> Any:
+        """What the contract holds for the game, beyond the bet."""
+
+    def _edge(self, bet_id: int, token: bytes, affiliate: bytes) -> Any:
+        """The affiliate's edge if it is not 0, else the token's."""
+        before_start = self.settings.start_block - 1
+        token_edge, since = self.token_edges.get(token, (None, before_start))
+        edge = self.affiliate_edges.get((token, affiliate))
+        if edge is None and not self._would_have_seen(token, affiliate):
+            if (
+                since < self.log.block_number
+            ):  # This getter falls back on the token's edge, so it holds until that changes.
+                edge = self.read("getAffiliateHouseEdge", affiliate, token, since=since)
+            else:  # Only the stored bet shows the edge in force between two transactions of one block.
+                stored = self.stored("bets", bet_id)
+                edge = stored.houseEdge if known(stored) and stored.id == bet_id else unknown(_NO_EDGE)
+            if not known(edge):
+                if not self.is_from_deployment:
+                    return unknown(_NO_EDGE)
+                edge = None
+        edge = edge or (self.read("tokens", token, since=before_start) if token_edge is None else token_edge)
+        return edge if known(edge) else 0 if self.is_from_deployment else unknown(_NO_EDGE)
+
+    def _would_have_seen(self, token: bytes, affiliate: bytes) -> bool:
+        """Whether an edge of this affiliate's would be among the logs."""
+        if affiliate == _NO_AFFILIATE:
+            return True
+        if not self.is_gapless:  # A file that holds a token's first edge is taken to hold the later ones.
+            return token in self.seen_from_first_edge
+        # A bet in a token that no event gave an edge suggests a node that has dropped old logs without saying so.
+        return token in self.token_edges and self.is_from_deployment
+
+    def roll(
+        self, bet_id: int, player: bytes, token: bytes, wagered: int, choice: int, rolled: list[int], payout: int
+    ) -> Settlement:
+        bank, entry = self._bank_entry(token)
+        terms = {"rolled_choice": choice, "entry": entry, "rates_bps": bank.rates_bps(token) if bank else None}
+        settlement = Settlement(bet_id, None, payout, rolled, None, None, terms, player, token, wagered)
+        if bank and entry:
+            settlement.fees, settlement.pool, settlement.banked = entry.fees, bank.address, entry.amount
+        return settlement
+
+    def _bank_entry(self, token: bytes) -> tuple[Bank | None, Entry | None]:
+        """The Bank's logs carry no bet id. A Roll has the last movement before it, unless another Roll has that."""
+        earlier = self.earlier()
+        for event in earlier:
+            bank = self.banks.get(event.log.address)
+            if bank and event.name in ("Payout", "CashIn") and event.args.token == token:
+                return bank, entry_of(event, earlier)
+            if event.name in ("Roll", "Payout", "CashIn"):
+                break
+        return None, None
+
+    @on("BetRefunded")
+    def refund(self, id: int, user: bytes, amount: int) -> Refund:
+        return Refund(id, amount, user)
+
+    def check(self, bet: Bet, settlement: Settlement) -> None:
+        require(settlement.results, "no roll played")
+        if known(bet.edge):
+            require_between("house edge", bet.edge, 0, MAX_HOUSE_EDGE_BPS)
+        if bet.rolled_choice != bet.choice:
+            raise InvalidBetError(f"the choice {bet.choice} when placed and {bet.rolled_choice} when rolled")
+
+    def amounts(self, bet: Bet, play: Play) -> Amounts:
+        wagered, gross, entry = play.wagered, play.won, bet.entry
+        edge_bps = bet.edge if known(bet.edge) else _nearest_edge(wagered, gross, play.paid or 0)
+        if entry and gross > wagered:
+            # From the Bank's figures alone, so that the payout under test cannot move its own cap.
+            fee_on_stake = edge_bps * wagered // BPS if entry.is_win else 0
+            gross = min(gross, wagered + max(entry.new_balance - entry.least_change - fee_on_stake, 0))
+        fee = house_fee(wagered, gross, edge_bps)
+        profit = gross - wagered
+        due = Amounts(gross - fee, banked=edge_bps * profit // BPS - profit if profit > 0 else fee - profit)
+
+        if not fee:
+            due.fees = dict.fromkeys(entry.fees, 0) if entry else {}
+        elif bet.rates_bps is not None:
+            due.fees = split_fee(fee, bet.rates_bps)
+        elif entry:  # The total can still be checked, by taking the other recipients' shares as booked.
+            due.fees = entry.fees | {"lp": fee - sum(entry.fees.values()) + entry.fees.get("lp", 0)}
+            due.unchecked = "the Bank's fee rates are unknown"
+        else:
+            due.fees, due.is_unsplit = {"house": fee}, True
+        if not entry and play.paid is not None:
+            self._doubt_without_bank(bet, play, due)
+        return due
+
+    def _doubt_without_bank(self, bet: Bet, play: Play, due: Amounts) -> None:
+        if self.is_gapless and any(bank.settings.start_block <= self.log.block_number for bank in self.banks.values()):
+            due.unchecked = "the Bank logged nothing for it"
+        paid, wagered = play.paid or 0, play.wagered
+        # A win that is cut to the bankroll empties it, and pays at least the stake less its fee.
+        if (
+            wagered - house_fee(wagered, wagered, MAX_HOUSE_EDGE_BPS) <= paid < due.payout - 2 * len(play.prizes)
+            and play.won > wagered
+        ):
+            left = self.stored("getBalance(address) returns (uint256)", bet.currency, at=self.constant("BANK"))
+            if not known(left) or left < play.won:
+                raise UnknownError("the bankroll may have capped this win, and the Bank's logs are not followed")
+
+    def priced(self, options: Mapping[str, Any], choice: int, table: Any = None) -> Bet:
+        others_bps = 0 if options["lp_share_bps"] is None else BPS - options["lp_share_bps"]
+        terms: dict[str, Any] = {"edge": options["house_edge_bps"], "rates_bps": {"others": others_bps}, "entry": None}
+        bet = Bet(0, NATIVE, NATIVE, 0, choice=choice, table=table, **terms)
+        self.prepare(bet)
+        bet.stake = (bet.unit or self.unit) * BPS**2  # So that every multiple and fee is whole.
+        return bet
+
+    def notes(self, bet: Bet, options: Mapping[str, Any]) -> Sequence[str]:
+        supposed = (
+            "The Kelly fraction supposes that the bankroll keeps the whole house edge. --lp-share-bps sets its share."
+        )
+        return [supposed] if options["lp_share_bps"] is None else []
+
+    def describe(self, bet: Bet) -> Mapping[str, Any]:
+        terms = {"stop_gain": bet.stop_gain, "stop_loss": bet.stop_loss, self.choice_name: bet.choice}
+        return terms | ({"houseEdge": bet.edge} if known(bet.edge) else {})
+
+
+def _nearest_edge(wagered: int, gross: int, paid: int) -> int:
+    """For an edge that is unknown. A loss needs none, and a payout that no edge allows is held against the nearest."""
+    if paid > gross or not gross:
+        return 0
+    if paid < min(gross, wagered) - house_fee(wagered, min(gross, wagered), MAX_HOUSE_EDGE_BPS):
+        return MAX_HOUSE_EDGE_BPS
+    raise UnknownError(_NO_EDGE)

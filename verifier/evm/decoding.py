@@ -1,0 +1,193 @@
+"""Decodes events, calls and getters' replies.
+
+eth-abi takes 70 µs a log, so for all but strings and nested arrays we compile a function with one expression per
+field. Both decoders accept only the canonical encoding, which is all that compilers emit.
+"""
+
+import re
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache
+from itertools import count
+from keyword import iskeyword
+from typing import Any, ClassVar
+
+from verifier.errors import suggestion
+
+Parameter = Mapping[str, Any]
+"""An input or output in a JSON ABI."""
+Decoder = Callable[[bytes, bytes], Sequence[Any]]
+"""Takes a log's topics and data. Gives integers (booleans too), addresses and strings as bytes, lists, and Fields."""
+
+_WORD = re.compile(r"(u?int)(\d+)|bool|address|bytes32")
+_FLAT_ARRAY = re.compile(r"(uint\d+|bool)\[\]")
+_FIXED_ARRAY = re.compile(r"(.*)\[([1-9]\d?)\]")
+
+
+class UndecodableError(Exception):
+    pass
+
+
+class Fields(tuple[Any, ...]):
+    """A struct, or a call's arguments: a tuple whose items can also be had by name."""
+
+    _names: ClassVar[tuple[str, ...]] = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._names:
+            raise AttributeError(f'there is no field "{name}". {suggestion(name, self._names)}')
+        return self[self._names.index(name)]
+
+
+def names_of(parameters: Sequence[Parameter]) -> tuple[str, ...]:
+    """As Python can spell them."""
+    names = (each.get("name") or f"arg{number}" for number, each in enumerate(parameters))
+    return tuple(name + "_" * iskeyword(name) for name in names)
+
+
+def fields_of(parameters: Sequence[Parameter]) -> type[Fields]:
+    return _fields_class(names_of(parameters))
+
+
+@cache
+def _fields_class(names: tuple[str, ...]) -> type[Fields]:
+    return type("Fields", (Fields,), {"_names": names})
+
+
+def type_of(parameter: Parameter) -> str:
+    name: str = parameter["type"]
+    if name.startswith("tuple"):
+        return f"({','.join(map(type_of, parameter['components']))}){name.removeprefix('tuple')}"
+    return name
+
+
+def static_words(parameter: Parameter) -> int | None:
+    """Its size, if it is made of single words alone."""
+    name = parameter["type"]
+    if fixed := _FIXED_ARRAY.fullmatch(name):
+        size = static_words({**parameter, "type": fixed[1]})
+        return size and size * int(fixed[2])
+    if name == "tuple":
+        sizes = list(map(static_words, parameter["components"]))
+        return sum(filter(None, sizes)) if sizes and all(sizes) else None
+    return 1 if _WORD.fullmatch(name) else None
+
+
+def decoder(parameters: Sequence[Parameter], wanted: Sequence[int] | None = None) -> Decoder:
+    """Gives the values at the `wanted` places, or all of them."""
+    wanted = range(len(parameters)) if wanted is None else wanted
+    is_simple = all(
+        _WORD.fullmatch(each["type"])
+        if each.get("indexed")
+        else static_words(each) or _FLAT_ARRAY.fullmatch(each["type"])
+        for each in parameters
+    )
+    if is_simple:
+        return _compile(parameters, wanted)
+    decode = general_decoder(parameters)
+    return lambda topics, data: list(map(decode(topics, data).__getitem__, wanted))
+
+
+def _compile(parameters: Sequence[Parameter], wanted: Sequence[int]) -> Decoder:
+    """Only positions and bit widths go into the source, never text from the ABI."""
+    lines: list[str] = []
+    too_large: list[str] = []
+    structs: list[type[Fields]] = []
+    next_word, next_topic = count(), count(1)
+
+    def expression(parameter: Parameter) -> str:
+        name = parameter["type"]
+        if fixed := _FIXED_ARRAY.fullmatch(name):
+            return f"[{', '.join(expression({**parameter, 'type': fixed[1]}) for _ in range(int(fixed[2])))}]"
+        if name == "tuple":
+            structs.append(fields_of(parameter["components"]))
+            return f"structs[{len(structs) - 1}]([{', '.join(map(expression, parameter['components']))}])"
+
+        source, place = ("topics", next(next_topic)) if parameter.get("indexed") else ("data", next(next_word))
+        value = word = f"topic{place}" if source == "topics" else f"words[{place}]"
+        if source == "topics":
+            lines.append(f"{word} = from_bytes(topics[{32 * place}:{32 * place + 32}])")
+        bits = _bits(name.removesuffix("[]"))
+        if name.endswith("[]"):
+            value = f"array{place}"
+            lines.append(f"if {word} != 32 * end or end >= size: raise Undecodable('an array is out of place')")
+            lines.append(f"start = end + 1; end = start + words[end]; {value} = words[start:end]")
+            word = f"({value} and max({value}) or 0)"
+        elif name.startswith("int"):
+            value = f"({word} - ({word} >> 255 << 256))"
+            word = f"({value} + {1 << bits - 1})"
+        elif name in ("address", "bytes32"):
+            value = f"{source}[{32 * place + 32 - bits // 8}:{32 * place + 32}]"
+        if bits < 256:
+            too_large.append(f"{word} >> {bits}")
+        return value
+
+    values = list(map(expression, parameters))
+    head_words = next(next_word)
+    body = [
+        "size = len(data) >> 5",
+        f"if len(topics) != {32 * next(next_topic)}: raise Undecodable('it has the wrong number of topics')",
+        f"if len(data) & 31 or size < {head_words}: raise Undecodable('its data is cut short')",
+        f"words = list(map(from_bytes, splitter(size)(data))); end = {head_words}",
+        *lines,
+        "if end != size: raise Undecodable('its data is not as long as its fields say')",
+        f"if {' or '.join(too_large) or False}: raise Undecodable('a value is too large for its type')",
+        f"return ({''.join(values[place] + ', ' for place in wanted)})",
+    ]
+    return _function("def decode(topics, data):\n    " + "\n    ".join(body), tuple(structs))
+
+
+@cache
+def _function(source: str, structs: tuple[type[Fields], ...]) -> Decoder:
+    scope: dict[str, Any] = {"from_bytes": int.from_bytes, "splitter": _splitter, "Undecodable": UndecodableError}
+    scope["structs"] = structs
+    exec(source, scope)
+    compiled: Decoder = scope["decode"]
+    return compiled
+
+
+def _bits(name: str) -> int:
+    return {"bool": 1, "address": 160, "bytes32": 256}.get(name) or int(name.lstrip("uint"))
+
+
+@lru_cache(maxsize=256)
+def _splitter(words: int) -> Callable[[bytes], tuple[bytes, ...]]:
+    return struct.Struct("32s" * words).unpack
+
+
+def general_decoder(parameters: Sequence[Parameter]) -> Decoder:
+    """Any event, through eth-abi. An indexed value that is not a single word is its hash."""
+    hashed = re.compile(r"string|bytes|tuple|.*\]")
+    indexed = [each for each in parameters if each.get("indexed")]
+    in_topics = [{"type": "bytes32"}] + [{"type": "bytes32"} if hashed.fullmatch(p["type"]) else p for p in indexed]
+    in_data = [each for each in parameters if not each.get("indexed")]
+
+    def decode(topics: bytes, data: bytes) -> list[Any]:
+        from_topics, from_data = iter(decode_values(in_topics, topics)[1:]), iter(decode_values(in_data, data))
+        return [next(from_topics if each.get("indexed") else from_data) for each in parameters]
+
+    return decode
+
+
+def decode_values(parameters: Sequence[Parameter], data: bytes, *, may_trail: bool = False) -> list[Any]:
+    from eth_abi.abi import decode, encode
+    from eth_abi.exceptions import DecodingError
+
+    types = [type_of(each).replace("string", "bytes") for each in parameters]  # A string may hold any bytes.
+    try:
+        values = decode(types, data)
+    except (DecodingError, OverflowError, ValueError) as error:
+        raise UndecodableError("its data does not fit its fields") from error
+    if not may_trail and encode(types, values) != data:
+        raise UndecodableError("its data is not as long as its fields say")
+    return list(map(_plain, parameters, values))
+
+
+def _plain(parameter: Parameter, value: Any) -> Any:
+    name = parameter["type"]
+    if name.endswith("]"):
+        item = {**parameter, "type": name.rpartition("[")[0]}
+        return [_plain(item, each) for each in value]
+    if name == "tuple":
+        return fields_of(parameter["components"])(map(_plain, parameter["components"], value))
+    return bytes.fromhex(value[2:]) if name == "address" else int(value) if name == "bool" else value

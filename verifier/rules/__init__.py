@@ -1,0 +1,76 @@
+"""What a rule is written with. Users import it as `countroom.rules`, and docs/rules.md is its reference."""
+
+from verifier.errors import InputError, suggestion
+from verifier.evm.abi import Abi, Event
+from verifier.evm.addresses import parse_address as address
+from verifier.evm.logs import Log
+from verifier.evm.tokens import NATIVE, Token
+from verifier.odds.offer import kelly_fraction
+from verifier.rules.cursor import Emitted
+from verifier.rules.game import Chances, Game
+from verifier.rules.offline import Calculator, Option, Row, RowFault, Sheet
+from verifier.rules.pool import Balance, Deposit, Pool, Shares, Withdrawal
+from verifier.rules.randomness import Words, block_hash, commit_reveal, keccak
+from verifier.rules.records import BPS, Amounts, Bet, Claim, Forfeit, Outcome, Play, Refund, Settlement, Turn
+from verifier.rules.rule import Rule, on, packaged_abi, remember
+from verifier.rules.unknowns import (
+    InvalidBetError,
+    Unknown,
+    UnknownError,
+    known,
+    require,
+    require_between,
+    todo,
+    unknown,
+)
+
+__all__ = [
+    "BPS",
+    "NATIVE",
+    "Abi",
+    "Amounts",
+    "Balance",
+    "Bet",
+    "Calculator",
+    "Chances",
+    "Claim",
+    "Deposit",
+    "Emitted",
+    "Event",
+    "Forfeit",
+    "Game",
+    "InputError",
+    "InvalidBetError",
+    "Log",
+    "Option",
+    "Outcome",
+    "Play",
+    "Pool",
+    "Refund",
+    "Row",
+    "RowFault",
+    "Rule",
+    "Settlement",
+    "Shares",
+    "Sheet",
+    "Token",
+    "Turn",
+    "Unknown",
+    "UnknownError",
+    "Withdrawal",
+    "Words",
+    "address",
+    "block_hash",
+    "commit_reveal",
+    "keccak",
+    "kelly_fraction",
+    "known",
+    "on",
+    "packaged_abi",
+    "remember",
+    "require",
+    "require_between",
+    "suggestion",
+    "todo",
+    "unknown",
+]

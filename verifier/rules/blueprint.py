@@ -1,0 +1,129 @@
+"""A rule's class with its ABIs read, and how it is tied to a contract."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from types import CodeType, SimpleNamespace
+from typing import TYPE_CHECKING, cast
+
+from verifier.errors import InputError, suggestion
+from verifier.evm.abi import Abi, Entry, Event
+from verifier.rules.code import where
+from verifier.rules.cursor import Cursor, History
+from verifier.rules.game import Game
+from verifier.rules.pool import Pool
+from verifier.rules.rule import AbiSource, Binding, Handler, Listener, Rule
+
+if TYPE_CHECKING:
+    from verifier.settings import ContractSettings
+
+ReadAbi = Callable[[type[Rule], str], list[Entry | str]]
+"""Takes the class that names a file, and the name."""
+
+
+class RuleError(InputError):
+    """The message begins with the file and the line."""
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    rule: type[Rule]
+    abis: Mapping[str, Abi]
+    digest: str = ""
+    """Of the source and ABIs of a rule that does not come with countroom."""
+
+    @property
+    def is_pool(self) -> bool:
+        return issubclass(self.rule, Pool)
+
+    def defines(self, method: str) -> bool:
+        return getattr(self.rule, method, None) is not getattr(Pool if self.is_pool else Game, method, None)
+
+    def hears(self, link: str) -> bool:
+        """Whether the rule uses a linked contract's events, and not only its getters."""
+        methods = [member for _, member in inspect.getmembers(self.rule, inspect.isfunction)]
+        texts = [name for method in methods for name, _ in vars(method).get("events", [])]
+        texts += [text for method in methods for text in _texts(method.__code__)]
+        getters = {each.name for each in self.abis[link].functions}
+        return any(text.startswith(f"{link}.") and text.split(".", 1)[1].split("(")[0] not in getters for text in texts)
+
+    def bind(self, cursor: Cursor, settings: "ContractSettings") -> Binding:
+        return Binding(cursor, settings, {**self.abis, "": Abi(settings.abi)} if settings.abi else self.abis)
+
+
+_BUILT_IN: dict[type[Rule], Blueprint] = {}
+
+
+def abis_of(rule: type[Rule], read: ReadAbi) -> dict[str, Abi]:
+    def load(attribute: str, source: AbiSource) -> Abi:
+        owner = next(each for each in rule.__mro__ if attribute in vars(each))
+        items = [source] if isinstance(source, str) else source
+        lists = (read(owner, item) if isinstance(item, str) and not _is_signature(item) else [item] for item in items)
+        return Abi(entry for entries in lists for entry in entries)
+
+    return {"": load("abi", rule.abi)} | {name: load("links", source) for name, source in rule.links.items()}
+
+
+def _is_signature(text: str) -> bool:
+    return text.startswith(("event ", "function "))
+
+
+def built_in(rule: type[Rule]) -> Blueprint:
+    if rule not in _BUILT_IN:
+        _BUILT_IN[rule] = Blueprint(rule, abis_of(rule, lambda *_: []))
+    return _BUILT_IN[rule]
+
+
+def unattached(blueprint: Blueprint) -> Rule:
+    """Tied to no contract, for the calculator and for tables."""
+    nowhere = SimpleNamespace(
+        address=bytes(20), start_block=0, currency=bytes(20), links=dict.fromkeys(blueprint.abis, bytes(20))
+    )
+    return blueprint.rule(Binding(Cursor(History()), cast("ContractSettings", nowhere), blueprint.abis))
+
+
+def _texts(code: CodeType) -> Iterator[str]:
+    for constant in code.co_consts:
+        yield from _texts(constant) if isinstance(constant, CodeType) else [constant] * isinstance(constant, str)
+
+
+def marked_listeners(rule: Rule, binding: Binding) -> Iterator[Listener]:
+    """Those of `on` and `remember`. A method that overrides a handler takes over its events."""
+    marks = {
+        name: vars(member)["events"]
+        for each in reversed(type(rule).__mro__)
+        for name, member in vars(each).items()
+        if inspect.isfunction(member) and "events" in vars(member)
+    }
+    for method, events in marks.items():
+        handler = getattr(rule, method)
+        for name, remembers in events:
+            try:
+                address, abi, pattern = binding.locate(name)
+                for event in _fitting(handler, abi.events_named(pattern)):
+                    event.require_decodable()
+                    yield Listener(address, event, handler, remembers=remembers)
+            except InputError as error:
+                raise RuleError(f"{where(handler)}: {error}") from None
+
+
+def _fitting(handler: Handler, versions: list[Event]) -> list[Event]:
+    """The versions of an event that have every field which the handler names with no default."""
+    parameters = inspect.signature(handler).parameters.values()
+    fields = dict.fromkeys(field for event in versions for field in event.fields)
+    for parameter in parameters:
+        if parameter.kind is not parameter.POSITIONAL_OR_KEYWORD:
+            raise InputError(f"name each field that the handler needs, with no * or **: {', '.join(fields)}.")
+        if parameter.name not in fields and parameter.default is parameter.empty:
+            raise InputError(
+                f'{versions[0].name} has no field "{parameter.name}". {suggestion(parameter.name, fields)}'
+            )
+    needed = {parameter.name for parameter in parameters if parameter.default is parameter.empty}
+    fitting = [event for event in versions if needed <= set(event.fields)]
+    for event in versions:
+        if not any(each.topic == event.topic for each in fitting):
+            raise InputError(
+                f'{event.signature} has no field "{min(needed - set(event.fields))}". Give that parameter a default, '
+                "or name one version of the event by its signature."
+            )
+    return fitting

@@ -1,0 +1,37 @@
+"""Looks at a rule's own source: to say where something is, and to see what a handler would have returned."""
+
+import ast
+import inspect
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from textwrap import dedent
+from types import CodeType, FrameType
+from typing import Any
+
+RULE_FILES: set[str] = set()
+"""Those that define a rule or help one. A mistake is looked for there, and not in a library or the engine."""
+
+
+def where(function: Callable[..., Any]) -> str:
+    code = inspect.unwrap(function).__code__
+    return f"{Path(code.co_filename).name}, line {code.co_firstlineno}"
+
+
+def rule_frames(error: BaseException) -> Iterator[tuple[FrameType, int]]:
+    """The frames, with their lines, through which an error left a rule's code. The outermost comes first."""
+    traceback = error.__traceback__
+    while traceback:
+        if traceback.tb_frame.f_code.co_filename in RULE_FILES:
+            yield traceback.tb_frame, traceback.tb_lineno
+        traceback = traceback.tb_next
+
+
+@cache
+def syntax_of(code: CodeType) -> ast.AST:
+    """A function's, with the file's line numbers. It is empty where the source cannot be had."""
+    try:
+        lines, first = inspect.getsourcelines(code)
+        return ast.increment_lineno(ast.parse(dedent("".join(lines))), first - 1)
+    except (OSError, SyntaxError):
+        return ast.Module([], [])

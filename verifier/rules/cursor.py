@@ -1,0 +1,181 @@
+"""Where on the chain the rules stand, and how they ask it things."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from verifier.evm.abi import Abi, Function
+from verifier.evm.addresses import checksummed
+from verifier.evm.decoding import UndecodableError
+from verifier.evm.logs import MAX_LOG_INDEX, Log
+from verifier.rules.unknowns import known, unknown
+
+if TYPE_CHECKING:
+    from verifier.rules.rule import Rule
+
+CODE, BLOCK_HASH, TRANSACTION = b"code", b"hash", b"transaction:"
+"""In place of call data, for what is not a getter. A transaction's hash follows the last."""
+ALWAYS = -2
+
+
+class Question(Struct, frozen=True, gc=False):
+    """About the end of a block. A transaction's answer is its sender, receiver, value and input, end to end."""
+
+    address: bytes
+    data: bytes
+    block_number: int
+    since: int | None = None
+    """The answer has not changed from this block on. With ALWAYS, a later block's will do too."""
+
+
+Ask = Callable[[Question], bytes | None]
+
+
+class History:
+    """What can be known of a chain: here, nothing."""
+
+    is_gapless = False
+    """Whether the logs are all that the contracts emitted from their `start_block` on."""
+
+    def ask(self, question: Question) -> bytes | None:
+        return None
+
+    def starts_at_deployment(self, address: bytes, start_block: int) -> bool:
+        return False
+
+
+class SourceFailed(BaseException):
+    """Carries a failure of the node or the database past a rule, whose own failures are caught."""
+
+
+@contextmanager
+def source_failures() -> Iterator[None]:
+    """Around all that runs a rule: raises the node's or the database's failure as itself again."""
+    try:
+        yield
+    except SourceFailed as failed:
+        raise failed.__cause__ or failed from None
+
+
+class Emitted(Struct):
+    """An event of the current transaction."""
+
+    name: str
+    args: Any
+    log: Log
+
+
+class Transaction(Struct):
+    """All but `origin` are unknown where it called another contract first, as a multisig's does."""
+
+    origin: bytes
+    sender: bytes
+    value: int
+    function: str
+    args: Any
+
+
+class Cursor:
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self.log = block_end(0)
+        self.tx_logs: Sequence[Log] = ()
+        """Those of followed contracts."""
+        self.rules: list[Rule] = []
+        self.abis: dict[bytes, Abi] = {}
+        self.reads_block_end = False
+        """Which of the two values a getter gives, if it changed in the log's own block."""
+        self.saw_change = False
+        self.given: Callable[[str], Any] | None = None
+        """In the calculator: values by the name of their getter."""
+        self._ask: Ask = history.ask
+
+    @contextmanager
+    def at_end_of(self, block_number: int, ask: Ask | None = None) -> Iterator[None]:
+        before = self.log, self.tx_logs, self._ask
+        self.log, self.tx_logs, self._ask = block_end(block_number), (), ask or self._ask
+        try:
+            yield
+        finally:
+            self.log, self.tx_logs, self._ask = before
+
+    def ask(self, address: bytes, data: bytes, block_number: int, since: int | None = None) -> bytes | None:
+        try:
+            return self._ask(Question(address, data, block_number, since))
+        except Exception as error:
+            raise SourceFailed from error
+
+    def starts_at_deployment(self, address: bytes, start_block: int) -> bool:
+        try:
+            return self.history.starts_at_deployment(address, start_block)
+        except Exception as error:
+            raise SourceFailed from error
+
+    def call(self, address: bytes, getter: Function, data: bytes, block_number: int, since: int | None = None) -> Any:
+        if self.given:
+            return self.given(getter.name)
+        reply = self.ask(address, data, block_number, since)
+        try:
+            return getter.result(reply) if reply else unknown(f"{getter.name}() could not be read")
+        except UndecodableError:
+            return unknown(f"the reply of {getter.name}() does not fit the ABI")
+
+    def call_at_log(self, address: bytes, getter: Function, data: bytes) -> Any:
+        """Nodes give state only between blocks, so a value that changed in the log's block has two candidates."""
+        block_number = self.log.block_number
+        if self.log.log_index == MAX_LOG_INDEX:
+            return self.call(address, getter, data, block_number)
+        before, after = (self.call(address, getter, data, block) for block in (block_number - 1, block_number))
+        if not known(after):
+            return after
+        if not known(before):
+            is_new = self.ask(address, CODE, block_number - 1) == b""
+            return after if is_new else before
+        self.saw_change |= before != after
+        return after if self.reads_block_end else before
+
+    def transaction(self, address: bytes, abi: Abi) -> Any:
+        if self.given:
+            return _Given(self.given)
+        log = self.log
+        reply = self.ask(b"", TRANSACTION + log.tx_hash, log.block_number)
+        if not reply:
+            return unknown("its transaction could not be read")
+        sender, receiver, value, data = reply[:20], reply[20:40], int.from_bytes(reply[40:72]), reply[72:]
+        if receiver != address:
+            hidden = unknown(f"its transaction called {checksummed(receiver)}, and not the contract itself")
+            return Transaction(sender, hidden, hidden, hidden, hidden)
+        function, unlisted = abi.by_selector.get(data[:4]), unknown("its transaction's input does not fit the ABI")
+        try:
+            name, arguments = (function.name, function.arguments(data)) if function else (unlisted, unlisted)
+        except UndecodableError:
+            name, arguments = unlisted, unlisted
+        return Transaction(sender, sender, value, name, arguments)
+
+    def emitted(self, logs: Sequence[Log]) -> Iterator[Emitted]:
+        for log in logs:
+            abi = self.abis.get(log.address)
+            if versions := abi and abi.by_topic.get(log.topics[:32]):
+                args = unknown(f"its {versions[0].name} could not be decoded")
+                for event in versions:
+                    try:
+                        args = event.decode(log.topics, log.data)
+                    except UndecodableError:
+                        continue
+                yield Emitted(versions[0].name, args, log)
+
+
+class _Given:
+    """A transaction whose value and arguments are the calculator's options."""
+
+    def __init__(self, given: Callable[[str], Any]) -> None:
+        self._given = given
+
+    def __getattr__(self, name: str) -> Any:
+        return self if name == "args" else self._given(name)
+
+
+def block_end(block_number: int) -> Log:
+    return Log(block_number, MAX_LOG_INDEX, b"", 0, b"", b"", b"", b"")

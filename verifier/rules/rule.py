@@ -1,0 +1,225 @@
+"""What games and pools have in common: events to handle, and a chain to read."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from inspect import isfunction
+from operator import index
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from verifier.errors import InputError, suggestion
+from verifier.evm.abi import Abi, Entry, Event, Function
+from verifier.evm.logs import Log
+from verifier.rules.code import RULE_FILES
+from verifier.rules.cursor import ALWAYS, BLOCK_HASH, Cursor, Emitted, Transaction
+from verifier.rules.offline import Sheet
+from verifier.rules.unknowns import known, unknown
+
+if TYPE_CHECKING:
+    from verifier.settings import ContractSettings
+
+Handler = Callable[..., Any]
+H = TypeVar("H", bound=Handler)
+R = TypeVar("R", bound="Rule")
+Arrange = Callable[[Sequence[Any]], Sequence[Any]]
+"""From all of an event's values to a handler's arguments."""
+AbiSource = str | Sequence[str | Entry]
+"""A path from the rule's file, or a list of paths, signatures and entries."""
+
+
+def on(*events: str) -> Callable[[H], H]:
+    """Handles these events. Parameters are the event's fields by name, and the result is a record, several, or None."""
+    return _marker(events, remembers=False)
+
+
+def remember(*events: str) -> Callable[[H], H]:
+    """As `on`, for a handler that keeps a rate or table on `self`. Its logs are handled again after a restart."""
+    return _marker(events, remembers=True)
+
+
+def _marker(events: Sequence[str], *, remembers: bool) -> Callable[[H], H]:
+    if not events or not all(isinstance(name, str) for name in events):
+        raise TypeError('name the event, as in @on("BetPlaced")')
+
+    def mark(handler: H) -> H:
+        vars(handler).setdefault("events", []).extend((name, remembers) for name in events)
+        return handler
+
+    return mark
+
+
+@cache
+def packaged_abi(kind: str) -> list[Entry]:
+    """One of the files in `abis/`."""
+    entries: list[Entry] = json.loads((files("verifier.abis") / f"{kind}.json").read_bytes())
+    return entries
+
+
+@dataclass
+class Listener:
+    address: bytes
+    event: Event
+    handler: Handler
+    takes_names: bool = True
+    arrange: Arrange | None = None
+    remembers: bool = False
+
+
+@dataclass
+class Binding:
+    """A rule's tie to one contract."""
+
+    cursor: Cursor
+    settings: "ContractSettings"
+    abis: Mapping[str, Abi]
+    """By link. The contract's own is under ""."""
+    listeners: list[Listener] = field(default_factory=list)
+    getters: dict[tuple[str, int], tuple[bytes, Function]] = field(default_factory=dict)
+
+    def locate(self, name: str) -> tuple[bytes, Abi, str]:
+        """Splits "core.fees" into the linked contract's address and ABI, and the name within it."""
+        link, dot, rest = name.partition(".")
+        if not dot or "(" in link:
+            return self.settings.address, self.abis[""], name
+        if link not in self.abis:
+            raise InputError(f'there is no link "{link}". {suggestion(link, filter(None, self.abis))}')
+        return self.settings.links[link], self.abis[link], rest
+
+    def getter(self, name: str, argument_count: int) -> tuple[bytes, Function]:
+        if (name, argument_count) not in self.getters:
+            address, abi, member = self.locate(name)
+            self.getters[name, argument_count] = address, abi.getter(member, argument_count)
+        return self.getters[name, argument_count]
+
+
+class Rule:
+    """One is made for each contract. It must be a pure function of the chain."""
+
+    abi: ClassVar[AbiSource] = ()
+    links: ClassVar[Mapping[str, AbiSource]] = {}
+    """Other contracts whose events or getters it uses, as "name.Event". The configuration gives their addresses."""
+    title: ClassVar[str] = ""
+    """What findings call it. By default, the class's name."""
+    options: ClassVar[set[str]] = set()
+    """The optional keys of `[[contracts]]` that it takes."""
+    sheets: ClassVar[Mapping[str, Sheet]] = {}
+    """The keys of `[[contracts.rules]]` that name a table."""
+    needs_history: ClassVar[bool] = True
+    """False if it can do without remembered events from before the logs in hand, by reading getters."""
+
+    _containers: ClassVar[Sequence[str]] = ()
+
+    def __init_subclass__(cls) -> None:
+        cls._containers = [
+            name for name in dir(cls) if not hasattr(Rule, name) and isinstance(getattr(cls, name), dict | list | set)
+        ]
+        if not cls.__module__.startswith(__package__):
+            RULE_FILES.update(each.__code__.co_filename for each in vars(cls).values() if _is_method_of(cls, each))
+
+    def __init__(self, binding: Binding) -> None:
+        self._binding = binding
+        self._cursor = binding.cursor
+        for name in self._containers:  # Or all contracts would write to the class's.
+            setattr(self, name, deepcopy(getattr(self, name)))
+
+    def setup(self) -> None:
+        """Called once every rule of the chain exists. Raise InputError, beginning with the key, to refuse a setting."""
+
+    def listen(self, event: Event, handler: Handler, arrange: Arrange | None = None) -> None:
+        """As `on`, from `setup`, for an event that the settings choose. The handler takes its values in order."""
+        self._binding.listeners.append(Listener(self.address, event, handler, False, arrange))
+
+    def followed(self, kind: type[R]) -> list[R]:
+        """The rules of the chain's configured contracts that are of this class."""
+        return [rule for rule in self._cursor.rules if isinstance(rule, kind)]
+
+    @property
+    def settings(self) -> "ContractSettings":
+        return self._binding.settings
+
+    @property
+    def address(self) -> bytes:
+        return self._binding.settings.address
+
+    @property
+    def events(self) -> list[Event]:
+        """Of its own ABI."""
+        return self._binding.abis[""].events
+
+    @property
+    def is_gapless(self) -> bool:
+        """Whether every log from `start_block` on is seen. A file promises no such thing."""
+        return self._cursor.history.is_gapless
+
+    @property
+    def is_from_deployment(self) -> bool:
+        """Whether, beyond that, the contract did not exist before `start_block`."""
+        return self._cursor.starts_at_deployment(self.address, self.settings.start_block)
+
+    @property
+    def log(self) -> Log:
+        """The one being handled. While a bet is judged, the one that closes it."""
+        return self._cursor.log
+
+    @property
+    def event(self) -> Emitted:
+        """That log, decoded."""
+        return next(self._cursor.emitted([self.log]))
+
+    @property
+    def tx(self) -> Transaction:
+        transaction: Transaction = self._cursor.transaction(self.address, self._binding.abis[""])
+        return transaction
+
+    def earlier(self, event: str | None = None) -> Iterator[Emitted]:
+        """This transaction's events before the log, nearest first: those named, or any followed contract's."""
+        cursor = self._cursor
+        return self._named(event, [log for log in reversed(cursor.tx_logs) if log.log_index < cursor.log.log_index])
+
+    def later(self, event: str | None = None) -> Iterator[Emitted]:
+        cursor = self._cursor
+        return self._named(event, [log for log in cursor.tx_logs if log.log_index > cursor.log.log_index])
+
+    def _named(self, name: str | None, logs: list[Log]) -> Iterator[Emitted]:
+        if name:
+            address, abi, pattern = self._binding.locate(name)
+            topics = {event.topic for event in abi.events_named(pattern)}
+            logs = [log for log in logs if log.address == address and log.topics[:32] in topics]
+        return self._cursor.emitted(logs)
+
+    def read(self, getter: str, *arguments: Any, at: bytes | None = None, since: int | None = None) -> Any:
+        """A rate or table as it stood at the log. `since` is a block after which it is known not to have changed."""
+        return self._call(getter, arguments, at, None if since is None else self.log.block_number - 1, since)
+
+    def stored(self, getter: str, *arguments: Any, at: bytes | None = None) -> Any:
+        """What the transaction left in storage, such as a bet's terms. It is read at the end of the block."""
+        return self._call(getter, arguments, at, self.log.block_number, None)
+
+    def constant(self, getter: str, *arguments: Any, at: bytes | None = None) -> Any:
+        """What never changes once it is set. It is read once, and needs no old state."""
+        return self._call(getter, arguments, at, self.log.block_number, ALWAYS)
+
+    def _call(self, name: str, arguments: Sequence[Any], at: bytes | None, block: int | None, since: int | None) -> Any:
+        address, getter = self._binding.getter(name, len(arguments))
+        for value in (at, *arguments):
+            if not known(value):
+                return value
+        data = getter.call_data(*arguments)
+        if block is None:
+            return self._cursor.call_at_log(at or address, getter, data)
+        return self._cursor.call(at or address, getter, data, block, since)
+
+    def block_hash(self, block_number: int) -> bytes:
+        """Of the log's block, or an earlier one."""
+        log, block_number = self.log, index(block_number)
+        if block_number == log.block_number and log.block_hash:
+            return log.block_hash
+        reply = self._cursor.ask(b"", BLOCK_HASH, block_number) if 0 <= block_number <= log.block_number else None
+        return reply or unknown("a block's hash could not be read")
+
+
+def _is_method_of(kind: type[Rule], member: object) -> bool:
+    return isfunction(member) and member.__module__ == kind.__module__
