@@ -7,11 +7,12 @@ from threading import Barrier
 import psycopg
 import pytest
 
-from indexer.node import apart, client, endpoint, failover, ranges, steps
+from indexer.node import client, endpoint, failover, ranges, steps
 from indexer.node.ceiling import Ceiling
 from indexer.node.refusals import Cause, classify
 from indexer.settings import ChainSettings
 from indexer.store.database import Database
+from indexer.sync import second_process
 from indexer.threads import in_background
 from tests.indexing import assert_as_played, following, shorten_pauses
 from tests.scripted import faults
@@ -155,7 +156,7 @@ def test_two_logs_with_one_index_are_refused_and_neither_is_dropped(project, cha
     ids=["Alchemy", "QuickNode", "dRPC"],
 )
 def test_a_cap_on_ranges_is_learnt_and_then_used_in_full(limit, cap, chain, yolo, sync, monkeypatch):
-    monkeypatch.setattr(apart, "WORTH_IT_FROM_BLOCKS", 10**9)
+    monkeypatch.setattr(second_process, "WORTH_IT_FROM_BLOCKS", 10**9)
     chain.mine(40 * cap)
     with Node(chain, limit) as node:
         spans = spans_of(node)
@@ -225,7 +226,7 @@ def test_a_set_rate_is_never_exceeded(chain, clock):
         for number in range(20):
             rpc.header(number)
         assert clock.seconds - started == (node.http_requests - 1) / 4
-        assert not apart.is_worth_it(rpc, 10**7)
+        assert not second_process.is_worth_it(rpc, 10**7)
 
 
 def test_a_node_that_stays_down_is_given_up_on_after_about_half_a_minute(chain, clock, monkeypatch):
@@ -449,14 +450,14 @@ def test_no_part_of_the_key_reaches_an_error_or_a_log(fault, project, chain, yol
 @pytest.fixture
 def readers(chain, yolo, monkeypatch):
     """The processes that were started to read a long history."""
-    chain.mine(apart.WORTH_IT_FROM_BLOCKS)
+    chain.mine(second_process.WORTH_IT_FROM_BLOCKS)
     yolo.play(5)
     started = []
 
     class Recorded(subprocess.Popen):
         def __init__(self, command, **options):
             super().__init__(command, **options)
-            started.extend([self] if apart.__name__ in command else [])
+            started.extend([self] if second_process.__name__ in command else [])
 
     monkeypatch.setattr(subprocess, "Popen", Recorded)
     yield started

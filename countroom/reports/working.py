@@ -80,7 +80,7 @@ def _rounds(verdict: Verdict) -> list[Json]:
     play = verdict.play
     prizes, unit = (play.prizes, play.unit or play.stake) if play else ((), 0)
     due = (verdict.due and verdict.due.rounds) or (play.payouts if play else ())
-    columns = zip_longest(verdict.results, prizes, due, (verdict.booked.rounds or ())[: len(verdict.results)])
+    columns = zip_longest(verdict.results, prizes, due, (verdict.payouts or ())[: len(verdict.results)])
     return [
         {
             "round": number,

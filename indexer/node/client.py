@@ -5,18 +5,20 @@ from binascii import a2b_hex
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct
 
 from indexer.node.endpoint import Endpoint
 from indexer.node.failover import Failover
 from indexer.node.refusals import Cause, RefusalError
-from indexer.settings import ChainSettings
 from indexer.threads import in_background
 from verifier.errors import ServiceError
 from verifier.evm.addresses import to_hex
 from verifier.evm.logs import LATEST_TIME, Header, Log, WireLog
+
+if TYPE_CHECKING:  # The second process starts sooner without pydantic.
+    from indexer.settings import ChainSettings
 
 T = TypeVar("T")
 
@@ -51,7 +53,7 @@ class _WireReceipt(Struct):
 
 
 class Node(Failover):
-    def __init__(self, name: str, settings: ChainSettings) -> None:
+    def __init__(self, name: str, settings: "ChainSettings") -> None:
         super().__init__(name, settings)
         self._compare_heads_at = self._ask_finality_at = 0.0
         self._knows_finality = False

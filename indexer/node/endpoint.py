@@ -5,7 +5,7 @@ import time
 from collections.abc import Hashable, Sequence
 from contextlib import closing
 from functools import cache
-from typing import Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 from urllib.parse import unquote
 
 import msgspec
@@ -15,8 +15,10 @@ from urllib3.exceptions import HTTPError, NewConnectionError, ReadTimeoutError
 from indexer.node.ceiling import Ceiling
 from indexer.node.refusals import Cause, RefusalError, classify
 from indexer.secrets import scrub
-from indexer.settings import ChainSettings
 from verifier.evm.tokens import plain_text
+
+if TYPE_CHECKING:  # The second process starts sooner without pydantic.
+    from indexer.settings import ChainSettings
 
 T = TypeVar("T")
 
@@ -40,7 +42,7 @@ def _reply_decoder(result_type: Any) -> msgspec.json.Decoder[Any]:
 
 
 class Endpoint:
-    def __init__(self, url: str, settings: ChainSettings) -> None:
+    def __init__(self, url: str, settings: "ChainSettings") -> None:
         parts = urllib3.util.parse_url(url)
         self.url = url
         self.host = parts.netloc

@@ -4,12 +4,14 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from indexer.node.endpoint import Endpoint, safe
 from indexer.node.refusals import Cause, RefusalError
-from indexer.settings import ChainSettings
 from verifier.errors import InputError, ServiceError
+
+if TYPE_CHECKING:  # The second process starts sooner without pydantic.
+    from indexer.settings import ChainSettings
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -27,7 +29,7 @@ _BRIEF_SECONDS = 0.3
 
 
 class Failover:
-    def __init__(self, name: str, settings: ChainSettings) -> None:
+    def __init__(self, name: str, settings: "ChainSettings") -> None:
         if not settings.rpc:
             raise InputError(f"chains.{name}.rpc names no node. Add its URL.")
         self.name = name

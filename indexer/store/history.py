@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from indexer.store.database import Connection, fetch_value
+from indexer.store.log_rows import stored_log
 from indexer.store.rows import RUN_BLOCKS, add_to_totals
 from indexer.store.sql import statements
 from verifier.books.memory import Memory
@@ -19,7 +20,7 @@ _PAGE_LOGS = 4_000
 
 
 def _logs(connection: Connection, name: str, parameters: Any) -> list[Log]:
-    return [Log(*row) for row in connection.execute(SQL[name], parameters, binary=True).fetchall()]
+    return list(map(stored_log, connection.execute(SQL[name], parameters, binary=True).fetchall()))
 
 
 def logs_between(connection: Connection, chain: int, first_block: int, last_block: int) -> list[Log]:

@@ -1,5 +1,5 @@
 -- name: log_columns
-block_number, log_index, block_hash, block_time, tx_hash, address, topics, data
+block_number, log_index, block_hash, block_time, tx_hash, address, topics, data, is_compressed
 
 -- name: logs_between
 SELECT

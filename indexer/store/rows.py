@@ -6,16 +6,16 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
+from indexer.store import log_rows
 from indexer.store.database import Connection
 from indexer.store.sql import statements
 from verifier.books.records import Batch, BetRow, Finding
-from verifier.evm.logs import Log, Logs
+from verifier.evm.logs import Logs
 
 SQL = statements(__file__)
 RUN_BLOCKS = 16_384
 """Blocks to a row of `totals` and `split_totals`. Stored rows depend on it, so a change needs a migration."""
 
-_LOGS = f"logs ({', '.join(Log.__struct_fields__)}, chain)", "int8 int4 bytea int8 bytea bytea bytea bytea int2"
 _BETS = (
     f"bets ({', '.join(BetRow.__struct_fields__[:-1])}, chain)",
     "int8 int4 int4 int8 bytea bytea numeric bytea bytea bytea text text int8 int4 int4 int4 numeric bool "
@@ -37,9 +37,9 @@ def _copy(connection: Connection, table: tuple[str, str], rows: Iterable[Sequenc
 
 
 def write_logs(connection: Connection, chain: int, logs: Logs) -> None:
-    last_column = (chain,)
     if logs:
-        _copy(connection, _LOGS, (fields + last_column for fields in map(astuple, logs)))
+        with connection.cursor().copy(f"COPY logs ({log_rows.COLUMNS}) FROM STDIN (FORMAT BINARY)") as copy:
+            copy.write(logs.rows if isinstance(logs, log_rows.LogsWithRows) else log_rows.copy_data(chain, logs))
 
 
 def write_batch(connection: Connection, chain: int, version: int, batch: Batch, last_block: int) -> None:

@@ -9,13 +9,12 @@ from typing import Any, Self, TypeVar
 
 import psycopg
 
-from indexer.node import apart
 from indexer.node.client import ChainMovedError, Node
 from indexer.node.steps import StepReader
 from indexer.store import chain
 from indexer.store.chain import ChainStore, ConflictError
 from indexer.store.database import Connection, Database, DatabaseDownError, describe
-from indexer.sync import reviews
+from indexer.sync import reviews, second_process
 from indexer.sync.fork import find_fork
 from indexer.sync.plan import Plan
 from indexer.sync.repair import repair_range
@@ -217,8 +216,10 @@ class Follower:
         cursor = store.cursor
         if cursor.number >= last.number:
             return
-        if is_final and apart.is_worth_it(self._node, last.number - cursor.number):
-            steps = apart.steps_apart(self._node, starts, cursor, last)
+        if is_final and second_process.is_worth_it(self._node, last.number - cursor.number):
+            steps = second_process.steps(
+                self._node, store.state.id, self.writer.deriver.layouts(), starts, cursor, last
+            )
         else:
             steps = self._reader.steps(starts, cursor.number + 1, last.number, last, is_final=is_final, also=cursor)
         with closing(steps):

@@ -1,6 +1,8 @@
 -- The verdicts of an older engine stay readable until the next sync derives them again.
 ALTER TABLE chains ADD engine integer NOT NULL DEFAULT 1;
 
+ALTER TABLE logs ADD is_compressed boolean NOT NULL DEFAULT false;  -- Whether `data` is an LZ4 block, after its size.
+
 -- `part` counts the bets of one log.
 ALTER TABLE bets
     ADD part integer NOT NULL DEFAULT 0,

@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
-from itertools import groupby
-from operator import attrgetter
 
 from verifier.books.bankroll import Bankroll
 from verifier.books.book import Book
@@ -19,7 +17,8 @@ from verifier.books.source import Source
 from verifier.books.vault import Vault
 from verifier.books.verdict import Fault
 from verifier.errors import InputError, suggestion
-from verifier.evm.logs import FIRST_OWN_INDEX, NOT_HEX, Header, Log, Logs, Position
+from verifier.evm.decoding import Layouts
+from verifier.evm.logs import FIRST_OWN_INDEX, NOT_HEX, Header, Log, Logs, Position, in_chunks
 from verifier.rules import Game, Pool, Rule
 from verifier.rules.blueprint import RuleError, marked_listeners
 from verifier.rules.code import where
@@ -38,7 +37,6 @@ SILENT_PLACE = struct.Struct(">qii")
 _LAST_BLOCK, _UNKNOWN_RUN = b"last block", b"unknown:"
 _TIES = ("_binding", "_cursor", "_open_bets")
 """A rule's attributes that are the engine's."""
-_transaction = attrgetter("tx_hash")
 
 
 class ContractError(InputError):
@@ -122,20 +120,28 @@ class Deriver:
     def open_bets(self) -> list[Placement]:
         return [placement for game in self.games.values() for placement in game.open]
 
-    def recall(self, logs: Iterable[Log], of_bets: Collection[Position], of_rules: Collection[Position]) -> None:
+    def recall(self, logs: Sequence[Log], of_bets: Collection[Position], of_rules: Collection[Position]) -> None:
         """Handles again the logs of open bets and of remembered rules. `logs` has their whole transactions."""
         cursor, book = self._cursor, self.book
         book.is_recalling = True
         with source_failures():
-            for _, group in groupby(logs, _transaction):
-                cursor.tx_logs = list(group)
-                for log in cursor.tx_logs:
-                    cursor.log = log
-                    for route in self.routes.get(log.address, {}).get(log.topics[:32], ()):
-                        if log.position in (of_rules if route.remembers else () if route.is_a_pools else of_bets):
-                            route.handle(log)
+            cursor.nearby = logs
+            for log in logs:
+                cursor.log = log
+                for route in self.routes.get(log.address, _NONE).get(log.topics[:32], ()):
+                    if log.position in (of_rules if route.remembers else () if route.is_a_pools else of_bets):
+                        route.handle(log)
         book.finish_batch()
         book.is_recalling = False
+
+    def layouts(self) -> Layouts:
+        """Of the events that can be decoded ahead: those with one handler, in one version."""
+        return {
+            (address, topic): routes[0].layout
+            for address, by_topic in self.routes.items()
+            for topic, routes in by_topic.items()
+            if len(routes) == 1 and routes[0].layout and not any("components" in each for each in routes[0].layout)
+        }
 
     def remembered_topics(self) -> dict[bytes, set[bytes]]:
         """By address: the events without whose history some rule goes wrong."""
@@ -158,7 +164,7 @@ class Deriver:
     def derive(self, logs: Logs, end: Header | None = None) -> Batch:
         """`logs` are whole blocks. `end` is the last block that they cover, if its header is known."""
         with source_failures():
-            self._handle(self._transactions(logs))
+            self._handle(self._chunks(logs))
             is_new_day = False
             if end and self._last_block.number >= 0:
                 is_new_day = self._reach(end)
@@ -172,17 +178,17 @@ class Deriver:
             batch.checkpoint = self._memory.checkpoint()
         return batch
 
-    def _transactions(self, logs: Logs) -> Iterator[list[Log]]:
+    def _chunks(self, logs: Logs) -> Iterator[Sequence[Log]]:
         """If the rules turn out to need the node for each bet, the rest of the batch is rehearsed to learn why."""
-        source, groups = self.book.source, groupby(logs, _transaction)
-        for _, group in groups:
-            yield list(group)
+        source, chunks = self.book.source, in_chunks(logs)
+        for chunk in chunks:
+            yield chunk
             if source.is_asked_often:
-                rest = [list(group) for _, group in groups]
+                rest = list(chunks)
                 source.gather(partial(self._rehearse, rest))
                 yield from rest
 
-    def _rehearse(self, transactions: list[list[Log]], source: Source) -> None:
+    def _rehearse(self, chunks: list[Sequence[Log]], source: Source) -> None:
         understudy = Deriver(self._chain_id, self._contracts, source)
         pairs = list(zip(self._cursor.rules, understudy._cursor.rules, strict=True))
         stand_ins: dict[int, object] = {id(rule): twin for rule, twin in pairs}
@@ -192,12 +198,13 @@ class Deriver:
                 vars(twin).update(deepcopy(kept, stand_ins))
         for address, game in self.games.items():
             understudy.games[address].copy_from(game)
-        understudy._handle(transactions)
+        understudy._handle(chunks)
 
-    def _handle(self, transactions: Iterable[list[Log]]) -> None:
+    def _handle(self, chunks: Iterable[Sequence[Log]]) -> None:
         cursor, by_address, vaults, unknown_runs = self._cursor, self.routes, self.vaults, self._unknown_runs
-        for cursor.tx_logs in transactions:
-            for log in cursor.tx_logs:
+        for chunk in chunks:
+            cursor.nearby = chunk
+            for log in chunk:
                 if vaults and log.block_number != self._last_block.number:
                     self._reach(Header(log.block_number, log.block_hash, log.block_time))
                 cursor.log = log

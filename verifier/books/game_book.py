@@ -12,7 +12,7 @@ from verifier.books.pairing import MAX_RIVALS, OpenBets, split_key
 from verifier.books.records import BetPlace, ClosedBet, Contract, Placement, TurnRow
 from verifier.books.tallies import score_of
 from verifier.books.verdict import Fault, Verdict, refund_fault
-from verifier.books.vetting import NO_KEY, is_plain_bet, is_plain_settlement, vet
+from verifier.books.vetting import NO_KEY, is_plain_bet, vet
 from verifier.evm.logs import Log
 from verifier.rules import Amounts, Bet, Claim, Forfeit, Game, Outcome, Play, Refund, Settlement, Turn
 from verifier.rules.cursor import Ask, Cursor
@@ -20,6 +20,7 @@ from verifier.rules.rule import Handler
 
 LOOK_BACK_BLOCKS = 5_000
 """How far back to look again for a missing placement, where its settlement does not name the block."""
+_ADDRESS_OR_NONE = (type(None), bytes)
 
 
 class GameBook:
@@ -38,7 +39,9 @@ class GameBook:
     def enter(self, record: Any, log: Log, handler: Handler, failure: Failure | None = None, twin: Any = None) -> None:
         """`failure` is the handler's. `twin` is the same record by the other value of a rate that just changed."""
         kind = type(record)
-        if not (is_plain_bet(record) if kind is Bet else kind is Settlement and is_plain_settlement(record)):
+        if kind is Settlement and not failure and twin is None and self._settle_if_sound(record, log):
+            return None
+        if kind is not Bet or not is_plain_bet(record):
             if kind not in RECORDS:
                 misfit = MisfitError(handler, f"a game's handler cannot return a {kind.__name__}")
                 return self.fail(log, failure_of(misfit, handler), may_place=True)
@@ -53,6 +56,21 @@ class GameBook:
         if self._book.is_recalling:
             return None
         return self._close(record, log, failure, twin)
+
+    def _settle_if_sound(self, settlement: Settlement, log: Log) -> bool:
+        """Nearly every settlement has one bet and agrees with it, which spares it the vetting of its fields."""
+        try:
+            placement = self.open.by_key[settlement.key][0]
+            if placement.has_rival or placement.reason or placement.outcome or self.doubt or self._book.is_recalling:
+                return False
+            verdict = self._judge(placement.bet, settlement)
+            if verdict.booked is not verdict.due or verdict.faults or type(settlement.pool) not in _ADDRESS_OR_NONE:
+                return False
+        except Exception:
+            return False
+        self._tally(placement, log, verdict)
+        self._book_settlement(placement, log, verdict, settlement.pool)
+        return True
 
     def fail(self, log: Log, failure: Failure, *, may_place: bool) -> None:
         """For a failure that names no bet."""

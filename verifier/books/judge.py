@@ -11,6 +11,7 @@ from verifier.books.failures import Failure, MisfitError, failure_of, require_am
 from verifier.books.verdict import MAX_ROUNDS, Fault, Verdict, banking_fault, compare_amounts, literal, stop_fault
 from verifier.rules import Amounts, Bet, Game, InvalidBetError, Play, Settlement, known, require_between
 from verifier.rules.blueprint import Blueprint
+from verifier.rules.randomness import RiggedError
 from verifier.rules.unknowns import UnknownError
 
 _NO_DRAW = "the rule does not say how results are drawn"
@@ -29,7 +30,7 @@ def as_booked(settlement: Settlement, bet: Bet | None) -> Verdict:
         if settlement.with_unplayed:
             payout -= bet.stake * (bet.rounds - played)
     reported = {name: fee for name, fee in fees.items() if fee is not None} if fees else {}
-    return Verdict(played, wagered or 0, Amounts(payout, reported, settlement.payouts, settlement.banked))
+    return Verdict(played, wagered or 0, Amounts(payout, reported), payouts=settlement.payouts)
 
 
 def blame(verdict: Verdict, failure: Failure) -> Verdict:
@@ -48,26 +49,29 @@ class Judge:
         self._draws_rounds = isgeneratorfunction(game.draw)
 
     def __call__(self, bet: Bet, settlement: Settlement) -> Verdict:
-        game, verdict = self._game, as_booked(settlement, bet)
+        """Raises only if the settlement holds something of the wrong kind."""
+        game, results = self._game, settlement.results
         if settlement.terms:
             bet.__dict__.update(settlement.terms)
+        if results is None and settlement.result is not None:
+            results = (settlement.result,)
+        faults: list[Fault] = []
+        undrawn = None
         try:
             _require_same_bet(bet, settlement)
             game.prepare(bet)
             game.check(bet, settlement)
-            results = settlement.results
-            if results is None and settlement.result is not None:
-                results = (settlement.result,)
             if results is None:
-                verdict = self._from_draw(bet, settlement)
+                results = self._from_draw(bet)
+                settlement = replace(settlement, results=results)
             else:
-                verdict.results, verdict.undrawn = results, _NO_DRAW
-                if self._draws:
-                    self._check_draw(bet, verdict)
-            self._check_amounts(bet, settlement, verdict)
+                undrawn = self._check_draw(bet, results, faults) if self._draws else _NO_DRAW
+            verdict = self._check_amounts(bet, settlement, results, faults)
         except Exception as error:
-            verdict.due = verdict.chances = None
+            verdict = as_booked(settlement, bet)
+            verdict.results, verdict.faults = results or (), faults
             return blame(verdict, failure_of(error, self._prize))
+        verdict.undrawn = undrawn
         return verdict
 
     def play(self, bet: Bet, results: Sequence[Any], paid: int | None = None) -> Play:
@@ -94,58 +98,67 @@ class Judge:
             )
         return results
 
-    def _from_draw(self, bet: Bet, settlement: Settlement) -> Verdict:
+    def _from_draw(self, bet: Bet) -> list[Any]:
         """For a contract whose events give no result."""
         results = self._drawn(bet, bet.rounds)
+        if bet.rounds == 1 and bet.stop_gain is bet.stop_loss is None:
+            return results
         play = self.play(bet, results)
-        last_round = self._game.stops(bet, self._game.amounts(bet, play).rounds or play.payouts)
-        results = results[:last_round]
-        verdict = as_booked(replace(settlement, results=results), bet)
-        verdict.results = results
-        return verdict
+        return results[: self._game.stops(bet, self._game.amounts(bet, play).rounds or play.payouts)]
 
-    def _check_draw(self, bet: Bet, verdict: Verdict) -> None:
+    def _check_draw(self, bet: Bet, results: Sequence[Any], faults: list[Fault]) -> str | None:
+        """Returns why it could not be checked."""
         try:
-            drawn = self._drawn(bet, len(verdict.results))
+            drawn = self._drawn(bet, len(results))
         except UnknownError as error:
-            verdict.undrawn = str(error)
-            return
-        verdict.undrawn = None
-        for number, (reported, due) in enumerate(zip(verdict.results, drawn, strict=True), 1):
+            return str(error)
+        except RiggedError as error:
+            faults.append(Fault("draw", literal(str(error))))
+            return None
+        for number, (reported, due) in enumerate(zip(results, drawn, strict=True), 1):
             if reported != due and _plain(reported) != _plain(due):
                 place = f" in round {number}" if len(drawn) > 1 else ""
                 words = f"reported the result {_plain(reported)}{place}, where its randomness gives {_plain(due)}"
-                verdict.faults = [Fault("draw", literal(words))]
-                return
+                faults.append(Fault("draw", literal(words)))
+                break
+        return None
 
-    def _check_amounts(self, bet: Bet, settlement: Settlement, verdict: Verdict) -> None:
-        game, booked = self._game, verdict.booked
-        verdict.play = play = self.play(bet, verdict.results, booked.payout)
+    def _check_amounts(self, bet: Bet, settlement: Settlement, results: Sequence[Any], faults: list[Fault]) -> Verdict:
+        game, played, paid, by_round = self._game, len(results), settlement.payout, settlement.payouts
+        if paid is None or settlement.with_unplayed:
+            paid = as_booked(settlement, bet).booked.payout
+        play = self.play(bet, results, paid)
         try:
-            verdict.due = due = game.amounts(bet, play)
+            due = game.amounts(bet, play)
             if type(due) is not Amounts or type(sum(due.fees.values(), due.payout)) is not int:
                 self._refuse(due)
         except UnknownError as error:
-            verdict.due, verdict.reason, rounds_due = None, str(error), play.payouts
+            verdict, rounds_due = as_booked(settlement, bet), play.payouts
+            verdict.reason, verdict.results, verdict.play = str(error), results, play
         else:
-            verdict.reason, rounds_due = due.unchecked, due.rounds or play.payouts
-            fees = settlement.fees
-            if fees is None:
-                booked.fees = due.fees
-            elif len(booked.fees) < len(fees):
-                booked.fees = {name: due.fees.get(name, 0) if fee is None else fee for name, fee in fees.items()}
-            if settlement.payout is None and settlement.payouts is None:
-                booked.payout, verdict.reason = due.payout, "no event says what was paid"
-            if fault := _difference(verdict, due, rounds_due):
-                verdict.faults = [*verdict.faults, fault]
+            rounds_due, fees = due.rounds or play.payouts, settlement.fees
+            verdict = Verdict(played, bet.stake * played, due, due, (), due.unchecked, results, play, by_round)
+            agrees = (
+                type(paid) is int
+                and paid == due.payout
+                and (fees is None or fees == due.fees)
+                and (by_round is None or by_round == rounds_due)
+                and settlement.banked in (None, due.banked)
+            )
+            if not agrees:
+                _compare(verdict, due, as_booked(settlement, bet).booked, settlement, rounds_due, faults)
+            if settlement.payout is None is by_round:
+                verdict.reason = "no event says what was paid"
 
-        played, last_round = len(play.prizes), game.stops(bet, booked.rounds or rounds_due)
+        last_round = game.stops(bet, by_round or rounds_due)
         if (played < bet.rounds or last_round is not None) and (fault := stop_fault(played, bet.rounds, last_round)):
-            verdict.faults = [*verdict.faults, fault]
+            faults.append(fault)
+        verdict.faults = faults
         try:
             verdict.chances = game.chances(bet)
         except UnknownError:
             verdict.chances = None
+        return verdict
 
     def _refuse(self, due: object) -> None:
         method = self._game.amounts
@@ -168,22 +181,30 @@ def _require_same_bet(bet: Bet, settlement: Settlement) -> None:
         raise InvalidBetError(f"{played} results and {len(settlement.payouts)} payouts")
 
 
-def _difference(verdict: Verdict, due: Amounts, rounds_due: Sequence[int]) -> Fault | None:
-    booked = verdict.booked
-    by_round = booked.rounds
-    has_same_fees = booked.fees == due.fees or all(
-        booked.fees.get(name, 0) == due.fees.get(name, 0) for name in booked.fees | due.fees
+def _compare(
+    verdict: Verdict,
+    due: Amounts,
+    booked: Amounts,
+    settlement: Settlement,
+    rounds_due: Sequence[int],
+    faults: list[Fault],
+) -> None:
+    """What the contract does not report is taken to be as due."""
+    fees, by_round = settlement.fees, settlement.payouts
+    if settlement.payout is None is by_round:
+        booked.payout = due.payout
+    booked.fees = (
+        due.fees
+        if fees is None
+        else {name: due.fees.get(name, 0) if fee is None else fee for name, fee in fees.items()}
     )
-    if (
-        booked.payout != due.payout
-        or not has_same_fees
-        or (by_round and by_round != rounds_due and list(by_round) != list(rounds_due))
-    ):
+    verdict.booked = booked
+    has_same_fees = all(booked.fees.get(name, 0) == due.fees.get(name, 0) for name in booked.fees | due.fees)
+    if booked.payout != due.payout or not has_same_fees or (by_round and list(by_round) != list(rounds_due)):
         payouts = list(zip(rounds_due, by_round, strict=True)) if by_round else [(due.payout, booked.payout)]
-        return compare_amounts(due, booked, verdict.wagered, max(verdict.rounds, 1), payouts)
-    if booked.banked is not None and due.banked is not None and booked.banked != due.banked:
-        return banking_fault(due.banked, booked.banked)
-    return None
+        faults.append(compare_amounts(due, booked, verdict.wagered, max(verdict.rounds, 1), payouts))
+    elif settlement.banked is not None and due.banked is not None and settlement.banked != due.banked:
+        faults.append(banking_fault(due.banked, settlement.banked))
 
 
 def _plain(result: Any) -> Any:

@@ -125,7 +125,7 @@ class ClosedBet(Struct, gc=False):
         paid_due, lp_fee_due, protocol_fee_due = due.booking() if due and verdict.faults else (None, None, None)
         split = None
         owed = (due or booked).fees
-        if not (booked.fees.keys() <= _COLUMNS >= owed.keys()):
+        if not _COLUMNS.issuperset(owed) or (due is not booked and not _COLUMNS.issuperset(booked.fees)):
             names = [name for name in booked.fees | owed if name not in _COLUMNS]
             split = {name: [booked.fees.get(name, 0), owed.get(name, 0)] for name in names}
         return BetRow(

@@ -24,7 +24,7 @@ from verifier.books.verdict import Fault
 from verifier.evm.decoding import Decoder, UndecodableError, decoder
 from verifier.evm.logs import Log
 from verifier.rules.cursor import Cursor
-from verifier.rules.rule import Handler, Listener
+from verifier.rules.rule import Arrange, Handler, Listener
 
 _SEVERAL = (list, tuple, GeneratorType)
 _POOL_AMOUNTS = ("assets", "shares", "least_change")
@@ -40,6 +40,8 @@ class Route:
         self.is_a_pools = not isinstance(books, GameBook)
         self._name, self._handler = versions[0].event.name, versions[0].handler
         self._decode, *self._other_decoders = map(_decoder, versions)
+        self._arrange = _arranger(versions[0])
+        self.layout = versions[0].event.inputs if len(versions) == 1 else None
         self._books, self._book, self._cursor = books, book, cursor
         self._enter = books.enter if isinstance(books, GameBook) else self._enter_in_pool
         self._may_place = not self.remembers and may_place(self._handler)
@@ -47,7 +49,7 @@ class Route:
     def handle(self, log: Log) -> None:
         cursor, handler = self._cursor, self._handler
         try:
-            values = self._decode(log.topics, log.data)
+            values = self._decode(log.topics, log.data) if log.values is None else self._arrange(log.values)
         except UndecodableError as error:
             if (other := self._decode_otherwise(log, error)) is None:
                 return
@@ -134,17 +136,20 @@ def _listed(records: Any) -> list[Any]:
 
 def _decoder(listener: Listener) -> Decoder:
     """Gives the handler's arguments, in its own order."""
-    event, arrange = listener.event, listener.arrange
+    event = listener.event
+    if not listener.takes_names and not listener.arrange:
+        return decoder(event.inputs)
+    names = inspect.signature(listener.handler).parameters
+    if listener.takes_names and all(name in event.fields for name in names):
+        return decoder(event.inputs, [event.fields.index(name) for name in names])
+    decode, arrange = decoder(event.inputs), _arranger(listener)
+    return lambda topics, data: arrange(decode(topics, data))
+
+
+def _arranger(listener: Listener) -> Arrange:
+    """From all of the event's values to the handler's arguments."""
     if not listener.takes_names:
-        decode = decoder(event.inputs)
-        return (lambda topics, data: arrange(decode(topics, data))) if arrange else decode
-    parameters = inspect.signature(listener.handler).parameters
-    if all(name in event.fields for name in parameters):
-        return decoder(event.inputs, [event.fields.index(name) for name in parameters])
-    defaults = {name: parameter.default for name, parameter in parameters.items()}
-
-    def with_defaults(topics: bytes, data: bytes) -> list[Any]:
-        values = defaults | dict(zip(event.fields, event.decode(topics, data), strict=True))
-        return [values[name] for name in parameters]
-
-    return with_defaults
+        return listener.arrange or tuple
+    fields, parameters = listener.event.fields, inspect.signature(listener.handler).parameters
+    sources = [(fields.index(name) if name in fields else None, each.default) for name, each in parameters.items()]
+    return lambda values: [default if place is None else values[place] for place, default in sources]

@@ -65,6 +65,8 @@ class Verdict(Struct, gc=False):
     """Why the bet could not be checked in full."""
     results: Sequence[Any] = ()
     play: Play | None = None
+    payouts: Sequence[int] | None = None
+    """Each round's, where the contract reports that."""
     chances: Chances | None = None
     undrawn: str | None = None
     """Why the results were not held against the randomness."""

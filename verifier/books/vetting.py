@@ -93,23 +93,6 @@ def is_plain_bet(bet: Bet) -> bool:
     )
 
 
-def is_plain_settlement(it: Settlement) -> bool:
-    try:
-        total = sum(it.payouts or (), it.payout or 0) + sum(filter(None, it.fees.values()) if it.fees else ())
-        total += (it.wagered or 0) + (it.banked or 0) + (it.placed_at or 0)
-        return (
-            type(total) is int
-            and type(it.payout) in _INTEGER
-            and type(it.results) in _LIST
-            and type(it.player) in _BYTES
-            and type(it.currency) in _BYTES
-            and type(it.pool) in _BYTES
-            and _is_plain_key(it.key)
-        )
-    except Exception:
-        return False
-
-
 def _is_plain_key(key: Any) -> bool:
     kind = type(key)
     return (
@@ -120,4 +103,3 @@ def _is_plain_key(key: Any) -> bool:
 
 
 _WORD = 1 << 256
-_INTEGER, _LIST, _BYTES = ({kind, type(None)} for kind in (int, list, bytes))

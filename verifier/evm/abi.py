@@ -20,6 +20,7 @@ from verifier.evm.decoding import (
     static_words,
     type_of,
 )
+from verifier.evm.logs import Log
 from verifier.evm.signatures import parse_signature
 
 Entry = Mapping[str, Any]
@@ -59,9 +60,9 @@ class Event(Member):
         self.require_decodable()
         return fields_of(self.inputs), decoder(self.inputs)
 
-    def decode(self, topics: bytes, data: bytes) -> Fields:
+    def decode(self, log: Log) -> Fields:
         fields, decode = self._decode
-        return fields(decode(topics, data))
+        return fields(decode(log.topics, log.data) if log.values is None else log.values)
 
 
 class Function(Member):

@@ -13,11 +13,15 @@ from keyword import iskeyword
 from typing import Any, ClassVar
 
 from verifier.errors import suggestion
+from verifier.evm.logs import Log
 
 Parameter = Mapping[str, Any]
 """An input or output in a JSON ABI."""
 Decoder = Callable[[bytes, bytes], Sequence[Any]]
 """Takes a log's topics and data. Gives integers (booleans too), addresses and strings as bytes, lists, and Fields."""
+
+Layouts = Mapping[tuple[bytes, bytes], Sequence[Parameter]]
+"""Events' inputs, by address and topic."""
 
 _WORD = re.compile(r"(u?int)(\d+)|bool|address|bytes32")
 _FLAT_ARRAY = re.compile(r"(uint\d+|bool)\[\]")
@@ -88,6 +92,20 @@ def decoder(parameters: Sequence[Parameter], wanted: Sequence[int] | None = None
     return lambda topics, data: list(map(decode(topics, data).__getitem__, wanted))
 
 
+def decode_ahead(layouts: Layouts) -> Callable[[Log], Sequence[Any] | None]:
+    """The function gives a log's `values`. One that does not decode is left for its handler to report."""
+    decoders = {key: decoder(parameters) for key, parameters in layouts.items()}
+
+    def values(log: Log) -> Sequence[Any] | None:
+        decode = decoders.get((log.address, log.topics[:32]))
+        try:
+            return decode(log.topics, log.data) if decode else None
+        except UndecodableError:
+            return None
+
+    return values
+
+
 def _compile(parameters: Sequence[Parameter], wanted: Sequence[int]) -> Decoder:
     """Only positions and bit widths go into the source, never text from the ABI."""
     lines: list[str] = []
@@ -111,7 +129,9 @@ def _compile(parameters: Sequence[Parameter], wanted: Sequence[int]) -> Decoder:
         if name.endswith("[]"):
             value = f"array{place}"
             lines.append(f"if {word} != 32 * end or end >= size: raise Undecodable('an array is out of place')")
-            lines.append(f"start = end + 1; end = start + words[end]; {value} = words[start:end]")
+            lines.append("start = end + 1; end = start + from_bytes(data[32 * end:32 * start])")
+            lines.append("if end > size: raise Undecodable('its data is not as long as its fields say')")
+            lines.append(f"{value} = numbers(data[32 * start:32 * end])")
             word = f"({value} and max({value}) or 0)"
         elif name.startswith("int"):
             value = f"({word} - ({word} >> 255 << 256))"
@@ -128,19 +148,19 @@ def _compile(parameters: Sequence[Parameter], wanted: Sequence[int]) -> Decoder:
         "size = len(data) >> 5",
         f"if len(topics) != {32 * next(next_topic)}: raise Undecodable('it has the wrong number of topics')",
         f"if len(data) & 31 or size < {head_words}: raise Undecodable('its data is cut short')",
-        f"words = list(map(from_bytes, splitter(size)(data))); end = {head_words}",
+        f"words = list(map(from_bytes, split(data))); end = {head_words}",
         *lines,
         "if end != size: raise Undecodable('its data is not as long as its fields say')",
         f"if {' or '.join(too_large) or False}: raise Undecodable('a value is too large for its type')",
         f"return ({''.join(values[place] + ', ' for place in wanted)})",
     ]
-    return _function("def decode(topics, data):\n    " + "\n    ".join(body), tuple(structs))
+    return _function("def decode(topics, data):\n    " + "\n    ".join(body), tuple(structs), head_words)
 
 
 @cache
-def _function(source: str, structs: tuple[type[Fields], ...]) -> Decoder:
-    scope: dict[str, Any] = {"from_bytes": int.from_bytes, "splitter": _splitter, "Undecodable": UndecodableError}
-    scope["structs"] = structs
+def _function(source: str, structs: tuple[type[Fields], ...], head_words: int) -> Decoder:
+    scope: dict[str, Any] = {"from_bytes": int.from_bytes, "numbers": _numbers, "Undecodable": UndecodableError}
+    scope |= {"structs": structs, "split": _layouts(head_words)[0].unpack_from}
     exec(source, scope)
     compiled: Decoder = scope["decode"]
     return compiled
@@ -150,9 +170,16 @@ def _bits(name: str) -> int:
     return {"bool": 1, "address": 160, "bytes32": 256}.get(name) or int(name.lstrip("uint"))
 
 
+def _numbers(words: bytes) -> list[int]:
+    """Most arrays hold nothing above 64 bits, and `struct` reads those five times as fast."""
+    whole, low = _layouts(len(words) >> 5)
+    numbers = low.unpack(words)
+    return list(numbers if low.pack(*numbers) == words else map(int.from_bytes, whole.unpack(words)))
+
+
 @lru_cache(maxsize=256)
-def _splitter(words: int) -> Callable[[bytes], tuple[bytes, ...]]:
-    return struct.Struct("32s" * words).unpack
+def _layouts(words: int) -> tuple[struct.Struct, struct.Struct]:
+    return struct.Struct("32s" * words), struct.Struct(">" + "24xQ" * words)
 
 
 def general_decoder(parameters: Sequence[Parameter]) -> Decoder:

@@ -1,11 +1,14 @@
 """Logs and block headers."""
 
+import marshal
 from binascii import a2b_hex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, starmap
+from typing import Any
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
+from msgspec.structs import astuple
 
 LATEST_TIME = 253_402_214_400
 """Calendars end with the year 9999."""
@@ -29,7 +32,7 @@ class Header(Struct, frozen=True):
     parent_hash: bytes = b""
 
 
-class Log(Struct, gc=False, array_like=True):
+class Log(Struct, gc=False):
     block_number: int
     log_index: int
     block_hash: bytes
@@ -40,6 +43,8 @@ class Log(Struct, gc=False, array_like=True):
     topics: bytes
     """Joined end to end, 32 bytes each."""
     data: bytes
+    values: Any = None
+    """The event's fields, if they were decoded ahead."""
 
     @property
     def position(self) -> Position:
@@ -52,10 +57,10 @@ class PackedLogs(Struct):
     chunks: list[bytes]
 
     @staticmethod
-    def of(logs: list[Log]) -> "PackedLogs":
-        return PackedLogs(
-            [msgpack.encode(logs[start : start + _CHUNK_LOGS]) for start in range(0, len(logs), _CHUNK_LOGS)]
-        )
+    def of(logs: Sequence[Log], decode: Callable[[Log], Any]) -> "PackedLogs":
+        for log in logs:
+            log.values = decode(log)
+        return PackedLogs([marshal.dumps(list(map(astuple, chunk)), _PLAIN_MARSHAL) for chunk in in_chunks(logs)])
 
     def __iter__(self) -> Iterator[Log]:
         return chain.from_iterable(map(_unpack, self.chunks))
@@ -65,8 +70,27 @@ class PackedLogs(Struct):
 
 
 Logs = Sequence[Log] | PackedLogs
-_CHUNK_LOGS = 64
-_unpack = msgpack.Decoder(list[Log]).decode
+_FIRST_CHUNK_LOGS, _CHUNK_LOGS = 8, 64
+_PLAIN_MARSHAL = 2
+"""Later versions look for repeated objects, which is slower. msgpack has no integers above 64 bits."""
+
+
+def _unpack(chunk: bytes) -> list[Log]:
+    return list(starmap(Log, marshal.loads(chunk)))
+
+
+def in_chunks(logs: Logs) -> Iterator[Sequence[Log]]:
+    """Short runs of whole transactions."""
+    if isinstance(logs, PackedLogs):
+        yield from map(_unpack, logs.chunks)
+        return
+    start = 0
+    while start < len(logs):
+        end = start + min(start + _FIRST_CHUNK_LOGS, _CHUNK_LOGS)
+        while end < len(logs) and logs[end].tx_hash == logs[end - 1].tx_hash:
+            end += 1
+        yield logs[start:end]
+        start = end
 
 
 class WireLog(Struct, rename="camel", gc=False):

@@ -61,10 +61,13 @@ class Watch:
     def __init__(self, gamblers: list[_Lane], width: int) -> None:
         self._gamblers = gamblers
         self._log_threshold = ceil(_ONE * log(ONE_IN * len(gamblers))) + 1
-        self._alarms = sum(_ALARM << lane.shift for lane in gamblers)
+        self._ones = sum(1 << lane.shift for lane in gamblers)
+        self._alarms = _ALARM * self._ones
+        self._wealths = ((1 << _WEALTH_BITS) - 1) * self._ones
         self._lanes = (1 << width) - 1
-        self.empty = sum(self._purse(1 / 2) << lane.shift for lane in gamblers)
+        self.empty = self._purse(1 / 2) * self._ones
         self._watched = self._alarms | ((1 << _ROUNDS.bits) - (1 << _TOP_UP_BITS))
+        """A tally needs a review when a score changes one of these bits."""
 
     def add(self, tally: int, score: int) -> tuple[int, str | None]:
         """Returns the new tally, and "more" or "less" if players have now won improbably much or little."""
@@ -72,17 +75,17 @@ class Watch:
         return self._review(updated) if (tally ^ updated) & self._watched else (updated, None)
 
     def _review(self, tally: int) -> tuple[int, str | None]:
-        direction = None
-        if tally & self._alarms:
+        """Gives a fresh purse to each gambler who has less, or who has raised the alarm, in all lanes at once."""
+        direction, alarms = None, tally & self._alarms
+        if alarms:
             direction = "more" if any(lane.read(tally) & _ALARM for lane in _FOR_PLAYER) else "less"
         # The first purse of 1/2, and these for periods 1, 2, 3, ..., add up to 1.
         period = _ROUNDS.read(tally) >> _TOP_UP_BITS
-        fresh = self._purse(1 / (2 * period * (period + 1))) if period else 0
-        for lane in self._gamblers:
-            wealth = lane.read(tally)
-            if not fresh <= wealth < _ALARM:
-                tally += (fresh - wealth) << lane.shift
-        return tally, direction
+        fresh = (self._purse(1 / (2 * period * (period + 1))) if period else 0) * self._ones
+        # Taking the purse from a lane borrows its alarm bit just where the lane holds less.
+        poor = ~((tally & self._wealths | self._alarms) - fresh) & self._alarms
+        renewed = ((poor | alarms) >> _WEALTH_BITS - 1) * ((1 << _WEALTH_BITS) - 1)
+        return tally & ~renewed | fresh & renewed, direction
 
     def _purse(self, wealth: float) -> int:
         return _ALARM - self._log_threshold + floor(_ONE * log(wealth))

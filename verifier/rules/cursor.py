@@ -1,7 +1,9 @@
 """Where on the chain the rules stand, and how they ask it things."""
 
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 CODE, BLOCK_HASH, TRANSACTION = b"code", b"hash", b"transaction:"
 """In place of call data, for what is not a getter. A transaction's hash follows the last."""
 ALWAYS = -2
+_position = attrgetter("block_number", "log_index")
 
 
 class Question(Struct, frozen=True, gc=False):
@@ -81,8 +84,8 @@ class Cursor:
     def __init__(self, history: History) -> None:
         self.history = history
         self.log = block_end(0)
-        self.tx_logs: Sequence[Log] = ()
-        """Those of followed contracts."""
+        self.nearby: Sequence[Log] = ()
+        """Logs of followed contracts, in order, among them all of the current transaction's."""
         self.rules: list[Rule] = []
         self.abis: dict[bytes, Abi] = {}
         self.reads_block_end = False
@@ -94,12 +97,12 @@ class Cursor:
 
     @contextmanager
     def at_end_of(self, block_number: int, ask: Ask | None = None) -> Iterator[None]:
-        before = self.log, self.tx_logs, self._ask
-        self.log, self.tx_logs, self._ask = block_end(block_number), (), ask or self._ask
+        before = self.log, self.nearby, self._ask
+        self.log, self.nearby, self._ask = block_end(block_number), (), ask or self._ask
         try:
             yield
         finally:
-            self.log, self.tx_logs, self._ask = before
+            self.log, self.nearby, self._ask = before
 
     def ask(self, address: bytes, data: bytes, block_number: int, since: int | None = None) -> bytes | None:
         try:
@@ -154,14 +157,22 @@ class Cursor:
             name, arguments = unlisted, unlisted
         return Transaction(sender, sender, value, name, arguments)
 
-    def emitted(self, logs: Sequence[Log]) -> Iterator[Emitted]:
+    def beside(self, step: int) -> Iterator[Log]:
+        """The transaction's logs before the current one if `step` is −1, and after it if 1, nearest first."""
+        log, nearby = self.log, self.nearby
+        place = bisect_left(nearby, log.position, key=_position) + step
+        while 0 <= place < len(nearby) and nearby[place].tx_hash == log.tx_hash:
+            yield nearby[place]
+            place += step
+
+    def emitted(self, logs: Iterable[Log]) -> Iterator[Emitted]:
         for log in logs:
             abi = self.abis.get(log.address)
             if versions := abi and abi.by_topic.get(log.topics[:32]):
                 args = unknown(f"its {versions[0].name} could not be decoded")
                 for event in versions:
                     try:
-                        args = event.decode(log.topics, log.data)
+                        args = event.decode(log)
                     except UndecodableError:
                         continue
                 yield Emitted(versions[0].name, args, log)

@@ -1,7 +1,7 @@
 """What games and pools have in common: events to handle, and a chain to read."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cache
@@ -176,14 +176,12 @@ class Rule:
 
     def earlier(self, event: str | None = None) -> Iterator[Emitted]:
         """This transaction's events before the log, nearest first: those named, or any followed contract's."""
-        cursor = self._cursor
-        return self._named(event, [log for log in reversed(cursor.tx_logs) if log.log_index < cursor.log.log_index])
+        return self._named(event, self._cursor.beside(-1))
 
     def later(self, event: str | None = None) -> Iterator[Emitted]:
-        cursor = self._cursor
-        return self._named(event, [log for log in cursor.tx_logs if log.log_index > cursor.log.log_index])
+        return self._named(event, self._cursor.beside(1))
 
-    def _named(self, name: str | None, logs: list[Log]) -> Iterator[Emitted]:
+    def _named(self, name: str | None, logs: Iterable[Log]) -> Iterator[Emitted]:
         if name:
             address, abi, pattern = self._binding.locate(name)
             topics = {event.topic for event in abi.events_named(pattern)}

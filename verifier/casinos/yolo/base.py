@@ -1,6 +1,6 @@
 """How a YOLO Games bet is placed and settled, whichever the game."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any, ClassVar
@@ -41,9 +41,12 @@ def settle_round(stake: int, multiplier: int, lp_fee_bps: int, rules: Rules) -> 
     return gross - lp_fee - protocol_fee, lp_fee, protocol_fee
 
 
-class YoloGame(Game):
-    """A bet has the terms `choice` and `rules`, and `prepare` adds `unit`, `lp_fee_bps` and `chances`."""
+@lru_cache(maxsize=20_000)  # Quantum has 9,491 chances to choose from, over and under.
+def _terms(work_out: Callable[..., dict[str, Any]], rules: Rules, choice: Sequence[int]) -> dict[str, Any]:
+    return work_out(rules, *choice)
 
+
+class YoloGame(Game):
     options: ClassVar = Game.options - {"links"} | {"rules", "events", "fields"}
     choice_names: ClassVar[Sequence[str]]
 
@@ -76,7 +79,7 @@ class YoloGame(Game):
     ) -> Settlement:
         """A fee is None where the contract's event does not report it."""
         key = (bet_id, player) if self.pairs_by_player else bet_id
-        payout, rules = sum(payouts), self.rules_for(self.bet(key))
+        payout, rules = sum(payouts), self.history.fixed or self.rules_for(self.bet(key))
         if rules.payouts == "gross":
             payout -= (lp_fee or 0) + (protocol_fee or 0)
         terms = {"rules": rules, "arrays": (results, payouts, played)}
@@ -92,7 +95,15 @@ class YoloGame(Game):
 
     def rules_for(self, bet: Bet | None) -> Rules:
         block_number = self.log.block_number
-        return self.history.at(bet.log.block_number if bet else block_number, block_number)
+        return self.history.fixed or self.history.at(bet.log.block_number if bet else block_number, block_number)
+
+    def prepare(self, bet: Bet) -> None:
+        bet.__dict__.update(_terms(self.terms, bet.rules, bet.choice))
+
+    @staticmethod
+    def terms(*rules_and_choice: Any, **_: Any) -> dict[str, Any]:
+        """What a choice means under these rules: `unit`, `lp_fee_bps`, `chances`, and what `multiplier` needs."""
+        raise NotImplementedError
 
     def check(self, bet: Bet, settlement: Settlement) -> None:
         results, payouts, played = bet.arrays
@@ -112,22 +123,22 @@ class YoloGame(Game):
         return bet.chances
 
     def amounts(self, bet: Bet, play: Play) -> Amounts:
-        stake, rules, multipliers = bet.stake, bet.rules, play.prizes
+        stake, rules, lp_fee_bps, multipliers = bet.stake, bet.rules, bet.lp_fee_bps, play.prizes
         reported = {0: 0}
         payout_due = lp_fee_due = protocol_fee_due = 0
-        for multiplier in multipliers:
-            if multiplier not in reported:
-                payout, lp_fee, protocol_fee = settle_round(stake, multiplier, bet.lp_fee_bps, rules)
+        for multiplier in set(multipliers):
+            if multiplier:
+                payout, lp_fee, protocol_fee = settle_round(stake, multiplier, lp_fee_bps, rules)
                 times = multipliers.count(multiplier)
                 payout_due += times * payout
                 lp_fee_due += times * lp_fee
                 protocol_fee_due += times * protocol_fee
                 reported[multiplier] = payout if rules.payouts == "net" else payout + lp_fee + protocol_fee
         if rules.stops_count != rules.payouts:
-            rounds = [settle_round(stake, multiplier, bet.lp_fee_bps, rules) for multiplier in multipliers]
+            rounds = [settle_round(stake, multiplier, lp_fee_bps, rules) for multiplier in multipliers]
             bet.counted = [amounts[0] if rules.stops_count == "net" else sum(amounts) for amounts in rounds]
         fees = {"lp": lp_fee_due, "protocol": protocol_fee_due}
-        return Amounts(payout_due, fees, [reported[multiplier] for multiplier in multipliers])
+        return Amounts(payout_due, fees, list(map(reported.__getitem__, multipliers)))
 
     def stops(self, bet: Bet, payouts: Sequence[int]) -> int | None:
         """Stops may count payouts on the other side of the fees than the event reports them."""

@@ -1,19 +1,17 @@
 """YOLO Games' four games: from a player's choice and the results drawn, to each round's multiplier."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from math import comb
 from typing import Any, ClassVar
 
 from verifier.casinos.board import BOARD, TILES
 from verifier.casinos.yolo.base import FEE_OPTIONS, YoloGame, rules_of
-from verifier.casinos.yolo.paytables import RISKS, SHEET, Paytable, published_paytables
+from verifier.casinos.yolo.paytables import RISKS, SHEET, published_paytables
 from verifier.casinos.yolo.settings import Rules
 from verifier.rules import (
     BPS,
     Bet,
     Calculator,
-    Chances,
     InvalidBetError,
     Option,
     Settlement,
@@ -22,10 +20,9 @@ from verifier.rules import (
 )
 
 
-def _win_or_lose(bet: Bet, prize: int, wins: int, out_of: int) -> None:
-    rules = bet.rules
-    bet.prize, bet.chances = prize, ((out_of - wins, 0), (wins, prize))
-    bet.unit, bet.lp_fee_bps = rules.multiplier_unit, rules.lp_fee()
+def _win_or_lose(rules: Rules, prize: int, wins: int, out_of: int) -> dict[str, Any]:
+    chances = (out_of - wins, 0), (wins, prize)
+    return {"prize": prize, "chances": chances, "unit": rules.multiplier_unit, "lp_fee_bps": rules.lp_fee()}
 
 
 def _outside(name: str, value: int, highest: int) -> InvalidBetError:
@@ -37,11 +34,11 @@ class Flipper(YoloGame):
     choice_names = ("isGold",)
     calculator = Calculator("Flipper", FEE_OPTIONS)
 
-    def prepare(self, bet: Bet) -> None:
-        rules, (is_gold,) = bet.rules, bet.choice
+    @staticmethod
+    def terms(rules: Rules, is_gold: int) -> dict[str, Any]:
         require_between("side", is_gold, 0, 1)
-        bet.winning_result = is_gold if rules.flipper_result == "side" else 1
-        _win_or_lose(bet, rules.flipper_multiplier_bps * rules.multiplier_unit // BPS, 1, 2)
+        prize = rules.flipper_multiplier_bps * rules.multiplier_unit // BPS
+        return _win_or_lose(rules, prize, 1, 2) | {"winning_result": is_gold if rules.flipper_result == "side" else 1}
 
     def multiplier(self, bet: Bet, result: int) -> Any:
         if result > 1:
@@ -70,20 +67,20 @@ class Quantum(YoloGame):
         },
     )
 
-    def prepare(self, bet: Bet) -> None:
-        rules, (is_above, multiplier) = bet.rules, bet.choice
+    @staticmethod
+    def terms(rules: Rules, is_above: int, multiplier: int) -> dict[str, Any]:
         unit, rolls = rules.multiplier_unit, rules.quantum_rolls
         lowest, highest = rules.quantum_min_multiplier_bps * unit // BPS, rules.quantum_max_multiplier_bps * unit // BPS
         require_between("side", is_above, 0, 1)
         require_between("multiplier", multiplier, max(lowest, unit), highest)
         wins = rolls * unit // multiplier
-        bet.rolls, bet.first_win, bet.last_win = (rolls, rolls - wins, rolls - 1) if is_above else (rolls, 0, wins - 1)
-        _win_or_lose(bet, multiplier, wins, rolls)
+        winning = range(rolls - wins, rolls) if is_above else range(wins)
+        return _win_or_lose(rules, multiplier, wins, rolls) | {"rolls": rolls, "winning": winning}
 
     def multiplier(self, bet: Bet, result: int) -> Any:
         if result >= bet.rolls:
             raise _outside("roll", result, bet.rolls - 1)
-        return bet.prize if bet.first_win <= result <= bet.last_win else 0
+        return bet.prize if result in bet.winning else 0
 
     def sample(self, options: Mapping[str, Any]) -> Bet:
         return self.priced(rules_of(options), (0, BPS * BPS // options["chance"]))
@@ -112,7 +109,8 @@ class DontFallIn(YoloGame):
         require_between("tile mask", bet.revealed, 1, 2**TILES - 1)
         require_between("revealed tile count", tiles, 1, TILES - lava_count)
         ways_to_pick, safe_ways = comb(TILES, tiles), comb(TILES - lava_count, tiles)
-        _win_or_lose(bet, bet.rules.multiplier_unit * ways_to_pick // safe_ways, safe_ways, ways_to_pick)
+        prize = bet.rules.multiplier_unit * ways_to_pick // safe_ways
+        vars(bet).update(_win_or_lose(bet.rules, prize, safe_ways, ways_to_pick))
 
     def multiplier(self, bet: Bet, result: int) -> Any:
         require_between("tile mask", result, 1, 2**TILES - 1)
@@ -141,18 +139,24 @@ class LaserBlast(YoloGame):
         },
     )
 
-    def prepare(self, bet: Bet) -> None:
-        rules, (risk_level, rows) = bet.rules, bet.choice
+    @staticmethod
+    def terms(rules: Rules, risk_level: int, rows: int) -> dict[str, Any]:
         first_risk = rules.laserblast_first_risk
         require_between("risk level", risk_level, first_risk, first_risk + len(RISKS) - 1)
         risk = RISKS[risk_level - first_risk]
         paytable = rules.paytables.get((risk, rows)) or published_paytables().get((risk, rows))
         if paytable is None:
             raise InvalidBetError(f"{rows} rows, for which there is no {risk}-risk paytable")
-        bet.unit, bet.lp_fee_bps = rules.multiplier_unit, rules.lp_fee(risk)
-        bet.by_slot, bet.chances = _board(paytable, rules.multiplier_unit)
-        bet.is_path = rules.laserblast_result == "path"
-        bet.highest = (1 << rows) - 1 if bet.is_path else rows
+        by_slot = [int(multiplier * rules.multiplier_unit) for multiplier in paytable]
+        is_path = rules.laserblast_result == "path"
+        return {
+            "unit": rules.multiplier_unit,
+            "lp_fee_bps": rules.lp_fee(risk),
+            "chances": tuple((comb(rows, slot), multiplier) for slot, multiplier in enumerate(by_slot)),
+            "by_slot": by_slot,
+            "is_path": is_path,
+            "highest": (1 << rows) - 1 if is_path else rows,
+        }
 
     def multiplier(self, bet: Bet, result: int) -> Any:
         if result > bet.highest:
@@ -161,9 +165,3 @@ class LaserBlast(YoloGame):
 
     def sample(self, options: Mapping[str, Any]) -> Bet:
         return self.priced(rules_of(options), (1 + RISKS.index(options["risk"]), options["rows"]))
-
-
-@cache
-def _board(paytable: Paytable, unit: int) -> tuple[list[int], Chances]:
-    by_slot = [int(multiplier * unit) for multiplier in paytable]
-    return by_slot, tuple((comb(len(paytable) - 1, slot), multiplier) for slot, multiplier in enumerate(by_slot))

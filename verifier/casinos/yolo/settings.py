@@ -64,6 +64,8 @@ class RuleHistory:
         entries = [_parse(settings.kind, index, entry) for index, entry in enumerate(settings.rules)]
         self._changes = sorted(entries, key=lambda entry: entry[0].from_block)
         self._published = Rules()
+        self.fixed = None if entries else self._published
+        """The rules at every block, if no entry changes them."""
         self._by_applied: dict[tuple[bool, ...], Rules] = {}
         self.all = [self.at(change.from_block, change.from_block) for change, _ in self._changes]
         self.all.append(self.at(settings.start_block, settings.start_block))
@@ -72,8 +74,6 @@ class RuleHistory:
                 raise InputError("rules: lp_fee_bps and protocol_fee_bps add up to more than 10000.")
 
     def at(self, placed_block: int, settled_block: int) -> Rules:
-        if not self._changes:
-            return self._published
         applied = tuple(
             change.from_block <= (placed_block if change.applies_at == "placement" else settled_block)
             for change, _ in self._changes

@@ -1,0 +1,102 @@
+"""Reads a long run of final blocks in a second process, which also decodes the logs and makes their rows."""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Generator
+from types import SimpleNamespace
+from typing import Any
+
+from indexer.node.client import Node
+from indexer.node.ranges import Starts
+from indexer.node.steps import Step, StepReader
+from indexer.secrets import hide_url
+from indexer.store.log_rows import LogsWithRows, copy_data
+from indexer.threads import in_background, tune_interpreter
+from verifier.errors import CountroomError, ServiceError
+from verifier.evm.decoding import Layouts, decode_ahead
+from verifier.evm.logs import Header, PackedLogs
+
+WORTH_IT_FROM_BLOCKS = 20_000
+_MALLOC = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "30000000", "MALLOC_TRIM_THRESHOLD_": "100000000"}
+"""Has glibc reuse one reply's memory for the next, in whichever thread, instead of faulting in new pages."""
+
+
+def is_worth_it(node: Node, blocks: int) -> bool:
+    """Two processes could not keep to one rate, and at a set rate parsing is not what takes the time."""
+    return blocks > WORTH_IT_FROM_BLOCKS and not node.settings.max_requests_per_second
+
+
+def steps(
+    node: Node, chain: int, layouts: Layouts, starts: Starts, cursor: Header, anchor: Header
+) -> Generator[Step, None, None]:
+    """The steps up to `anchor`. The job goes by pipe, so that the URLs stay out of the process list."""
+    has_omitted_logs = any(endpoint.has_omitted_logs for endpoint in node.endpoints)
+    # In the order that has proved best, so that an endpoint which hangs or lags is not the first one asked.
+    settings = SimpleNamespace(**node.settings.model_dump() | {"rpc": [endpoint.url for endpoint in node.endpoints]})
+    command = [sys.executable, "-P", "-m", "countroom.own_packages", __name__]
+    pipe, environment = subprocess.PIPE, os.environ | _MALLOC
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, pipesize=2**20, env=environment, start_new_session=True
+    ) as reader:
+        assert reader.stdin and reader.stdout
+        pickle.dump((node.name, settings, has_omitted_logs, chain, layouts, starts, cursor, anchor), reader.stdin)
+        reader.stdin.flush()
+        ahead, last_block = in_background(pickle.load, reader.stdout), cursor.number
+        try:
+            while last_block < anchor.number:
+                try:
+                    step = ahead.result()
+                except (EOFError, pickle.UnpicklingError):
+                    raise ServiceError(
+                        f"The process that reads the logs of {node.name} ended early. Try again."
+                    ) from None
+                if isinstance(step, CountroomError):
+                    raise step
+                ahead, last_block = in_background(pickle.load, reader.stdout), step.end.number
+                yield step
+        finally:
+            reader.stdin.close()
+
+
+def _send(message: object) -> None:
+    pickle.dump(message, sys.stdout.buffer)
+    sys.stdout.buffer.flush()
+
+
+def _read_steps(
+    name: str,
+    settings: Any,
+    has_omitted_logs: bool,
+    chain: int,
+    layouts: Layouts,
+    starts: Starts,
+    cursor: Header,
+    anchor: Header,
+) -> None:
+    # Standard input closes when the parent stops listening, or dies.
+    in_background(os.read, 0, 1).add_done_callback(lambda _: os._exit(0))
+    tune_interpreter(switch_seconds=0.005)
+    os.nice(10)  # It runs ahead, and the parent is the one to wait for.
+    for url in settings.rpc:
+        hide_url(url)
+    node, decode = Node(name, settings), decode_ahead(layouts)
+    for endpoint in node.endpoints:
+        endpoint.has_omitted_logs = has_omitted_logs
+    try:
+        try:
+            for step in StepReader(node).steps(
+                starts, cursor.number + 1, anchor.number, anchor, is_final=True, also=cursor
+            ):
+                step.logs = LogsWithRows(PackedLogs.of(list(step.logs), decode).chunks, copy_data(chain, step.logs))
+                _send(step)
+                step.logs = ()
+        except CountroomError as error:
+            _send(error)
+    except BrokenPipeError:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    _read_steps(*pickle.load(sys.stdin.buffer))
