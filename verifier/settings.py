@@ -35,7 +35,8 @@ class ContractSettings(Table):
     address: Address
     start_block: BlockNumber
     name: str | None = None
-    check_transfers: bool = False
+    check_transfers: bool = True
+    coordinator: Address | None = None
     fee_recipient: Address | None = None
     links: dict[str, Address] = {}
     rules: list[dict[str, Any]] = []

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
+from verifier.books.verdict import CHECK_RESULTS, CHECKS
 from verifier.evm.addresses import checksummed, to_hex
 from verifier.evm.logs import FIRST_OWN_INDEX
 from verifier.evm.tokens import UNKNOWN_TOKEN, Token
@@ -18,6 +19,14 @@ FINDING_COLUMNS = (
     "id chain block_number tx_hash log_index contract game player currency kind severity expected actual message time "
     "incident"
 ).split()
+
+
+def no_checks() -> dict[str, dict[str, int]]:
+    return {check: dict.fromkeys(CHECK_RESULTS.values(), 0) for check in CHECKS}
+
+
+def checks_of(draw: bool | None, amounts: bool | None, cash: bool | None) -> dict[str, str]:
+    return {check: CHECK_RESULTS[result] for check, result in zip(CHECKS, (draw, amounts, cash), strict=True)}
 
 
 def hex_or_none(value: bytes | None) -> str | None:

@@ -1,7 +1,7 @@
 """Progress and counts."""
 
 from countroom.reports.session import Session, report
-from countroom.reports.shapes import Json, iso_time
+from countroom.reports.shapes import Json, iso_time, no_checks
 from indexer.store.database import fetch
 from indexer.store.sql import statements
 from verifier.books.verdict import SEVERITIES, STATUSES
@@ -19,9 +19,17 @@ def status(session: Session) -> Json:
         for name, plan in session.config.plans.items()
     }
     bets, rounds = dict.fromkeys(STATUSES, 0), 0
+    checks = no_checks()
     for chain in stored:
         [counts] = fetch(session.connection, SQL["counts"], {"chain": chain.id})
         rounds += counts["rounds"] or 0
+        for check, tally in checks.items():
+            passed, failed = (
+                0 if chain.is_stale else counts[f"{check}_{result}"] or 0 for result in ("passed", "failed")
+            )
+            settled = sum(counts[name] or 0 for name in ("verified", "mismatched", "unverifiable"))
+            for result, count in zip(tally, (passed, failed, settled - passed - failed), strict=True):
+                tally[result] += count
         for name in STATUSES:
             is_void = chain.is_stale and name in ("verified", "mismatched")
             bets["unverifiable" if is_void else name] += counts[name] or 0
@@ -42,6 +50,7 @@ def status(session: Session) -> Json:
     return {
         "chains": list(chains.values()),
         "bets": bets,
+        "checks": checks,
         "rounds": rounds,
         "findings": findings,
         "live_incidents": live,

@@ -22,6 +22,7 @@ PAYTABLES = {
 
 class Keno(Game):
     abi = "BasedKeno.json"
+    links = {"pool": []}  # It takes the stakes, and pays the winners.
     randomness = commit_reveal
     unit = 10
 

@@ -7,6 +7,7 @@ E = 10**18
 
 class Clawdice(Game):
     abi = "Clawdice.json"
+    links = {"vault": []}
     randomness = block_hash
     player_settles = True
 

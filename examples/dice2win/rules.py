@@ -10,6 +10,7 @@ JACKPOT_ODDS = 1_000
 class Dice2Win(Game):
     abi = "Dice2Win.json"
     randomness = commit_reveal
+    keepers = ("croupier", "secretSigner")
 
     @on("Commit")
     def place(self, commit):
@@ -25,8 +26,9 @@ class Dice2Win(Game):
         if tx.function == "withdrawFunds":
             return None
         jackpot = sum(event.args.amount for event in self.earlier("JackpotPayment"))
-        reveal = tx.args.reveal
-        return Settlement(keccak(reveal), payout=amount + jackpot, player=beneficiary, terms={"reveal": reveal})
+        reveal, won = tx.args.reveal, amount + jackpot
+        sent = won or 1  # A loser is sent one wei.
+        return Settlement(keccak(reveal), payout=won, player=beneficiary, terms={"reveal": reveal}, sent=sent)
 
     def prepare(self, bet):
         bet.ways = bet.mask.bit_count() if bet.modulo <= MAX_MASK_MODULO else bet.mask

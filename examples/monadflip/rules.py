@@ -7,7 +7,6 @@ CANCELLED = 2
 
 class CoinFlip(Game):
     abi = "CoinFlipV2.json"
-    accrued_fees = True
 
     @on("BetPlaced")
     def place(self, gameId, player, amount, choice):
@@ -25,6 +24,9 @@ class CoinFlip(Game):
 
     def amounts(self, bet, play):
         return Amounts(play.won, {"house": bet.stake * 5 // 100})
+
+    def accrued(self, recipient, currency, holder):
+        return self.read("houseFees")
 
     def chances(self, bet):
         return [(1, self.payout(bet, bet.side)), (1, 0)]

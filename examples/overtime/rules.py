@@ -2,7 +2,7 @@
 
 from math import comb
 
-from countroom.rules import Bet, Game, Refund, Settlement, on
+from countroom.rules import Bet, Game, Refund, Settlement, chainlink, on
 
 E = 10**18
 
@@ -11,6 +11,7 @@ class Dice(Game):
     """A twenty-sided die, over or under a target."""
 
     abi = "Dice.json"
+    randomness = chainlink
 
     @on("BetPlaced")
     def place(self, betId, user, collateral, amount, betType, target):
@@ -26,6 +27,9 @@ class Dice(Game):
     def cancel(self, betId, refundedAmount):
         return Refund(betId, refundedAmount)
 
+    def draw(self, bet, words):
+        return words[0] % 20 + 1
+
     def payout(self, bet, result):
         return bet.prize if result in bet.winning else 0
 
@@ -37,11 +41,13 @@ class Plinko(Game):
     """Eight rows, by the paytable in force when the ball lands."""
 
     abi = "Plinko.json"
+    links = {"core": ["function vrfCoordinator() returns (address)"]}  # It holds the bankroll, and asks for the draws.
+    randomness = chainlink
     unit = E
 
     @on("BetPlaced")
-    def place(self, betId, user, collateral, amount, risk):
-        return Bet(betId, user, collateral, amount, risk=risk)
+    def place(self, betId, requestId, user, collateral, amount, risk):
+        return Bet(betId, user, collateral, amount, risk=risk, request_id=requestId)
 
     @on("BetResolved")
     def settle(self, betId, slotIndex, payout):
@@ -53,6 +59,9 @@ class Plinko(Game):
 
     def prepare(self, bet):
         bet.paytable = self.read("getPaytable", bet.risk)
+
+    def draw(self, bet, words):
+        return (words[0] & 255).bit_count()
 
     def multiplier(self, bet, result):
         return bet.paytable[result]

@@ -1,11 +1,13 @@
 """VAULT777, one of the ZKasino family: several rounds a bet, and one open bet a player."""
 
-from countroom.rules import Amounts, Bet, Game, Refund, Settlement, on
+from countroom.rules import Amounts, Bet, Game, Refund, Settlement, chainlink, on
 
 ROLLS = 10**7
 
 
 class Vault777(Game):
+    links = {"bank": ["function treasury() returns (address)"]}
+    randomness = chainlink
     unit = 10_000
 
     def bet_of(self, player, token, wager, rounds, stop_gain, stop_loss, **choice):
@@ -25,6 +27,9 @@ class Vault777(Game):
         staked = bet.stake * bet.rounds
         return Amounts(play.won, {"treasury": (staked - staked * 98 // 100) // 2})
 
+    def recipients(self, bet):
+        return {"treasury": self.read("bank.treasury")}
+
 
 class CoinFlip(Vault777):
     abi = "CoinFlip.json"
@@ -36,6 +41,10 @@ class CoinFlip(Vault777):
     @on("CoinFlip_Outcome_Event")
     def settle(self, playerAddress, payout, coinOutcomes, payouts, numGames):
         return self.settlement(playerAddress, payout, coinOutcomes, payouts, numGames)
+
+    def draw(self, bet, words):
+        for word in words:
+            yield word % 2
 
     def multiplier(self, bet, result):
         return 19_800 if result == bet.is_heads else 0
@@ -59,6 +68,10 @@ class Dice(Vault777):
     def prepare(self, bet):
         chance = 99 * 10**9 // bet.multiplier
         bet.winning = range(ROLLS - chance, ROLLS) if bet.is_over else range(chance + 1)
+
+    def draw(self, bet, words):
+        for word in words:
+            yield word % ROLLS
 
     def multiplier(self, bet, result):
         return bet.multiplier if result in bet.winning else 0

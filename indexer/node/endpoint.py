@@ -87,7 +87,7 @@ class Endpoint:
         status, retry_after, body = self._post(requests if len(requests) > 1 else requests[0], max_bytes)
         try:
             decoded = _reply_decoder(cast(Hashable, result_type)).decode(body)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             if status == 200:
                 raise RefusalError(Cause.OTHER, safe(f"a malformed reply ({error})")) from None
             raise classify(status, _page_text(body), retry_after) from None

@@ -1,12 +1,9 @@
 """What every token can tell. Each gives None where the node or the contract cannot answer."""
 
 from indexer.node.client import Node
-from verifier.books.source import Transfer
 from verifier.evm.abi import function
-from verifier.evm.logs import Log
 from verifier.evm.tokens import Token, plain_text
 
-_TRANSFER = function("Transfer(address,address,uint256)").topic
 _MAX_DECIMALS = 77
 
 
@@ -17,11 +14,3 @@ def read_token(node: Node, address: bytes) -> Token | None:
     symbol = plain_text((reply[64:] or reply).decode(errors="replace"))  # A string, or in old tokens a bytes32.
     places = int.from_bytes(decimals[:32])
     return Token(symbol, places) if symbol and len(decimals) >= 32 and places <= _MAX_DECIMALS else None
-
-
-def transfers_in(logs: list[Log]) -> list[Transfer]:
-    return [
-        (log.address, log.topics[44:64], log.topics[76:], int.from_bytes(log.data))
-        for log in logs
-        if log.topics[:32] == _TRANSFER and len(log.topics) == 96 and len(log.data) == 32
-    ]

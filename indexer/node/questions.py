@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from indexer.node.client import Node
 from verifier.evm.addresses import to_hex
-from verifier.rules.cursor import ALWAYS, BLOCK_HASH, CODE, TRANSACTION, Ask, Question
+from verifier.rules.cursor import ALWAYS, BLOCK_HASH, BLOCK_TIME, CODE, TRANSACTION, Ask, Question
 
 
 class _WireTransaction(Struct):
@@ -22,11 +22,12 @@ class _WireTransaction(Struct):
 
 class _WireBlock(Struct):
     hash: str
+    timestamp: str | int = 0
 
 
 def _request(question: Question) -> tuple[str, type[Any], list[Any]]:
     block = hex(question.block_number)
-    if question.data == BLOCK_HASH:
+    if question.data in (BLOCK_HASH, BLOCK_TIME):
         return "eth_getBlockByNumber", _WireBlock, [block, False]
     if not question.address:
         return "eth_getTransactionByHash", _WireTransaction, [to_hex(question.data.removeprefix(TRANSACTION))]
@@ -41,6 +42,8 @@ def _answer(question: Question, result: object) -> bytes | None:
             case _WireTransaction(sender, to, value, data):
                 parties = a2b_hex(sender[2:]) + a2b_hex((to or "0x")[2:]).rjust(20, b"\0")
                 return parties + int(value, 16).to_bytes(32) + a2b_hex(data[2:])
+            case _WireBlock(_, seconds) if question.data == BLOCK_TIME:
+                return int(str(seconds), 0).to_bytes(8)
             case _WireBlock(text) | str(text):
                 return a2b_hex(text[2:4] if question.data == CODE else text[2:])
     return None

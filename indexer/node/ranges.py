@@ -37,12 +37,15 @@ class _SpanShrankError(Exception):
 
 
 class LogReader:
-    def __init__(self, node: Node, topics: Topics = ()) -> None:
-        self._node = node
-        self._filter = {"topics": [list(map(to_hex, each)) or None for each in topics]} if topics else {}
+    def __init__(self, node: Node, topics: Topics = (), *, is_confirmed: bool = True) -> None:
+        self._node, self._is_confirmed = node, is_confirmed
+        self.narrow(topics)
         self._span = _FIRST_SPAN
         self._span_cap = Ceiling(_MAX_SPAN, patience=512)
         self._was_refused = False
+
+    def narrow(self, topics: Topics) -> None:
+        self._filter = {"topics": [list(map(to_hex, each)) or None for each in topics]} if topics else {}
 
     def ranges(self, starts: Starts, first: int, last: int, tip: Header) -> Iterator[tuple[int, list[Log]]]:
         """Yields the last block and the logs of consecutive ranges, and fetches a few ahead."""
@@ -81,6 +84,8 @@ class LogReader:
 
     def _read_confirmed(self, starts: Starts, first: int, last: int, tip: Header) -> list[Log]:
         """A reply proves only the blocks before its last log's, so ask for the rest until replies add nothing."""
+        if not self._is_confirmed:
+            return self._request(starts, first, last, tip, None)[1]
         proven: list[Log] = []
         unproven: list[Log] = []
         asked: list[Endpoint] = []

@@ -54,10 +54,8 @@ def pending(connection: Connection, chain: int) -> set[BetPlace]:
 
 def logs_of_bets(connection: Connection, chain: int, placements: set[Position]) -> set[Position]:
     """Their placements and turns."""
-    turns = connection.execute(
-        SQL["turns"], [chain, [each[0] for each in placements], [each[1] for each in placements]]
-    )
-    return placements | set(turns)
+    scope = {"chain": chain, "blocks": [each[0] for each in placements], "indexes": [each[1] for each in placements]}
+    return set(connection.execute(SQL["turns"], scope))
 
 
 def load_memory(connection: Connection, chain: int) -> Memory:

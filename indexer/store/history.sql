@@ -18,8 +18,14 @@ WHERE chain = %(chain)s AND block_number = ANY(%(blocks)s::bigint[]) AND tx_hash
 ORDER BY block_number, log_index
 
 -- name: turns
-SELECT log_block, log_index FROM turns
-WHERE chain = %s AND (placed_block, placed_log_index) IN (SELECT * FROM unnest(%s::bigint[], %s::integer[]))
+-- A group's first bet is among the turns of its other bets, and has all of the group's logs among its own.
+WITH RECURSIVE tied (block_number, log_index) AS (
+    SELECT * FROM unnest(%(blocks)s::bigint[], %(indexes)s::integer[])
+    UNION
+    SELECT log_block, turns.log_index FROM tied
+    JOIN turns ON (chain, placed_block, placed_log_index) = (%(chain)s, tied.block_number, tied.log_index)
+)
+SELECT * FROM tied
 
 -- name: drop_blocks
 WITH
@@ -27,6 +33,13 @@ WITH
     blocks_gone AS (DELETE FROM blocks WHERE chain = %(chain)s AND block_number > %(block)s),
     calls_gone AS (DELETE FROM calls WHERE chain = %(chain)s AND block_number > %(block)s),
     receipts_gone AS (DELETE FROM receipts WHERE chain = %(chain)s AND block_number > %(block)s),
+    evidence_gone AS (
+        DELETE FROM evidence WHERE chain = %(chain)s AND last_block > %(block)s AND first_block > %(block)s
+    ),
+    evidence_cut AS (
+        UPDATE evidence SET last_block = %(block)s
+        WHERE chain = %(chain)s AND last_block > %(block)s AND first_block <= %(block)s
+    ),
     readings_gone AS (DELETE FROM readings WHERE chain = %(chain)s AND block_number > %(block)s),
     drops_gone AS (DELETE FROM drops WHERE chain = %(chain)s AND block_number > %(block)s)
 UPDATE blocks SET next_time = NULL WHERE (chain, block_number) = (%(chain)s, %(block)s)
@@ -35,13 +48,20 @@ UPDATE blocks SET next_time = NULL WHERE (chain, block_number) = (%(chain)s, %(b
 WITH
     pending_gone AS (DELETE FROM pending WHERE chain = %(chain)s AND block_number > %(block)s),
     turns_gone AS (DELETE FROM turns WHERE chain = %(chain)s AND block_number > %(block)s),
+    changes_gone AS (DELETE FROM changes WHERE chain = %(chain)s AND noticed_block > %(block)s),
     rule_logs_gone AS (DELETE FROM rule_logs WHERE chain = %(chain)s AND block_number > %(block)s),
     checkpoints_gone AS (DELETE FROM checkpoints WHERE chain = %(chain)s AND block_number > %(block)s),
     share_moves_gone AS (DELETE FROM share_moves WHERE chain = %(chain)s AND block_number > %(block)s)
 DELETE FROM bets WHERE chain = %(chain)s AND block_number > %(block)s
 
 -- name: forget_unanswered
+-- Searches for logs go too, as a node may have left some out.
 WITH
+    evidence_gone AS (
+        DELETE FROM evidence
+        WHERE chain = %(chain)s AND last_block >= %(first)s AND first_block <= %(last)s
+          AND (data IS NULL OR (first_block > %(first)s AND substring(key FOR 5) = 'logs:'))
+    ),
     calls_gone AS (DELETE FROM calls WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND reply IS NULL),
     receipts_gone AS (DELETE FROM receipts WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND transfers IS NULL),
     readings_gone AS (DELETE FROM readings WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND assets IS NULL)

@@ -19,10 +19,11 @@ RUN_BLOCKS = 16_384
 _BETS = (
     f"bets ({', '.join(BetRow.__struct_fields__[:-1])}, chain)",
     "int8 int4 int4 int8 bytea bytea numeric bytea bytea bytea text text int8 int4 int4 int4 numeric bool "
-    "numeric numeric numeric numeric numeric numeric jsonb int2",
+    "numeric numeric numeric numeric numeric numeric jsonb bool bool bool int2",
 )
 _PENDING = "pending", "int2 int8 int4 int4"
 _TURNS = "turns", "int2 int8 int8 int4 int8 int4 bool"
+_CHANGES = "changes", "int2 int8 int4 int4 int8 int4 int8 bytea bytea text text text text"
 _RULE_LOGS = "rule_logs", "int2 int8 int4"
 _LEDGER = "ledger", "int2 bytea bytea int8 int4 int8 numeric bytea"
 _MOVES = "share_moves", "int2 bytea bytea int8 int4 numeric text numeric"
@@ -59,6 +60,7 @@ def write_batch(connection: Connection, chain: int, version: int, batch: Batch, 
         connection.execute(SQL["close_pending"], [chain, *map(list, places)])
     _copy(connection, _PENDING, [(chain, *each.place) for each in batch.opened])
     _copy(connection, _TURNS, [(chain, t.block_number, *t.log, *t.placement, t.is_outcome) for t in batch.turns])
+    _copy(connection, _CHANGES, [(chain, *each.noticed_at, *astuple(each)[1:]) for each in batch.changes])
     _copy(connection, _RULE_LOGS, [(chain, *position) for position in dict.fromkeys(batch.rule_logs)])
     entries = [(chain, e.pool, e.currency, *e.position, e.block_time, e.assets, e.books) for e in batch.ledger.values()]
     _copy(connection, _LEDGER, entries)

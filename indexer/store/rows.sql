@@ -13,7 +13,13 @@ SELECT chain, block_number / %(run_blocks)s * %(run_blocks)s, block_time / 86400
        %(sign)s * sum(rounds), %(sign)s * sum(wagered),
        %(sign)s * sum(paid), %(sign)s * sum(lp_fee), %(sign)s * sum(protocol_fee),
        %(sign)s * sum(coalesce(paid_due, paid)), %(sign)s * sum(coalesce(lp_fee_due, lp_fee)),
-       %(sign)s * sum(coalesce(protocol_fee_due, protocol_fee))
+       %(sign)s * sum(coalesce(protocol_fee_due, protocol_fee)),
+       %(sign)s * count(*) FILTER (WHERE draw_ok AND status <> 'refunded'),
+       %(sign)s * count(*) FILTER (WHERE NOT draw_ok),
+       %(sign)s * count(*) FILTER (WHERE amounts_ok AND status <> 'refunded'),
+       %(sign)s * count(*) FILTER (WHERE NOT amounts_ok),
+       %(sign)s * count(*) FILTER (WHERE cash_ok AND status <> 'refunded'),
+       %(sign)s * count(*) FILTER (WHERE NOT cash_ok)
 FROM chosen
 GROUP BY 1, 2, 3, 4, 5
 
@@ -43,7 +49,10 @@ SET verified = t.verified + excluded.verified, mismatched = t.mismatched + exclu
     unverified_bets = t.unverified_bets + excluded.unverified_bets, rounds = t.rounds + excluded.rounds,
     wagered = t.wagered + excluded.wagered, paid = t.paid + excluded.paid, lp_fee = t.lp_fee + excluded.lp_fee,
     protocol_fee = t.protocol_fee + excluded.protocol_fee, paid_due = t.paid_due + excluded.paid_due,
-    lp_fee_due = t.lp_fee_due + excluded.lp_fee_due, protocol_fee_due = t.protocol_fee_due + excluded.protocol_fee_due
+    lp_fee_due = t.lp_fee_due + excluded.lp_fee_due, protocol_fee_due = t.protocol_fee_due + excluded.protocol_fee_due,
+    draw_passed = t.draw_passed + excluded.draw_passed, draw_failed = t.draw_failed + excluded.draw_failed,
+    amounts_passed = t.amounts_passed + excluded.amounts_passed, amounts_failed = t.amounts_failed + excluded.amounts_failed,
+    cash_passed = t.cash_passed + excluded.cash_passed, cash_failed = t.cash_failed + excluded.cash_failed
 
 -- name: write_findings
 INSERT INTO findings (chain, derived_in, id, block_number, log_index, block_time, tx_hash, contract, game, player,

@@ -33,6 +33,14 @@ FINDINGS = _table(
     ("game kind severity message", sa.Text),
     ("expected actual", JSONB),
 )
+CHANGES = _table(
+    "changes",
+    ("chain", sa.SmallInteger),
+    ("log_index noticed_log_index part", sa.Integer),
+    ("block_number noticed_block block_time", sa.BigInteger),
+    ("tx_hash contract", sa.LargeBinary),
+    ("kind name old new", sa.Text),
+)
 # These two are whole and in the database's order, since `as_rows_of` names columns by position.
 _RUN_KEY = (
     ("chain", sa.SmallInteger),
@@ -45,6 +53,7 @@ TOTALS = _table(
     *_RUN_KEY,
     ("verified mismatched unverifiable refunded unverified_bets rounds", sa.BigInteger),
     ("wagered paid lp_fee protocol_fee paid_due lp_fee_due protocol_fee_due", sa.Numeric),
+    ("draw_passed draw_failed amounts_passed amounts_failed cash_passed cash_failed", sa.BigInteger),
 )
 SPLIT_TOTALS = _table(
     "split_totals", *_RUN_KEY, ("recipient", sa.Text), ("bets", sa.BigInteger), ("fee fee_due", sa.Numeric)

@@ -1,7 +1,6 @@
 """Answers deriving's questions from the database, else from the node, and stores what the node said."""
 
-import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,15 +12,15 @@ from indexer.store import ledgers
 from indexer.store.chain import ChainStore
 from indexer.store.database import Connection
 from indexer.store.sql import statements
+from indexer.sync import evidence
 from indexer.sync.answers import Answers
 from verifier.books.records import BetRow, Contract
-from verifier.books.source import EarlierBet, Reading, Source, Transfer
+from verifier.books.source import EarlierBet, Ids, Lookup, Reading, Search, Seen, Source, Transfer, unpack_transfers
 from verifier.evm.logs import Header, Log
 from verifier.evm.tokens import Token
 from verifier.rules.cursor import CODE, Ask, Question
 
-SQL = statements(__file__)
-_TRANSFER = struct.Struct("20s20s20s32s")
+SQL = {**statements(__file__), **evidence.SQL}
 
 Write = Callable[[Connection], object]
 
@@ -40,6 +39,7 @@ class ChainSource(Source):
         self._chain = store.state.id if store else None
         self._writes: list[Write] = []
         self._answers = Answers(store, self._online)
+        self._evidence = evidence.Evidence(store, self._online)
         self._readings: dict[tuple[bytes, int], Reading | None] = {}
         self._holders: set[tuple[bytes, bytes]] = set()
         self._from_deployment: dict[bytes, bool] = {}
@@ -51,6 +51,7 @@ class ChainSource(Source):
 
     def take_writes(self) -> list[Write]:
         self._insert("add_call", *self._answers.take_new())
+        self._insert("add_piece", *self._evidence.take_new())
         writes, self._writes, self._readings, self._holders = self._writes, [], {}, set()
         return writes
 
@@ -139,30 +140,44 @@ class ChainSource(Source):
             )
         return found
 
+    def _receipts(self, logs: Sequence[Log]) -> dict[bytes, bytes | None]:
+        blocks = [log.block_number for log in logs]
+        is_stored = logs and self._evidence.may_be_stored(min(blocks))
+        return dict(self._select("receipts", min(blocks), max(blocks))) if is_stored else {}
+
+    def stored_receipts(self, logs: Sequence[Log]) -> Collection[bytes]:
+        return {tx_hash for tx_hash, packed in self._receipts(logs).items() if packed is not None}
+
     def transfers(self, logs: Sequence[Log]) -> list[list[Transfer] | None]:
-        if not logs:
-            return []
-        blocks = {log.tx_hash: log.block_number for log in logs}
-        span = min(blocks.values()), max(blocks.values())
-        packed: dict[bytes, bytes | None] = dict(self._select("receipts", *span))
-        missing = [tx_hash for tx_hash in blocks if tx_hash not in packed]
-        if missing and (node := self._online(blocks[missing[0]])):
-            # A receipt with no logs is not this transaction's whole story: it has at least the game's own.
-            for tx_hash, receipt in zip(missing, node.receipt_logs(missing), strict=True):
-                is_whole = receipt and receipt[0].block_number == blocks[tx_hash]
-                packed[tx_hash] = _pack(getters.transfers_in(receipt or [])) if is_whole else None
-            self._insert("add_receipt", *((blocks[tx_hash], tx_hash, packed[tx_hash]) for tx_hash in missing))
-        return [_unpack(packed.get(log.tx_hash)) for log in logs]
+        packed = self._receipts(logs)
+        missing = sorted({(log.block_number, log.tx_hash) for log in logs if log.tx_hash not in packed})
+        if missing and (lookups := self._evidence.lookups(missing[0][0])):
+            rows = [(*each, found) for each, found in zip(missing, lookups.transfers(missing), strict=True)]
+            packed |= {tx_hash: found for _, tx_hash, found in rows}
+            self._insert("add_receipt", *rows)
+        return [None if (found := packed.get(log.tx_hash)) is None else unpack_transfers(found) for log in logs]
 
+    def search(
+        self, search: Search, blocks: Mapping[bytes, Sequence[int]], *, may_fetch: bool
+    ) -> tuple[list[Seen], set[tuple[bytes, int]]]:
+        return self._evidence.search(search, blocks, may_fetch)
 
-def _pack(transfers: list[Transfer]) -> bytes:
-    return b"".join(_TRANSFER.pack(*parties, amount.to_bytes(32)) for *parties, amount in transfers)
+    def search_from(
+        self, search: Search, address: bytes, first: int, last: int, ids: Ids | None, *, may_fetch: bool
+    ) -> tuple[list[Seen] | None, int]:
+        return self._evidence.search_from(search, address, first, last, ids, may_fetch)
 
+    def look_up(self, kind: Lookup, wanted: Sequence[tuple[int, bytes]]) -> Sequence[bytes | None]:
+        return self._evidence.look_up(kind, wanted)
 
-def _unpack(packed: bytes | None) -> list[Transfer] | None:
-    if packed is None:
-        return None
-    return [
-        (token, sender, receiver, int.from_bytes(amount))
-        for token, sender, receiver, amount in _TRANSFER.iter_unpack(packed)
-    ]
+    def may_have(self, kind: Lookup, first_block: int, last_block: int) -> bool:
+        return self._evidence.may_have(kind, first_block, last_block)
+
+    def has_node(self, block_number: int) -> bool:
+        return self._online(block_number) is not None
+
+    def kept(self, key: bytes, first_block: int, last_block: int) -> tuple[list[Any], Container[int]]:
+        return self._evidence.kept(key, first_block, last_block)
+
+    def keep(self, key: bytes, rows: Sequence[Sequence[Any]], unread_blocks: Sequence[int]) -> None:
+        self._evidence.keep(key, rows, unread_blocks)

@@ -8,6 +8,7 @@ from verifier.books.deriver import Deriver
 from verifier.books.memory import Memory
 from verifier.books.records import Contract
 from verifier.books.source import Source
+from verifier.evm.abi import Abi
 
 LINKED = "linked"
 """The kind of a contract that is followed only for another's rule."""
@@ -38,12 +39,24 @@ class Plan:
     @cached_property
     def rules_hash(self) -> str:
         """Of all that verdicts depend on, but for the chain's own data and the engine. Statements quote it."""
-        described = [
-            contract.settings.model_dump(exclude={"chain"}, exclude_defaults=True)
-            | ({"source": contract.blueprint.digest} if contract.blueprint.digest else {})
-            for contract in sorted(self.contracts, key=lambda contract: contract.address)
-        ]
+        described = list(map(_described, sorted(self.contracts, key=lambda contract: contract.address)))
         return sha256(repr(_ordered([1, self.settings.native_symbol, described])).encode()).hexdigest()[:16]
+
+
+def _described(contract: Contract) -> dict[str, object]:
+    """Hashes are stored, so a configuration must keep its own when a default or an ABI's inner form changes."""
+    settings, digest = contract.settings, contract.blueprint.digest
+    described = settings.model_dump(exclude={"chain"}, exclude_defaults=True)
+    if "check_transfers" in settings.model_fields_set:
+        described["check_transfers"] = settings.check_transfers
+    if digest:
+        described["source"] = digest
+    elif settings.abi:
+        events = Abi(settings.abi).events
+        described["abi"] = [
+            {"type": "event", "name": e.name, "anonymous": e.is_anonymous, "inputs": e.inputs} for e in events
+        ]
+    return described
 
 
 def _ordered(value: object) -> object:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from msgspec import Struct
 
 from indexer.node.client import Node
+from verifier.books.cash.teller import UNKNOWN_TX
 from verifier.books.deriver import SILENT_END, SILENT_PLACE, Deriver
 from verifier.books.game_book import GameBook
 from verifier.books.records import Placement
@@ -13,8 +14,6 @@ from verifier.books.source import Source
 from verifier.evm.addresses import to_hex
 from verifier.evm.logs import FIRST_OWN_INDEX, Log
 from verifier.rules.cursor import source_failures
-
-UNKNOWN_TX = bytes(32)
 
 
 class _WireCall(Struct):

@@ -73,7 +73,7 @@ class BetSwirl:
         self.bank = Bank(chain)
         self._ids = (int(signature_hash(f"request {number}"), 16) for number in count())  # VRF ids fill 256 bits.
         for game, address in ADDRESSES.items():
-            chain.deploy(address, _kind(game), _GETTERS | _OWN_GETTERS.get(game, {}))
+            chain.deploy(address, _kind(game), _GETTERS | _OWN_GETTERS.get(game, {}), check_transfers=False)
         with chain.transaction():
             for weights, multipliers in WEIGHTED_TABLES:
                 self.add_weighted_config(weights, multipliers)

@@ -76,7 +76,7 @@ class Expected:
                     case Placement():
                         self.bets["pending"] += 1
                     case Refund():
-                        self._close("refunded")
+                        self._close("mismatched" if Finding("refund") in transaction.notes else "refunded")
                     case Finding(kind):
                         kinds.append(kind)
                     case Settlement(finding=finding):

@@ -52,7 +52,7 @@ class Yolo:
     ) -> None:
         self.chain = chain
         self.random = Random(seed)
-        self.addresses = {game: chain.deploy(ADDRESSES[game], _kind(game)) for game in games}
+        self.addresses = {game: chain.deploy(ADDRESSES[game], _kind(game), check_transfers=False) for game in games}
         self.pools = {pool.currency: pool for pool in pools}
         self.currencies = list(self.pools) or currencies
         self.players = [address_of(f"player {number}") for number in range(players)]

@@ -26,6 +26,8 @@ class Bankroll:
         self.contract, self._book = contract, book
         self._ledgers: dict[bytes, Ledger] = {}
         self._stated: _Statement | None = None
+        self._readings: dict[bytes, int] = {}
+        """By currency, at the end of the block of its last change."""
         self._last_changes: dict[bytes, Log] = {}
         """By currency, for each ledger that has changed since its last entry in the history."""
 
@@ -40,37 +42,53 @@ class Bankroll:
             ledger.revalue(record.assets)
         else:
             currency = record.currency or self.contract.settings.currency or NATIVE
-            self._fund(log, currency, record.assets if isinstance(record, Deposit) else -record.assets)
+            if isinstance(record, Deposit):
+                self._fund(log, currency, record.assets, record.balance)
+                self._book.claim_for_pool(self.contract, log, currency, record.payer, received=record.assets)
+            else:
+                if left := self._fund(log, currency, -record.assets, record.balance):
+                    self._book.check_withdrawal(
+                        self.contract, log, currency, record.assets, max(left.assets, record.balance or 0)
+                    )
+                self._book.claim_for_pool(self.contract, log, currency, record.receiver, sent=record.assets)
 
     def settle(self, bet: ClosedBet) -> None:
         assert bet.currency
         verdict, ledger = bet.verdict, self._change_ledger(bet.log, bet.currency)
         change = ledger.count(verdict.wagered, verdict.booked.booking(), verdict.due.booking() if verdict.due else None)
-        self._check_balance(None if verdict.faults else change)
+        self._check_balance(None if verdict.faults else change, is_followed=True)
 
     def assets(self, log: Log, *, should_read: bool) -> None:
         """Stakes are not checked against this pool."""
 
-    def _check_balance(self, change: int | None = None) -> None:
+    def _check_balance(self, change: int | None = None, *, is_followed: bool = False) -> None:
         """`change` is exact, and known only from a settlement that can be believed."""
         stated, self._stated = self._stated, None
         if stated and self._book.source.is_gapless:
             balance = stated.balance
+            if balance.paid_out and not is_followed:
+                self._book.claim_for_pool(self.contract, stated.log, balance.currency, None, sent=balance.paid_out)
             expected = stated.assets_before + (balance.least_change if change is None else change)
             if balance.assets < expected:
                 self._book.report(
                     self.contract, stated.log, shortfall(expected, balance.assets), currency=balance.currency
                 )
 
-    def _fund(self, log: Log, currency: bytes, amount: int) -> None:
+    def _fund(self, log: Log, currency: bytes, amount: int, balance: int | None) -> Ledger | None:
         """After a late start the balance is unknown until the pool first states it."""
+        self._check_balance()
         ledger, contract = self._ledger(currency), self.contract
         if ledger.opened_at is None and self._book.source.starts_at_deployment(
             contract.address, contract.settings.start_block
         ):
             ledger.opened_at = log.block_time
-        if ledger.opened_at is not None:
-            self._change_ledger(log, currency).fund(amount)
+        if ledger.opened_at is None:
+            return None
+        self._change_ledger(log, currency).fund(amount)
+        ledger.fund(max(-ledger.assets, 0))
+        if balance is not None:
+            self._readings[currency] = balance
+        return ledger
 
     def _ledger(self, currency: bytes) -> Ledger:
         if currency not in self._ledgers:
@@ -91,6 +109,8 @@ class Bankroll:
 
     def _add_entry(self, log: Log, currency: bytes) -> None:
         ledger, pool = self._ledgers[currency], self.contract.address
+        # What the logs do not explain came by plain transfer: capital, and no return. A loss is left to be reported.
+        ledger.fund(max(self._readings.pop(currency, 0) - ledger.assets, 0))
         entry = LedgerEntry(pool, currency, log.position, log.block_time, ledger.assets, msgspec.json.encode(ledger))
         self._book.batch.ledger[pool, currency, log.position] = entry
 

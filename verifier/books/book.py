@@ -1,10 +1,11 @@
 """What all of a chain's games and pools write to: the batch's rows and findings."""
 
-from collections.abc import Collection, Iterable
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
 
-from verifier.books.cash import Claim
-from verifier.books.claims import check_claims
+from verifier.books.cash.cashier import Cashier
+from verifier.books.cash.claim import CashClaim
+from verifier.books.changes import Changes
 from verifier.books.memory import Memory
 from verifier.books.records import Batch, BetRow, ClosedBet, Contract, Finding, Placement, finding
 from verifier.books.runs import count_runs
@@ -12,8 +13,8 @@ from verifier.books.source import Source
 from verifier.books.tallies import Tallies
 from verifier.books.unpaired import Unpaired
 from verifier.books.verdict import Fault
-from verifier.evm.logs import Log
-from verifier.evm.tokens import NATIVE
+from verifier.evm.logs import Header, Log
+from verifier.rules.cursor import Cursor
 
 
 class PoolBook(Protocol):
@@ -29,7 +30,9 @@ class PoolBook(Protocol):
 
 
 class Book:
-    def __init__(self, chain_id: int, source: Source, memory: Memory, house: Collection[bytes]) -> None:
+    def __init__(
+        self, chain_id: int, source: Source, memory: Memory, cursor: Cursor, contracts: Sequence[Contract]
+    ) -> None:
         self.source = source
         self.memory = memory
         self.batch = Batch()
@@ -38,7 +41,15 @@ class Book:
         """By game and currency."""
         self.is_recalling = False
         """Logs that were derived before are being read again, only to recall open bets and rules."""
-        self.checks_cash = False
+        self.batch_start, self.batch_end = Header(-1, b"", 0), -1
+        """The block before the batch, and the number of its last."""
+        self.cashier: Cashier | None = None
+        if source.is_gapless and any(not c.blueprint.is_pool and c.settings.check_transfers for c in contracts):
+            house = {address for each in contracts for address in (each.address, *each.settings.links.values())}
+            self.cashier = Cashier(source, memory, house)
+        self.changes = Changes(self, cursor)
+        self.liabilities: list[Callable[[bytes, bytes], int]] = []
+        """For each game: what its open bets could win from a pool, in a currency."""
         # Only explain and try need each round's figures. Dropping them makes a sync 20% faster.
         self.keeps_bets = False
         self.opened: dict[int, Placement] = {}
@@ -47,18 +58,18 @@ class Book:
         self.unpaired = Unpaired(source, memory)
         self.unpaired.start_batch(self.batch.rows)
         self._chain_id = chain_id
-        self._house = house
-        self._claims: list[Claim] = []
         self._last_closed: ClosedBet | None = None
 
-    def enter(self, bet: ClosedBet, status: str, pool_address: bytes | None = None) -> BetRow:
+    def enter(
+        self, bet: ClosedBet, status: str, pool_address: bytes | None = None, *, is_refund: bool = False
+    ) -> BetRow:
         last, self._last_closed = self._last_closed, bet
         if last and last.log is bet.log:
             bet.part = last.part + 1
         for fault in bet.verdict.faults:
             self.report(bet.contract, bet.log, fault, bet.player, bet.currency, bet.part)
         pool = None
-        if self.pools and bet.currency and status != "refunded":
+        if self.pools and bet.currency and not is_refund:
             pool = (
                 self.pools.get(pool_address) if pool_address else self.backers.get((bet.contract.address, bet.currency))
             )
@@ -96,24 +107,40 @@ class Book:
             for p in placements
         ]
 
-    def claim_cash(
-        self, contract: Contract, log: Log, currency: bytes | None, party: bytes | None, **amounts: Any
+    def claim_for_pool(
+        self, pool: Contract, log: Log, currency: bytes, party: bytes | None, *, received: int = 0, sent: int = 0
     ) -> None:
-        if currency and party and currency != NATIVE:
-            pool = self.backers.get((contract.address, currency))
-            self._claims.append(Claim(contract, log, currency, party, pool.contract if pool else None, **amounts))
+        """So that what a pool moves is not taken for the cash of a bet in the same transaction."""
+        if self.cashier and not self.is_recalling:
+            self.cashier.claims.append(CashClaim(pool, log, currency, party, pool, received, sent, is_checked=False))
+
+    def check_withdrawal(self, pool: Contract, log: Log, currency: bytes, amount: int, left: int) -> None:
+        """A pool that could never pay the largest prize is reported only if it is more than halved."""
+        if self.source.is_gapless and not self.is_recalling:
+            needed = sum(liability(pool.address, currency) for liability in self.liabilities)
+            if left < needed and (needed <= left + amount or left < amount):
+                template = "was left with {} by a withdrawal of {}, where its open bets could win {}"
+                fault = Fault("admin", template, (left, amount, needed), {"assets": needed}, {"assets": left})
+                self.report(pool, log, fault, currency=currency)
+
+    def _report_cash(self, claim: CashClaim) -> None:
+        assert claim.fault
+        part = claim.row.part if claim.row else claim.placement.part if claim.placement else 0
+        self.report(claim.contract, claim.log, claim.fault, claim.party, claim.currency, part)
 
     def finish_batch(self) -> Batch:
         batch = self.batch
         if not self.is_recalling:
-            for claim, fault in check_claims(self._claims, batch.rows, self.source, self._house):
-                self.report(claim.contract, claim.log, fault, claim.party, claim.currency)
-            batch.unverifiable_runs = count_runs(self.memory, batch.rows)
-            self.tallies.save()
             for pool in self.pools.values():
                 pool.save()
+            if self.cashier:
+                for claim in self.cashier.finish_batch(batch.closed):
+                    self._report_cash(claim)
+            batch.unverifiable_runs = count_runs(self.memory, batch.rows)
+            self.tallies.save()
+            self.changes.save()
             self.source.note_closed(batch.rows)
         batch.opened = list(self.opened.values())
-        self.batch, self.opened, self._claims, self._last_closed = Batch(), {}, [], None
+        self.batch, self.opened, self._last_closed = Batch(), {}, None
         self.unpaired.start_batch(self.batch.rows)
         return batch

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
+from typing import Any
 
 from verifier.books.bankroll import Bankroll
 from verifier.books.book import Book
@@ -17,15 +18,16 @@ from verifier.books.source import Source
 from verifier.books.vault import Vault
 from verifier.books.verdict import Fault
 from verifier.errors import InputError, suggestion
+from verifier.evm.abi import Function
 from verifier.evm.decoding import Layouts
-from verifier.evm.logs import FIRST_OWN_INDEX, NOT_HEX, Header, Log, Logs, Position, in_chunks
+from verifier.evm.logs import FIRST_OWN_INDEX, NOT_HEX, Header, Log, Logs, Position, first_and_last, in_chunks
 from verifier.rules import Game, Pool, Rule
 from verifier.rules.blueprint import RuleError, marked_listeners
 from verifier.rules.code import where
 from verifier.rules.cursor import Cursor, source_failures
 from verifier.rules.rule import Listener
 
-VERSION = 2
+VERSION = 3
 """Raise it when the same logs would give other rows: every database then derives again."""
 DAY = 86_400
 UNRECOGNISED_AFTER = 10
@@ -35,7 +37,7 @@ SILENT_END = b"ended with no event".ljust(32)
 SILENT_PLACE = struct.Struct(">qii")
 """That log's data: the bet's place."""
 _LAST_BLOCK, _UNKNOWN_RUN = b"last block", b"unknown:"
-_TIES = ("_binding", "_cursor", "_open_bets")
+_TIES = ("_binding", "_cursor", "_open_bets", "_vrf_words")
 """A rule's attributes that are the engine's."""
 
 
@@ -54,8 +56,7 @@ class Deriver:
         self._chain_id, self._contracts = chain_id, contracts
         self._memory = memory = memory or Memory()
         self._cursor = Cursor(source)
-        self.book = Book(chain_id, source, memory, {contract.address for contract in contracts})
-        self.book.checks_cash = source.is_gapless and any(each.settings.check_transfers for each in contracts)
+        self.book = Book(chain_id, source, memory, self._cursor, contracts)
         self.games: dict[bytes, GameBook] = {}
         self.vaults: list[Vault] = []
         self.routes: dict[bytes, dict[bytes, list[Route]]] = {}
@@ -66,6 +67,9 @@ class Deriver:
         """The other contracts whose logs a rule needs, each after the contract of that rule."""
         self._by_address = {contract.address: contract for contract in contracts}
         self._link_contracts()
+        self._linkers = {address: contract for contract, address in reversed(self.linked)}
+        self._cursor.on_reading = self._note_reading
+        self._batch_end: Header | None = None
         self._last_block = Header(*memory.get(_LAST_BLOCK, tuple[int, bytes, int], (-1, b"", 0)))
         runs = {address: memory.get(_UNKNOWN_RUN + address, int, 0) for address in self._by_address}
         self._unknown_runs = {address: run for address, run in runs.items() if run}
@@ -115,7 +119,10 @@ class Deriver:
         for each in sorted([*marked_listeners(rule, binding), *binding.listeners], key=lambda each: not each.remembers):
             versions.setdefault((each.address, each.event.topic, each.handler.__name__), []).append(each)
         for (address, topic, _), listeners in versions.items():
-            self.routes[address].setdefault(topic, []).append(Route(listeners, books, book, cursor))
+            self.routes[address].setdefault(topic, []).append(Route(listeners, rule, books, book, cursor))
+
+    def _note_reading(self, reader: bytes, address: bytes, getter: Function, data: bytes, value: Any) -> None:
+        self.book.changes.note_reading(self._by_address[reader], address, getter, data, value)
 
     def open_bets(self) -> list[Placement]:
         return [placement for game in self.games.values() for placement in game.open]
@@ -163,8 +170,12 @@ class Deriver:
 
     def derive(self, logs: Logs, end: Header | None = None) -> Batch:
         """`logs` are whole blocks. `end` is the last block that they cover, if its header is known."""
+        book = self.book
         with source_failures():
+            self._frame_batch(logs, end)
             self._handle(self._chunks(logs))
+            for game in self.games.values():
+                game.finish_batch()
             is_new_day = False
             if end and self._last_block.number >= 0:
                 is_new_day = self._reach(end)
@@ -173,10 +184,17 @@ class Deriver:
                     vault.reach(end)
         if self.vaults and (logs or is_new_day):
             self._memory.put(_LAST_BLOCK, (self._last_block.number, b"", self._last_block.time))
-        batch = self.book.finish_batch()
+        with source_failures():
+            batch = book.finish_batch()
         if logs or self._memory.has_changed:
             batch.checkpoint = self._memory.checkpoint()
         return batch
+
+    def _frame_batch(self, logs: Logs, end: Header | None) -> None:
+        ends = [Header(log.block_number, b"", log.block_time) for log in first_and_last(logs)] + [end] * bool(end)
+        if ends := list(filter(None, ends)):
+            self.book.batch_start = self._batch_end or Header(ends[0].number - 1, b"", ends[0].time)
+            self.book.batch_end, self._batch_end = ends[-1].number, ends[-1]
 
     def _chunks(self, logs: Logs) -> Iterator[Sequence[Log]]:
         """If the rules turn out to need the node for each bet, the rest of the batch is rehearsed to learn why."""
@@ -234,6 +252,10 @@ class Deriver:
 
     def _pass_over(self, log: Log) -> None:
         contract = self._by_address.get(log.address)
+        if (owner := contract or self._linkers.get(log.address)) and self.book.source.is_gapless:
+            coordinator, game = self.book.changes.read_standard(owner, log), self.games.get(owner.address)
+            if coordinator and game and game.vrf:
+                game.vrf.add_coordinator(coordinator)
         if log.address not in self.routes:
             self.ignored["from contracts that are not followed"] += 1
         elif log.topics == SILENT_END and log.log_index >= FIRST_OWN_INDEX and log.address in self.games:

@@ -1,18 +1,22 @@
 """Books one game's records: opens bets, pairs what closes them, and has each settlement judged."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from copy import copy
 from itertools import product
 from typing import Any
 
 from verifier.books.book import Book
+from verifier.books.cash.teller import Teller
+from verifier.books.changes import OWNER_TOPICS
 from verifier.books.failures import RECORDS, Failure, MisfitError, failure_of, require_amount
 from verifier.books.judge import Judge, as_booked, blame
 from verifier.books.pairing import MAX_RIVALS, OpenBets, split_key
 from verifier.books.records import BetPlace, ClosedBet, Contract, Placement, TurnRow
 from verifier.books.tallies import score_of
-from verifier.books.verdict import Fault, Verdict, refund_fault
+from verifier.books.verdict import Fault, Verdict, misdirected_refund, refund_fault
 from verifier.books.vetting import NO_KEY, is_plain_bet, vet
+from verifier.books.vrf import Fulfilment, Vrf
 from verifier.evm.logs import Log
 from verifier.rules import Amounts, Bet, Claim, Forfeit, Game, Outcome, Play, Refund, Settlement, Turn
 from verifier.rules.cursor import Ask, Cursor
@@ -33,6 +37,14 @@ class GameBook:
         self.can_end_silently = contract.blueprint.defines("ended_silently")
         self.doubt: str | None = None
         """Why no further bet can be checked: a handler failed to remember a rate."""
+        self._teller = book.cashier and Teller(contract, game, book, book.cashier, cursor)
+        self.vrf = Vrf(contract, game, self.open, book, cursor) if contract.blueprint.uses_chainlink else None
+        if self.vrf:
+            game._vrf_words = self.vrf.words
+        self._keepers = _keepers_of(game)
+        self._counts_blocks_unknown = True
+        self._has_bets = False
+        book.liabilities.append(self._liability)
         self._last_placed: Placement | None = None
         self._last_drawn: Log | None = None
 
@@ -54,8 +66,14 @@ class GameBook:
         if kind is Turn or kind is Outcome:
             return self._play_on(record, log, failure)
         if self._book.is_recalling:
-            return None
+            return self._forget(record)
         return self._close(record, log, failure, twin)
+
+    def _forget(self, record: Settlement | Claim | Refund | Forfeit | Outcome) -> None:
+        """In a recall. A group's bets are recalled together, so those that have left it must leave again."""
+        if (queue := self.open.by_key.get(record.key)) and queue[0].bet.group is not None:
+            self._book.opened.pop(id(queue[0]), None)
+            self.open.remove(queue[0])
 
     def _settle_if_sound(self, settlement: Settlement, log: Log) -> bool:
         """Nearly every settlement has one bet and agrees with it, which spares it the vetting of its fields."""
@@ -66,16 +84,20 @@ class GameBook:
             verdict = self._judge(placement.bet, settlement)
             if verdict.booked is not verdict.due or verdict.faults or type(settlement.pool) not in _ADDRESS_OR_NONE:
                 return False
+            if settlement.sent is not None:
+                require_amount(settlement.sent, "sent", self.game.amounts)
         except Exception:
             return False
         self._tally(placement, log, verdict)
-        self._book_settlement(placement, log, verdict, settlement.pool)
+        self._book_settlement(placement, log, verdict, settlement)
         return True
 
     def fail(self, log: Log, failure: Failure, *, may_place: bool) -> None:
         """For a failure that names no bet."""
         if failure.fault:
             self._book.report(self.contract, log, failure.fault)
+        if self._teller:
+            self._teller.miss(None, log)
         if may_place and not self._book.is_recalling:
             self._book.unpaired.note_lost_placement(self.contract, log)
 
@@ -85,6 +107,9 @@ class GameBook:
             return self.fail(log, failure, may_place=True)
         if self.can_end_silently and bet.key in self.open.by_key and not book.is_recalling:
             self.close_if_ended(self.open.by_key[bet.key][0], log, log.block_number - 1)
+        if not self._has_bets and not book.is_recalling:
+            self._has_bets = True
+            book.changes.note_first_bet(self.contract.address)
         bet.log = log
         placement = Placement(self.contract, log, last.part + 1 if last and last.log is log else 0, bet)
         self._last_placed = placement
@@ -94,11 +119,38 @@ class GameBook:
             self._spoil(placement, log, failure)
         self.open.add(placement)
         book.opened[id(placement)] = placement
-        if book.checks_cash and not failure:
-            book.claim_cash(self.contract, log, bet.currency, bet.player, received=placement.staked)
+        if bet.group is not None:
+            self._join_group(placement, log)
+        if self._teller and (
+            failure or type(charged := placement.staked if bet.charged is None else bet.charged) is not int
+        ):
+            self._teller.miss(placement, log)
+        elif self._teller:
+            self._teller.take_stake(placement, log, charged)
+        if self.vrf and not book.is_recalling:
+            self.vrf.note_placement(bet)
+        if self._keepers and not book.is_recalling:
+            self._read_keepers(log)
         if self._caps_stakes and book.backers and not failure and not book.is_recalling:
             self._check_stake(placement)
         return None
+
+    def _join_group(self, placement: Placement, log: Log) -> None:
+        """Ties a log to the group's first bet, and the bet to that, so that a recall of any brings back all."""
+        first = self.open.founder(placement.bet.group)
+        turns, position = self._book.batch.turns, placement.log.position
+        if first != log.position:
+            turns.append(TurnRow(log.block_number, log.position, first))
+            turns += [TurnRow(log.block_number, first, position)] if log is placement.log else []
+
+    def _read_keepers(self, log: Log) -> None:
+        """At the first bet of each hour."""
+        key, hour = b"keepers read:" + self.contract.address, log.block_time // 3_600
+        if hour != self._book.memory.get(key, int, -1):
+            self._book.memory.put(key, hour)
+            for getter in self._keepers:
+                with suppress(Exception):
+                    self.game.read(getter)
 
     def _spoil(self, placement: Placement, log: Log, failure: Failure) -> None:
         placement.reason = placement.reason or failure.reason or "its terms are outside the rules"
@@ -137,22 +189,28 @@ class GameBook:
         bet, staked = placement.bet, placement.staked
         if failure:
             self._spoil(placement, log, failure)
+            if self._teller:
+                self._teller.miss(placement, log)
         elif isinstance(record, Turn):
             for each in filter(None, (bet, placement.twin)):
                 vars(each).update(record.terms, key=bet.key, group=bet.group)
-            if book.checks_cash and placement.staked > staked:
-                book.claim_cash(self.contract, log, bet.currency, bet.player, received=placement.staked - staked)
+            if self._teller and placement.staked > staked:
+                self._teller.take_stake(placement, log, placement.staked - staked)
         if isinstance(record, Outcome):
             verdict = self._verdict(placement, Settlement(record.key, record.result, 0))
             if self._last_drawn is not log:  # Bets on one draw are not independent, so only the first is a test of it.
                 self._last_drawn = log
                 self._tally(placement, log, verdict)
-            if verdict.due and not verdict.due.payout and not book.is_recalling:
-                return self._book_settlement(placement, log, verdict, None)
+            if verdict.due and not verdict.due.payout:
+                return (
+                    self._forget(record) if book.is_recalling else self._book_settlement(placement, log, verdict, None)
+                )
             placement.outcome, verdict.results = verdict, [record.result]
             for fault in verdict.faults:
                 if fault.kind == "draw":
                     book.report(self.contract, log, fault, bet.player, bet.currency)
+        if bet.group is not None:
+            self._join_group(placement, log)
         book.batch.turns.append(
             TurnRow(log.block_number, log.position, placement.log.position, bool(placement.outcome))
         )
@@ -184,7 +242,7 @@ class GameBook:
                 placement, verdict = self._best_fit(queue, settlement, verdict)
             elif verdict.chances and not placement.outcome:
                 self._tally(placement, log, verdict)
-        return self._book_settlement(placement, log, verdict, settlement.pool)
+        return self._book_settlement(placement, log, verdict, settlement, is_known=not failure)
 
     def _verdict(self, placement: Placement, settlement: Settlement, twin: Settlement | None = None) -> Verdict:
         """Where a rate changed within a block, either of its values may be the one that the contract used."""
@@ -259,38 +317,101 @@ class GameBook:
 
     def _take(self, placement: Placement, log: Log, verdict: Verdict) -> ClosedBet:
         batch, bet = self._book.batch, placement.bet
-        for rival in self.open.remove(placement):
-            batch.turns.append(TurnRow(log.block_number, placement.log.position, rival.log.position))
+        if bet.group is not None:
+            self._join_group(placement, log)
+        placement.is_closed = True
+        if rivals := self.open.remove(placement):
+            placement.rivals = [rival.bet for rival in rivals]
+            batch.turns += [TurnRow(log.block_number, placement.log.position, rival.log.position) for rival in rivals]
         if self._book.opened.pop(id(placement), None) is None:
             batch.closed.append(placement)
         return ClosedBet(self.contract, log, 0, split_key(bet.key)[0], bet.player, bet.currency, placement, verdict)
 
-    def _book_settlement(self, placement: Placement, log: Log, verdict: Verdict, pool: bytes | None) -> None:
-        book, closed = self._book, self._take(placement, log, verdict)
-        row = book.enter(closed, verdict.status, pool)
+    def _book_settlement(
+        self, placement: Placement, log: Log, verdict: Verdict, settlement: Settlement | None, *, is_known: bool = True
+    ) -> None:
+        """With no settlement, it is a loss that nobody will claim."""
+        book, pool = self._book, settlement.pool if settlement else None
+        row = book.enter(self._take(placement, log, verdict), verdict.status, pool)
         if verdict.due and verdict.due.is_unsplit:
             book.batch.unsplit_fees += 1
-        if book.checks_cash:
-            booked = verdict.booked
-            sent = {
-                "sent_to_party": booked.payout + max(placement.staked - verdict.wagered, 0),
-                "fee_sent": 0 if self.game.accrued_fees else booked.outflow - booked.payout,
-            }
-            book.claim_cash(self.contract, log, closed.currency, closed.player, **sent, bet=closed, row=row)
+        if settlement and settlement.placed_at is not None and self._counts_blocks_unknown:
+            self._counts_blocks_unknown = False
+            book.unpaired.note_numbering(self.contract, settlement.placed_at, placement.log.block_number)
+        if not self._teller:
+            return
+        is_unreported = settlement and settlement.payout is None is settlement.payouts and not verdict.due
+        if not is_known or is_unreported or (placement.reason and not placement.staked):
+            self._teller.miss(placement, log)
+        elif settlement and settlement.sent is not None:
+            self._teller.pay(placement, log, row, settlement.sent, verdict, pool)
+        else:
+            unplayed = max(placement.staked - verdict.wagered, 0)
+            self._teller.pay(placement, log, row, verdict.booked.payout + unplayed, verdict, pool)
 
     def _refund(self, queue: list[Placement], refund: Refund, log: Log, failure: Failure | None) -> None:
         placement = next((each for each in queue[:MAX_RIVALS] if each.staked == refund.amount), queue[0])
         amount = placement.staked if refund.amount is None else refund.amount
-        verdict = Verdict(0, 0, Amounts(0))
+        verdict, bet = Verdict(0, 0, Amounts(0), refunded=amount), placement.bet
         is_a_shadows = any(shadow.stake * shadow.rounds == amount for shadow in placement.shadows)
         if failure:
             blame(verdict, failure)
         elif not is_a_shadows and not (placement.reason and not placement.staked):
-            verdict.faults = list(filter(None, [refund_fault(placement.staked, amount)]))
-        closed = self._take(placement, log, verdict)
-        self._book.enter(closed, verdict.status if failure else "refunded")
-        if self._book.checks_cash and refund.amount is not None:
-            self._book.claim_cash(self.contract, log, closed.currency, closed.player, sent_to_party=amount, bet=closed)
+            fault = refund_fault(placement.staked, amount) or misdirected_refund(amount, bet.player, refund.player)
+            verdict.faults = list(filter(None, [fault or self._refund_of_a_win(placement, log)]))
+        status = verdict.status if failure or verdict.faults else "refunded"
+        row = self._book.enter(self._take(placement, log, verdict), status, is_refund=True)
+        row.amounts_ok = row.amounts_ok if verdict.faults or failure else True
+        if self._teller and (failure or (refund.player or bet.player) != bet.player):
+            self._teller.miss(placement, log)
+        elif self._teller:
+            self._teller.pay(placement, log, row, amount if refund.sent is None else refund.sent, verdict)
+
+    def _refund_of_a_win(self, placement: Placement, log: Log) -> Fault | None:
+        """The house saw the draw, and called the bet off."""
+        found = self.vrf and not placement.reason and self.vrf.fulfilment(placement.bet)
+        if not isinstance(found, Fulfilment) or found.position > log.position:
+            return None
+        won = self._winnings(placement)
+        if won is None or won <= placement.staked:
+            return None
+        template = f"refunded {{}} after the draw in block {found.position[0]} had shown that the bet wins {{}}"
+        amounts = placement.staked, won
+        return Fault("refund", template, amounts, {"payout": won}, {"payout": amounts[0]}, {"player": won - amounts[0]})
+
+    def _winnings(self, placement: Placement) -> int | None:
+        """By its draw, with the stakes of rounds that it would not have played."""
+        verdict = self._judge.would_pay(placement.bet)
+        return verdict.due.payout + placement.staked - verdict.wagered if verdict and verdict.due else None
+
+    def finish_batch(self) -> None:
+        """A draw that could not be delivered will not come again, so its bet is stuck already."""
+        if not self.vrf:
+            return
+        with self._cursor.at_end_of(self._book.batch_end):
+            found = [(placement, self.vrf.watch(placement.bet)) for placement in self.open if not placement.reason]
+        for placement, fulfilment in found:
+            if fulfilment and not fulfilment.is_delivered:
+                with self._cursor.at_end_of(fulfilment.position[0]):
+                    won = self._winnings(placement)
+                template = f"failed to settle a bet of {{}} when its draw came in block {fulfilment.position[0]}"
+                amounts = [placement.staked] if won is None else [placement.staked, won]
+                fault = Fault("stuck", template + ". It would have paid {}" * (won is not None), amounts)
+                fault.expected = {} if won is None else {"payout": won}
+                self._book.report(
+                    self.contract, placement.log, fault, placement.bet.player, placement.bet.currency, placement.part
+                )
+        self.vrf.finish_batch()
+
+    def _liability(self, pool: bytes, currency: bytes) -> int:
+        backer = self._book.backers.get((self.contract.address, currency))
+        total = 0
+        for placement in self.open:
+            bet = placement.bet
+            if bet.currency == currency and pool in (bet.pool, backer and backer.contract.address):
+                won = placement.outcome and placement.outcome.due
+                total += max((won.payout if won else self._judge.top_prize(bet)) - bet.stake, 0)
+        return total
 
     def _close_unpaired(self, record: Settlement | Claim | Refund | Forfeit, log: Log, failure: Failure | None) -> None:
         book, is_refund = self._book, isinstance(record, Refund)
@@ -316,10 +437,14 @@ class GameBook:
                 template = f"{'refunded' if is_refund else 'settled'} {cause.what}, paying {{}}"
                 losses = {"pool": paid.outflow} if paid.outflow > 0 else {}
                 verdict.faults = [Fault(kind, template, (paid.payout,), {"payout": 0}, paid.by_name(), losses)]
-                last = log.block_number if placed_at is None else min(placed_at, log.block_number)
+                placed_at = placed_at if book.unpaired.is_own_block(self.contract, log, placed_at) else None
+                last = log.block_number if placed_at is None else placed_at
                 book.batch.missing_placements.append((last - LOOK_BACK_BLOCKS if placed_at is None else last, last))
         status = "refunded" if is_refund and not kind and not failure else "unverifiable"
-        book.enter(ClosedBet(self.contract, log, 0, bet_id, player, currency, None, verdict), status, settlement.pool)
+        closed = ClosedBet(self.contract, log, 0, bet_id, player, currency, None, verdict)
+        book.enter(closed, status, settlement.pool, is_refund=status == "refunded")
+        if self._teller:
+            self._teller.miss(None, log)
 
     def silent_end(self, placement: Placement, block_number: int, ask: Ask | None = None) -> Refund | Forfeit | None:
         """How the contract's storage says that the bet had ended by the end of this block, if it had."""
@@ -349,6 +474,13 @@ class GameBook:
             placement.bet = copy(placement.bet)
             placement.twin, placement.shadows = None, ()
             self.open.add(placement)
+
+
+def _keepers_of(game: Game) -> list[str]:
+    """Getters of addresses that can change with no event."""
+    abi = game._binding.abis[""]
+    has_owner = any(each.signature == "owner()" for each in abi.functions) and not OWNER_TOPICS & abi.by_topic.keys()
+    return ["owner"] * has_owner + list(game.keepers)
 
 
 def _as_settlement(record: Claim | Refund | Forfeit, placement: Placement | None) -> Settlement:

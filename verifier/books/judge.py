@@ -1,20 +1,33 @@
 """Holds one settlement against its bet, by the game's rule."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from inspect import isgeneratorfunction
 from itertools import islice
+from operator import index
 from typing import Any
 
 from msgspec.structs import replace
 
 from verifier.books.failures import Failure, MisfitError, failure_of, require_amount
-from verifier.books.verdict import MAX_ROUNDS, Fault, Verdict, banking_fault, compare_amounts, literal, stop_fault
+from verifier.books.verdict import (
+    MAX_ROUNDS,
+    NO_PAYOUT,
+    Fault,
+    Verdict,
+    banking_fault,
+    compare_amounts,
+    literal,
+    stop_fault,
+)
+from verifier.evm.addresses import checksummed
 from verifier.rules import Amounts, Bet, Game, InvalidBetError, Play, Settlement, known, require_between
 from verifier.rules.blueprint import Blueprint
 from verifier.rules.randomness import RiggedError
 from verifier.rules.unknowns import UnknownError
 
-_NO_DRAW = "the rule does not say how results are drawn"
+_NO_DRAW = "the way in which its results are drawn is not known"
+_NOT_REACHED = "its terms are not known, or not valid"
 
 
 def as_booked(settlement: Settlement, bet: Bet | None) -> Verdict:
@@ -46,6 +59,7 @@ class Judge:
         self._uses_multipliers = blueprint.defines("multiplier")
         self._prize = game.multiplier if self._uses_multipliers else game.payout
         self._draws = blueprint.defines("draw")
+        self._names_recipients = blueprint.defines("recipients")
         self._draws_rounds = isgeneratorfunction(game.draw)
 
     def __call__(self, bet: Bet, settlement: Settlement) -> Verdict:
@@ -56,23 +70,43 @@ class Judge:
         if results is None and settlement.result is not None:
             results = (settlement.result,)
         faults: list[Fault] = []
-        undrawn = None
+        is_result_unreported = results is None
+        undrawn: str | None = _NOT_REACHED
         try:
             _require_same_bet(bet, settlement)
             game.prepare(bet)
             game.check(bet, settlement)
             if results is None:
                 results = self._from_draw(bet)
-                settlement = replace(settlement, results=results)
+                settlement, undrawn = replace(settlement, results=results), None
             else:
                 undrawn = self._check_draw(bet, results, faults) if self._draws else _NO_DRAW
             verdict = self._check_amounts(bet, settlement, results, faults)
+            if self._names_recipients:
+                verdict.recipients = recipients = game.recipients(bet)
+                faults += _miscredited(settlement.credited or {}, recipients, verdict.booked)
         except Exception as error:
             verdict = as_booked(settlement, bet)
-            verdict.results, verdict.faults = results or (), faults
+            verdict.results, verdict.faults, verdict.undrawn = results or (), faults, undrawn
             return blame(verdict, failure_of(error, self._prize))
         verdict.undrawn = undrawn
+        if faults and is_result_unreported:
+            _blame_draw(verdict)
         return verdict
+
+    def would_pay(self, bet: Bet) -> Verdict | None:
+        """For a bet that was not settled, though its randomness is known."""
+        verdict = self(copy(bet), Settlement(bet.key))
+        return verdict if verdict.due and not verdict.faults else None
+
+    def top_prize(self, bet: Bet) -> int:
+        """Of one round, before fees. It is 0 where the rule cannot say."""
+        try:
+            self._game.prepare(bet := copy(bet))
+            best = max(prize for ways, prize in self._game.chances(bet) or () if ways)
+            return index(Play(bet.stake, [best], (bet.unit or self._game.unit) * self._uses_multipliers).won)
+        except Exception:
+            return 0
 
     def play(self, bet: Bet, results: Sequence[Any], paid: int | None = None) -> Play:
         prize, unit = self._prize, bet.unit or self._game.unit
@@ -125,7 +159,7 @@ class Judge:
 
     def _check_amounts(self, bet: Bet, settlement: Settlement, results: Sequence[Any], faults: list[Fault]) -> Verdict:
         game, played, paid, by_round = self._game, len(results), settlement.payout, settlement.payouts
-        if paid is None or settlement.with_unplayed:
+        if (paid is None and by_round is not None) or settlement.with_unplayed:
             paid = as_booked(settlement, bet).booked.payout
         play = self.play(bet, results, paid)
         try:
@@ -148,7 +182,7 @@ class Judge:
             if not agrees:
                 _compare(verdict, due, as_booked(settlement, bet).booked, settlement, rounds_due, faults)
             if settlement.payout is None is by_round:
-                verdict.reason = "no event says what was paid"
+                verdict.reason = NO_PAYOUT
 
         last_round = game.stops(bet, by_round or rounds_due)
         if (played < bet.rounds or last_round is not None) and (fault := stop_fault(played, bet.rounds, last_round)):
@@ -205,6 +239,24 @@ def _compare(
         faults.append(compare_amounts(due, booked, verdict.wagered, max(verdict.rounds, 1), payouts))
     elif settlement.banked is not None and due.banked is not None and settlement.banked != due.banked:
         faults.append(banking_fault(due.banked, settlement.banked))
+
+
+def _miscredited(credited: Mapping[str, bytes], recipients: Mapping[str, Any], booked: Amounts) -> list[Fault]:
+    faults = []
+    for name, address in credited.items():
+        rightful, fee = recipients.get(name), booked.fees.get(name, 0)
+        if fee and type(rightful) is bytes and address != rightful:
+            template = f"credited the {name} fee of {{}} to {checksummed(address)}, and not to {checksummed(rightful)}"
+            faults.append(Fault("transfer", template, (fee,), {name: fee}, {name: 0}, {name: fee}))
+    return faults
+
+
+def _blame_draw(verdict: Verdict) -> None:
+    """Where no event gives the result, a win paid as a loss, or the reverse, is all that shows a wrong one."""
+    for fault in verdict.faults:
+        if fault.kind == "outcome":
+            fault.kind, fault.template = "draw", f"{fault.template} by its randomness"
+            verdict.reason = "the result that it was paid for is not known"
 
 
 def _plain(result: Any) -> Any:

@@ -5,6 +5,7 @@ from hashlib import blake2b
 from typing import Any
 
 from verifier.books.records import Placement
+from verifier.evm.logs import Position
 from verifier.rules import Bet
 
 MAX_RIVALS = 100
@@ -15,6 +16,7 @@ class OpenBets:
     def __init__(self) -> None:
         self.by_key: dict[Hashable, list[Placement]] = {}
         self._by_group: dict[Hashable, dict[int, Bet]] = {}
+        self._founders: dict[Hashable, Position] = {}
 
     def __iter__(self) -> Iterator[Placement]:
         return (placement for queue in self.by_key.values() for placement in queue)
@@ -24,6 +26,10 @@ class OpenBets:
 
     def of_group(self, group: Hashable) -> list[Bet]:
         return list(self._by_group.get(group, {}).values())
+
+    def founder(self, group: Hashable) -> Position:
+        """The log that placed the group's first bet."""
+        return self._founders[group]
 
     def add(self, placement: Placement) -> None:
         bet = placement.bet
@@ -36,6 +42,7 @@ class OpenBets:
             self.by_key[bet.key] = [placement]
         if bet.group is not None:
             self._by_group.setdefault(bet.group, {})[id(bet)] = bet
+            self._founders.setdefault(bet.group, placement.log.position)
 
     def remove(self, placement: Placement) -> Sequence[Placement]:
         """Returns the rivals that stay open, and now have it for a shadow."""
@@ -43,7 +50,7 @@ class OpenBets:
         if bet.group is not None:
             del self._by_group[bet.group][id(bet)]
             if not self._by_group[bet.group]:
-                del self._by_group[bet.group]
+                del self._by_group[bet.group], self._founders[bet.group]
         queue = self.by_key[bet.key]
         if len(queue) == 1:
             del self.by_key[bet.key]
@@ -56,7 +63,7 @@ class OpenBets:
 
 
 def _terms(bet: Bet) -> str:
-    return repr({name: value for name, value in vars(bet).items() if name != "log"})
+    return repr({name: value for name, value in vars(bet).items() if name != "log" and name[0] != "_"})
 
 
 def split_key(key: Any) -> tuple[int, bytes | None]:

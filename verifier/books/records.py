@@ -1,5 +1,6 @@
 """What is derived from logs, in the same terms for every game."""
 
+from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Any
 
@@ -14,6 +15,7 @@ from verifier.settings import ContractSettings
 
 _COLUMNS = {"lp", "protocol"}
 """The fees that need no `split`."""
+CASH_FAILED = "failed"
 BetPlace = tuple[int, int, int]
 """A log's position, and which of that log's bets is meant."""
 
@@ -51,8 +53,13 @@ class Placement(Struct, gc=False):
     """Another bet with other terms has had the same key, so a settlement could be either's."""
     shadows: tuple[Bet, ...] = ()
     """Rivals that were closed, perhaps by this bet's settlement."""
+    rivals: Sequence[Bet] = ()
+    """Those that were still open when it was closed."""
     outcome: Verdict | None = None
     """Of a win that waits for its claim."""
+    cash: str | None = None
+    """Why its cash has not passed so far: CASH_FAILED, or a reason that it is unchecked."""
+    is_closed: bool = False
 
     @property
     def place(self) -> BetPlace:
@@ -72,6 +79,21 @@ class TurnRow(Struct):
     log: Position
     placement: Position
     is_outcome: bool = False
+
+
+class ChangeRow(Struct):
+    noticed_at: Position
+    """A getter's change is noticed at a later log."""
+    part: int
+    block_number: int
+    log_index: int
+    block_time: int
+    tx_hash: bytes | None
+    contract: bytes
+    kind: str
+    name: str
+    old: str | None
+    new: str | None
 
 
 class BetRow(Struct, gc=False):
@@ -103,6 +125,10 @@ class BetRow(Struct, gc=False):
     lp_fee_due: int | None
     protocol_fee_due: int | None
     split: dict[str, list[int]] | None
+    draw_ok: bool | None
+    amounts_ok: bool | None
+    cash_ok: bool | None
+    """Each check passed, failed, or was not made."""
     has_finding: bool
 
 
@@ -128,6 +154,7 @@ class ClosedBet(Struct, gc=False):
         if not _COLUMNS.issuperset(owed) or (due is not booked and not _COLUMNS.issuperset(booked.fees)):
             names = [name for name in booked.fees | owed if name not in _COLUMNS]
             split = {name: [booked.fees.get(name, 0), owed.get(name, 0)] for name in names}
+        checks = verdict.checks if verdict.faults else (not verdict.undrawn or None, not verdict.reason or None, None)
         return BetRow(
             log.block_number,
             log.log_index,
@@ -154,6 +181,7 @@ class ClosedBet(Struct, gc=False):
             lp_fee_due,
             protocol_fee_due,
             split,
+            *checks,
             bool(verdict.faults),
         )
 
@@ -256,6 +284,7 @@ class Batch(Struct):
     closed: list[Placement] = []
     """Placed before this batch."""
     turns: list[TurnRow] = []
+    changes: list[ChangeRow] = []
     rule_logs: list[Position] = []
     ledger: dict[tuple[bytes, bytes, Position], LedgerEntry] = {}
     """By pool, currency and position, as one log can change a ledger several times."""

@@ -9,6 +9,8 @@ from msgspec.structs import asdict
 
 from verifier.books.bankroll import Bankroll
 from verifier.books.book import Book
+from verifier.books.cash.fee_accounts import enter_fees
+from verifier.books.changes import KINDS
 from verifier.books.failures import (
     Failure,
     MisfitError,
@@ -23,18 +25,20 @@ from verifier.books.vault import Vault
 from verifier.books.verdict import Fault
 from verifier.evm.decoding import Decoder, UndecodableError, decoder
 from verifier.evm.logs import Log
+from verifier.rules import Change, FeesAccrued, FeesPaid, Rule, known
 from verifier.rules.cursor import Cursor
 from verifier.rules.rule import Arrange, Handler, Listener
 
 _SEVERAL = (list, tuple, GeneratorType)
-_POOL_AMOUNTS = ("assets", "shares", "least_change")
+_OF_ANY_RULE = (Change, FeesAccrued, FeesPaid)
+_POOL_AMOUNTS = ("assets", "shares", "least_change", "paid_out", "balance")
 
 
 class Route:
     """One handler, for one topic of one contract."""
 
     def __init__(
-        self, versions: Sequence[Listener], books: GameBook | Vault | Bankroll, book: Book, cursor: Cursor
+        self, versions: Sequence[Listener], rule: Rule, books: GameBook | Vault | Bankroll, book: Book, cursor: Cursor
     ) -> None:
         self.remembers = versions[0].remembers
         self.is_a_pools = not isinstance(books, GameBook)
@@ -43,7 +47,8 @@ class Route:
         self._arrange = _arranger(versions[0])
         self.layout = versions[0].event.inputs if len(versions) == 1 else None
         self._books, self._book, self._cursor = books, book, cursor
-        self._enter = books.enter if isinstance(books, GameBook) else self._enter_in_pool
+        self._rule = rule
+        self._enter_in_books = books.enter if isinstance(books, GameBook) else self._enter_in_pool
         self._may_place = not self.remembers and may_place(self._handler)
 
     def handle(self, log: Log) -> None:
@@ -55,7 +60,8 @@ class Route:
                 return
             values = other
         if self.remembers:
-            self._book.batch.rule_logs.append(log.position)
+            self._remember(log, values)
+            return
         cursor.saw_change = False
         try:
             records = handler(*values)
@@ -66,17 +72,51 @@ class Route:
             return
         if records is None:
             return
-        if self.remembers:
-            self._fail(
-                log, MisfitError(handler, "a handler marked @remember returns nothing. Write a second, with @on")
-            )
-        elif type(records) is list or cursor.saw_change:
+        if type(records) is list or cursor.saw_change or type(records) in _OF_ANY_RULE:
             records = _listed(records)
             twins = self._twins(values, len(records)) if cursor.saw_change else [None] * len(records)
             for record, twin in zip(records, twins, strict=True):
-                self._enter(record, log, handler, None, twin)
+                self._enter(record, log, None, twin)
         else:
-            self._enter(records, log, handler)
+            self._enter_in_books(records, log, handler)
+
+    def _enter(self, record: Any, log: Log, failure: Failure | None = None, twin: Any = None) -> None:
+        if type(record) not in _OF_ANY_RULE:
+            self._enter_in_books(record, log, self._handler, failure, twin)
+            return
+        contract = self._books.contract
+        try:
+            if type(record) is Change:
+                if record.kind not in KINDS:
+                    raise MisfitError(self._handler, f"a Change's kind is one of {', '.join(KINDS)}")
+                self._book.changes.enter(contract, log, record.kind, str(record.name), record.old, record.new)
+            else:
+                require_address(record.currency, "the currency", self._handler)
+                for amount in record.fees.values() if type(record) is FeesAccrued else [record.amount]:
+                    require_amount(amount, "a fee", self._handler)
+                enter_fees(record, log, contract, self._rule, self._book, self._cursor)
+        except Exception as error:
+            if fault := failure_of(error, self._handler).fault:
+                self._book.report(contract, log, fault)
+
+    def _remember(self, log: Log, values: Sequence[Any]) -> None:
+        """What the handler changed is listed, in its own words if it returns any."""
+        book = self._book
+        book.batch.rule_logs.append(log.position)
+        enter_changes = None if book.is_recalling else book.changes.remembering(self._books.contract, self._rule)
+        try:
+            changes = _listed(self._handler(*values))
+            if any(type(each) is not Change for each in changes):
+                raise MisfitError(
+                    self._handler, "a handler marked @remember returns only a Change. Write a second, with @on"
+                )
+        except Exception as error:
+            self._fail(log, error)
+            return
+        if enter_changes and not changes:
+            enter_changes(log)
+        for change in changes if enter_changes else ():
+            self._enter(change, log)
 
     def _decode_otherwise(self, log: Log, error: UndecodableError) -> Sequence[Any] | None:
         for decode in self._other_decoders:
@@ -103,7 +143,7 @@ class Route:
         failure = failure_of(error, self._handler)
         records = [] if self.is_a_pools or self.remembers else salvage(error)
         for number, record in enumerate(records):
-            self._enter(record, log, self._handler, Failure(failure.reason) if number else failure)
+            self._enter(record, log, Failure(failure.reason) if number else failure)
         if not records:
             self._report(log, failure)
         if self.remembers and isinstance(self._books, GameBook):
@@ -120,6 +160,8 @@ class Route:
         try:
             if type(record) not in books.records:
                 raise MisfitError(handler, f"this pool's handlers cannot return a {type(record).__name__}")
+            if not known(getattr(record, "balance", None)):
+                record.balance = None
             for name, value in asdict(record).items():
                 if value is not None:
                     check: Callable[..., None] = require_amount if name in _POOL_AMOUNTS else require_address

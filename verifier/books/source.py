@@ -1,6 +1,9 @@
 """What deriving needs to know beyond the logs in hand."""
 
-from collections.abc import Callable, Sequence
+import struct
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from enum import Enum
+from typing import Any
 
 from msgspec import Struct
 
@@ -14,6 +17,52 @@ Reading = tuple[int, int]
 """A pool's assets and supply."""
 Transfer = tuple[bytes, bytes, bytes, int]
 """Token, sender, receiver and amount."""
+REFUSED = b"\xff" * 20
+"""In place of a token, for a payment of the coin that its receiver refused."""
+Ids = Callable[[], Sequence[bytes]]
+_TRANSFER = struct.Struct("20s20s20s32s")
+
+
+def pack_transfers(transfers: Sequence[Transfer]) -> bytes:
+    return b"".join(_TRANSFER.pack(*parties, amount.to_bytes(32)) for *parties, amount in transfers)
+
+
+def unpack_transfers(packed: bytes) -> list[Transfer]:
+    return [(token, sender, to, int.from_bytes(amount)) for token, sender, to, amount in _TRANSFER.iter_unpack(packed)]
+
+
+class Lookup(Enum):
+    """What can be asked about one block, of a transaction or an address. The values are stored."""
+
+    TRACE = b"trace"
+    """A transaction's payments of the coin, packed."""
+    CALL = b"call"
+    """A transaction's receiver, and its value."""
+    BALANCE = b"balance"
+    SPENDING = b"spending"
+    """The value and then the fees of an address's own transactions. It is empty for a contract."""
+
+
+class Search(Struct, frozen=True):
+    """For logs of contracts that are not followed."""
+
+    topics: tuple[tuple[bytes, ...], ...]
+    """For each place, those that a log may have there. None at all means any."""
+    scope: bytes = b""
+    """Tells apart the searches that are narrowed to ids."""
+    is_confirmed: bool = False
+    """Whether to ask again until a reply adds nothing, as for followed contracts."""
+
+
+class Seen(Struct, array_like=True, gc=False):
+    """A log that a search found. It is stored in this form."""
+
+    block_number: int
+    log_index: int
+    tx_hash: bytes
+    address: bytes
+    topics: bytes
+    data: bytes
 
 
 class EarlierBet(Struct, gc=False):
@@ -84,3 +133,38 @@ class Source(History):
     def transfers(self, logs: Sequence[Log]) -> list[list[Transfer] | None]:
         """The token transfers of each log's transaction."""
         return [None] * len(logs)
+
+    def stored_receipts(self, logs: Sequence[Log]) -> Collection[bytes]:
+        """Those of the logs' transactions whose `transfers` cost no request."""
+        return ()
+
+    def search(
+        self, search: Search, blocks: Mapping[bytes, Sequence[int]], *, may_fetch: bool
+    ) -> tuple[list[Seen], set[tuple[bytes, int]]]:
+        """`blocks` are in order, by contract. Also returns those that could not be searched."""
+        return [], {(address, block) for address, numbers in blocks.items() for block in numbers}
+
+    def search_from(
+        self, search: Search, address: bytes, first: int, last: int, ids: Ids | None, *, may_fetch: bool
+    ) -> tuple[list[Seen] | None, int]:
+        """The logs of a run of blocks from `first`, and its last block. `ids` narrows the second topic."""
+        return None, last
+
+    def look_up(self, kind: Lookup, wanted: Sequence[tuple[int, bytes]]) -> Sequence[bytes | None]:
+        """`wanted` is in order of block."""
+        return [None] * len(wanted)
+
+    def may_have(self, kind: Lookup, first_block: int, last_block: int) -> bool:
+        """False if `look_up` would find nothing in these blocks."""
+        return False
+
+    def has_node(self, block_number: int) -> bool:
+        """If not, this block is derived again when there is one."""
+        return False
+
+    def kept(self, key: bytes, first_block: int, last_block: int) -> tuple[list[Any], Container[int]]:
+        """The rows that `keep` was given, and the blocks that could not be read."""
+        return [], ()
+
+    def keep(self, key: bytes, rows: Sequence[Sequence[Any]], unread_blocks: Sequence[int]) -> None:
+        """Each row begins with its block, and goes when that leaves the chain."""

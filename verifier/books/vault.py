@@ -140,16 +140,14 @@ class Vault:
             ledger.quote(record.assets, record.shares)
             ledger.fund(record.assets)
             self._move(log, [(record.holder or _NOBODY, 0, "deposits", record.assets)])
-            if book.checks_cash:
-                book.claim_cash(
-                    self.contract, log, self.currency, record.payer or record.holder, received=record.assets
-                )
+            book.claim_for_pool(
+                self.contract, log, self.currency, record.payer or record.holder, received=record.assets
+            )
         elif isinstance(record, Withdrawal):
             ledger.fund(-record.assets)
             self._move(log, [(record.holder or _NOBODY, 0, "withdrawals", record.assets)])
-            if book.checks_cash:
-                receiver = record.receiver or record.holder
-                book.claim_cash(self.contract, log, self.currency, receiver, sent_to_party=record.assets)
+            book.claim_for_pool(self.contract, log, self.currency, record.receiver or record.holder, sent=record.assets)
+            book.check_withdrawal(self.contract, log, self.currency, record.assets, max(ledger.assets, 0))
         elif record.sender != record.receiver:
             self._transfer(log, record.sender, record.receiver, record.shares)
 

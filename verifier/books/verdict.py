@@ -1,10 +1,11 @@
 """The verdict on a settlement, in the same terms for every protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
 
+from verifier.evm.addresses import checksummed
 from verifier.evm.tokens import Token, plain_text
 from verifier.rules import Amounts, Chances, Play
 
@@ -28,6 +29,7 @@ SEVERITY = {
     "transfer": "critical",
     "pool_balance": "critical",
     "rule_error": "warning",
+    "admin": "warning",
     "undecodable": "warning",
     "unrecognised": "warning",
     "stuck": "warning",
@@ -36,6 +38,10 @@ SEVERITY = {
     "rtp_drift": "warning",
 }
 STATUSES = ("verified", "mismatched", "unverifiable", "pending", "refunded")
+CHECKS = ("draw", "amounts", "cash")
+CHECK_RESULTS = {True: "passed", False: "failed", None: "unchecked"}
+NO_PAYOUT = "no event says what was paid"
+_NOT_OF_AMOUNTS = {"draw", "transfer", "rule_error", "orphan", "double_settlement"}
 
 
 class Fault(Struct):
@@ -68,12 +74,25 @@ class Verdict(Struct, gc=False):
     payouts: Sequence[int] | None = None
     """Each round's, where the contract reports that."""
     chances: Chances | None = None
-    undrawn: str | None = None
-    """Why the results were not held against the randomness."""
+    undrawn: str | None = "it has no result that could be held against its randomness"
+    """Why the draw was not checked."""
+    recipients: Mapping[str, Any] | None = None
+    """The address that each fee is due to."""
+    refunded: int | None = None
+
+    @property
+    def checks(self) -> tuple[bool | None, bool | None, bool | None]:
+        """As far as the bet's own logs show. The cash passes only later, on further evidence."""
+        kinds = {fault.kind for fault in self.faults}
+        return (
+            False if "draw" in kinds else not self.undrawn or None,
+            False if kinds - _NOT_OF_AMOUNTS else (self.due is not None and not self.reason) or None,
+            False if "transfer" in kinds else None,
+        )
 
     @property
     def status(self) -> str:
-        if self.faults and any(fault.kind not in ("transfer", "rule_error") for fault in self.faults):
+        if self.faults and any(fault.kind != "rule_error" for fault in self.faults):
             return "mismatched"
         return "unverifiable" if self.reason else "verified"
 
@@ -178,6 +197,13 @@ def shortfall(expected: int, held: int, where: str = "") -> Fault:
     return Fault(
         "pool_balance", template, (held, expected), {"assets": expected}, {"assets": held}, {"pool": expected - held}
     )
+
+
+def misdirected_refund(amount: int, player: bytes, receiver: bytes | None) -> Fault | None:
+    if not receiver or receiver == player:
+        return None
+    template = f"refunded {{}} to {checksummed(receiver)}, who is not the bet's player"
+    return Fault("refund", template, (amount,), {"payout": amount}, {"payout": 0}, {"player": amount})
 
 
 def refund_fault(staked: int, refunded: int) -> Fault | None:

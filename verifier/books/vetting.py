@@ -47,6 +47,7 @@ _CHECKS: dict[str, tuple[Check, object]] = {
     "payout": (require_amount, 0),
     "amount": (require_amount, None),
     "wagered": (_count, None),
+    "sent": (require_amount, None),
     "banked": (require_amount, None),
     "placed_at": (_count, None),
     "payouts": (_amounts, None),

@@ -79,6 +79,12 @@ def _unpack(chunk: bytes) -> list[Log]:
     return list(starmap(Log, marshal.loads(chunk)))
 
 
+def first_and_last(logs: Logs) -> list[Log]:
+    if isinstance(logs, PackedLogs):
+        return [_unpack(logs.chunks[0])[0], _unpack(logs.chunks[-1])[-1]] if logs else []
+    return [logs[0], logs[-1]] if logs else []
+
+
 def in_chunks(logs: Logs) -> Iterator[Sequence[Log]]:
     """Short runs of whole transactions."""
     if isinstance(logs, PackedLogs):

@@ -10,8 +10,22 @@ from verifier.rules.cursor import Emitted
 from verifier.rules.game import Chances, Game
 from verifier.rules.offline import Calculator, Option, Row, RowFault, Sheet
 from verifier.rules.pool import Balance, Deposit, Pool, Shares, Withdrawal
-from verifier.rules.randomness import Words, block_hash, commit_reveal, keccak
-from verifier.rules.records import BPS, Amounts, Bet, Claim, Forfeit, Outcome, Play, Refund, Settlement, Turn
+from verifier.rules.randomness import Words, block_hash, chainlink, commit_reveal, keccak
+from verifier.rules.records import (
+    BPS,
+    Amounts,
+    Bet,
+    Change,
+    Claim,
+    FeesAccrued,
+    FeesPaid,
+    Forfeit,
+    Outcome,
+    Play,
+    Refund,
+    Settlement,
+    Turn,
+)
 from verifier.rules.rule import Rule, on, packaged_abi, remember
 from verifier.rules.unknowns import (
     InvalidBetError,
@@ -33,10 +47,13 @@ __all__ = [
     "Bet",
     "Calculator",
     "Chances",
+    "Change",
     "Claim",
     "Deposit",
     "Emitted",
     "Event",
+    "FeesAccrued",
+    "FeesPaid",
     "Forfeit",
     "Game",
     "InputError",
@@ -61,6 +78,7 @@ __all__ = [
     "Words",
     "address",
     "block_hash",
+    "chainlink",
     "commit_reveal",
     "keccak",
     "kelly_fraction",

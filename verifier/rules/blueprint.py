@@ -12,6 +12,7 @@ from verifier.rules.code import where
 from verifier.rules.cursor import Cursor, History
 from verifier.rules.game import Game
 from verifier.rules.pool import Pool
+from verifier.rules.randomness import chainlink
 from verifier.rules.rule import AbiSource, Binding, Handler, Listener, Rule
 
 if TYPE_CHECKING:
@@ -38,6 +39,12 @@ class Blueprint:
 
     def defines(self, method: str) -> bool:
         return getattr(self.rule, method, None) is not getattr(Pool if self.is_pool else Game, method, None)
+
+    @property
+    def uses_chainlink(self) -> bool:
+        randomness = getattr(self.rule, "randomness", None)
+        names = getattr(getattr(randomness, "__code__", None), "co_names", ())
+        return randomness is chainlink or "chainlink" in names
 
     def hears(self, link: str) -> bool:
         """Whether the rule uses a linked contract's events, and not only its getters."""

@@ -17,7 +17,7 @@ from verifier.rules.unknowns import known, unknown
 if TYPE_CHECKING:
     from verifier.rules.rule import Rule
 
-CODE, BLOCK_HASH, TRANSACTION = b"code", b"hash", b"transaction:"
+CODE, BLOCK_HASH, BLOCK_TIME, TRANSACTION = b"code", b"hash", b"time", b"transaction:"
 """In place of call data, for what is not a getter. A transaction's hash follows the last."""
 ALWAYS = -2
 _position = attrgetter("block_number", "log_index")
@@ -93,6 +93,8 @@ class Cursor:
         self.saw_change = False
         self.given: Callable[[str], Any] | None = None
         """In the calculator: values by the name of their getter."""
+        self.on_reading: Callable[[bytes, bytes, Function, bytes, Any], None] = lambda *_: None
+        """Takes the contract whose rule read a rate, then the call, and its value at the end of the block."""
         self._ask: Ask = history.ask
 
     @contextmanager
@@ -125,7 +127,7 @@ class Cursor:
         except UndecodableError:
             return unknown(f"the reply of {getter.name}() does not fit the ABI")
 
-    def call_at_log(self, address: bytes, getter: Function, data: bytes) -> Any:
+    def call_at_log(self, reader: bytes, address: bytes, getter: Function, data: bytes) -> Any:
         """Nodes give state only between blocks, so a value that changed in the log's block has two candidates."""
         block_number = self.log.block_number
         if self.log.log_index == MAX_LOG_INDEX:
@@ -133,6 +135,7 @@ class Cursor:
         before, after = (self.call(address, getter, data, block) for block in (block_number - 1, block_number))
         if not known(after):
             return after
+        self.on_reading(reader, address, getter, data, after)
         if not known(before):
             is_new = self.ask(address, CODE, block_number - 1) == b""
             return after if is_new else before

@@ -1,6 +1,6 @@
 """The rule of a game."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, ClassVar, Protocol
 
@@ -22,7 +22,7 @@ class OpenBets(Protocol):
 class Game(Rule):
     """Says what a contract should do. It needs handlers, and either `payout` or `multiplier` with `unit`."""
 
-    options: ClassVar = {"abi", "links", "currency", "check_transfers", "fee_recipient"}
+    options: ClassVar = {"abi", "links", "currency", "check_transfers", "fee_recipient", "coordinator"}
     unit: ClassVar[int] = 0
     """The multiplier that stands for 1×."""
     player_decides: ClassVar[bool] = False
@@ -30,12 +30,15 @@ class Game(Rule):
     player_settles: ClassVar[bool] = False
     """Whether a bet stays open until its player acts. It is then never `stuck`."""
     accrued_fees: ClassVar[bool] = False
-    """Whether fees stay in the casino's contracts until they are withdrawn."""
+    """Whether fees stay in the casino's contracts until they are withdrawn. Defining `accrued` says so too."""
+    keepers: ClassVar[Sequence[str]] = ()
+    """Getters of the addresses that have power over the game, where these can change with no event."""
     calculator: ClassVar[Calculator | None] = None
     columns: ClassVar[Sequence[str]] = ()
     """Of a table of bets, for a game that is played on no chain. They include `payout`."""
     table_currency: ClassVar[str] = "USD"
     _open_bets: OpenBets
+    _vrf_words: Callable[[Bet], Sequence[int]]
 
     def bet(self, key: Hashable) -> Bet | None:
         """The oldest open bet with this key."""
@@ -61,6 +64,10 @@ class Game(Rule):
         """What the player and each fee's recipient are due."""
         return Amounts(play.won)
 
+    def recipients(self, bet: Bet) -> Mapping[str, bytes]:
+        """The address that each fee is due to. For one that is left out, it is the configuration's `fee_recipient`."""
+        return {}
+
     def prepare(self, bet: Bet) -> None:
         """Called before a bet is judged or priced: to set what its rounds share, and to refuse invalid terms."""
 
@@ -80,7 +87,7 @@ class Game(Rule):
         return None
 
     def randomness(self, bet: Bet) -> Sequence[int]:
-        """The random words. Set it to `block_hash` or `commit_reveal`, or write your own."""
+        """The random words. Set it to `chainlink`, `block_hash` or `commit_reveal`, or write your own."""
         words: Sequence[int] = unknown("the rule does not say where its randomness comes from")
         return words
 
@@ -98,7 +105,7 @@ class Game(Rule):
 
     def describe(self, bet: Bet) -> Mapping[str, Any]:
         """The terms that `explain` lists."""
-        return {name: value for name, value in vars(bet).items() if name not in _NOT_TERMS}
+        return {name: value for name, value in vars(bet).items() if name not in _NOT_TERMS and name[0] != "_"}
 
     def sample(self, options: Mapping[str, Any]) -> Bet:
         """The bet that the `calculator`'s options describe. One that was left out is None."""
@@ -116,4 +123,4 @@ class Game(Rule):
         raise NotImplementedError
 
 
-_NOT_TERMS = {"key", "player", "currency", "stake", "rounds", "log", "group", "unit"}
+_NOT_TERMS = {"key", "player", "currency", "stake", "rounds", "log", "group", "unit", "pool"}

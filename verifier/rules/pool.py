@@ -14,6 +14,8 @@ class Deposit(Struct):
     """What the assets bought. It gives the price, and `Shares` moves them."""
     payer: bytes | None = None
     currency: bytes | None = None
+    balance: int | None = None
+    """For a pool with no shares: what it holds at the end of the block, if that can be read."""
 
 
 class Withdrawal(Struct):
@@ -21,6 +23,7 @@ class Withdrawal(Struct):
     holder: bytes | None = None
     receiver: bytes | None = None
     currency: bytes | None = None
+    balance: int | None = None
 
 
 class Shares(Struct):
@@ -38,6 +41,8 @@ class Balance(Struct):
     assets: int
     least_change: int
     """The least that the bet can have added, for when its game is not followed."""
+    paid_out: int = 0
+    """What the pool sent the bet's player, likewise."""
 
 
 PoolRecord = Deposit | Withdrawal | Shares | Balance

@@ -20,6 +20,11 @@ def keccak(*words: int | bytes) -> int:
     return int.from_bytes(addresses.keccak(b"".join(encoded)))
 
 
+def chainlink(game: Game, bet: Bet) -> Words:
+    """The words of the bet's own request to Chainlink VRF: its term `request_id`, or else its transaction's."""
+    return game._vrf_words(bet)
+
+
 def block_hash(game: Game, bet: Bet) -> Words:
     """One word: the hash of the block in the bet's term `seed_block`, or else of the one that placed it."""
     seed_block = getattr(bet, "seed_block", None)

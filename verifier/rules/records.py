@@ -22,6 +22,10 @@ class Bet:
     """Bets that share a draw share a group, which `Game.bets` lists."""
     unit: int = 0
     """In place of the game's."""
+    charged: int | None = None
+    """What is paid in for it, if that is not the stake of every round."""
+    pool: bytes | None = None
+    """The pool that backs it, where the configuration does not say."""
 
     def __init__(self, key: Any, player: bytes, currency: bytes, stake: int, rounds: int = 1, **terms: Any) -> None:
         self.__dict__ = terms
@@ -69,6 +73,10 @@ class Settlement(Struct, gc=False):
     """The pool that booked it, where the configuration does not say."""
     banked: int | None = None
     """What that pool's own log says it took in or, if negative, paid out."""
+    sent: int | None = None
+    """What the player is sent, if that is not the payout and the unplayed stakes."""
+    credited: Mapping[str, bytes] | None = None
+    """The address that the contract says each fee went to."""
 
 
 class Outcome(Struct):
@@ -90,6 +98,7 @@ class Refund(Struct):
     """None if it is not reported."""
     player: bytes | None = None
     placed_at: int | None = None
+    sent: int | None = None
 
 
 class Forfeit(Struct):
@@ -99,6 +108,34 @@ class Forfeit(Struct):
 
 
 Record = Bet | Turn | Settlement | Outcome | Claim | Refund | Forfeit
+
+
+class Change(Struct):
+    """A row of `changes`. After the first bet, any kind but a rate or a table raises `admin`."""
+
+    name: str
+    new: Any
+    old: Any = None
+    kind: str = "rate"
+
+
+class FeesAccrued(Struct):
+    """A pool credits the fees of the bet that is settled next, or of a game that is not followed."""
+
+    currency: bytes
+    fees: Mapping[str, int]
+    holders: Mapping[str, bytes] = {}
+    """For a recipient that has an account for each address, such as an affiliate."""
+
+
+class FeesPaid(Struct):
+    """Accrued fees are withdrawn."""
+
+    currency: bytes
+    recipient: str
+    amount: int
+    receiver: bytes | None = None
+    holder: bytes | None = None
 
 
 class Amounts(Struct, gc=False):

@@ -128,6 +128,10 @@ class Rule:
     def setup(self) -> None:
         """Called once every rule of the chain exists. Raise InputError, beginning with the key, to refuse a setting."""
 
+    def accrued(self, recipient: str, currency: bytes, holder: bytes | None) -> int:
+        """The fees that the contract holds for a recipient until they are withdrawn, read from its getters."""
+        raise NotImplementedError
+
     def listen(self, event: Event, handler: Handler, arrange: Arrange | None = None) -> None:
         """As `on`, from `setup`, for an event that the settings choose. The handler takes its values in order."""
         self._binding.listeners.append(Listener(self.address, event, handler, False, arrange))
@@ -207,7 +211,7 @@ class Rule:
                 return value
         data = getter.call_data(*arguments)
         if block is None:
-            return self._cursor.call_at_log(at or address, getter, data)
+            return self._cursor.call_at_log(self.address, at or address, getter, data)
         return self._cursor.call(at or address, getter, data, block, since)
 
     def block_hash(self, block_number: int) -> bytes:

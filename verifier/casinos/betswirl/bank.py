@@ -3,10 +3,24 @@
 from collections.abc import Iterable
 from typing import Any, ClassVar, NamedTuple
 
-from verifier.rules import Balance, Deposit, Emitted, Pool, Withdrawal, known, on, packaged_abi, remember
+from verifier.rules import (
+    Balance,
+    Change,
+    Deposit,
+    Emitted,
+    FeesAccrued,
+    FeesPaid,
+    Pool,
+    Withdrawal,
+    known,
+    on,
+    packaged_abi,
+    remember,
+)
 
 RECIPIENTS = ("dividend", "affiliate", "treasury", "team")
 _SPLIT = "(uint16 bank, uint16 dividend, uint16 affiliate, uint16 treasury, uint16 team)"
+_ACCRUED = "(uint16, uint16, uint16, uint16, uint16, uint256 dividend, uint256, uint256 treasury, uint256 team)"
 
 
 class Entry(NamedTuple):
@@ -17,6 +31,8 @@ class Entry(NamedTuple):
     """The stake cashed in, or minus the profit paid out."""
     new_balance: int
     is_win: bool
+    affiliate: bytes | None = None
+    """Who was credited with that fee."""
 
     @property
     def least_change(self) -> int:
@@ -28,10 +44,11 @@ def entry_of(movement: Emitted, before: Iterable[Emitted]) -> Entry:
     """From a Payout or CashIn, and the events before it. Its fees are in the Bank's last, if that allocates any."""
     args, is_win = movement.args, movement.name == "Payout"
     last = next((event for event in before if event.log.address == movement.log.address), None)
-    fees = {}
+    fees, affiliate = {}, None
     if last and last.name == "AllocateHouseEdgeAmount" and last.args.token == args.token:
         fees = {"lp": last.args.bank} | {name: getattr(last.args, name) for name in RECIPIENTS}
-    return Entry(fees, -args.profit if is_win else args.amount, args.newBalance, is_win)
+        affiliate = last.args.affiliateAddress
+    return Entry(fees, -args.profit if is_win else args.amount, args.newBalance, is_win, affiliate)
 
 
 class Bank(Pool):
@@ -39,28 +56,33 @@ class Bank(Pool):
     abi = (
         *packaged_abi("betswirl.bank"),
         "event AddToken(address, bool)",
-        "event AffiliateRevenuesDistribution(address indexed, address, uint256)",
-        "event ProtocolRevenuesDistribution(address indexed, uint256, uint256)",
+        "event AffiliateRevenuesDistribution(address indexed token, address affiliate, uint256 amount)",
+        "event ProtocolRevenuesDistribution(address indexed token, uint256 treasury, uint256 team)",
         "event RoleAdminChanged(bytes32 indexed, bytes32 indexed, bytes32 indexed)",
         "event RoleGranted(bytes32 indexed, address indexed, address indexed)",
         "event RoleRevoked(bytes32 indexed, address indexed, address indexed)",
         "event SetAllowedToken(address indexed, bool)",
-        "event SetBalanceRisk(address indexed, uint16, uint16)",
+        "event SetBalanceRisk(address indexed token, uint16 previous, uint16 risk)",
         "event SetMaxCallGas(uint256, uint256)",
         "event SetPausedToken(address indexed, bool)",
-        "event SetTeamWallet(address, address)",
-        "event TokenBankrollProviderTransferAccepted(address, address, address)",
+        "event SetTeamWallet(address previous, address wallet)",
+        "event TokenBankrollProviderTransferAccepted(address token, address previous, address provider)",
         "event TokenBankrollProviderTransferStarted(address, address)",
-        "event WithdrawDividend(address indexed, uint256)",
+        "event WithdrawDividend(address indexed token, uint256 amount)",
         f"function tokens(address) returns (bool, bool, uint16, address, address, {_SPLIT} split)",
+        "function affiliateAmounts(address affiliate, address token) returns (uint256)",
+        "function getBalance(address) returns (uint256)",
+        "function teamWallet() returns (address)",
+        "function TREASURY_WALLET() returns (address)",
     )
     options: ClassVar = {"complete"}
     needs_history = False
     splits: dict[bytes, dict[str, int]] = {}
 
     @remember("SetTokenHouseEdgeSplit")
-    def set_split(self, token: bytes, dividend: int, affiliate: int, treasury: int, team: int) -> None:
+    def set_split(self, token: bytes, dividend: int, affiliate: int, treasury: int, team: int) -> Change:
         self.splits[token] = dict(zip(RECIPIENTS, (dividend, affiliate, treasury, team), strict=True))
+        return Change(f"fee split of 0x{token.hex()}", self.splits[token])
 
     def rates_bps(self, token: bytes) -> dict[str, int] | None:
         if token in self.splits:
@@ -72,16 +94,52 @@ class Bank(Pool):
 
     @on("Payout", "CashIn")
     def move(self, token: bytes, newBalance: int) -> Balance:
-        return Balance(token, newBalance, entry_of(self.event, self.earlier()).least_change)
+        entry = entry_of(self.event, self.earlier())
+        return Balance(token, newBalance, entry.least_change, -entry.amount if entry.is_win else 0)
 
     @on("AllocateHouseEdgeAmount")
-    def allocate(self) -> Any:
-        """`move` reads it. It has a handler so that one which cannot be decoded is reported."""
+    def allocate(
+        self, token: bytes, dividend: int, affiliate: int, treasury: int, team: int, affiliateAddress: bytes
+    ) -> FeesAccrued:
+        fees = {"dividend": dividend, "affiliate": affiliate, "treasury": treasury, "team": team}
+        return FeesAccrued(token, fees, {"affiliate": affiliateAddress})
+
+    def accrued(self, recipient: str, currency: bytes, holder: bytes | None) -> Any:
+        if holder:
+            return self.read("affiliateAmounts", holder, currency)
+        entry = self.read(f"tokens(address) returns (bool, bool, uint16, address, address, {_ACCRUED} fees)", currency)
+        return getattr(entry.fees, recipient)
+
+    @on("WithdrawDividend")
+    def pay_dividend(self, token: bytes, amount: int) -> FeesPaid:
+        return FeesPaid(token, "dividend", amount)
+
+    @on("AffiliateRevenuesDistribution")
+    def pay_affiliate(self, token: bytes, affiliate: bytes, amount: int) -> Any:
+        """The affiliate chooses where it is sent, and the event does not say."""
+        return FeesPaid(token, "affiliate", amount, holder=affiliate)
+
+    @on("ProtocolRevenuesDistribution")
+    def pay_protocol(self, token: bytes, treasury: int, team: int) -> list[FeesPaid]:
+        wallets = self.constant("TREASURY_WALLET"), self.stored("teamWallet")
+        return [FeesPaid(token, "treasury", treasury, wallets[0]), FeesPaid(token, "team", team, wallets[1])]
 
     @on("Deposit")
     def deposit(self, token: bytes, amount: int) -> Deposit:
-        return Deposit(amount, currency=token)
+        return Deposit(amount, currency=token, balance=self.stored("getBalance", token))
 
     @on("Withdraw")
     def withdraw(self, token: bytes, amount: int, to: bytes) -> Withdrawal:
-        return Withdrawal(amount, receiver=to, currency=token)
+        return Withdrawal(amount, receiver=to, currency=token, balance=self.stored("getBalance", token))
+
+    @on("SetBalanceRisk")
+    def set_risk(self, token: bytes, previous: int, risk: int) -> Change:
+        return Change(f"balance risk of 0x{token.hex()}", risk, previous)
+
+    @on("SetTeamWallet")
+    def set_team_wallet(self, previous: bytes, wallet: bytes) -> Change:
+        return Change("team wallet", wallet, previous, "role")
+
+    @on("TokenBankrollProviderTransferAccepted")
+    def set_provider(self, token: bytes, previous: bytes, provider: bytes) -> Change:
+        return Change(f"bankroll provider of 0x{token.hex()}", provider, previous, "owner")

@@ -1,6 +1,6 @@
 """How a BetSwirl bet is placed and settled, whichever the game."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from verifier.casinos.betswirl.bank import Bank, Entry, entry_of
@@ -9,6 +9,7 @@ from verifier.rules import (
     NATIVE,
     Amounts,
     Bet,
+    Change,
     Game,
     InvalidBetError,
     Option,
@@ -16,6 +17,8 @@ from verifier.rules import (
     Refund,
     Settlement,
     UnknownError,
+    Words,
+    keccak,
     known,
     on,
     packaged_abi,
@@ -49,6 +52,7 @@ _COMMON_ABI = (
     "event SetVRFCallbackGasBase(address indexed, uint32, uint32)",
     "event SetVRFSubId(address indexed, uint256, uint256)",
     "event Unpaused(address)",
+    "function s_vrfCoordinator() returns (address)",
     "function BANK() returns (address)",
     "function bets(uint256) returns (bool, address, address, uint256 id, uint256, uint16 houseEdge)",
     "function getAffiliateHouseEdge(address affiliate, address token) returns (uint16)",
@@ -76,7 +80,7 @@ def split_fee(fee: int, rates_bps: Mapping[str, int]) -> dict[str, int]:
 class BetSwirlGame(Game):
     """A bet takes its edge and table at placement, and its fee split from the Bank's logs before its Roll."""
 
-    options: ClassVar = {"check_transfers"}
+    options: ClassVar = {"check_transfers", "coordinator"}
     accrued_fees = True
     needs_history = False
     choice_name: ClassVar[str]
@@ -87,19 +91,22 @@ class BetSwirlGame(Game):
 
     def setup(self) -> None:
         self.banks = {bank.address: bank for bank in self.followed(Bank)}
+        self.only_bank = next(iter(self.banks)) if len(self.banks) == 1 else None
         events = {event.name: event for event in self.events}
         self.listen(events["PlaceBet"], self.place)
         self.listen(events["Roll"], self.roll)
 
     @remember("SetHouseEdge")
-    def set_token_edge(self, token: bytes, previousHouseEdge: int, houseEdge: int) -> None:
+    def set_token_edge(self, token: bytes, previousHouseEdge: int, houseEdge: int) -> Change:
         if not previousHouseEdge:
             self.seen_from_first_edge.add(token)
         self.token_edges[token] = houseEdge, self.log.block_number
+        return Change(f"house edge of 0x{token.hex()}", houseEdge, previousHouseEdge)
 
     @remember("SetAffiliateHouseEdge")
-    def set_affiliate_edge(self, token: bytes, affiliate: bytes, houseEdge: int) -> None:
+    def set_affiliate_edge(self, token: bytes, affiliate: bytes, previousHouseEdge: int, houseEdge: int) -> Change:
         self.affiliate_edges[token, affiliate] = houseEdge
+        return Change(f"house edge of 0x{token.hex()} for affiliate 0x{affiliate.hex()}", houseEdge, previousHouseEdge)
 
     def place(
         self,
@@ -114,10 +121,11 @@ class BetSwirlGame(Game):
         *stops: int,
     ) -> Bet:
         """Rules are read now, since a node keeps a block's state for only a few minutes."""
-        terms = {"choice": choice, "edge": self._edge(bet_id, token, affiliate), "table": self.table(token, choice)}
-        return Bet(
-            bet_id, player, token, stake, rounds, stop_gain=stops[0] or None, stop_loss=stops[1] or None, **terms
-        )
+        bet = Bet(bet_id, player, token, stake, rounds, choice=choice, affiliate=affiliate, request_id=bet_id)
+        bet.stop_gain, bet.stop_loss = stops[0] or None, stops[1] or None
+        bet.edge, bet.table = self._edge(bet_id, token, affiliate), self.table(token, choice)
+        bet.pool, bet.rolled_choice, bet.entry, bet.rates_bps = self.only_bank, choice, None, None
+        return bet
 
     def table(self, token: bytes, choice: int) -> Any:
         """What the contract holds for the game, beyond the bet."""
@@ -159,6 +167,7 @@ class BetSwirlGame(Game):
         settlement = Settlement(bet_id, None, payout, rolled, None, None, terms, player, token, wagered)
         if bank and entry:
             settlement.fees, settlement.pool, settlement.banked = entry.fees, bank.address, entry.amount
+            settlement.credited = {"affiliate": entry.affiliate} if entry.affiliate else None
         return settlement
 
     def _bank_entry(self, token: bytes) -> tuple[Bank | None, Entry | None]:
@@ -177,11 +186,19 @@ class BetSwirlGame(Game):
         return Refund(id, amount, user)
 
     def check(self, bet: Bet, settlement: Settlement) -> None:
-        require(settlement.results, "no roll played")
+        require(settlement.results is None or settlement.results, "no roll played")
         if known(bet.edge):
             require_between("house edge", bet.edge, 0, MAX_HOUSE_EDGE_BPS)
         if bet.rolled_choice != bet.choice:
             raise InvalidBetError(f"the choice {bet.choice} when placed and {bet.rolled_choice} when rolled")
+
+    def recipients(self, bet: Bet) -> Mapping[str, bytes]:
+        return {"affiliate": bet.affiliate}
+
+    def rolls(self, bet: Bet, words: Words) -> Iterator[int]:
+        """Each roll's random number."""
+        word = words[0]
+        return iter([word]) if bet.rounds == 1 else (keccak(word, roll) for roll in range(bet.rounds))
 
     def amounts(self, bet: Bet, play: Play) -> Amounts:
         wagered, gross, entry = play.wagered, play.won, bet.entry
@@ -192,7 +209,7 @@ class BetSwirlGame(Game):
             gross = min(gross, wagered + max(entry.new_balance - entry.least_change - fee_on_stake, 0))
         fee = house_fee(wagered, gross, edge_bps)
         profit = gross - wagered
-        due = Amounts(gross - fee, banked=edge_bps * profit // BPS - profit if profit > 0 else fee - profit)
+        due = Amounts(gross - fee, banked=edge_bps * profit // BPS - profit if play.won > wagered else fee - profit)
 
         if not fee:
             due.fees = dict.fromkeys(entry.fees, 0) if entry else {}

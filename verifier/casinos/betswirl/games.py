@@ -1,8 +1,9 @@
 """BetSwirl's five games: from a player's choice and the numbers rolled, to each roll's multiplier."""
 
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import comb
 from typing import Any
 
@@ -12,8 +13,11 @@ from verifier.rules import (
     Bet,
     Calculator,
     Chances,
+    Change,
     InputError,
     Option,
+    Words,
+    chainlink,
     known,
     remember,
     require,
@@ -30,6 +34,11 @@ class CoinToss(BetSwirlGame):
     abi = abi_of("cointoss")
     choice_name, unit = "face", 1
     calculator = Calculator("BetSwirl CoinToss", EDGE_OPTIONS)
+    randomness = chainlink
+
+    def draw(self, bet: Bet, words: Words) -> Iterator[int]:
+        for number in self.rolls(bet, words):
+            yield number % 2
 
     def multiplier(self, bet: Bet, result: int) -> int:
         return 2 if result == bet.choice else 0
@@ -109,8 +118,9 @@ class Keno(BetSwirlGame):
     tables: dict[bytes, tuple[int, int]] = {}
 
     @remember("TokenConfigUpdated")
-    def set_table(self, token: bytes, newBiggestNumber: int, newMaxNumbers: int) -> None:
+    def set_table(self, token: bytes, newBiggestNumber: int, newMaxNumbers: int) -> Change:
         self.tables[token] = newBiggestNumber, newMaxNumbers
+        return Change(f"balls and draws of 0x{token.hex()}", self.tables[token], kind="table")
 
     def table(self, token: bytes, choice: int) -> Any:
         table = self.tables.get(token) or self.read("tokenConfigurations", token, since=self.settings.start_block - 1)
@@ -168,13 +178,15 @@ class Weighted(BetSwirlGame):
             **EDGE_OPTIONS,
         },
     )
+    randomness = chainlink
     tables: dict[int, Chances] = {}
 
     @remember("GameConfigAdded")
-    def set_table(self, configId: int, weights: list[int], multipliers: list[int]) -> None:
+    def set_table(self, configId: int, weights: list[int], multipliers: list[int]) -> Change:
         self.tables[configId] = (
             tuple(zip(weights, multipliers, strict=True)) if len(weights) == len(multipliers) else ()
         )
+        return Change(f"configuration {configId}", {"weights": weights, "multipliers": multipliers}, kind="table")
 
     def table(self, token: bytes, choice: int) -> Any:
         """A configuration never changes once it is added. Its getter gives running totals of the weights."""
@@ -188,6 +200,11 @@ class Weighted(BetSwirlGame):
 
     def prepare(self, bet: Bet) -> None:
         require(any(weight for weight, _ in bet.table), "a game configuration that does not exist")
+
+    def draw(self, bet: Bet, words: Words) -> Iterator[int]:
+        totals = list(accumulate(weight for weight, _ in bet.table))
+        for number in self.rolls(bet, words):
+            yield bisect_right(totals, number % totals[-1])
 
     def multiplier(self, bet: Bet, result: int) -> Any:
         require_between("roll", result, 0, len(bet.table) - 1)

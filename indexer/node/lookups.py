@@ -1,0 +1,176 @@
+"""Asks a node for evidence that it may keep only for recent blocks, or not at all: traces, balances and receipts."""
+
+import time
+from binascii import a2b_hex
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct, field
+
+from indexer.node.client import Node
+from indexer.node.refusals import Cause, RefusalError
+from verifier.books.cash.cashier import TRANSFER
+from verifier.books.source import REFUSED, Lookup, Transfer, pack_transfers
+from verifier.evm.addresses import to_hex
+from verifier.evm.logs import WireLog
+from verifier.evm.tokens import NATIVE
+
+Wanted = Sequence[tuple[int, bytes]]
+"""Each a block, and a transaction or an address. In order of block."""
+_ALONE = 2
+"""The newest are asked for alone, to learn whether the node has any."""
+_FIRST_RUN, _LONGEST_RUN = 20, 2_000
+_UNSUPPORTED_SECONDS = 600
+_CERTAIN = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED)
+_DOUBTFUL = (Cause.UNKNOWN_BLOCK, Cause.OTHER, Cause.TOO_MANY_BLOCKS, Cause.TOO_MANY_LOGS)
+_MOVE_VALUE = {"CALL", "CREATE", "CREATE2", "SELFDESTRUCT"}
+
+
+class _Call(Struct, gc=False):
+    sender: str = field(name="from")
+    type: str = "CALL"
+    to: str | None = None
+    value: str | None = None
+    error: str | None = None
+    calls: "list[_Call] | None" = None
+
+
+class _Receipt(Struct, rename="camel"):
+    logs: list[WireLog]
+    gas_used: str = "0x0"
+    effective_gas_price: str = "0x0"
+    l1_fee: str | None = None
+
+
+class _Transaction(Struct):
+    hash: str
+    sender: str = field(name="from")
+    to: str | None = None
+    value: str = "0x0"
+
+
+class _Block(Struct):
+    transactions: list[_Transaction]
+
+
+class Lookups:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._supported: set[str] = set()
+        self._retry_at: dict[str, float] = {}
+
+    def look_up(self, kind: Lookup, wanted: Wanted) -> Sequence[bytes | None]:
+        match kind:
+            case Lookup.TRACE:
+                tracer = {"tracer": "callTracer"}
+                return self._recent("debug_traceTransaction", wanted, lambda _, tx: [to_hex(tx), tracer], _Call, _trace)
+            case Lookup.BALANCE:
+                return self._recent("eth_getBalance", wanted, lambda n, address: [to_hex(address), hex(n)], str, _word)
+            case Lookup.CALL:
+                return self._recent("eth_getTransactionByHash", wanted, _by_hash, _Transaction, _call)
+        return [self._spending(*each) for each in wanted]
+
+    def transfers(self, wanted: Wanted) -> Sequence[bytes | None]:
+        """From receipts."""
+        return self._recent("eth_getTransactionReceipt", wanted, _by_hash, _Receipt, _transfers)
+
+    def _recent(
+        self,
+        method: str,
+        wanted: Wanted,
+        params: Callable[[int, bytes], list[Any]],
+        result_type: type[Any],
+        read: Callable[[int, Any], bytes | None],
+    ) -> list[bytes | None]:
+        """Goes back from the newest in growing runs, until the node answers none of a run."""
+        answers: list[bytes | None] = [None] * len(wanted)
+        end, size = len(wanted), _ALONE
+        while end > 0 and time.monotonic() >= self._retry_at.get(method, 0):
+            start = max(end - size, 0)
+            calls = [params(*each) for each in wanted[start:end]]
+            if size == _ALONE:
+                results = [self._one(method, call, result_type) for call in calls]
+            else:
+                results = list(self._node.try_many(method, calls, result_type))
+                # What failed after the oldest answer was not for want of history.
+                oldest = next((place for place, result in enumerate(results) if result is not None), len(calls) - 1)
+                for place in range(oldest, len(calls)):
+                    results[place] = results[place] or self._one(method, calls[place], result_type)
+            for place, result in enumerate(results, start):
+                with suppress(ValueError, OverflowError):
+                    answers[place] = None if result is None else read(wanted[place][0], result)
+            if not any(results):
+                break
+            end, size = start, min(max(size * 10, _FIRST_RUN), _LONGEST_RUN)
+        return answers
+
+    def _one(self, method: str, params: list[Any], result_type: type[Any]) -> Any:
+        """Providers refuse a method that a plan lacks in any words, so until it has worked no failure is waited out."""
+        if time.monotonic() < self._retry_at.get(method, 0):
+            return None
+        is_untried = method not in self._supported and method.startswith("debug_")
+        doubt = [cause for cause in Cause if cause is not Cause.UNREACHABLE] if is_untried else [*_DOUBTFUL]
+        try:
+            result = self._node.ask(lambda each: each.call(method, params, result_type), pass_on=_CERTAIN, doubt=doubt)
+        except RefusalError as refusal:
+            if method not in self._supported and refusal.cause not in (Cause.NO_HISTORY, Cause.UNKNOWN_BLOCK):
+                self._retry_at[method] = time.monotonic() + _UNSUPPORTED_SECONDS * (
+                    is_untried or refusal.cause in _CERTAIN
+                )
+            return None
+        self._supported.add(method)
+        return result
+
+    def _spending(self, block_number: int, address: bytes) -> bytes | None:
+        node = self._node
+        code = node.code(address, block_number)
+        block = node.lookup("eth_getBlockByNumber", [hex(block_number), True], _Block) if code == b"" else None
+        if not block:
+            return b"" if code else None
+        value = fees = 0
+        for transaction in [each for each in block.transactions if each.sender.lower() == to_hex(address)]:
+            if not (receipt := node.lookup("eth_getTransactionReceipt", [transaction.hash], _Receipt)):
+                return None
+            value += int(transaction.value, 16)
+            fees += int(receipt.gas_used, 16) * int(receipt.effective_gas_price, 16) + int(receipt.l1_fee or "0", 16)
+        return value.to_bytes(32) + fees.to_bytes(32)
+
+
+def _by_hash(_: int, tx_hash: bytes) -> list[Any]:
+    return [to_hex(tx_hash)]
+
+
+def _word(_: int, quantity: str) -> bytes:
+    return int(quantity, 16).to_bytes(32)
+
+
+def _address(text: str | None) -> bytes:
+    return a2b_hex((text or "0x")[2:]).rjust(20, b"\0")
+
+
+def _call(_: int, transaction: _Transaction) -> bytes:
+    return _address(transaction.to) + _word(_, transaction.value)
+
+
+def _trace(_: int, top: _Call) -> bytes:
+    return pack_transfers(list(_payments(top)))
+
+
+def _payments(top: _Call) -> Iterator[Transfer]:
+    waiting = [top]
+    while waiting:
+        call = waiting.pop()
+        if call.value and call.type.upper() in _MOVE_VALUE and (value := int(call.value, 16)):
+            yield REFUSED if call.error else NATIVE, _address(call.sender), _address(call.to), value
+        waiting += reversed(call.calls or []) if not call.error else []
+
+
+def _transfers(block_number: int, receipt: _Receipt) -> bytes | None:
+    """A receipt with no logs, or from another block, is not this transaction's whole story."""
+    logs = [log.parse() for log in receipt.logs]
+    if logs and logs[0].block_number != block_number:
+        return None
+    transfers = [log for log in logs if log.topics[:32] == TRANSFER and len(log.topics) == 96 and len(log.data) == 32]
+    packed = pack_transfers([(t.address, t.topics[44:64], t.topics[76:], int.from_bytes(t.data)) for t in transfers])
+    return packed if logs else None

@@ -1,0 +1,194 @@
+"""Evidence of the draw and the cash: from the database, else from the node, and then stored by runs of blocks."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from hashlib import blake2b
+from typing import Any
+
+import lz4.block
+import msgspec
+
+from indexer.node.client import ChainMovedError, Node
+from indexer.node.lookups import Lookups, Wanted
+from indexer.node.ranges import LogReader, Topics
+from indexer.store.chain import ChainStore
+from indexer.store.sql import statements
+from verifier.books.source import Ids, Lookup, Search, Seen
+from verifier.errors import ServiceError
+from verifier.evm.logs import Header
+
+SQL = statements(__file__)
+_MOST_IDS = 500
+"""In one request. Nodes allow a thousand."""
+_SEEN, _ROWS = msgspec.msgpack.Decoder(list[Seen]), msgspec.msgpack.Decoder(list[list[Any]])
+_NO_TIP = Header(-1, b"", 0)
+
+
+class Piece(msgspec.Struct):
+    first_block: int
+    last_block: int
+    data: bytes | None
+    """None where the node was asked, and could not say."""
+
+    def logs(self) -> list[Seen] | None:
+        logs = self.data and _SEEN.decode(lz4.block.decompress(self.data))
+        return [log for log in logs or () if log.block_number <= self.last_block] if self.data else None
+
+    def rows(self) -> list[list[Any]]:
+        rows = _ROWS.decode(lz4.block.decompress(self.data)) if self.data else []
+        return [row for row in rows if row[0] <= self.last_block]
+
+
+class Refusals:
+    def __init__(self, pieces: Sequence[Piece]) -> None:
+        self._runs = [range(piece.first_block, piece.last_block + 1) for piece in pieces if piece.data is None]
+
+    def __bool__(self) -> bool:
+        return bool(self._runs)
+
+    def __contains__(self, block_number: object) -> bool:
+        return any(block_number in run for run in self._runs)
+
+
+class Evidence:
+    def __init__(self, store: ChainStore | None, online: Callable[[int], Node | None]) -> None:
+        self._store, self._online = store, online
+        self._new: dict[bytes, list[Piece]] = {}
+        self._readers: dict[Search, LogReader] = {}
+        self._lookups: Lookups | None = None
+
+    def take_new(self) -> list[tuple[bytes, int, int, bytes | None]]:
+        new, self._new = self._new, {}
+        return [(key, each.first_block, each.last_block, each.data) for key, pieces in new.items() for each in pieces]
+
+    def may_be_stored(self, block_number: int) -> bool:
+        """Reading waits for the step before to be written, so it is left out for blocks that no step has reached."""
+        return self._store is not None and block_number <= self._store.state.indexed_block
+
+    def _pieces(self, key: bytes, first: int, last: int) -> list[Piece]:
+        pieces = [each for each in self._new.get(key, []) if each.last_block >= first and each.first_block <= last]
+        if self._store and self.may_be_stored(first):
+            rows = self._store.connection.execute(SQL["pieces"], [self._store.state.id, key, first, last], binary=True)
+            pieces += [Piece(*row) for row in rows]
+        return pieces
+
+    def _add(self, key: bytes, first: int, last: int, items: Sequence[Any] | None) -> None:
+        data = None if items is None else lz4.block.compress(msgspec.msgpack.encode(items))
+        self._new.setdefault(key, []).append(Piece(first, last, data))
+
+    def kept(self, key: bytes, first: int, last: int) -> tuple[list[Any], Refusals]:
+        pieces = self._pieces(key, first, last)
+        return [row for piece in pieces for row in piece.rows()], Refusals(pieces)
+
+    def keep(self, key: bytes, rows: Sequence[Sequence[Any]], unread_blocks: Sequence[int]) -> None:
+        if rows:
+            self._add(key, min(row[0] for row in rows), max(row[0] for row in rows), rows)
+        if unread_blocks:
+            self._add(key, min(unread_blocks), max(unread_blocks), None)
+
+    def lookups(self, block_number: int) -> Lookups | None:
+        if node := self._online(block_number):
+            self._lookups = self._lookups or Lookups(node)
+        return self._lookups if node else None
+
+    def look_up(self, kind: Lookup, wanted: Wanted) -> list[bytes | None]:
+        if not wanted:
+            return []
+        rows, refused = self.kept(kind.value, wanted[0][0], wanted[-1][0])
+        known = {(block, subject): answer for block, subject, answer in rows}
+        missing = (
+            [each for each in wanted if each not in known and each[0] not in refused] if rows or refused else wanted
+        )
+        if missing and (lookups := self.lookups(missing[0][0])):
+            answers = list(zip(missing, lookups.look_up(kind, missing), strict=True))
+            found = {each: answer for each, answer in answers if answer is not None}
+            self.keep(kind.value, [(*each, found[each]) for each in found], [e[0] for e, a in answers if a is None])
+            known |= found
+        return list(map(known.get, wanted))
+
+    def may_have(self, kind: Lookup, first: int, last: int) -> bool:
+        if pieces := self._pieces(kind.value, first, last):
+            return not any(
+                each.data is None and each.first_block <= first and last <= each.last_block for each in pieces
+            ) or any(each.data for each in pieces)
+        lookups = self.lookups(first)
+        if lookups and lookups.look_up(kind, [(last, bytes(20))]) == [None]:
+            self._add(kind.value, first, last, None)
+            return False
+        return lookups is not None
+
+    def search(
+        self, search: Search, blocks: Mapping[bytes, Sequence[int]], may_fetch: bool
+    ) -> tuple[list[Seen], set[tuple[bytes, int]]]:
+        logs: dict[tuple[int, int], Seen] = {}
+        missed: set[tuple[bytes, int]] = set()
+        unasked: dict[bytes, list[int]] = {}
+        for address, numbers in blocks.items():
+            left, refused = list(numbers), set[int]()
+            for piece in self._pieces(_key(search, address), numbers[0], numbers[-1]):
+                covered = slice(bisect_left(left, piece.first_block), bisect_right(left, piece.last_block))
+                if (found := piece.logs()) is None:
+                    refused.update(left[covered])
+                else:
+                    logs |= {(log.block_number, log.log_index): log for log in found}
+                    del left[covered]
+            missed |= {(address, block) for block in left} if refused or not may_fetch else set()
+            if left := [block for block in left if block not in refused]:
+                unasked[address] = left
+        if unasked and may_fetch:
+            first, last = min(each[0] for each in unasked.values()), max(each[-1] for each in unasked.values())
+            fetched = self._fetch(search, list(unasked), first, last, [search.topics])
+            wanted = (
+                {(address, block) for address, numbers in unasked.items() for block in numbers}
+                if missed or fetched is None
+                else set()
+            )
+            missed = missed | wanted if fetched is None else missed - wanted
+            if not logs:
+                return fetched or [], missed
+            logs |= {(log.block_number, log.log_index): log for log in fetched or ()}
+        return list(logs.values()), missed
+
+    def search_from(
+        self, search: Search, address: bytes, first: int, last: int, ids: Ids | None, may_fetch: bool
+    ) -> tuple[list[Seen] | None, int]:
+        pieces = self._pieces(_key(search, address), first, last)
+        if covering := [piece for piece in pieces if piece.first_block <= first]:
+            best = max(covering, key=lambda piece: (piece.data is not None, piece.last_block))
+            return best.logs(), best.last_block
+        last = min([last + 1, *(piece.first_block for piece in pieces)]) - 1
+        if not may_fetch:
+            return None, last
+        wanted = list(ids()) if ids and self._online(first) else []
+        narrowed = [(*search.topics, wanted[at : at + _MOST_IDS]) for at in range(0, len(wanted), _MOST_IDS)]
+        return self._fetch(search, [address], first, last, narrowed or [search.topics]), last
+
+    def _fetch(
+        self, search: Search, addresses: list[bytes], first: int, last: int, filters: Sequence[Topics]
+    ) -> list[Seen] | None:
+        """A node that will not serve them costs a check, and does not stop the sync."""
+        if not (node := self._online(first)):
+            return None
+        if search not in self._readers:
+            self._readers[search] = LogReader(node, is_confirmed=search.is_confirmed)
+        reader, starts = self._readers[search], dict.fromkeys(addresses, 0)
+        logs: list[Seen] | None = []
+        try:
+            for topics in filters:
+                reader.narrow(topics)
+                for _, found in reader.ranges(starts, first, last, _NO_TIP):
+                    assert logs is not None
+                    logs += [Seen(f.block_number, f.log_index, f.tx_hash, f.address, f.topics, f.data) for f in found]
+        except ChainMovedError:
+            raise
+        except ServiceError:
+            node.head()  # If it is down altogether, that is no answer to keep.
+            logs = None
+        for address in addresses:
+            own = logs if logs is None or len(addresses) == 1 else [log for log in logs if log.address == address]
+            self._add(_key(search, address), first, last, own)
+        return logs
+
+
+def _key(search: Search, address: bytes) -> bytes:
+    return b"logs:" + address + blake2b(msgspec.msgpack.encode((search.topics, search.scope)), digest_size=12).digest()

@@ -1,0 +1,1 @@
+"""The cash check: did the money that the events speak of reach those people?"""

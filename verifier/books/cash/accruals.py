@@ -1,0 +1,148 @@
+"""Fees that stay in a contract until they are withdrawn, held against its getters and against those withdrawals."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+
+from verifier.books.cash.claim import CashClaim, doubt
+from verifier.books.memory import Memory
+from verifier.books.source import Source
+from verifier.books.verdict import Fault, literal
+from verifier.evm.addresses import checksummed
+from verifier.rules import Rule
+from verifier.rules.cursor import Ask, Cursor
+
+UNREAD = "the fees accrued in its block could not be read"
+
+
+class Account(Struct, frozen=True, gc=False):
+    recipient: str
+    currency: bytes
+    holder: bytes | None
+
+    @property
+    def key(self) -> bytes:
+        return self.currency + (self.holder or b"") + self.recipient.encode()
+
+    def __str__(self) -> str:
+        return literal(f"{self.recipient} fees" + (f" of {checksummed(self.holder)}" if self.holder else ""))
+
+
+Stretch = tuple[Account, list[int]]
+"""Blocks in which the account should have changed."""
+
+
+class Accruals:
+    """One contract's."""
+
+    def __init__(self, rule: Rule, cursor: Cursor, source: Source, memory: Memory) -> None:
+        self._rule, self._cursor, self._source, self._memory = rule, cursor, source, memory
+        self._key = b"accrued:" + rule.address
+        self._entries: dict[Account, list[tuple[CashClaim, int]]] = {}
+
+    def enter(self, account: Account, claim: CashClaim, amount: int) -> None:
+        """A withdrawal is negative. `claim` takes the verdict."""
+        self._entries.setdefault(account, []).append((claim, amount))
+
+    def check(self) -> None:
+        """Ends a batch."""
+        entries, self._entries = self._entries, {}
+        due: dict[Account, dict[int, int]] = {}
+        for account, changes in entries.items():
+            self._check_withdrawals(account, changes)
+            by_block = due[account] = {}
+            for claim, amount in changes:
+                by_block[claim.log.block_number] = by_block.get(claim.log.block_number, 0) + amount
+        actual = self._changes(due) if due else {}
+        for account, changes in entries.items():
+            wrong = {block for block, change in due[account].items() if actual.get((account, block)) != change}
+            by_wrong_block: dict[int, list[CashClaim]] = {}
+            for claim, _ in changes if wrong else ():
+                if claim.log.block_number in wrong:
+                    by_wrong_block.setdefault(claim.log.block_number, []).append(claim)
+            for block, claims in by_wrong_block.items():
+                if (change := actual.get((account, block))) is None:
+                    doubt(claims, UNREAD)
+                else:
+                    claims[0].blame(_wrong_accrual(account, change, due[account][block]))
+                    doubt(claims[1:], "the fees accrued in its block are wrong, and may be another bet's")
+
+    def _check_withdrawals(self, account: Account, changes: Sequence[tuple[CashClaim, int]]) -> None:
+        """From the logs alone, so it holds on a node that has no old state."""
+        key = self._key + account.key
+        held = self._memory.get(key, int, 0)
+        for claim, amount in changes:
+            if held + amount < 0 and self._source.starts_at_deployment(*self._start):
+                template = f"paid out {{}} of {account} where only {{}} had accrued"
+                named = {account.recipient: held}, {account.recipient: -amount}
+                claim.blame(Fault("transfer", template, (-amount, held), *named, {"pool": -amount - held}))
+            held = max(held + amount, 0)
+        self._memory.put(key, held)
+
+    @property
+    def _start(self) -> tuple[bytes, int]:
+        return self._rule.address, self._rule.settings.start_block
+
+    def _changes(self, due: dict[Account, dict[int, int]]) -> dict[tuple[Account, int], int]:
+        """What each account changed by in each block. One that was read in a stretch that agrees changed as due."""
+        first, last = (limit(limit(blocks) for blocks in due.values()) for limit in (min, max))
+        kept, refused = self._source.kept(self._key, first, last)
+        stored = {(block, key): (int(change), is_exact) for block, key, change, is_exact in kept}
+        known: dict[tuple[Account, int], int] = {}
+        stretches: list[Stretch] = []
+        for account, by_block in due.items():
+            key, unread = account.key, []
+            for block, change_due in by_block.items():
+                change, is_exact = stored.get((block, key), (None, False))
+                if change is not None and (is_exact or change == change_due):
+                    known[account, block] = change
+                elif block not in refused:
+                    unread.append(block)
+            stretches += [(account, unread)] if unread else []
+        if stretches and self._source.has_node(min(blocks[0] for _, blocks in stretches)):
+            found, unread = self._bisect(stretches, due)
+            known |= {(account, block): change for account, block, change, _ in found}
+            rows = [(block, account.key, str(change), is_exact) for account, block, change, is_exact in found]
+            self._source.keep(self._key, rows, unread)
+        return known
+
+    def _bisect(
+        self, stretches: list[Stretch], due: dict[Account, dict[int, int]]
+    ) -> tuple[list[tuple[Account, int, int, bool]], list[int]]:
+        """Returns the changes, each with whether its own block was read, and the blocks that could not be."""
+        found: list[tuple[Account, int, int, bool]] = []
+        unread: list[int] = []
+        while stretches:
+            ends = [(account, block) for account, blocks in stretches for block in (blocks[0] - 1, blocks[-1])]
+            self._source.gather(self._reader(ends))
+            values, halves = self._reader(ends)(self._source), []
+            for (account, blocks), before, after in zip(stretches, values[::2], values[1::2], strict=True):
+                changes = [due[account][block] for block in blocks]
+                if after is None or (before is None and len(blocks) == 1):
+                    unread += blocks
+                elif before is not None and len(blocks) == 1:
+                    found.append((account, blocks[0], after - before, True))
+                elif before is not None and after - before == sum(changes):
+                    found += [(account, block, change, False) for block, change in zip(blocks, changes, strict=True)]
+                else:
+                    halves += [(account, blocks[: len(blocks) // 2]), (account, blocks[len(blocks) // 2 :])]
+            stretches = halves
+        return found, unread
+
+    def _reader(self, ends: Sequence[tuple[Account, int]]) -> Callable[[Source], list[int | None]]:
+        return lambda source: [self._read(account, block, source.ask) for account, block in ends]
+
+    def _read(self, account: Account, block_number: int, ask: Ask) -> int | None:
+        value: Any = None
+        with self._cursor.at_end_of(block_number, ask), suppress(Exception):
+            value = self._rule.accrued(account.recipient, account.currency, account.holder)
+        return value if type(value) is int else None
+
+
+def _wrong_accrual(account: Account, change: int, due: int) -> Fault:
+    name, template = account.recipient, f"changed its accrued {account} by {{}} where its events say {{}}"
+    return Fault(
+        "transfer", template, (change, due), {name: due}, {name: change}, {name: due - change} if change < due else {}
+    )

@@ -1,0 +1,178 @@
+"""Changes to a contract's rates, tables and keepers, and the `admin` findings of the dangerous ones."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from verifier.books.records import ChangeRow, Contract
+from verifier.books.verdict import Fault, literal
+from verifier.evm.abi import Function, function
+from verifier.evm.addresses import to_hex
+from verifier.evm.logs import MAX_LOG_INDEX, Log
+from verifier.evm.tokens import plain_text
+from verifier.rules import Rule, known
+from verifier.rules.cursor import BLOCK_TIME, Cursor
+
+if TYPE_CHECKING:
+    from verifier.books.book import Book
+
+KINDS = ("rate", "table", "owner", "role", "coordinator", "implementation")
+_HARMLESS = ("rate", "table")
+_STANDARD = {
+    function(signature).topic: change
+    for signature, change in {
+        "OwnershipTransferred(address,address)": ("owner", "owner"),
+        "OwnerChanged(address,address)": ("owner", "owner"),
+        "OwnerUpdated(address,address)": ("owner", "owner"),
+        "AdminChanged(address,address)": ("owner", "proxy admin"),
+        "Upgraded(address)": ("implementation", "implementation"),
+        "BeaconUpgraded(address)": ("implementation", "beacon"),
+        "CoordinatorSet(address)": ("coordinator", "coordinator"),
+        "VrfCoordinatorChanged(address)": ("coordinator", "coordinator"),
+    }.items()
+}
+"""By topic: the kind and the name. The event ends with the new value."""
+_GRANTED, _REVOKED, _ROLE_ADMIN = (
+    function(signature).topic
+    for signature in (
+        "RoleGranted(bytes32,address,address)",
+        "RoleRevoked(bytes32,address,address)",
+        "RoleAdminChanged(bytes32,bytes32,bytes32)",
+    )
+)
+OWNER_TOPICS = {topic for topic, (_, name) in _STANDARD.items() if name == "owner"}
+_MOST_WATCHED = 1_000
+_RUNNING_AFTER = 3
+"""A getter whose value is new at so many readings in a row is a running figure, such as a jackpot, and no rate."""
+_DEEP_COPIED = 100
+_MAX_TEXT = 2_000
+
+
+class Changes:
+    def __init__(self, book: "Book", cursor: Cursor) -> None:
+        self._book, self._cursor, self._memory = book, cursor, book.memory
+        self._watched = self._memory.get(b"watched", dict[bytes, tuple[str | None, int, int]], {})
+        """By address and call: its value, the last block that had it, and how many readings in a row were new."""
+
+    def note_first_bet(self, game: bytes) -> None:
+        for address in game, *self._book.pools:
+            self._memory.put(b"has bets:" + address, True)
+
+    def enter(self, contract: Contract, log: Log, kind: str, name: str, old: Any, new: Any) -> None:
+        """With no `old`, it is the last that was entered under this name."""
+        key = b"value:" + log.address + name.encode()
+        before, after = self._memory.get(key, str | None, None) if old is None else as_text(old), as_text(new)  # type: ignore[arg-type]
+        self._memory.put(key, after)
+        self._add(contract, log, kind, name, before, after, (*log.position, log.block_time, log.tx_hash))
+
+    def _add(
+        self,
+        contract: Contract,
+        log: Log,
+        kind: str,
+        name: str,
+        old: str | None,
+        new: str | None,
+        place: tuple[Any, ...],
+    ) -> None:
+        if old == new or self._book.is_recalling:
+            return
+        changes, name = self._book.batch.changes, plain_text(name, 200)
+        part = changes[-1].part + 1 if changes and changes[-1].noticed_at == log.position else 0
+        changes.append(ChangeRow(log.position, part, *place, contract.address, kind, name, old, new))  # type: ignore[call-arg]
+        if kind not in _HARMLESS and self._memory.get(b"has bets:" + contract.address, bool, False):
+            words = f"changed its {name} from {old} to {new}"
+            if not old or not new:
+                words = f"set its {name} to {new}" if new else f"took its {name} from {old}"
+            self._book.report(contract, log, Fault("admin", literal(words)), part=part)
+
+    def read_standard(self, contract: Contract, log: Log) -> bytes | None:
+        """Enters an event of the usual libraries, whatever the ABI lists. Returns a new coordinator."""
+        topic, values = log.topics[:32], log.topics[32:] + log.data
+        words = [values[at : at + 32] for at in range(0, min(len(values), 96), 32)]
+        if topic in _STANDARD and words:
+            kind, name = _STANDARD[topic]
+            self.enter(contract, log, kind, name, words[0][12:] if len(words) > 1 else None, words[-1][12:])
+            return words[-1][12:] if kind == "coordinator" else None
+        if topic in (_GRANTED, _REVOKED) and len(words) == 3:
+            name, holder = f"role {to_hex(words[0])}", as_text(words[1][12:])
+            old, new = (None, holder) if topic == _GRANTED else (holder, None)
+            self._add(contract, log, "role", name, old, new, (*log.position, log.block_time, log.tx_hash))
+        elif topic == _ROLE_ADMIN and len(words) == 3:
+            self.enter(contract, log, "role", f"admin of role {to_hex(words[0])}", words[1], words[2])
+        return None
+
+    def note_reading(self, contract: Contract, address: bytes, getter: Function, data: bytes, value: Any) -> None:
+        """Notices that a getter has changed since it was last read, and bisects for the block."""
+        key, log = address + data, self._cursor.log
+        if (
+            not known(value)
+            or self._book.is_recalling
+            or (key not in self._watched and len(self._watched) >= _MOST_WATCHED)
+        ):
+            return
+        new = as_text(value)
+        old, last_block, run = self._watched.get(key, (new, -1, 0))
+        if log.block_number <= last_block or run >= _RUNNING_AFTER:
+            return
+        is_keeper = type(value) is bytes and len(value) == 20
+        self._watched[key] = new, log.block_number, run + 1 if new != old and not is_keeper else 0
+        if new != old:
+            blocks = range(last_block + 1, log.block_number)
+            block = blocks.start + bisect_left(
+                blocks, True, key=lambda block: as_text(self._cursor.call(address, getter, data, block)) == new
+            )
+            time = int.from_bytes(self._cursor.ask(b"", BLOCK_TIME, block) or b"") or log.block_time
+            name = f"{getter.name}({', '.join(map(_text, getter.arguments(data)))})".removesuffix("()")
+            kind = kind_of(value) if not is_keeper or getter.inputs else "owner" if name == "owner" else "role"
+            self._add(contract, log, kind, name, old, new, (block, MAX_LOG_INDEX, time, None))
+
+    def remembering(self, contract: Contract, rule: Rule) -> Callable[[Log], None]:
+        """Call it before a `@remember` handler, and what it returns after: it enters what the handler changed."""
+        before = {name: _copied(value) for name, value in vars(rule).items() if not name.startswith("_")}
+
+        def enter_changes(log: Log) -> None:
+            for name, value in vars(rule).items():
+                if not name.startswith("_"):
+                    for path, old, new in _differences(name, before.get(name, getattr(type(rule), name, None)), value):
+                        place = *log.position, log.block_time, log.tx_hash
+                        self._add(contract, log, kind_of(new), path, as_text(old), as_text(new), place)
+
+        return enter_changes
+
+    def save(self) -> None:
+        if self._watched:
+            self._memory.put(b"watched", self._watched)
+
+
+def kind_of(value: Any) -> str:
+    return "table" if isinstance(value, list | tuple | dict | set) else "rate"
+
+
+def as_text(value: Any) -> str | None:
+    return None if value is None else plain_text(_text(value), _MAX_TEXT)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return to_hex(value)
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_text(key)}: {_text(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple | set):
+        return f"[{', '.join(sorted(map(_text, value)) if isinstance(value, set) else map(_text, value))}]"
+    return str(value)
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, dict) and len(value) <= _DEEP_COPIED:
+        return {key: _copied(item) for key, item in value.items()}
+    return value.copy() if isinstance(value, dict | list | set) else value
+
+
+def _differences(name: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            if old.get(key) is not new.get(key):
+                yield from _differences(f"{name}[{_text(key)}]", old.get(key), new.get(key))
+    elif known(old) and known(new) and old != new:
+        yield name, old, new

@@ -1,0 +1,223 @@
+"""Finds a bet's random words in the logs of its game's Chainlink VRF coordinator, version 2 or 2.5."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+
+from verifier.books.book import Book
+from verifier.books.pairing import OpenBets
+from verifier.books.records import Contract
+from verifier.books.source import Ids, Search, Seen
+from verifier.evm.abi import function
+from verifier.evm.addresses import keccak
+from verifier.evm.logs import Position
+from verifier.rules import Bet, Game, known, unknown
+from verifier.rules.cursor import Cursor
+
+_REQUESTED = tuple(
+    function(f"RandomWordsRequested({fields})").topic
+    for fields in (
+        "bytes32,uint256,uint256,uint64,uint16,uint32,uint32,address",
+        "bytes32,uint256,uint256,uint256,uint16,uint32,uint32,bytes,address",
+    )
+)
+_SUCCESS_AT = {
+    function("RandomWordsFulfilled(uint256,uint256,uint96,bool)").topic: 95,
+    function("RandomWordsFulfilled(uint256,uint256,uint256,uint96,bool,bool,bool)").topic: 127,
+}
+"""By topic: the byte of the data that says whether the game's callback succeeded."""
+_USUAL_GETTERS = ("s_vrfCoordinator() returns (address)", "vrfCoordinator() returns (address)")
+_MOST_WORDS = 500
+_REQUEST_SECONDS = 86_400
+"""Chainlink drops a request that it has not fulfilled in a day."""
+
+
+class Fulfilment(Struct, gc=False):
+    position: Position
+    tx_hash: bytes
+    seed: bytes
+    is_delivered: bool
+
+
+class _Wait(Struct, gc=False):
+    """What is known of a bet's request. It is kept on the bet."""
+
+    request_id: int | None
+    requests: list[tuple[bytes, bytes]]
+    """Each a coordinator and an id."""
+    searched_to: int
+    fulfilment: Fulfilment | None = None
+
+
+class Words(Sequence[int]):
+    """Each is worked out when it is asked for."""
+
+    def __init__(self, seed: bytes) -> None:
+        self._seed = seed
+
+    def __getitem__(self, index: Any) -> Any:
+        if type(index) is slice:
+            return [self[each] for each in range(_MOST_WORDS)[index]]
+        return int.from_bytes(keccak(self._seed + range(_MOST_WORDS)[index].to_bytes(32)))
+
+    def __len__(self) -> int:
+        return _MOST_WORDS
+
+
+class Vrf:
+    """One game's. Anyone can emit these events, so only those of a coordinator that the game has named count."""
+
+    def __init__(self, contract: Contract, game: Game, open_bets: OpenBets, book: Book, cursor: Cursor) -> None:
+        self._contract, self._game, self._open, self._book, self._cursor = contract, game, open_bets, book, cursor
+        self._key = b"coordinators:" + contract.address
+        given = [contract.settings.coordinator] if contract.settings.coordinator else []
+        self.coordinators, self._misses = book.memory.get(self._key, tuple[list[bytes], int], (given, 0))
+        senders = sorted(each.rjust(32, b"\0") for each in (contract.address, *contract.settings.links.values()))
+        self._of_requests = Search((_REQUESTED, (), (), tuple(senders)), is_confirmed=True)
+        self._of_fulfilments = Search((tuple(_SUCCESS_AT),), contract.address, is_confirmed=True)
+        self._start_batch()
+
+    def _start_batch(self) -> None:
+        self._requests: dict[bytes, list[Seen]] = {}
+        """By transaction."""
+        self._fulfilments: dict[tuple[bytes, bytes], Fulfilment] = {}
+        self._searched: dict[tuple[bytes, bool], list[range]] = {}
+        """By coordinator, and by whether it is for requests."""
+
+    def finish_batch(self) -> None:
+        if self.coordinators or self._misses:
+            self._book.memory.put(self._key, (self.coordinators, self._misses))
+        self._start_batch()
+
+    def add_coordinator(self, address: bytes) -> None:
+        self.coordinators = [address, *(each for each in self.coordinators if each != address)]
+
+    def note_placement(self, bet: Bet) -> None:
+        """Asks the contract for its coordinator at first, and again, ever less often, while requests are missing."""
+        self._search_requests(bet.log.block_number, bet.log.block_number)
+        if bet.log.tx_hash in self._requests:
+            self._misses = 0
+            return
+        self._misses += 1
+        if self._misses.bit_count() == 1 and (address := self._read_coordinator()):
+            if self.coordinators and address != self.coordinators[0]:
+                self._book.changes.enter(
+                    self._contract, bet.log, "coordinator", "coordinator", self.coordinators[0], address
+                )
+            self.add_coordinator(address)
+
+    def _read_coordinator(self) -> bytes | None:
+        getters = [
+            f"{link}.{getter.name}".lstrip(".")
+            for link, abi in sorted(self._game._binding.abis.items())
+            for getter in abi.functions
+            if re.search("(?i)coordinator", getter.name)
+            and not getter.inputs
+            and [each["type"] for each in getter.outputs] == ["address"]
+        ]
+        read = self._game.stored if self.coordinators else self._game.constant
+        for getter in getters or _USUAL_GETTERS:
+            if known(address := read(getter)) and any(address):
+                return bytes(address)
+        return None
+
+    def words(self, bet: Bet) -> Sequence[int]:
+        found = self.fulfilment(bet)
+        words: Sequence[int] = Words(found.seed) if isinstance(found, Fulfilment) else unknown(found)
+        return words
+
+    def fulfilment(self, bet: Bet) -> Fulfilment | str:
+        """Up to the end of the current log's block, or else why there is none."""
+        log = self._cursor.log
+        if not self._book.source.is_gapless:
+            return "its coordinator's logs are read only from a node"
+        if not self.coordinators and not self._misses:
+            self.note_placement(bet)
+        if not self.coordinators:
+            return "its VRF coordinator is not known. Set `coordinator`"
+        wait = self._wait_of(bet)
+        if wait.fulfilment:
+            return wait.fulfilment
+        found = [each for request in wait.requests if (each := self._fulfilled(bet, wait, request))]
+        if len(wait.requests) > 1:
+            found = [each for each in found if each.tx_hash == log.tx_hash]
+            if len(found) != 1:
+                return "its transaction made several VRF requests, and the rule gives no `request_id`"
+        return found[0] if found else f"no {'fulfilment' if wait.requests else 'request'} for it is in the VRF's logs"
+
+    def watch(self, bet: Bet) -> Fulfilment | None:
+        """For a bet that is open at the end of a batch: returns its fulfilment, the first time that one is seen."""
+        if not self.coordinators or self._has_lapsed(bet) or (wait := self._wait_of(bet)).fulfilment:
+            return None
+        found = self.fulfilment(bet)
+        wait.searched_to, wait.fulfilment = self._book.batch_end, found if isinstance(found, Fulfilment) else None
+        return wait.fulfilment
+
+    def _has_lapsed(self, bet: Bet) -> bool:
+        return bet.log.block_time + _REQUEST_SECONDS < self._book.batch_start.time
+
+    def _wait_of(self, bet: Bet) -> _Wait:
+        """With no `request_id`, a bet's request is one of those next to it in its placing transaction."""
+        log, request_id = bet.log, getattr(bet, "request_id", None)
+        wait: _Wait | None = getattr(bet, "_wait", None)
+        if wait is None or wait.request_id != request_id:
+            self._search_requests(log.block_number, log.block_number)
+            made = self._requests.get(log.tx_hash, [])
+            if type(request_id) is int:
+                requests = [(made[0].address if made else self.coordinators[0], request_id.to_bytes(32))]
+            else:
+                place = bisect_left([each.log_index for each in made], log.log_index)
+                requests = [(each.address, each.data[:32]) for each in made[max(place - 1, 0) : place + 1]]
+            wait = bet._wait = _Wait(request_id, requests, log.block_number - 1)
+        return wait
+
+    def _search_requests(self, first_block: int, last_block: int) -> None:
+        for coordinator in self.coordinators:
+            for log in self._unread(coordinator, self._of_requests, first_block, last_block):
+                made = self._requests.setdefault(log.tx_hash, [])
+                made += [log] if log not in made else []
+
+    def _fulfilled(self, bet: Bet, wait: _Wait, request: tuple[bytes, bytes]) -> Fulfilment | None:
+        last_block, coordinator = self._cursor.log.block_number, request[0]
+        if request not in self._fulfilments:
+            awaited, first_block = partial(self._awaited, request[1]), wait.searched_to + 1
+            for log in self._unread(coordinator, self._of_fulfilments, first_block, last_block, awaited, bet):
+                if len(log.data) > (at := _SUCCESS_AT.get(log.topics[:32], len(log.data))):
+                    found = Fulfilment((log.block_number, log.log_index), log.tx_hash, log.data[:32], log.data[at] > 0)
+                    self._fulfilments[coordinator, log.topics[32:64]] = found
+        fulfilment = self._fulfilments.get(request)
+        return fulfilment if fulfilment and bet.log.position < fulfilment.position < (last_block + 1, 0) else None
+
+    def _unread(
+        self, coordinator: bytes, search: Search, first: int, last: int, ids: Ids | None = None, bet: Bet | None = None
+    ) -> Iterator[Seen]:
+        """Yields what this batch has not yet read of these blocks, and reads ahead to the batch's end."""
+        book, searched = self._book, self._searched.setdefault((coordinator, ids is None), [])
+        while first <= last:
+            blocks = next((each for each in reversed(searched) if first in each), None)
+            if blocks is None:
+                is_old = first <= book.batch_start.number
+                # Months may lie between a lapsed request and its refund. Only what is stored of those is read.
+                may_fetch = not (is_old and bet and self._has_lapsed(bet))
+                until = max(book.batch_end, last) if may_fetch else book.batch_start.number
+                logs, until = book.source.search_from(
+                    search, coordinator, first, first if is_old and not ids else until, ids, may_fetch=may_fetch
+                )
+                if logs is not None or may_fetch:
+                    searched.append(range(first, until + 1))
+                yield from logs or ()
+                blocks = range(first, until + 1)
+            first = blocks.stop
+
+    def _awaited(self, request_id: bytes) -> list[bytes]:
+        """The requests that may be fulfilled in this batch."""
+        log = self._cursor.log
+        if log.tx_hash:  # Bets that are placed later in the batch are not open yet.
+            self._search_requests(log.block_number, self._book.batch_end)
+        waiting = [each.bet for each in self._open if not self._has_lapsed(each.bet)]
+        ids = [request for bet in waiting for _, request in self._wait_of(bet).requests]
+        return sorted({request_id, *ids, *(each.data[:32] for made in self._requests.values() for each in made)})
