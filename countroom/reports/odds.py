@@ -7,7 +7,7 @@ from typing import Any
 from countroom.reports.odds_games import options_of, placed_by, title_of
 from countroom.reports.odds_options import AMOUNTS, Options, flag, given_texts, read_option, values_of
 from countroom.reports.shapes import Json, decimal
-from verifier.books.failures import failure_of
+from verifier.books.failures import MisfitError, failure_of, require_amount
 from verifier.errors import InputError, suggestion
 from verifier.odds.offer import Offer
 from verifier.rules import Bet, Game, InvalidBetError
@@ -93,13 +93,25 @@ class _Calculator:
             raise InputError(f"This bet has {error}.") from None
         except Exception as error:
             failure = failure_of(error, game.chances)
-            why = failure.fault.template.format() if failure.fault else f"cannot be priced, as {failure.reason}"
-            raise InputError(f"{self._name} {why}.") from None
+            why = failure.fault.template.format().partition(", as ")[2] if failure.fault else failure.reason
+            raise InputError(f"{self._name} cannot be priced, as {why}.") from None
         for name in self.texts.keys() - asked:
             raise InputError(
                 f"{self._name} takes no {flag(name[:40])}. {suggestion(name, sorted(asked - AMOUNTS.keys()))}"
             )
         return quote
+
+
+def _require_priceable(game: Game, offer: Offer) -> None:
+    if offer.stake <= 0:
+        raise InputError("This bet's stake is not above 0.")
+    if not offer.ways or any(prize.ways < 0 for prize in offer.table):
+        raise MisfitError(game.chances, "its chances for this bet have no ways, or a negative number of them")
+    for prize in offer.table:
+        for name, amount in prize.due.by_name().items():
+            require_amount(amount, f"the {name}", game.amounts)
+        if prize.due.payout < 0:
+            raise InputError("The fees add up to more than the whole payout.")
 
 
 class _Quote:
@@ -110,8 +122,7 @@ class _Quote:
         self.offer = Offer(game, bet)
         self._paid = Offer(game, staked) if values["stake"] else self.offer
         self._bet = staked if values["stake"] else bet
-        if any(prize.due.payout < 0 for prize in self.offer.table):
-            raise InputError("The fees add up to more than the whole payout.")
+        _require_priceable(game, self.offer)
 
     def figures(self) -> Json:
         prizes, paid, kelly = self.offer.prizes(), self._paid, self.offer.kelly_fraction()

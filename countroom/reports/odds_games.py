@@ -57,7 +57,17 @@ def placed_by(blueprint: Blueprint, texts: Mapping[str, str]) -> tuple[Game, Bet
 
     def given(name: str) -> Any:
         asked.add(name)
+        if name in AMOUNTS and name in texts:  # An event's field can be named `stake` too.
+            return read_field(name, texts[name])
         return values.get(name, unknown(f"it needs {flag(name)}"))
+
+    def field(name: str, kind: str) -> Any:
+        if kind == "address" and name not in values:
+            return NATIVE
+        value = given(name)
+        if isinstance(value, list) and not kind.endswith("]") and kind != "tuple":
+            raise InputError(f"{flag(name)} is one {kind or 'value'}, and not a list.")
+        return [value] if kind.endswith("]") and isinstance(value, int | bytes) else value
 
     game._cursor.given, lacking = given, None
     for listener in marked_listeners(game, game._binding):
@@ -69,15 +79,13 @@ def placed_by(blueprint: Blueprint, texts: Mapping[str, str]) -> tuple[Game, Bet
             if listener.remembers and not all(name in values for name in names):
                 continue
             try:
-                placed = listener.handler(
-                    *(NATIVE if types.get(n) == "address" and n not in values else given(n) for n in names)
-                )
+                placed = listener.handler(*(field(name, types.get(name, "")) for name in names))
                 records = list(placed) if inspect.isgenerator(placed) or isinstance(placed, list | tuple) else [placed]
             except UnknownError as error:
                 lacking = lacking or error
                 continue
             for bet in records:
                 if isinstance(bet, Bet):
-                    bet.log = game.log
+                    bet.log, bet.rounds = game.log, 1  # The figures are those of one round.
                     return game, bet, asked
     raise lacking or InputError(f"No handler of {type(game).__name__} returns a Bet for these options.")

@@ -20,6 +20,7 @@ AMOUNTS = {
 }
 """These go with every game."""
 _NUMBER = re.compile(r"[0-9]{1,40}(\.[0-9]{0,18})?|\.[0-9]{1,18}")
+_AMOUNT = re.compile(rf"{_NUMBER.pattern}|[0-9]{{1,9}}(\.[0-9]{{1,9}})?e[1-3]?[0-9]")
 
 
 def flag(name: str) -> str:
@@ -36,7 +37,7 @@ def values_of(option: Option, chosen: Mapping[str, Any]) -> Values:
 
 def read_option(name: str, option: Option, text: str, chosen: Mapping[str, Any]) -> Any:
     if name in AMOUNTS:
-        if not _NUMBER.fullmatch(text) or not Fraction(text):
+        if not _AMOUNT.fullmatch(text) or not Fraction(text):
             raise _wrong(name, text, "an amount above 0, written like 1250.50")
         return Fraction(text)
     values = values_of(option, chosen)
