@@ -58,3 +58,38 @@ def test_no_thread_uses_a_proxy_from_the_environment(anvil, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     with Anvil("--chain-id", "7") as started_later, ThreadPoolExecutor() as threads:
         assert list(threads.map(lambda node: node.web3.eth.chain_id, [anvil, started_later])) == [31337, 7]
+
+
+def test_an_unverifiable_bet_fails_the_test_unless_it_is_allowed(anvil, assert_settled_correctly, tmp_path):
+    coin = Coin.deploy(anvil)
+    for landed_heads in (True, False):
+        coin.settle(coin.place(anvil.accounts[1], 10**18), landed_heads=landed_heads)
+    (tmp_path / "rules.py").write_text(f"""
+from countroom.rules import Bet, Game, Settlement, on, todo
+
+class Coin(Game):
+    abi = {str(artifact_path("Coin"))!r}
+
+    @on("BetPlaced")
+    def place(self, betId, bettor, token, stake, heads):
+        return Bet(betId, bettor, token, stake, heads=heads)
+
+    @on("BetSettled")
+    def settle(self, betId, landedHeads, payout):
+        return Settlement(betId, landedHeads, payout)
+
+    def payout(self, bet, result):
+        return todo("the prize") if result == bet.heads else 0
+""")
+    config = tmp_path / "countroom.toml"
+    config.write_text(f"""
+        [[contracts]]
+        chain = "devnet"
+        kind = "rules.py:Coin"
+        address = "{coin.contract.address}"
+        start_block = 0
+    """)
+    with pytest.raises(pytest.fail.Exception, match=r"allow_unverifiable=True\.\n1 unverifiable, as .*the prize"):
+        assert_settled_correctly(config)
+    bets = assert_settled_correctly(config, allow_unverifiable=True)["bets"]
+    assert (bets["verified"], bets["unverifiable"]) == (1, 1)

@@ -7,6 +7,7 @@ import sys
 import threading
 import traceback
 from hashlib import sha256
+from io import StringIO
 from pathlib import Path
 from types import ModuleType
 
@@ -130,7 +131,7 @@ class RuleFiles:
         self.paths.add(path)
         RULE_FILES.add(str(path))
         # With no time, the entry is never read anew from a file that may have been edited since.
-        linecache.cache[str(path)] = len(text), None, text.splitlines(keepends=True), str(path)
+        linecache.cache[str(path)] = len(text), None, StringIO(text).readlines(), str(path)
         try:
             check_source(path.name, ast.parse(text, path))
         except (SyntaxError, ValueError) as error:
@@ -156,7 +157,8 @@ def _is_used_by(module_name: str, rule: type[Rule]) -> bool:
 
 def _failure(error: BaseException, path: Path) -> RuleError:
     if isinstance(error, SyntaxError):
-        return RuleError(f"{Path(error.filename or path).name}, line {error.lineno}: {error.msg}.")
+        line = f", line {error.lineno}" if error.lineno else ""
+        return RuleError(f"{Path(error.filename or path).name}{line}: {error.msg}.")
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)

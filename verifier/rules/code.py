@@ -5,7 +5,6 @@ import inspect
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
-from textwrap import dedent
 from types import CodeType, FrameType
 from typing import Any
 
@@ -32,6 +31,8 @@ def syntax_of(code: CodeType) -> ast.AST:
     """A function's, with the file's line numbers. It is empty where the source cannot be had."""
     try:
         lines, first = inspect.getsourcelines(code)
-        return ast.increment_lineno(ast.parse(dedent("".join(lines))), first - 1)
+        # A method cannot be dedented if a comment or a string in it reaches the margin, so it is put in a block.
+        opening = "if True:\n" if lines[0][0].isspace() else "\n"
+        return ast.increment_lineno(ast.parse(opening + "".join(lines)), first - 2)
     except (OSError, SyntaxError):
         return ast.Module([], [])

@@ -37,7 +37,12 @@ def check_source(name: str, tree: ast.AST) -> None:
 
 
 def _divides_exactly(node: ast.AST) -> bool:
-    return bool(re.search(r"Fraction|Path|['\"]", ast.unparse(node)))
+    """Whether it is of fractions, or joins a path."""
+    if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.Div):
+        operands = (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
+        return any(map(_divides_exactly, operands))
+    is_text = isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
+    return is_text or bool(re.search(r"Fraction|Path", ast.unparse(node)))
 
 
 def check_class(blueprint: Blueprint, file_name: str) -> None:

@@ -1,0 +1,218 @@
+"""Shapes of casino that the examples do not have. Each is synced a block at a time, and again in one go."""
+
+import pytest
+
+from tests.indexing import assert_same_state, stored_state
+from tests.own_casino import (
+    ALICE,
+    BOB,
+    COIN,
+    COIN_ABI,
+    GAME,
+    PLACED,
+    SETTLED,
+    bets_of,
+    edited,
+    findings_of,
+    log,
+    toss,
+    write_rule,
+)
+from tests.scripted.abi import address_of
+from tests.scripted.chain import Chain
+from tests.scripted.node import Node
+
+CORE = address_of("core")
+EVERYTHING = "from countroom.rules import *\n"
+
+
+@pytest.fixture
+def chain():
+    chain = Chain()
+    chain.deploy(GAME, "rules.py:Coin", {"houseEdge()": ("uint256", 2)})
+    return chain
+
+
+@pytest.fixture
+def synced(new_project, chain):
+    def sync(rule, **abis):
+        whole, stepped = new_project(), new_project()
+        with Node(chain) as node:
+            for project in (whole, stepped):
+                write_rule(project.follow(chain, node).folder, EVERYTHING + rule, **abis)
+            whole.json("sync")
+            for node.lag_blocks in reversed(range(chain.head - chain.contracts[GAME].first_block)):
+                stepped.json("sync")
+        clean = stored_state(whole.database_url)
+        assert_same_state(stored_state(stepped.database_url), clean)
+        stepped.json("reverify")
+        assert_same_state(stored_state(stepped.database_url), clean)
+        return whole
+
+    return sync
+
+
+def test_one_event_can_both_place_and_settle(chain, synced):
+    flipped = "event Flipped(address player, uint256 stake, bool won, uint256 payout)"
+    rule = """
+class Coin(Game):
+    abi = "Coin.json"
+
+    @on("Flipped")
+    def flip(self, player, stake, won, payout):
+        return [Bet(player, player, NATIVE, stake), Settlement(player, won, payout)]
+
+    def payout(self, bet, won):
+        return 2 * bet.stake * won
+"""
+    chain.emit(log(flipped, ALICE, 500, True, 1_000), log(flipped, ALICE, 700, False, 0))
+    paid_a_loser = chain.emit(log(flipped, ALICE, 300, False, 600))
+    project = synced(rule, Coin=[flipped])
+    assert bets_of(project) == {"verified": 2, "mismatched": 1}
+    assert findings_of(project) == [("outcome", paid_a_loser.hash, "0", "600")]
+
+
+def test_one_event_can_hold_several_bets(chain, synced):
+    flipped = "event Flipped(uint256 id, address player, uint256[] stakes, uint256[] payouts)"
+    rule = """
+class Coin(Game):
+    abi = "Coin.json"
+
+    @on("Flipped")
+    def flip(self, id, player, stakes, payouts):
+        for place, stake in enumerate(stakes):
+            yield Bet((id, place), player, NATIVE, stake)
+            yield Settlement((id, place), payouts[place] > 0, payouts[place])
+
+    def payout(self, bet, won):
+        return 2 * bet.stake * won
+"""
+    tx_hash = chain.emit(log(flipped, 1, ALICE, [100, 200, 300, 400], [200, 0, 700, 900])).hash
+    project = synced(rule, Coin=[flipped])
+    assert bets_of(project) == {"verified": 2, "mismatched": 2}
+    assert sorted(findings_of(project)) == [
+        ("multiplier", tx_hash, "600", "700"),
+        ("multiplier", tx_hash, "800", "900"),
+    ]
+
+
+def test_a_linked_contract_closes_bets_and_holds_the_rate(chain, synced):
+    paid = "event Paid(address game, uint256 id, uint8 result, uint256 payout)"
+    rule = """
+class Coin(Game):
+    abi = "Coin.json"
+    links = {"core": "Core.json"}
+
+    @on("Placed")
+    def place(self, id, player, stake, side):
+        return Bet(id, player, NATIVE, stake, side=side)
+
+    @on("core.Paid")
+    def settle(self, game, id, result, payout):
+        return Settlement(id, result, payout) if game == self.address else None
+
+    def payout(self, bet, result):
+        return bet.stake * self.read("core.percent") // 100 if result == bet.side else 0
+"""
+    chain.deploy(CORE, getters={"percent()": ("uint256", 190)})
+    chain.contracts[GAME].settings["links"] = {"core": CORE}
+    chain.emit(log(PLACED, 1, ALICE, 1_000, 1), log(PLACED, 2, BOB, 1_000, 1))
+    chain.emit(log(paid, address_of("another game"), 1, 1, 77, at=CORE))
+    chain.emit(log(paid, GAME, 1, 1, 1_900, at=CORE))
+    overpaid = chain.emit(log(paid, GAME, 2, 1, 1_950, at=CORE))
+    project = synced(rule, Coin=[PLACED], Core=[paid, "function percent() view returns (uint256)"])
+    assert bets_of(project) == {"verified": 1, "mismatched": 1}
+    assert findings_of(project) == [("multiplier", overpaid.hash, "1900", "1950")]
+
+    project.edit("core =", "cor =")
+    result = project.run("status")
+    assert (result.status, "contracts[0].links" in result.err, "core" in result.err) == (2, True, True)
+
+
+def test_a_bet_placed_before_an_upgrade_is_settled_by_the_new_event(chain, synced):
+    upgraded = "event Settled(uint256 indexed id, uint8 result, uint256 payout, uint256 bonus)"
+    rule = edited('"Coin.json"', '["V1.json", "V2.json"]')
+    rule = edited("def settle(self, id, result, payout)", "def settle(self, id, result, payout, bonus=0)", rule)
+    rule = edited("Settlement(id, result, payout)", "Settlement(id, result, payout - bonus)", rule)
+    toss(chain, 1)
+    chain.emit(log(PLACED, 2, ALICE, 1_000, 1), log(PLACED, 3, BOB, 1_000, 1))
+    chain.emit(log(upgraded, 2, 1, 2_000, 20))
+    overpaid = chain.emit(log(upgraded, 3, 1, 2_100, 20))
+    project = synced(rule, V1=COIN_ABI, V2=[PLACED, upgraded])
+    assert bets_of(project) == {"verified": 2, "mismatched": 1}
+    assert findings_of(project) == [("multiplier", overpaid.hash, "1980", "2080")]
+
+    write_rule(project.folder, edited("bonus=0", "bonus", rule))
+    assert "Give that parameter a default" in project.run("status").err
+
+
+def test_turns_raise_the_stake_of_an_open_bet(chain, synced):
+    raised = "event Raised(uint256 indexed id, uint256 more)"
+    handler = """
+    @on("Raised")
+    def raise_(self, id, more):
+        return Turn(id, stake=self.bet(id).stake + more)
+"""
+    chain.emit(log(PLACED, 1, ALICE, 1_000, 1), log(PLACED, 2, BOB, 1_000, 1))
+    chain.emit(log(raised, 1, 500), log(raised, 2, 1_000))
+    chain.emit(log(raised, 1, 1_500))
+    chain.emit(log(SETTLED, 1, 1, 5_940))
+    forgot_the_raise = chain.emit(log(SETTLED, 2, 1, 1_980))
+    project = synced(COIN + handler, Coin=[*COIN_ABI, raised])
+    assert findings_of(project) == [("multiplier", forgot_the_raise.hash, "3960", "1980")]
+    assert [row["wagered"] for row in project.json("fees")] == ["5000"]
+    assert "Status: mismatched" in project.run("explain", forgot_the_raise.hash).out
+
+
+def test_a_remembered_rate_holds_from_its_event_on(chain, synced):
+    changed = "event PercentChanged(uint256 percent)"
+    handler = """
+    percent = 198
+
+    @remember("PercentChanged")
+    def set_percent(self, percent):
+        self.percent = percent
+"""
+    toss(chain, 1)
+    chain.emit(log(changed, 150))
+    toss(chain, 2, payout=1_500)
+    at_the_old_rate = toss(chain, 3)
+    project = synced(edited("198", "self.percent") + handler, Coin=[*COIN_ABI, changed])
+    assert findings_of(project) == [("multiplier", at_the_old_rate, "1500", "1980")]
+
+
+def test_a_rate_that_changes_with_no_event_is_taken_at_placement(chain, synced):
+    rule = edited("198", "(200 - bet.edge)", edited("side=side", 'side=side, edge=self.read("houseEdge")'))
+    chain.emit(log(PLACED, 1, ALICE, 1_000, 1))
+    chain.write((GAME, "houseEdge"), 10)
+    chain.emit(log(SETTLED, 1, 1, 1_980))
+    at_the_old_rate = toss(chain, 2)
+    assert findings_of(synced(rule)) == [("multiplier", at_the_old_rate, "1900", "1980")]
+
+
+def test_among_bets_that_share_a_key_a_settlement_takes_the_oldest_that_it_fits(chain, synced):
+    for stake in (1_000, 2_000, 3_000):
+        chain.emit(log(PLACED, 7, ALICE, stake, 1))
+    chain.emit(log(SETTLED, 7, 1, 3_960))
+    chain.emit(log(SETTLED, 7, 1, 1_980))
+    fits_none = chain.emit(log(SETTLED, 7, 1, 6_000))
+    project = synced(COIN)
+    assert bets_of(project) == {"verified": 2, "mismatched": 1}
+    assert findings_of(project) == [("multiplier", fits_none.hash, "5940", "6000")]
+
+
+def test_a_result_that_its_randomness_does_not_give_is_a_draw_finding(chain, synced):
+    draw = """
+    randomness = block_hash
+
+    def draw(self, bet, words):
+        return words[0] % 2
+"""
+    hashes = []
+    for bet_id, is_rigged in enumerate([False, True, False]):
+        placed = chain.emit(log(PLACED, bet_id, ALICE, 1_000, 1))
+        result = (int(chain.blocks.hash(placed.block_number), 16) + is_rigged) % 2
+        hashes.append(chain.emit(log(SETTLED, bet_id, result, 1_980 * result)).hash)
+    project = synced(COIN + draw)
+    assert [finding[:2] for finding in findings_of(project)] == [("draw", hashes[1])]
+    assert bets_of(project) == {"verified": 2, "mismatched": 1}
