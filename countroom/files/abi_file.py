@@ -18,6 +18,9 @@ Entries = list[dict[str, Any] | str]
 _SIGNATURE = re.compile(
     r"\b(?:event|function)\s+[\w$]+\s*\((?:[^;{}\"'`](?!\b(?:event|function|error|constructor)\b))*"
 )
+_STRING = r""""(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'"""
+_ARRAY_NAME = r"\b(?:const|let|var)\s+(\w+)|^(\w+) ?=|\b(\w+) ====="
+"""In JavaScript, in Python, and in the heading that solc prints."""
 _MAX_DEPTH = 6
 
 
@@ -48,14 +51,31 @@ def read_abi(path: Path) -> Entries:
 
 
 def _parsed(text: str) -> object:
-    """JSON, or else the array in a JavaScript or Python file."""
+    """JSON, or else the arrays of a JavaScript or Python file, by name."""
     with suppress(ValueError, RecursionError):
         return json.loads(text)
-    literal = text[text.find("[") : text.rfind("]") + 1]
-    literal = re.sub(r"([{,]\s*)(\w+)\s*:", r'\1"\2":', literal)
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return ast.literal_eval(re.sub(r"(?<=:)\s*(true|false)\b", lambda word: word[1].title(), literal))
-    return None
+    arrays: dict[str, object] = {}
+    for name, literal in _array_literals(text):
+        literal = re.sub(r"([{,]\s*)(\w+)\s*:", r'\1"\2":', literal)
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            value = ast.literal_eval(re.sub(r"(?<=:)\s*(true|false)\b", lambda word: word[1].title(), literal))
+            arrays[name if name and name not in arrays else f"array {len(arrays) + 1}"] = value
+    return arrays
+
+
+def _array_literals(text: str) -> Iterator[tuple[str, str]]:
+    """The outermost ones, without their comments, each with the name that comes before it."""
+    code = re.sub(rf"({_STRING})|//.*|/\*(?s:.*?)\*/", lambda match: match[1] or "", text)
+    name, start, depth = "", 0, 0
+    for token in re.finditer(rf"{_STRING}|{_ARRAY_NAME}|[\[\]]", code, re.MULTILINE):
+        if token.lastindex:
+            name = token[token.lastindex]
+        elif token[0] == "[":
+            start, depth = start if depth else token.start(), depth + 1
+        elif token[0] == "]" and depth:
+            depth -= 1
+            if not depth:
+                yield name, code[start : token.end()]
 
 
 def _abis_in(value: object, name: str, depth: int) -> Iterator[tuple[str, Entries]]:
