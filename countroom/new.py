@@ -17,17 +17,15 @@ from verifier.evm.abi import Abi
 from verifier.evm.addresses import checksummed, parse_address
 
 _PROXY_EVENTS = {"Upgraded", "AdminChanged", "BeaconUpgraded"}
+_NOT_CLASS_NAMES = {"", "abi", "none", "true", "false", "native", "bet", "game", "refund", "settlement"}
+"""They say nothing, or are taken by Python or by the rule file's imports."""
 
 
 def write_project(folder: Path, abi_path: Path, address_text: str, rpc: list[str]) -> Json:
     address, entries = parse_address(address_text), read_abi(abi_path)
     abi = Abi(entries)
     name = re.sub(r"^\d+|[\W_]", "", abi_path.name.split(".")[0], flags=re.ASCII)
-    name = (
-        name[:1].upper() + name[1:]
-        if name.lower() not in ("", "abi", "game", "bet", "none", "true", "false")
-        else "MyGame"
-    )
+    name = "MyGame" if name.lower() in _NOT_CLASS_NAMES else name[:1].upper() + name[1:]
     paths = [folder / each for each in ("rules.py", f"{name}.json", "countroom.toml")]
     is_in_place = paths[1].exists() and paths[1].samefile(abi_path)
     for path in paths:
@@ -54,7 +52,7 @@ def write_project(folder: Path, abi_path: Path, address_text: str, rpc: list[str
     config += toml.table("[chains.main]", {"chain_id": chain_id, "rpc": rpc}) + toml.table("[[contracts]]", contract)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        paths[0].write_text(skeleton(name, abi), "utf-8")
+        paths[0].write_text(skeleton(name, entries), "utf-8")
         if not is_in_place:
             paths[1].write_text("[\n" + ",\n".join(f"  {json.dumps(entry)}" for entry in entries) + "\n]\n")
         toml.write_private(paths[2], config)  # The URL holds a key.

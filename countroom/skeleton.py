@@ -4,11 +4,12 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from verifier.evm.abi import Abi, Event, Member
+from verifier.evm.abi import Abi, Entry, Event, Member
 from verifier.evm.decoding import type_of
 
 _NOT_OF_A_BET = (
-    r"owner|admin|role|config|pause|upgrad|init|changed|updated|^set|set$|transfer|approv|random|fee|deposit|withdr"
+    r"owner|admin|role|config|pause|upgrad|init|changed|updated|^set(?!tl)|set$|transfer|approv|random|fee|deposit"
+    r"|withdr|fail"
 )
 _LIKELY = {
     "refund": r"refund|cancel",
@@ -41,7 +42,8 @@ class {name}(Game):
 '''
 
 
-def skeleton(name: str, abi: Abi) -> str:
+def skeleton(name: str, entries: Sequence[Entry | str]) -> str:
+    abi = Abi(entries)
     events = dict(_roles(abi.events))
     key = _key(list(events.values()))
     handlers = [
@@ -51,13 +53,22 @@ def skeleton(name: str, abi: Abi) -> str:
     ]
     if not events:
         handlers.append(_method(abi.events[0], "look", 'todo("the Bet or Settlement that this event stands for")'))
-    getters = ", ".join(dict.fromkeys(each.signature for each in abi.functions if each.outputs))
+    getters = ", ".join(
+        dict.fromkeys(each.signature for each in Abi(filter(_is_view, entries)).functions if each.outputs)
+    )
     return _TEMPLATE.format(
         name=name,
         events="\n".join(f"    {_declared(event)}" for event in abi.events),
         getters=textwrap.fill(_harmless(getters) or "none", 116, initial_indent="    ", subsequent_indent="    "),
         handlers="".join(handlers),
     )
+
+
+def _is_view(entry: Entry | str) -> bool:
+    """Compilers before Solidity 0.4.16 say `constant`."""
+    if isinstance(entry, str):
+        return bool(re.search(r"\)[\w\s]*\b(view|pure|constant)\b", entry))
+    return entry.get("stateMutability") in ("view", "pure") or bool(entry.get("constant"))
 
 
 def _roles(events: Sequence[Event]) -> Iterator[tuple[str, Event]]:
