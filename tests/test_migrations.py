@@ -6,10 +6,14 @@ from hashlib import sha256
 from alembic.script import ScriptDirectory
 
 from indexer.store.database import REVISION
+from indexer.store.migrate import migrate
+from tests.formats.history import REPORTS, History, restore
 from tests.harness import COMMAND, ROOT
+from tests.indexing import assert_as_played, assert_same_state, stored_state
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
 from tests.scripted.yolo import Yolo
+from verifier.books.suspicion import RULE_IS_SUSPECT
 
 RELEASED = {"0001_schema.sql": "f35bca48b214179c"}
 
@@ -29,6 +33,45 @@ def test_the_code_knows_the_newest_migration():
 def test_no_released_migration_has_been_edited():
     for name, digest in RELEASED.items():
         assert sha256((ROOT / "migrations" / "versions" / name).read_bytes()).hexdigest()[:16] == digest
+
+
+def as_far_as(released, now):
+    """`now`, without the keys and the advice that have been added since."""
+    if isinstance(now, str):
+        return now.removesuffix(f" {RULE_IS_SUSPECT}")
+    if isinstance(released, dict) and isinstance(now, dict):
+        return {key: as_far_as(released[key], value) for key, value in now.items() if key in released}
+    if isinstance(released, list) and isinstance(now, list) and len(released) == len(now):
+        return list(map(as_far_as, released, now))
+    return now
+
+
+def test_a_database_of_format_0001_opens_whole_and_syncs_on(new_project):
+    project, clean, history = new_project("template0"), new_project(), History()
+    migrate(project.database_url, "0001")
+    released = restore(project.database_url, "0001")
+    messages = project.sql("SELECT * FROM outbox ORDER BY 1")
+    assert {incident["state"] for incident in released["incidents"]} == {"open", "acknowledged", "resolved"}
+
+    def assert_reports_as_released():
+        for name, options in REPORTS.items():
+            assert as_far_as(released[name], project.json(name, *options)) == released[name], name
+
+    with Node(history.chain) as node:
+        project.follow(history.chain, node)
+        assert_reports_as_released()
+        assert project.sql("SELECT * FROM countroom_version") == [(REVISION,)]
+        project.json("sync")
+        assert_reports_as_released()
+
+        history.go_on()
+        project.json("sync")
+        clean.follow(history.chain, node).json("sync")
+    assert project.sql("SELECT * FROM outbox ORDER BY 1") == messages
+    assert_as_played(project.database_url, history.chain)
+    derived = stored_state(clean.database_url)
+    del derived["logs"]  # The old ones stay uncompressed.
+    assert_same_state(stored_state(project.database_url), derived)
 
 
 def test_several_processes_can_migrate_an_empty_database_at_once(new_project):
