@@ -230,7 +230,8 @@ def finding(
     part: int = 0,
 ) -> Finding:
     """The id depends only on where and what, so that deriving again pages nobody twice."""
-    identity = f"{chain_id}/{log.block_hash.hex()}/{log.log_index}/{contract.address.hex()}/{fault.kind}"
+    block = log.block_hash or log.block_number.to_bytes(32)  # A file may give no hashes.
+    identity = f"{chain_id}/{block.hex()}/{log.log_index}/{contract.address.hex()}/{fault.kind}"
     identity += f"/{part}" if part else ""
     is_doubtful = fault.kind == "pool_balance" and not contract.settings.complete
     return Finding(
