@@ -34,6 +34,8 @@ class GameBook:
         self._book, self._cursor = book, cursor
         self._judge = Judge(game, contract.blueprint)
         self._caps_stakes = contract.blueprint.defines("max_stake")
+        # When such a bet is settled may depend on its result, which the fairness tests must allow for.
+        self._waits = game.player_decides or game.player_settles
         self.can_end_silently = contract.blueprint.defines("ended_silently")
         self.doubt: str | None = None
         """Why no further bet can be checked: a handler failed to remember a rate."""
@@ -119,6 +121,8 @@ class GameBook:
             self._spoil(placement, log, failure)
         self.open.add(placement)
         book.opened[id(placement)] = placement
+        if self._waits and not failure:
+            book.tallies.open(placement)
         if bet.group is not None:
             self._join_group(placement, log)
         if self._teller and (
@@ -198,6 +202,7 @@ class GameBook:
                 self._teller.take_stake(placement, log, placement.staked - staked)
         if isinstance(record, Outcome):
             verdict = self._verdict(placement, Settlement(record.key, record.result, 0))
+            book.tallies.close(placement)
             if self._last_drawn is not log:  # Bets on one draw are not independent, so only the first is a test of it.
                 self._last_drawn = log
                 self._tally(placement, log, verdict)
@@ -290,7 +295,7 @@ class GameBook:
             try:
                 self.game.prepare(bet)
                 lost = Play(bet.stake, [0], bet.unit or self.game.unit)
-                self._count(bet, log, score_of(self.game.chances(bet) or (), lost, is_fixed=False))
+                self._count(placement, log, score_of(self.game.chances(bet) or (), lost, is_fixed=False))
             except Exception:
                 return verdict
         return verdict
@@ -307,16 +312,18 @@ class GameBook:
             if failure.fault:
                 blame(verdict, failure)
         else:
-            self._count(placement.bet, log, score)
+            self._count(placement, log, score)
 
-    def _count(self, bet: Bet, log: Log, score: int) -> None:
-        book = self._book
+    def _count(self, placement: Placement, log: Log, score: int) -> None:
+        book, bet = self._book, placement.bet
         if book.source.is_gapless and not book.is_recalling:
-            for fault in book.tallies.count(self.contract.address, bet.player, score):
+            for fault in book.tallies.count(placement, score, log.block_time, has_waited=self._waits):
                 book.report(self.contract, log, fault, bet.player if fault.kind == "improbable" else None)
 
     def _take(self, placement: Placement, log: Log, verdict: Verdict) -> ClosedBet:
         batch, bet = self._book.batch, placement.bet
+        if self._waits:
+            self._book.tallies.close(placement)
         if bet.group is not None:
             self._join_group(placement, log)
         placement.is_closed = True
@@ -468,6 +475,7 @@ class GameBook:
         for placement in [each for each in self.open if each.place not in places]:
             self.open.remove(placement)
             self._book.opened.pop(id(placement), None)
+            self._book.tallies.close(placement)
 
     def copy_from(self, other: "GameBook") -> None:
         for placement in map(copy, other.open):
