@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 from countroom.cli.output import heading, table
 from countroom.reports.odds_games import game_named
+from verifier.books.waiting import Waiting
 from verifier.odds import fairness
 from verifier.rules.blueprint import unattached
 
@@ -150,6 +151,38 @@ def delays(random: Random) -> None:
     table(["Game", "Rigging", "Return>", "Caught>", "Median>", "Slowest>"], rows)
 
 
+def rounds_to_alarm_in_waves(
+    watch: fairness.Watch, random: Random, win_rate: float, wave: int, are_winners_first: bool, most: int
+) -> int | None:
+    """A game that should be won one time in five. `wave` bets are placed, and then all end, sorted by their result."""
+    scores = fairness.scores(((1, 5), (4, 0)), 1, False)
+    waiting, tally = Waiting(watch), watch.empty
+    for start in range(0, most, wave):
+        bets = [(5 * (random.random() < win_rate), (start + number, 0, 0)) for number in range(wave)]
+        for _, place in bets:
+            waiting.open(place, 1)
+        for number, (multiplier, place) in enumerate(sorted(bets, reverse=are_winners_first), start + 1):
+            waiting.close(place)
+            tally, alarm = waiting.add(tally, scores[multiplier], place, 0)
+            if alarm:
+                return number
+    return None
+
+
+def waves(random: Random) -> None:
+    rows, watch, lowered_watch = [], fairness.CONTRACT, lowered(fairness.CONTRACT)
+    for wave, are_winners_first in [(1, True), (100, True), (100, False), (1_000, True), (1_000, False)]:
+        order = wave, are_winners_first
+        alarms = [rounds_to_alarm_in_waves(lowered_watch, random, 0.2, *order, FAIR_ROUNDS) for _ in range(FAIR_RUNS)]
+        caught = [rounds_to_alarm_in_waves(watch, random, 0.3, *order, MOST_ROUNDS) for _ in range(RIGGED_RUNS)]
+        first = "" if wave == 1 else "winners" if are_winners_first else "losers"
+        delay = f"{sorted(caught)[RIGGED_RUNS // 2]:,}" if all(caught) else "not always caught"
+        rows.append([f"{wave:,}", first, f"{sum(map(bool, alarms))} of {FAIR_RUNS:,}", delay])
+    heading("\nGames open at once")
+    table(["Open>", "First to end", "Fair runs with an alarm, lowered>", "Median rounds to catch 30% wins>"], rows)
+
+
 if __name__ == "__main__":
     false_alarms(Random(1))
     delays(Random(2))
+    waves(Random(3))

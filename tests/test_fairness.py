@@ -14,6 +14,7 @@ from tests.scripted.chain import Chain
 from tests.scripted.node import Node
 from tests.scripted.yolo import Yolo
 from tests.scripted.yolo_games import DontFallIn, Flipper, LaserBlast, Quantum
+from verifier.casinos.yolo import games
 
 CHEAT, OTHER = address_of("cheat"), address_of("other")
 WIN, LOSS = True, False
@@ -141,6 +142,91 @@ def test_dont_fall_in_is_tested_only_upwards(casino, synced):
     project = synced()
     assert accused(project) == [CHEAT]
     assert project.json("fairness")["games"][0]["outcomes"] == []
+
+
+ONE_IN_FIVE = DontFallIn(20, 1)
+SAFE, LAVA = (2**20 - 1) << 1, 2**20 - 1
+
+
+def open_games(casino, count, wager=ONE_IN_FIVE, player=CHEAT):
+    return [casino.place(wager, player=player) for _ in range(count)]
+
+
+def settle(casino, bets, result):
+    for bet in bets:
+        casino.settle(bet, [result])
+
+
+def kinds(project):
+    return sorted(finding["kind"] for finding in project.json("findings") if finding["kind"] != "stuck")
+
+
+@pytest.mark.parametrize(("earlier", "count"), [(0, 100), (50, 100), (0, 160), (0, 640)])
+@pytest.mark.parametrize("are_winners_first", [True, False])
+def test_honest_games_open_at_once_raise_nothing_whoever_ends_first(casino, synced, earlier, count, are_winners_first):
+    play(casino, [SAFE, LAVA, LAVA, LAVA, LAVA] * (earlier // 5), wager=ONE_IN_FIVE)
+    bets = open_games(casino, count)
+    endings = [(bets[::5], SAFE), ([bet for number, bet in enumerate(bets) if number % 5], LAVA)]
+    for some, result in endings if are_winners_first else reversed(endings):
+        settle(casino, some, result)
+        project = synced()
+        assert kinds(project) == []
+    (game,) = project.json("fairness")["games"]
+    assert (game["rounds"], game["observed_return"]) == (earlier + count, "1.000000")
+
+
+@pytest.mark.parametrize("are_winners_first", [True, False])
+def test_rigged_games_open_at_once_are_raised_though_some_are_abandoned(casino, synced, are_winners_first):
+    bets = open_games(casino, 105)
+    endings = [(bets[5:65], SAFE), (bets[65:], LAVA)]
+    for some, result in endings if are_winners_first else reversed(endings):
+        settle(casino, some, result)
+    assert kinds(synced()) == ["improbable", "rtp_drift"]
+
+
+def test_an_alarm_that_refunded_bets_held_back_is_raised_by_the_next_round(casino, synced):
+    bets = open_games(casino, 100)
+    settle(casino, bets[:20], SAFE)
+    for bet in bets[20:]:
+        casino.refund(bet)
+    assert kinds(synced()) == []
+    play(casino, [SAFE], wager=ONE_IN_FIVE)
+    assert kinds(synced()) == ["improbable", "rtp_drift"]
+
+
+@pytest.mark.parametrize(("win_rate", "found"), [(0.5, []), (0.8, ["improbable", "rtp_drift"])])
+def test_losers_who_never_come_to_claim_count_as_losers(chain, casino, synced, monkeypatch, win_rate, found):
+    monkeypatch.setattr(games.Flipper, "player_settles", True)
+    for is_win in flips(400, win_rate):
+        bet = casino.place(Flipper(), player=CHEAT)
+        settle(casino, [bet] * is_win, WIN)
+        chain.mine(1, seconds=3_600)
+    assert kinds(synced()) == found
+
+
+def test_winners_who_claim_late_do_not_make_the_contract_look_mean(casino, synced, monkeypatch):
+    monkeypatch.setattr(games.Flipper, "player_settles", True)
+    bets = open_games(casino, 300, Flipper())
+    settle(casino, bets[::2], LOSS)
+    settle(casino, bets[1::2], WIN)
+    assert kinds(synced()) == []
+
+
+def test_abandoned_games_hide_no_later_cheating_and_restarts_change_nothing(chain, casino, node, synced, new_project):
+    abandoned = open_games(casino, 200)
+    play(casino, [LAVA] * 130, wager=ONE_IN_FIVE)
+    synced()
+    chain.mine(1, seconds=2 * 86_400)
+    play(casino, [LAVA], wager=ONE_IN_FIVE)
+    synced()
+    settle(casino, abandoned[:40], SAFE)
+    assert kinds(synced()) == []
+
+    play(casino, [SAFE] * 40, wager=ONE_IN_FIVE)
+    whole = new_project().follow(chain, node)
+    whole.json("sync")
+    assert kinds(whole) == ["improbable", "rtp_drift"]
+    assert outcome(synced()) == outcome(whole)
 
 
 def test_a_long_fair_history_does_not_hide_cheating(casino, synced):

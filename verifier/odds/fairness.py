@@ -10,6 +10,7 @@ addition then scores a round in every lane, and the result does not depend on ho
 
 from bisect import bisect_right
 from functools import lru_cache
+from itertools import cycle
 from math import ceil, floor, log, sqrt
 
 from msgspec import Struct
@@ -53,6 +54,8 @@ _MAX_RETURN_BITS = 24
 """Larger returns are counted as 2²⁴, so that no lane overflows."""
 _ALARM = 1 << _WEALTH_BITS - 1
 """A wealth lane holds log-wealth plus an offset that sets this bit when the wealth reaches the threshold."""
+_MOST_LOSSES = 1 << 21
+"""More at once could take a wealth lane below zero."""
 
 
 class Watch:
@@ -65,6 +68,9 @@ class Watch:
         self._alarms = _ALARM * self._ones
         self._wealths = ((1 << _WEALTH_BITS) - 1) * self._ones
         self._lanes = (1 << width) - 1
+        self._loss = sum(
+            floor(_ONE * log(1 - share)) << lane.shift for lane, share in zip(gamblers, cycle(SHARES), strict=False)
+        )
         self.empty = self._purse(1 / 2) * self._ones
         self._watched = self._alarms | ((1 << _ROUNDS.bits) - (1 << _TOP_UP_BITS))
         """A tally needs a review when a score changes one of these bits."""
@@ -74,18 +80,41 @@ class Watch:
         updated = (tally + score) & self._lanes
         return self._review(updated) if (tally ^ updated) & self._watched else (updated, None)
 
+    def scored(self, tally: int, score: int) -> int:
+        """With no top-up and no look at the alarm, which are then the caller's to do."""
+        return (tally + score) & self._lanes
+
+    def alarm(self, tally: int) -> str | None:
+        if not tally & self._alarms:
+            return None
+        return "more" if any(lane.read(tally) & _ALARM for lane in _FOR_PLAYER) else "less"
+
+    def after_losing(self, tally: int, rounds: int) -> int:
+        """Every gambler loses all that they staked, which is the worst that a round can do to any of them."""
+        return tally + min(rounds, _MOST_LOSSES) * self._loss
+
+    def with_wealth_of(self, tally: int, other: int) -> int:
+        return tally & ~self._wealths | other & self._wealths
+
+    def with_fresh_purses(self, tally: int) -> int:
+        return self.with_wealth_of(tally, self._fresh_purses(tally) or self.empty)
+
+    def with_richer_of(self, tally: int, other: int) -> int:
+        richer = sum(max(lane.read(tally), lane.read(other)) << lane.shift for lane in self._gamblers)
+        return self.with_wealth_of(tally, richer)
+
     def _review(self, tally: int) -> tuple[int, str | None]:
         """Gives a fresh purse to each gambler who has less, or who has raised the alarm, in all lanes at once."""
-        direction, alarms = None, tally & self._alarms
-        if alarms:
-            direction = "more" if any(lane.read(tally) & _ALARM for lane in _FOR_PLAYER) else "less"
-        # The first purse of 1/2, and these for periods 1, 2, 3, ..., add up to 1.
-        period = _ROUNDS.read(tally) >> _TOP_UP_BITS
-        fresh = (self._purse(1 / (2 * period * (period + 1))) if period else 0) * self._ones
+        alarms, fresh = tally & self._alarms, self._fresh_purses(tally)
         # Taking the purse from a lane borrows its alarm bit just where the lane holds less.
         poor = ~((tally & self._wealths | self._alarms) - fresh) & self._alarms
         renewed = ((poor | alarms) >> _WEALTH_BITS - 1) * ((1 << _WEALTH_BITS) - 1)
-        return tally & ~renewed | fresh & renewed, direction
+        return tally & ~renewed | fresh & renewed, self.alarm(tally)
+
+    def _fresh_purses(self, tally: int) -> int:
+        """The first purse of 1/2, and these for periods 1, 2, 3, ..., add up to 1."""
+        period = _ROUNDS.read(tally) >> _TOP_UP_BITS
+        return self._purse(1 / (2 * period * (period + 1))) * self._ones if period else 0
 
     def _purse(self, wealth: float) -> int:
         return _ALARM - self._log_threshold + floor(_ONE * log(wealth))
@@ -93,6 +122,10 @@ class Watch:
 
 PLAYER = Watch(_FOR_PLAYER, _FOR_PLAYER[-1].end)
 CONTRACT = Watch(_FOR_PLAYER + _AGAINST_PLAYER, _BAND_EXPECTED[-1].end)
+
+
+def is_top_up_due(before: int, after: int) -> bool:
+    return _ROUNDS.read(before) >> _TOP_UP_BITS != _ROUNDS.read(after) >> _TOP_UP_BITS
 
 
 @lru_cache(maxsize=16_384)
