@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from countroom.files import log_file
+from countroom.files import json_stream
 from countroom.reports import verify as reports
 from tests.harness import DATA, run
 from tests.scripted.betswirl import BetSwirl
@@ -159,7 +159,7 @@ def test_ignored_logs_are_counted_by_reason(verify):
         ("[" * 100_000, "nested too deeply"),
         ([PLACED, PLACED | {"data": "0x"}], "two different logs are both number 0 of block 1000"),
         ([PLACED, LOGS[1] | {"blockHash": OTHER_HASH}], "block 1000 has two hashes"),
-        ([PLACED, SETTLED, SETTLED | {"blockHash": OTHER_HASH, "blockNumber": 1001}], "is in blocks 1002 and 1001"),
+        ([PLACED, SETTLED, SETTLED | {"blockHash": OTHER_HASH, "blockNumber": 1001}], "is in blocks 1001 and 1002"),
     ],
     ids=lambda value: str(value)[:30].encode(errors="replace").decode(),
 )
@@ -173,9 +173,34 @@ def test_a_large_file_gets_its_position_too(verify):
     assert "line 901, column 1: this log has no data" in verify(lines([*LOGS * 3, without(PLACED, "data")])).err
 
 
-def test_a_file_past_the_limit_is_refused(verify, monkeypatch):
-    monkeypatch.setattr(log_file, "MAX_BYTES", 2**20)
-    assert "larger than the limit of 1 MiB" in verify(LOGS * 3).err
+@pytest.mark.parametrize("window", [10, 37, 1_000])
+def test_where_the_reader_refills_changes_neither_verdicts_nor_positions(verify, monkeypatch, window):
+    def results():
+        texts = [json.dumps(reply([*map(receipt, LOGS[:20]), last]), indent=indent) for last, indent in endings]
+        return [verify(text, "--json") for text in [*texts, texts[0][:-50], texts[0] + "]"]]
+
+    endings = [(LOGS[20], None), (without(PLACED, "data"), None), (without(PLACED, "data"), 2)]
+    at_once = results()
+    assert [result.status for result in at_once] == [1, 2, 2, 2, 2]
+    monkeypatch.setattr(json_stream, "WINDOW_CHARS", window)
+    assert results() == at_once
+
+
+def test_a_huge_value_that_is_not_known_to_hold_logs_is_refused(verify, monkeypatch):
+    monkeypatch.setattr(json_stream, "MAX_VALUE_CHARS", 2**20)
+    assert "column 10: this value is over 1 MiB" in verify({"rows": LOGS * 12}).err
+
+
+@pytest.mark.parametrize("batch_logs", [1, 1_000])
+def test_a_second_settlement_is_found_in_a_later_batch_too(verify, monkeypatch, batch_logs):
+    monkeypatch.setattr(reports, "BATCH_LOGS", batch_logs)
+    chain = Chain(81457)
+    casino = Yolo(chain)
+    first = casino.play(20)[0]
+    again = casino.settle_again(first)
+    [finding] = json.loads(verify(chain.logs()[::-1], "--json").out)["findings"]
+    assert (finding["kind"], finding["block_number"]) == ("double_settlement", again.block_number)
+    assert f"closed in block {first.transaction.block_number}" in finding["message"]
 
 
 @pytest.fixture

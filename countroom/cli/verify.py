@@ -19,7 +19,7 @@ app = typer.Typer()
 @app.command()
 def verify(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Logs as JSON, or - for standard input.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Logs as JSON or CSV, or - for standard input.")],
     game: Annotated[
         str | None, typer.Option("--game", metavar="GAME", help="FILE is a table of this game's bets: roobet-mines.")
     ] = None,
@@ -93,12 +93,11 @@ def _check_logs(context: typer.Context, file: Path, chain: str | None) -> "Repor
     from countroom.files.deployments import known_deployments
     from countroom.files.log_file import read_logs
     from countroom.reports.verify import verify_logs
-    from indexer.threads import tune_interpreter
 
     config = config_path(context) if context.obj or config_path(context).exists() else None
     known = known_deployments(config, chain)
-    tune_interpreter()
-    return verify_logs(read_logs(file), known, f"{config or 'the presets'}{f' for {chain}' if chain else ''}")
+    with read_logs(file) as logs:
+        return verify_logs(logs, known, f"{config or 'the presets'}{f' for {chain}' if chain else ''}")
 
 
 def _check_table(file: Path, game: str, chain: str | None) -> "Report":

@@ -1,98 +1,63 @@
-"""A file's logs as one chain had them: in order, each once, and all of one fork."""
+"""Reads a file of logs, be it JSON or a table."""
 
-from collections import Counter
-from dataclasses import dataclass
-from operator import attrgetter
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO, TextIO
 
-from countroom.files.log_json import EXPLORER_PAGE, FoundLogs
-from countroom.files.source import Content, name_of, read_bytes
+from countroom.files.json_stream import JsonStream
+from countroom.files.log_json import JsonLogs
+from countroom.files.log_spool import LogSpool
+from countroom.files.log_table import read_log_table
+from countroom.files.scratch import scratch_database
+from countroom.files.source import name_of, opened
+from countroom.files.tables import NoTableError
+from countroom.files.text import MAX_BYTES
 from verifier.errors import InputError
-from verifier.evm.addresses import to_hex
-from verifier.evm.logs import Log
 
-MAX_BYTES = 2 * 2**30
-
-_position = attrgetter("block_number", "log_index")
-_content = attrgetter("block_number", "log_index", "tx_hash", "address", "topics", "data")
-_ONE_FORK = "The file mixes forks or chains. Fetch these blocks again, from one chain."
+_FIRST_CHARS = 4_096
+_JSON_LINE = re.compile(r'(?m)^[\[{]\s*["{\[]')
 
 
-@dataclass
-class LogFile:
-    name: str
-    logs: list[Log]
-    ignored: Counter[str]
-    """Those that are not among `logs`, by reason."""
-    notes: list[str]
+@contextmanager
+def read_logs(path: Path) -> Iterator[LogSpool]:
+    with scratch_database() as database:
+        spool = LogSpool(name_of(path), database)
+        with opened(path) as file:
+            fill(spool, file)
+        yield spool
 
 
-def read_logs(path: Path) -> LogFile:
-    return parse_logs(name_of(path), read_bytes(path, MAX_BYTES))
-
-
-def parse_logs(name: str, content: Content) -> LogFile:
-    found = FoundLogs(name, content)
-    standing = _without_removed(found.logs, found.removed)
-    _require_one_fork(name, standing)
-    logs = _each_once(name, sorted(standing, key=_position))
-    dropped = {
-        "removed by a reorg": len(found.logs) + len(found.removed) - len(standing),
-        "repeats of another log": len(standing) - len(logs),
-    }
-    notes = []
-    if found.null_replies:
-        notes.append(f"Replies with a null result, as for a transaction that is not mined: {found.null_replies:,}.")
-    if found.full_pages:
-        notes.append(f"An explorer's reply is full, at {EXPLORER_PAGE:,} logs. Make sure that its next page is here.")
-    return LogFile(name, logs, found.ignored + Counter(dropped), notes)
-
-
-def _without_removed(logs: list[Log], removed: list[Log]) -> list[Log]:
-    """A node announces a reorg by sending logs again as removed. Their whole block is gone with them."""
-    if not removed:
-        return logs
-    blocks = {log.block_hash for log in removed} - {b""}
-    twins = set(map(_content, removed))
-    twins_of_any_hash = {_content(log) for log in removed if not log.block_hash}
-    return [
-        log
-        for log in logs
-        if log.block_hash not in blocks and _content(log) not in (twins_of_any_hash if log.block_hash else twins)
-    ]
-
-
-def _require_one_fork(name: str, logs: list[Log]) -> None:
-    """Also fills in missing block hashes, since the ids of findings are made from them."""
-    hashes: dict[int, bytes] = {}
-    blocks: dict[bytes, int] = {}
-    for log in logs:
-        number = log.block_number
-        if log.block_hash and (other := hashes.setdefault(number, log.block_hash)) != log.block_hash:
-            both = f"{to_hex(other)} and {to_hex(log.block_hash)}"
-            raise InputError(f"{name}: block {number} has two hashes, {both}. {_ONE_FORK}")
-        # A transaction that was mined again at another height would pass for a second settlement.
-        if (first := blocks.setdefault(log.tx_hash, number)) != number:
-            raise InputError(
-                f"{name}: transaction {to_hex(log.tx_hash)} is in blocks {first} and {number}. {_ONE_FORK}"
-            )
-    for log in logs:
-        if not log.block_hash:
-            log.block_hash = hashes.setdefault(log.block_number, log.block_number.to_bytes(32))
-
-
-def _each_once(name: str, ordered: list[Log]) -> list[Log]:
-    logs = ordered[:1]
-    for log in ordered:
-        last = logs[-1]
-        if log.log_index != last.log_index or log.block_number != last.block_number:
-            logs.append(log)
-        elif _content(log) == _content(last):
-            last.block_time = last.block_time or log.block_time
+def fill(spool: LogSpool, file: BinaryIO) -> None:
+    text = io.TextIOWrapper(file, "utf-8-sig")
+    try:
+        start = text.read(_FIRST_CHARS)
+        if start.lstrip()[:1] in ("[", "{", ""):
+            spool.notes = JsonLogs(JsonStream(spool.name, text, start), spool).read()
         else:
-            transactions = " and ".join(map(to_hex, dict.fromkeys([last.tx_hash, log.tx_hash])))
+            first_lines = io.StringIO(start + text.readline(MAX_BYTES))
+            read_log_table(spool.name, chain(first_lines, _lines(spool.name, text)), spool)
+    except NoTableError as error:
+        if found := _JSON_LINE.search(start):
+            line = start.count("\n", 0, found.start()) + 1
             raise InputError(
-                f"{name}: two different logs are both number {log.log_index} of block {log.block_number}, "
-                f"in {transactions}. Fetch that block again."
-            )
-    return logs
+                f"{spool.name} has text before its JSON, which begins on line {line}. Remove it."
+            ) from None
+        raise InputError(f"{error} Logs may also be JSON. For a table of bets, give --game.") from None
+    except UnicodeDecodeError as error:
+        if error.object.startswith(b"PAR1"):
+            raise InputError(f"{spool.name} is a Parquet file. Export it with cryo's --csv or --json.") from None
+        raise InputError(f"{spool.name} is not UTF-8 text. Save it as UTF-8, or unpack it if it is packed.") from None
+    finally:
+        text.detach()  # Or it would close standard input.
+    spool.finish()
+
+
+def _lines(name: str, text: TextIO) -> Iterator[str]:
+    while line := text.readline(MAX_BYTES):
+        if len(line) == MAX_BYTES:
+            raise InputError(f"{name} has a line of over {MAX_BYTES >> 20} MiB, so it is no table of logs.")
+        yield line

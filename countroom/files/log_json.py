@@ -1,190 +1,118 @@
 """Finds the logs in JSON as nodes, explorers and tools write it."""
 
+import json
 import re
-from binascii import a2b_hex
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
-from collections import Counter
-from functools import lru_cache
+from typing import Any
 
-import msgspec
-from msgspec import UNSET, Raw, Struct, UnsetType
-
-from countroom.files.source import Content
-from verifier.errors import InputError
-from verifier.evm.logs import LATEST_TIME, MAX_BLOCK, MAX_LOG_INDEX, Log
+from countroom.files.json_stream import JsonStream
+from countroom.files.log_fields import fields_of, is_removed, is_unmined, parse_log
+from countroom.files.log_spool import LogSpool
 from verifier.evm.tokens import plain_text
 
 MAX_DEPTH = 8
 EXPLORER_PAGE = 1_000
 """The most logs that an explorer puts in one reply."""
-_ABSENT = Raw()
-_PIECE = 2**20
-
-Number = int | str | None
-
-
-class _Entry(Struct, rename="camel", gc=False):
-    """A log, or anything that holds logs. One shape for both lets each be decoded without a first look."""
-
-    address: str | None = None
-    topics: list[str | None] | None = None
-    data: str | None = None
-    block_number: Number | UnsetType = UNSET
-    log_index: Number = None
-    index: Number = None  # As ethers names it.
-    block_hash: str | None = None
-    transaction_hash: str | None = None
-    block_timestamp: Number = None
-    time_stamp: Number = None  # As explorers name it.
-    removed: bool | None = None
-
-    result: "list[Raw] | _Entry | str | UnsetType | None" = UNSET
-    logs: list[Raw] | None = None
-    receipts: list[Raw] | None = None  # Foundry's broadcast files.
-    params: Raw = _ABSENT  # A subscription's messages.
-    error: Raw = _ABSENT
-    message: str | None = None
+_HOLDERS = (
+    "result",
+    "logs",
+    "receipts",  # Foundry's broadcast files.
+    "params",  # A subscription's messages.
+)
 
 
-_documents = msgspec.json.Decoder(Raw).decode_lines  # Despite the name, a value may span lines or share one.
-_decode = msgspec.json.Decoder(list[Raw] | _Entry).decode
+class JsonLogs:
+    def __init__(self, stream: JsonStream, spool: LogSpool) -> None:
+        self._stream, self._spool = stream, spool
+        self._null_replies = self._full_pages = self._other_items = 0
 
+    def read(self) -> list[str]:
+        """Puts the logs in the spool, and returns notes for the report."""
+        while self._stream.peek():
+            self._read_value(0)
+        notes = []
+        if self._null_replies:
+            notes.append(f"Replies with a null result, as for a transaction that is not mined: {self._null_replies:,}.")
+        if self._full_pages:
+            notes.append(
+                f"An explorer's reply is full, at {EXPLORER_PAGE:,} logs. Make sure that its next page is here."
+            )
+        if self._other_items:
+            notes.append(f"Exported items that are not logs, such as blocks: {self._other_items:,}.")
+        return notes
 
-class FoundLogs:
-    """In the file's order. A block hash that the file does not give is empty."""
-
-    def __init__(self, name: str, content: Content) -> None:
-        self.logs: list[Log] = []
-        self.removed: list[Log] = []
-        self.ignored: Counter[str] = Counter()
-        self.null_replies = self.full_pages = 0
-        self._name, self._content = name, content
-        start = len(BOM_UTF8) if content[: len(BOM_UTF8)] == BOM_UTF8 else 0
+    def _read_value(self, depth: int) -> int | None:
+        """Returns an array's length."""
+        stream = self._stream
+        opener, place = stream.peek(), stream.place
         try:
-            documents = _documents(memoryview(content)[start:])
-        except msgspec.DecodeError as error:
-            raise self._syntax_error(str(error), start) from None
+            if depth > MAX_DEPTH:
+                raise ValueError("this is nested too deeply to be a log")
+            if opener == "[":
+                length = 0
+                for _ in stream.items():
+                    self._read_value(depth + 1)
+                    length += 1
+                return length
+            if opener != "{":
+                raise ValueError(f"this is no log, receipt or reply: {plain_text(json.dumps(stream.value()), 40)}")
+            if (entry := stream.small_object()) is None or not self._take_log(entry):
+                # Read again piece by piece, so that an error in one of its logs has its own line.
+                stream.go_back(place)
+                self._read_holder(depth)
+        except UnicodeError:
+            raise
         except RecursionError:
-            raise InputError(f"{name} is nested too deeply to be a file of logs.") from None
-        self._read(documents, 0)
+            raise stream.error(place, "this is nested too deeply to be a log.") from None
+        except ValueError as error:
+            raise stream.error(place, f"{str(error).rstrip('.')}.") from None
+        return None
 
-    def _read(self, values: list[Raw], depth: int) -> None:
-        for raw in values:
-            try:
-                if depth > MAX_DEPTH:
-                    raise ValueError("this is nested too deeply to be a log")
-                value = _decode(raw)
-                if isinstance(value, list):
-                    self._read(value, depth + 1)
-                else:
-                    self._enter(value, depth)
-            except (ValueError, msgspec.DecodeError, RecursionError) as error:
-                # msgspec keeps no offset. The first value with the same text has the same fault.
-                raise self._error(self._content.find(raw), _explained(error)) from None
+    def _take_log(self, entry: dict[str, Any]) -> bool:
+        """Returns whether it is one."""
+        fields = fields_of(tuple(entry))
+        if "topics" not in fields:
+            return False
+        values = {field: entry[key] for field, key in fields.items()}
+        if is_unmined(values):
+            self._spool.ignored["not yet in a block"] += 1
+        else:
+            self._spool.add(parse_log(values), is_removed=is_removed(values.get("removed")))
+        return True
 
-    def _enter(self, entry: _Entry, depth: int) -> None:
-        if entry.topics is not None:
-            if entry.block_number is None:
-                self.ignored["not yet in a block"] += 1
+    def _read_holder(self, depth: int) -> None:
+        stream = self._stream
+        entry: dict[str, Any] = {}
+        lengths: dict[str, int | None] = {}
+        for key in stream.keys():  # noqa: SIM118
+            if key in _HOLDERS and stream.peek() in ("[", "{"):
+                lengths[key] = self._read_value(depth + 1)
             else:
-                (self.removed if entry.removed else self.logs).append(_log(entry, entry.topics))
-        elif entry.error and bytes(entry.error) != b"null":
-            raise ValueError(_refusal(bytes(entry.error).decode(errors="replace")))
-        elif isinstance(entry.result, str):
-            if not re.fullmatch(r"0x[0-9a-fA-F]+", entry.result):  # Else a subscription's id, or a block number.
-                raise ValueError(_refusal(entry.result))
-        elif isinstance(entry.result, list):
-            if entry.message is not None and not entry.result and not re.match(r"(?i)ok|no \w+ found", entry.message):
-                raise ValueError(_refusal(entry.message))
-            self.full_pages += entry.message is not None and len(entry.result) == EXPLORER_PAGE
-            self._read(entry.result, depth + 1)
-        elif isinstance(entry.result, _Entry):
-            self._enter(entry.result, depth + 1)
-        elif entry.result is None:
-            if entry.message:
-                raise ValueError(_refusal(entry.message))
-            self.null_replies += 1
-        elif entry.logs is not None or entry.receipts is not None:
-            self._read((entry.logs or []) + (entry.receipts or []), depth + 1)
-        elif entry.params:
-            self._read([entry.params], depth + 1)
+                entry[key] = stream.value()
+        if lengths or not self._take_log(entry):
+            self._check_holder(entry, lengths)
+
+    def _check_holder(self, entry: dict[str, Any], lengths: dict[str, int | None]) -> None:
+        """`lengths` has the members that held logs, and `entry` the others."""
+        message, result = entry.get("message"), entry.get("result")
+        if entry.get("error") is not None:
+            raise ValueError(_refusal(json.dumps(entry["error"], ensure_ascii=False)))
+        if lengths:
+            if message is not None:
+                if lengths.get("result") == 0 and not re.match(r"(?i)ok|no \w+ found", str(message)):
+                    raise ValueError(_refusal(message))
+                self._full_pages += lengths.get("result") == EXPLORER_PAGE
+        elif result is not None:
+            if not re.fullmatch(r"0x[0-9a-fA-F]+", str(result)):  # Else a subscription's id, or a block number.
+                raise ValueError(_refusal(result))
+        elif "result" in entry:
+            if message:
+                raise ValueError(_refusal(message))
+            self._null_replies += 1
+        elif "item_id" in entry and entry.get("type", "log") != "log":  # `ethereumetl stream` mixes its items.
+            self._other_items += 1
         else:
             raise ValueError('this object has no "topics", "logs" or "result", so it is no log, receipt or reply')
 
-    def _syntax_error(self, message: str, start: int) -> InputError:
-        found = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", message)
-        if found is None:
-            return self._error(len(self._content), "the JSON ends too early. Was the file cut short?")
-        problem = f"this is not valid JSON ({found[1]})."
-        if self._content[:2] in (BOM_UTF16_LE, BOM_UTF16_BE):
-            problem += " Save it as UTF-8."
-        elif not re.match(rb"\s*[\[{]", self._content[start : start + 4096]):
-            problem += " Logs must be JSON, as from `cast logs --json`. For a table of bets, give --game."
-        return self._error(start + int(found[2]), problem)
 
-    def _error(self, offset: int, problem: str) -> InputError:
-        pieces = (self._content[start : min(start + _PIECE, offset)] for start in range(0, offset, _PIECE))
-        line = sum(piece.count(b"\n") for piece in pieces) + 1
-        column = offset - self._content.rfind(b"\n", 0, offset)
-        return InputError(f"{self._name}, line {line}, column {column}: {problem}")
-
-
-def _refusal(text: str) -> str:
-    return f"this reply is an error, so logs are missing. Fetch them again. It says: {plain_text(text, 200)}"
-
-
-def _explained(error: Exception) -> str:
-    if isinstance(error, msgspec.ValidationError):
-        return f"this is no log, receipt or reply: {error}."
-    return "this is not UTF-8 text." if isinstance(error, UnicodeError) else f"{str(error).rstrip('.')}."
-
-
-def _log(entry: _Entry, topics: list[str | None]) -> Log:
-    while topics and topics[-1] is None:  # Blockscout pads them to four.
-        topics.pop()
-    time = entry.block_timestamp or entry.time_stamp
-    return Log(
-        _number("blockNumber", None if entry.block_number is UNSET else entry.block_number, MAX_BLOCK),
-        _number("logIndex", entry.index if entry.log_index is None else entry.log_index, MAX_LOG_INDEX),
-        b"" if entry.block_hash in (None, "", "0x") else _recurring("blockHash", entry.block_hash, 32),
-        _number("timestamp", time, LATEST_TIME) if time else 0,
-        _bytes("transactionHash", entry.transaction_hash, 32),
-        _recurring("address", entry.address, 20),
-        _topics(*topics),
-        _bytes("data", entry.data),
-    )
-
-
-def _number(name: str, written: Number, limit: int) -> int:
-    if written is None:
-        raise ValueError(f"this log has no {name}")
-    try:
-        if isinstance(written, str):
-            number = int(written[2:] or "0", 16) if written[:2] in ("0x", "0X") else int(written)
-        else:
-            number = written
-    except ValueError:
-        number = -1
-    if not 0 <= number < limit:
-        raise ValueError(f"this log's {name} is {str(written)[:40]!r}, not a whole number from 0 to {limit - 1}")
-    return number
-
-
-def _bytes(name: str, written: str | None, size: int | None = None) -> bytes:
-    if written is None:
-        raise ValueError(f"this log has no {name}")
-    try:
-        value = a2b_hex(written[2:] if written[:2] in ("0x", "0X") else written)
-    except ValueError:
-        raise ValueError(f"this log's {name} is not whole bytes in hexadecimal: {written[:70]!r}") from None
-    if size and len(value) != size:
-        raise ValueError(f"this log's {name} has {len(value)} bytes, not {size}")
-    return value
-
-
-_recurring = lru_cache(maxsize=1024)(_bytes)
-
-
-@lru_cache(maxsize=1024)
-def _topics(*written: str | None) -> bytes:
-    return b"".join([_bytes("topic", topic, 32) for topic in written])
+def _refusal(text: object) -> str:
+    return f"this reply is an error, so logs are missing. Fetch them again. It says: {plain_text(str(text), 200)}"

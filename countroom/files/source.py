@@ -24,7 +24,7 @@ def read_bytes(path: Path, max_bytes: int) -> Content:
     """A large file is mapped, which saves a copy. A pipe has no size, so it is refused when it passes the limit."""
     too_large = InputError(f"{name_of(path)} is larger than the limit of {max_bytes >> 20:,} MiB. Split it.")
     content = bytearray()
-    with _opened(path) as file:
+    with opened(path) as file:
         size = 0 if path == STDIN else path.stat().st_size
         if size > max_bytes:
             raise too_large
@@ -38,7 +38,7 @@ def read_bytes(path: Path, max_bytes: int) -> Content:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[BinaryIO]:
+def opened(path: Path) -> Iterator[BinaryIO]:
     try:
         with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
             yield file

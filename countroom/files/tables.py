@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -38,7 +38,7 @@ class Row:
     _table: "Table"
 
     def text(self, column: str) -> str:
-        return self._cells[column]
+        return self._cells.get(column, "")
 
     def number(self, column: str) -> Decimal:
         """With the decimal places that were written."""
@@ -66,65 +66,78 @@ class Row:
             raise self.error(f"{what} is {text[:40]!r}, which is {error}.") from None
 
 
-class Table:
-    def __init__(self, name: str, text: str, columns: Sequence[str]) -> None:
-        self._name, self._text = name, text
-        self._delimiter, self._header_line, self._header = self._find_header(columns)
-        names = list(map(_plain_name, self._header))
-        for column in columns:
-            if names.count(_plain_name(column)) > 1:
-                raise self.error(self._header_line, f"two columns are named {column}. Rename one.")
-        self._places = {column: names.index(_plain_name(column)) for column in columns}
+class NoTableError(InputError):
+    """No line names the columns."""
 
-    def rows(self) -> Iterator[Row]:
-        width = len(self._header)
-        records = self._records(self._delimiter, self._header_line, is_strict=True)
+
+class Grid:
+    """A table's cells, read once and a line at a time."""
+
+    def __init__(
+        self, name: str, lines: Iterable[str], headings: Mapping[str, Sequence[str]], required: Sequence[str]
+    ) -> None:
+        """`headings` has those that each column may go by, the likeliest first."""
+        self._name, self._headings, self._rest = name, headings, iter(lines)
+        self._top = list(islice(self._rest, MAX_TITLE_LINES + 1))
+        self.delimiter, self._header_line, self._header = self._find_header(required)
+        names = list(map(plain_name, self._header))
+        self._places = self._places_in(names)
+        self.is_row_cut = False
+        """Whether the row just read is the last, and has fewer cells than the one before."""
+        for column, place in self._places.items():
+            if names.count(names[place]) > 1:
+                raise self.error(self._header_line, f"two columns are named {column}. Rename one.")
+
+    def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
+        """Each with its line. A row that ends early lacks its last columns."""
+        width, places = len(self._header), self._places.items()
+        lines = chain(self._top[self._header_line - 1 :], self._rest)
+        records = self._records(lines, self.delimiter, self._header_line, is_strict=True)
         body = ((line, cells) for line, cells in records if any(cells) and cells != self._header)
+        last_width = 0
         for (line, cells), following in pairwise(chain(body, [_END])):
+            self.is_row_cut, last_width = following is _END and len(cells) < min(last_width, width), len(cells)
             if following is _END and _TOTAL.fullmatch(next(filter(None, cells))):
                 return
             # An unquoted 1,50 shifts the cells after it, which would then be read as other columns.
             if any(cells[width:]):
                 problem = f"there are {len(cells)} cells under {width} headings"
-                raise self.error(line, f"{problem}. Put quotes around a value that holds {self._delimiter!r}.")
-            cells += [""] * (width - len(cells))
-            yield Row(line, {column: cells[place] for column, place in self._places.items()}, self)
+                raise self.error(line, f"{problem}. Put quotes around a value that holds {self.delimiter!r}.")
+            yield line, {column: cells[place] for column, place in places if place < len(cells)}
 
     def error(self, line: int, message: str) -> InputError:
         return InputError(f"{self._name}, line {line}: {message.rstrip('.')}{'' if message.endswith('?') else '.'}")
 
-    @cached_property
-    def decimal_mark(self) -> str | None:
-        """As the table's unambiguous numbers show it. Failing those, commas between cells suggest points within."""
-        words = (word for row in self.rows() for column in self._places for word in row.text(column).split())
-        marks = {next(iter(values)) for word in words if len(values := readings(word)) == 1}
-        if (
-            not marks
-            and self._delimiter == ","
-            and not any("," in r.text(c) for r in self.rows() for c in self._places)
-        ):
-            return "."
-        return marks.pop() if len(marks) == 1 else None
+    def _places_in(self, names: list[str]) -> dict[str, int]:
+        return {
+            column: names.index(heading)
+            for column, headings in self._headings.items()
+            for heading in map(plain_name, reversed(headings))
+            if heading in names
+        }
 
-    def _find_header(self, columns: Sequence[str]) -> tuple[str, int, list[str]]:
-        nearest_line, fewest_missing = 0, list(columns)
+    def _find_header(self, required: Sequence[str]) -> tuple[str, int, list[str]]:
+        nearest_line, fewest_missing = 0, list(required)
         for delimiter in _DELIMITERS:
-            for line, cells in islice(self._records(delimiter), MAX_TITLE_LINES + 1):
-                names = set(map(_plain_name, set(cells)))
-                missing = [column for column in columns if _plain_name(column) not in names]
+            for line, cells in self._records(self._top, delimiter):
+                places = self._places_in(list(map(plain_name, set(cells))))
+                missing = [column for column in required if column not in places]
                 if not missing:
                     return delimiter, line, cells
                 if len(missing) < len(fewest_missing):
                     nearest_line, fewest_missing = line, missing
-        needed = f"It needs a heading line with the columns {', '.join(columns)}."
+        needed = f"It needs a heading line with the columns {', '.join(required)}."
         if nearest_line:
-            raise self.error(nearest_line, f"the table has no column named {' or '.join(fewest_missing)}. {needed}")
-        raise InputError(f"{self._name} holds no table that can be read. {needed}")
+            problem = f"the table has no column named {' or '.join(fewest_missing)}"
+            raise NoTableError(f"{self._name}, line {nearest_line}: {problem}. {needed}")
+        raise NoTableError(f"{self._name} holds no table that can be read. {needed}")
 
-    def _records(self, delimiter: str, start: int = 1, *, is_strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    def _records(
+        self, lines: Iterable[str], delimiter: str, start: int = 1, *, is_strict: bool = False
+    ) -> Iterator[tuple[int, list[str]]]:
         """Each with the line on which it begins."""
+        csv.field_size_limit(MAX_BYTES)  # The default is less than a log's data can be.
         # Without `strict`, a stray quote in a note would swallow every later row, unchecked.
-        lines = islice(io.StringIO(self._text, newline=""), start - 1, None)
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=is_strict)
         line = start
         try:
@@ -136,5 +149,34 @@ class Table:
                 raise self.error(line, f"this is not valid CSV ({error}). Check its quotes.") from None
 
 
-def _plain_name(heading: str) -> str:
+class Table:
+    """Is held whole, since a number in one row may need the others to show its decimal mark."""
+
+    def __init__(self, name: str, text: str, columns: Sequence[str]) -> None:
+        self._name, self._text, self._columns = name, text, columns
+        grid = self._grid()
+        self._delimiter, self.error = grid.delimiter, grid.error
+
+    def rows(self) -> Iterator[Row]:
+        return (Row(line, cells, self) for line, cells in self._grid().rows())
+
+    @cached_property
+    def decimal_mark(self) -> str | None:
+        """As the table's unambiguous numbers show it. Failing those, commas between cells suggest points within."""
+        words = (word for row in self.rows() for column in self._columns for word in row.text(column).split())
+        marks = {next(iter(values)) for word in words if len(values := readings(word)) == 1}
+        if (
+            not marks
+            and self._delimiter == ","
+            and not any("," in r.text(c) for r in self.rows() for c in self._columns)
+        ):
+            return "."
+        return marks.pop() if len(marks) == 1 else None
+
+    def _grid(self) -> Grid:
+        headings = {column: [column] for column in self._columns}
+        return Grid(self._name, io.StringIO(self._text, newline=""), headings, self._columns)
+
+
+def plain_name(heading: str) -> str:
     return _NOT_IN_NAME.sub("", heading.casefold().replace("_", " "))

@@ -9,13 +9,13 @@ from hashlib import blake2b
 from pathlib import Path
 
 from countroom.files.deployments import Deployment, choose
-from countroom.files.log_file import LogFile
+from countroom.files.file_source import FileSource
+from countroom.files.log_spool import LogSpool
 from countroom.files.source import name_of
 from countroom.files.tables import read_table
 from countroom.reports.shapes import FINDING_COLUMNS, Json, decimal, derived_finding
 from verifier.books.deriver import Deriver
 from verifier.books.records import Batch
-from verifier.books.source import Source
 from verifier.books.verdict import SEVERITY, STATUSES
 from verifier.errors import InputError
 from verifier.evm.addresses import checksummed
@@ -61,11 +61,11 @@ class Report:
         self.ignored += deriver.ignored
 
 
-def verify_logs(file: LogFile, known: Sequence[Deployment], known_from: str) -> Report:
-    report = Report(logs=len(file.logs) + file.ignored.total(), ignored=file.ignored.copy(), notes=file.notes.copy())
-    strangers = Counter(log.address for log in file.logs)
+def verify_logs(file: LogSpool, known: Sequence[Deployment], known_from: str) -> Report:
+    strangers = file.addresses.copy()
+    report = Report(logs=strangers.total() + file.ignored.total(), ignored=file.ignored.copy(), notes=file.notes.copy())
     for deployment, addresses in choose(known, set(strangers)):
-        _verify_deployment(report, deployment, [log for log in file.logs if log.address in addresses])
+        _verify_deployment(report, deployment, file, addresses)
         for address in addresses:
             del strangers[address]
     report.ignored += Counter({_NOT_FOLLOWED: strangers.total()})
@@ -80,10 +80,10 @@ def verify_logs(file: LogFile, known: Sequence[Deployment], known_from: str) -> 
     return report
 
 
-def _verify_deployment(report: Report, deployment: Deployment, logs: list[Log]) -> None:
-    deriver = Deriver(deployment.chain_id, deployment.contracts, Source(deployment.native_symbol))
+def _verify_deployment(report: Report, deployment: Deployment, file: LogSpool, addresses: set[bytes]) -> None:
+    deriver = Deriver(deployment.chain_id, deployment.contracts, FileSource(deployment.native_symbol, file.database))
     over_cap = 0
-    for blocks in _in_batches(logs):
+    for blocks in _in_batches(file.blocks(addresses)):
         batch = deriver.derive(blocks)
         report.count(batch)
         # The cap follows from the pool's assets, of which a file may show only a part.
@@ -97,14 +97,15 @@ def _verify_deployment(report: Report, deployment: Deployment, logs: list[Log]) 
         report.notes.append("Token transfers were not checked: check_transfers needs a node.")
 
 
-def _in_batches(logs: list[Log]) -> Iterator[list[Log]]:
-    start = 0
-    while start < len(logs):
-        end = start + BATCH_LOGS
-        while end < len(logs) and logs[end].block_number == logs[end - 1].block_number:
-            end += 1
-        yield logs[start:end]
-        start = end
+def _in_batches(blocks: Iterator[list[Log]]) -> Iterator[list[Log]]:
+    batch: list[Log] = []
+    for logs in blocks:
+        batch += logs
+        if len(batch) >= BATCH_LOGS:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
 
 
 def _why_no_bet(name: str, report: Report, strangers: Counter[bytes], known_from: str) -> str:

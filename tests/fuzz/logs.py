@@ -1,5 +1,6 @@
 """Any file of logs gives a report or an InputError."""
 
+import io
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -7,7 +8,9 @@ from pathlib import Path
 import msgspec
 
 from countroom.files.deployments import known_deployments
-from countroom.files.log_file import parse_logs
+from countroom.files.log_file import fill
+from countroom.files.log_spool import LogSpool
+from countroom.files.scratch import scratch_database
 from countroom.reports.verify import verify_logs
 from verifier.errors import InputError
 
@@ -26,8 +29,13 @@ SEEDS = [
         {"receipts": [{"logs": []}]},
     )
 ]
+SEEDS.append(
+    "block_number,log_index,transaction_hash,address,topic0,topic1,data\n"
+    "7,0,{transactionHash},{address},{topics[0]},,{data}\n".format_map(_PLACED).encode()
+)
 
 
 def check(data):
-    with suppress(InputError):
-        msgspec.json.encode(vars(verify_logs(parse_logs("file", data), _KNOWN, "the presets")))
+    with suppress(InputError), scratch_database() as database:
+        fill(spool := LogSpool("file", database), io.BytesIO(data))
+        msgspec.json.encode(vars(verify_logs(spool, _KNOWN, "the presets")))
