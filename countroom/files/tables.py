@@ -106,7 +106,7 @@ class Grid:
             yield line, {column: cells[place] for column, place in places if place < len(cells)}
 
     def error(self, line: int, message: str) -> InputError:
-        return InputError(f"{self._name}, line {line}: {message.rstrip('.')}{'' if message.endswith('?') else '.'}")
+        return _error(self._name, line, message)
 
     def _places_in(self, names: list[str]) -> dict[str, int]:
         return {
@@ -154,8 +154,10 @@ class Table:
 
     def __init__(self, name: str, text: str, columns: Sequence[str]) -> None:
         self._name, self._text, self._columns = name, text, columns
-        grid = self._grid()
-        self._delimiter, self.error = grid.delimiter, grid.error
+        self._delimiter = self._grid().delimiter
+
+    def error(self, line: int, message: str) -> InputError:
+        return _error(self._name, line, message)
 
     def rows(self) -> Iterator[Row]:
         return (Row(line, cells, self) for line, cells in self._grid().rows())
@@ -176,6 +178,10 @@ class Table:
     def _grid(self) -> Grid:
         headings = {column: [column] for column in self._columns}
         return Grid(self._name, io.StringIO(self._text, newline=""), headings, self._columns)
+
+
+def _error(name: str, line: int, message: str) -> InputError:
+    return InputError(f"{name}, line {line}: {message.rstrip('.')}{'' if message.endswith('?') else '.'}")
 
 
 def plain_name(heading: str) -> str:
