@@ -12,7 +12,7 @@ from indexer.store.database import Database, fetch
 from indexer.sync import follower
 from tests.scripted.records import expected
 
-TABLES = "logs bets pending turns rule_logs totals split_totals findings ledger share_moves".split()
+TABLES = "logs bets pending turns rule_logs totals split_totals findings ledger share_moves changes".split()
 AMOUNTS = "wagered paid lp_fee protocol_fee paid_due lp_fee_due protocol_fee_due".split()
 
 

@@ -57,6 +57,30 @@ def findings(
 
 
 @app.command()
+def changes(
+    context: typer.Context,
+    kind: Annotated[str | None, typer.Option(help="rate, table, owner, role, coordinator or implementation.")] = None,
+    contract: Annotated[str | None, typer.Option(metavar="ADDRESS")] = None,
+    chain: Chain = None,
+    start: Start = None,
+    end: End = None,
+    from_block: FromBlock = None,
+    to_block: ToBlock = None,
+    json: Json = False,
+    csv: Csv = False,
+) -> None:
+    """List each change of a rate, table, owner, role, coordinator or implementation, with its old and new value."""
+    from countroom.cli import views
+    from countroom.reports.changes import COLUMNS, changes
+    from countroom.reports.period import parse_period
+
+    period = parse_period(start, end, from_block, to_block)
+    with open_session(context) as session:
+        rows, _ = changes(session, period, chain, kind, contract)
+    emit(rows, views.changes, json, csv, COLUMNS)
+
+
+@app.command()
 def explain(context: typer.Context, tx: str, chain: Chain = None, json: Json = False, csv: Csv = False) -> None:
     """Show a settlement's arithmetic, round by round. Asks the node if the transaction is not indexed."""
     from countroom.cli import views

@@ -1,6 +1,7 @@
 """A transaction's bets, from the database or from the node."""
 
 from operator import attrgetter
+from typing import Any
 
 from countroom.reports.explain_search import Search
 from countroom.reports.session import Chain, Session, report
@@ -21,7 +22,9 @@ from verifier.evm.logs import MAX_LOG_INDEX, Log, Position
 
 SQL = statements(__file__)
 ROUND_COLUMNS = ("tx_hash", "log_index", "game", "status", "round", "result", "multiplier", "due", "paid")
+_VERDICT = ("status", "reason", "draw_ok", "amounts_ok", "cash_ok")
 _NEEDS_HISTORY = (
+    "admin",
     "double_settlement",
     "orphan",
     "pool_balance",
@@ -42,14 +45,34 @@ def explain_stored(session: Session, tx_hash: bytes) -> Json | None:
         if block is None:
             continue
         bets = _Stored(session, chain).bets_of(tx_hash, block)
-        closing = {
+        closing: dict[str, list[Any]] = {
             "closing": [parse_hash(bet["tx_hash"]) for bet in bets],
             "blocks": [bet["block_number"] for bet in bets],
             "log_indexes": [MAX_LOG_INDEX if bet["log_index"] is None else bet["log_index"] for bet in bets],
         }
-        found = fetch(session.connection, SQL["findings"], scope | closing)
-        return explanation(tx_hash, chain.name, bets, [stored_finding(chain.name, row) for row in found], indexed=True)
+        closing["placing"] = [
+            parse_hash(bet["placed_tx_hash"])
+            for bet in bets
+            if bet["checks"]["cash"] == "failed" and bet["placed_tx_hash"]
+        ]
+        found = [stored_finding(chain.name, row) for row in fetch(session.connection, SQL["findings"], scope | closing)]
+        for bet in bets:
+            _show_wrong_stake(bet, found)
+        return explanation(tx_hash, chain.name, bets, found, indexed=True)
     return None
+
+
+def _show_wrong_stake(bet: Json, findings: list[Json]) -> None:
+    """A stored bet's placement is only recalled, so what came in for it is in its finding alone."""
+    for finding in findings:
+        is_its = (finding["kind"], finding["tx_hash"], finding["player"]) == (
+            "transfer",
+            bet["placed_tx_hash"],
+            bet["player"],
+        )
+        if is_its and "stake" in finding["actual"] and bet["cash"]:
+            shortfall = int(finding["expected"]["stake"]) - int(finding["actual"]["stake"])
+            bet["cash"][0]["moved"] = str(int(bet["cash"][0]["due"]) - shortfall)
 
 
 class _Stored:
@@ -104,7 +127,9 @@ class _Stored:
         for bet, derived in zip(batch.bets, batch.rows, strict=True):
             place = bet.placement.place if bet.placement else None
             row = stored.get((bet.log.log_index, place or bet.part), {})
-            bets.append((place, closed_bet(deriver, bet, derived) | {k: row[k] for k in ("status", "reason") if row}))
+            for name in _VERDICT if row else ():
+                setattr(derived, name, row[name])
+            bets.append((place, closed_bet(deriver, batch, bet, derived)))
         return bets
 
     def _logs_of(self, tx_hash: bytes, block: int) -> list[Log]:
@@ -139,7 +164,7 @@ def explain_from_node(plan: Plan, tx_hash: bytes) -> Json | None:
         batch = deriver.derive(search.needed_logs())
 
     bets = [
-        closed_bet(deriver, bet, row)
+        closed_bet(deriver, batch, bet, row)
         for bet, row in zip(batch.bets, batch.rows, strict=True)
         if tx_hash in (bet.log.tx_hash, bet.placement and bet.placement.log.tx_hash)
     ]

@@ -28,7 +28,7 @@ ORDER BY block_number LIMIT %(count)s
 
 -- name: findings
 SELECT * FROM findings
-WHERE (tx_hash = %(tx)s OR (tx_hash = ANY(%(closing)s) AND (block_number, log_index) IN (
+WHERE (tx_hash = %(tx)s OR (tx_hash = ANY(%(placing)s::bytea[]) AND kind = 'transfer') OR (tx_hash = ANY(%(closing)s) AND (block_number, log_index) IN (
     SELECT * FROM unnest(%(blocks)s::bigint[], %(log_indexes)s::integer[])
 ))) AND chain + 0 = %(chain)s
 ORDER BY block_number, log_index, kind

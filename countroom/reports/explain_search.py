@@ -86,14 +86,16 @@ class Search:
         )
 
     def needed_logs(self) -> list[Log]:
-        """A placement's whole block is kept, since another bet in it may share its id."""
-        transactions = {self._tx_hash, *(bet.log.tx_hash for bet in self._closed)}
-        blocks = {bet.placement.log.block_number for bet in self._closed if bet.placement}
+        """Whole blocks are kept: another bet may share an id, and balances and accrued fees are read by the block."""
+        transactions = {self._tx_hash}
+        blocks = {each.log.block_number for bet in self._closed for each in (bet, bet.placement) if each}
         rules = set(self._batch.rule_logs)
         placed = {
             each.log.position for each in [*self._open, *(bet.placement for bet in self._closed if bet.placement)]
         }
-        rules |= {turn.log for turn in self._batch.turns if turn.placement in placed}
+        for _ in range(2):  # A group's logs are tied to its first bet.
+            placed |= {turn.log for turn in self._batch.turns if turn.placement in placed}
+        rules |= placed
         return [
             log
             for position, log in sorted(self._logs.items())

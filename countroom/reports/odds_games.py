@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from countroom.reports.odds_options import AMOUNTS, flag, read_field
-from verifier.books.failures import may_place
+from verifier.books.failures import may_make
 from verifier.casinos import KINDS, TABLE_GAMES
 from verifier.errors import InputError, NotFoundError
 from verifier.rules import NATIVE, Bet, Game, Option, UnknownError, unknown
@@ -71,7 +71,7 @@ def placed_by(blueprint: Blueprint, texts: Mapping[str, str]) -> tuple[Game, Bet
 
     game._cursor.given, lacking = given, None
     for listener in marked_listeners(game, game._binding):
-        if may_place(listener.handler) or listener.remembers:
+        if may_make(listener.handler, Bet) or listener.remembers:
             types = {
                 name: each["type"] for name, each in zip(listener.event.fields, listener.event.inputs, strict=True)
             }

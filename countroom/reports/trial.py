@@ -7,7 +7,7 @@ from countroom.config import chain_settings
 from countroom.reports.explain import explanation
 from countroom.reports.shapes import Json, derived_finding
 from countroom.reports.verify import Report
-from countroom.reports.working import closed_bet
+from countroom.reports.working import claims_of, closed_bet, why_unchecked
 from indexer.node.client import Node
 from indexer.node.survey import chain_id_of
 from indexer.sync.plan import Plan
@@ -56,13 +56,21 @@ def _add(trial: Trial, chain: str, recent: Recent) -> None:
     findings = sorted(batch.findings, key=lambda each: (each.block_number, each.log_index))
     trial.findings += [derived_finding(chain, each) for each in findings]
     for bet, row in zip(batch.bets, batch.rows, strict=True):
+        if row.status in ("verified", "mismatched"):
+            reasons = why_unchecked(bet, row)
+            trial.unchecked.update(
+                f"the {check} unchecked, as {reasons[check]}" for check in reasons.keys() - {"amounts"}
+            )
         if row.status == "mismatched" and len(trial.workings) < WORKINGS_SHOWN:
             own = [
                 derived_finding(chain, f)
                 for f in findings
-                if f.tx_hash == row.tx_hash and f.fault in bet.verdict.faults
+                if f.fault in [*bet.verdict.faults, *(claim.fault for claim in claims_of(batch, bet))]
+                and f.tx_hash in (row.tx_hash, bet.placement and bet.placement.log.tx_hash)
             ]
-            trial.workings.append(explanation(row.tx_hash, chain, [closed_bet(deriver, bet, row)], own, indexed=False))
+            trial.workings.append(
+                explanation(row.tx_hash, chain, [closed_bet(deriver, batch, bet, row)], own, indexed=False)
+            )
     for address, game in deriver.games.items():
         telling = [
             r.status

@@ -13,10 +13,10 @@ from countroom.files.file_source import FileSource
 from countroom.files.log_spool import LogSpool
 from countroom.files.source import name_of
 from countroom.files.tables import read_table
-from countroom.reports.shapes import FINDING_COLUMNS, Json, decimal, derived_finding
+from countroom.reports.shapes import FINDING_COLUMNS, Json, decimal, derived_finding, no_checks
 from verifier.books.deriver import Deriver
 from verifier.books.records import Batch
-from verifier.books.verdict import SEVERITY, STATUSES
+from verifier.books.verdict import CHECK_RESULTS, SEVERITY, STATUSES
 from verifier.errors import InputError
 from verifier.evm.addresses import checksummed
 from verifier.evm.logs import Log
@@ -30,6 +30,9 @@ _NOT_FOLLOWED = "from contracts that are not followed"
 @dataclass
 class Report:
     bets: dict[str, int] = field(default_factory=lambda: dict.fromkeys(STATUSES, 0))
+    checks: dict[str, dict[str, int]] = field(default_factory=no_checks)
+    unchecked: Counter[str] = field(default_factory=Counter)
+    """Why draws and cash were not checked, where a node was asked."""
     rounds: int = 0
     checked: int = 0
     """Bets that were held against the rules, whether they passed or not."""
@@ -44,6 +47,9 @@ class Report:
         for bet in batch.rows:
             self.bets[bet.status] += 1
             self.rounds += bet.rounds
+            if bet.status != "refunded":
+                for tally, result in zip(self.checks.values(), (bet.draw_ok, bet.amounts_ok, bet.cash_ok), strict=True):
+                    tally[CHECK_RESULTS[result]] += 1
             if bet.status == "unverifiable":
                 # A second settlement's reason names a block, and would be counted apart from every other.
                 self.unverifiable[re.sub(r" in block \d+$", "", bet.reason or "")] += 1
@@ -72,6 +78,7 @@ def verify_logs(file: LogSpool, known: Sequence[Deployment], known_from: str) ->
     report.findings.sort(key=lambda finding: (finding["block_number"], finding["log_index"]))
     if not any(report.bets.values()):
         raise InputError(_why_no_bet(file.name, report, strangers, known_from))
+    report.notes.append("The cash, and a draw by Chainlink VRF, are checked only on a node: see `countroom try`.")
     if report.unsplit_fees:
         report.notes.append(
             f"Fee splits that were not checked, as the file has no logs of their pool: {report.unsplit_fees:,}. "
@@ -93,8 +100,6 @@ def _verify_deployment(report: Report, deployment: Deployment, file: LogSpool, a
     report.count_open(deriver)
     if over_cap:
         report.notes.append(f"Stakes above the Kelly cap, if the file shows all of the pool's assets: {over_cap:,}.")
-    if any(contract.settings.check_transfers for contract in deployment.contracts):
-        report.notes.append("Token transfers were not checked: check_transfers needs a node.")
 
 
 def _in_batches(blocks: Iterator[list[Log]]) -> Iterator[list[Log]]:
@@ -143,6 +148,8 @@ def verify_table(path: Path, name: str, rule: type[Game]) -> Report:
         }
         report.findings.append(dict.fromkeys(FINDING_COLUMNS) | finding)
     report.rounds = report.checked = sum(report.bets.values())
+    report.checks["amounts"] |= {"passed": report.bets["verified"], "failed": report.bets["mismatched"]}
+    report.checks["draw"]["unchecked"] = report.checks["cash"]["unchecked"] = report.checked
     if not report.checked:
         raise InputError(f"{name_of(path)} has no bet below its headings.")
     if losses:

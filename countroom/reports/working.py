@@ -4,9 +4,11 @@ from fractions import Fraction
 from itertools import zip_longest
 from typing import Any
 
-from countroom.reports.shapes import Json, amounts, currency_fields, decimal, hex_or_none, log_index_or_none
+from countroom.reports.shapes import Json, amounts, checks_of, currency_fields, decimal, hex_or_none, log_index_or_none
+from verifier.books.cash.claim import CashClaim
+from verifier.books.cash.teller import SWITCHED_OFF
 from verifier.books.deriver import Deriver
-from verifier.books.records import BetRow, ClosedBet, Placement
+from verifier.books.records import CASH_FAILED, Batch, BetRow, ClosedBet, Placement
 from verifier.books.verdict import Verdict
 from verifier.evm.addresses import to_hex
 from verifier.evm.tokens import plain_text
@@ -15,16 +17,65 @@ from verifier.rules import known
 _STOPS = ("stop_gain", "stop_loss")
 
 
-def closed_bet(deriver: Deriver, bet: ClosedBet, row: BetRow) -> Json:
-    verdict = bet.verdict
+def closed_bet(deriver: Deriver, batch: Batch, bet: ClosedBet, row: BetRow) -> Json:
+    verdict, is_refund = bet.verdict, bet.verdict.refunded is not None or row.status == "refunded"
     return _common(deriver, bet, bet.placement, bet.player, bet.currency) | {
         "status": row.status,
         "reason": row.reason,
+        "checks": checks_of(row.draw_ok, row.amounts_ok, row.cash_ok),
+        "unchecked": why_unchecked(bet, row),
         "wagered": str(verdict.wagered),
+        "refunded": None if verdict.refunded is None else str(verdict.refunded),
+        "cap": str(verdict.due.cap) if verdict.due and verdict.due.cap is not None else None,
         "expected": amounts(verdict.due.by_name()) if verdict.due else None,
-        "actual": amounts(verdict.booked.by_name()) if row.status != "refunded" else None,
+        "actual": None if is_refund else amounts(verdict.booked.by_name()),
+        "cash": _cash(claims_of(batch, bet), bet, row),
         "rounds": _rounds(verdict),
     }
+
+
+def why_unchecked(bet: ClosedBet, row: BetRow) -> dict[str, str]:
+    placement, reason = bet.placement, row.reason or "its terms are outside the rules"
+    cash = placement.cash if placement else reason
+    if not bet.contract.settings.check_transfers:
+        cash = SWITCHED_OFF
+    draw = "it was refunded" if bet.verdict.refunded is not None else bet.verdict.undrawn if placement else reason
+    reasons = {
+        "draw": (row.draw_ok, draw or "its randomness could not be read"),
+        "amounts": (row.amounts_ok, reason),
+        "cash": (row.cash_ok, cash if cash and cash != CASH_FAILED else "the node could not show all that it moved"),
+    }
+    return {check: why for check, (result, why) in reasons.items() if result is None}
+
+
+def claims_of(batch: Batch, bet: ClosedBet) -> list[CashClaim]:
+    return [claim for claim in batch.claims if bet.placement and claim.placement is bet.placement]
+
+
+def _cash(claims: list[CashClaim], bet: ClosedBet, row: BetRow) -> list[Json]:
+    """What the events say should move, beside what did. That is null where it is not known."""
+
+    def line(name: str, address: bytes | None, due: int, claim: CashClaim | None, faulty_line: str) -> Json:
+        moved = due if row.cash_ok or (claim and not claim.doubt and not claim.fault) else None
+        if claim and claim.fault and not row.cash_ok and faulty_line in claim.fault.actual:
+            moved = claim.moved if claim.moved is not None else claim.fault.actual[faulty_line]
+        return {
+            "line": name,
+            "address": hex_or_none(address),
+            "due": str(due),
+            "moved": None if moved is None else str(moved),
+        }
+
+    if not bet.placement or not bet.contract.settings.check_transfers:
+        return []
+    lines = [line("stake", bet.player, bet.placement.staked, next((c for c in claims if c.received), None), "stake")]
+    for claim in [each for each in claims if each.row]:
+        lines.append(line("payment", claim.party, claim.sent, claim, "payout"))
+        fees = claim.fees or [
+            (name, None, fee) for name, fee in bet.verdict.booked.fees.items() if fee and name != "lp"
+        ]
+        lines += [line(f"{name} fee", address, fee, claim, name) for name, address, fee in fees]
+    return lines
 
 
 def open_bet(deriver: Deriver, placement: Placement) -> Json:
@@ -32,6 +83,11 @@ def open_bet(deriver: Deriver, placement: Placement) -> Json:
     return _common(deriver, placement, placement, placement.bet.player, placement.bet.currency) | {
         "status": "pending",
         "reason": "it has won, and waits for its player's claim" if won and won.due else won and won.reason,
+        "checks": checks_of(*(won.checks if won else (None, None, None))),
+        "unchecked": {},
+        "refunded": None,
+        "cap": None,
+        "cash": [],
         "wagered": "0",
         "owed": str(won.due.payout) if won and won.due else None,
         "expected": None,

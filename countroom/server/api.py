@@ -10,6 +10,7 @@ from fastapi import APIRouter, Body, Depends, HTTPException, Path, Query, Reques
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from countroom.reports import fees, incidents, koinly, pools, statement
+from countroom.reports.changes import changes
 from countroom.reports.explain import explain_stored
 from countroom.reports.fairness import fairness
 from countroom.reports.findings import Filter, findings
@@ -170,6 +171,23 @@ def get_findings(
     wanted = Filter(chain, kind, severity, game, player, incident, period)
     with context.session() as session:
         rows, cursor = findings(session, wanted, limit=limit, after=after)
+    return reply(rows, request, cursor)
+
+
+@router.get("/changes", dependencies=[OPERATOR], responses=documented("changes"))
+def get_changes(
+    context: Ctx,
+    request: Request,
+    period: PeriodQuery,
+    kind: str | None = None,
+    contract: str | None = None,
+    chain: str | None = None,
+    limit: Limit = 100,
+    after: str | None = None,
+) -> Response:
+    """Each change of a rate, table, owner, role, coordinator or implementation, in the order of the chain."""
+    with context.session() as session:
+        rows, cursor = changes(session, period, chain, kind, contract, limit=limit, after=after)
     return reply(rows, request, cursor)
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, msgpack
 
 from indexer.node.client import Node
 from indexer.node.refusals import Cause, RefusalError
 from verifier.books.cash.cashier import TRANSFER
-from verifier.books.source import REFUSED, Lookup, Transfer, pack_transfers
+from verifier.books.source import REFUSED, Lookup, Seen, Transfer, pack_transfers
 from verifier.evm.addresses import to_hex
 from verifier.evm.logs import WireLog
 from verifier.evm.tokens import NATIVE
@@ -67,6 +67,8 @@ class Lookups:
                 return self._recent("debug_traceTransaction", wanted, lambda _, tx: [to_hex(tx), tracer], _Call, _trace)
             case Lookup.BALANCE:
                 return self._recent("eth_getBalance", wanted, lambda n, address: [to_hex(address), hex(n)], str, _word)
+            case Lookup.LOGS:
+                return self._recent("eth_getTransactionReceipt", wanted, _by_hash, _Receipt, _logs)
             case Lookup.CALL:
                 return self._recent("eth_getTransactionByHash", wanted, _by_hash, _Transaction, _call)
         return [self._spending(*each) for each in wanted]
@@ -164,6 +166,11 @@ def _payments(top: _Call) -> Iterator[Transfer]:
         if call.value and call.type.upper() in _MOVE_VALUE and (value := int(call.value, 16)):
             yield REFUSED if call.error else NATIVE, _address(call.sender), _address(call.to), value
         waiting += reversed(call.calls or []) if not call.error else []
+
+
+def _logs(block_number: int, receipt: _Receipt) -> bytes | None:
+    logs = [log.parse() for log in receipt.logs]
+    return msgpack.encode(list(map(Seen.of, logs))) if logs and logs[0].block_number == block_number else None
 
 
 def _transfers(block_number: int, receipt: _Receipt) -> bytes | None:

@@ -24,8 +24,6 @@ _CONFIRMATIONS_ONCE_CAUGHT = 3
 _TOO_LARGE = (Cause.TOO_MANY_BLOCKS, Cause.TOO_MANY_LOGS)
 _MAYBE_TOO_LARGE = (Cause.TIMEOUT, Cause.OTHER, Cause.OVERLOADED)
 
-_content = attrgetter("block_hash", "tx_hash", "topics", "data")
-
 Starts = Mapping[bytes, int]
 """The contracts to ask for, each with its first block."""
 Topics = Sequence[Sequence[bytes]]
@@ -197,6 +195,6 @@ def _in_order(logs: list[Log]) -> list[Log]:
     by_position: dict[Position, Log] = {}
     for log in logs:
         twin = by_position.setdefault(log.position, log)
-        if _content(twin) != _content(log):
+        if twin.content != log.content:
             raise ValueError(f"two logs of block {log.block_number} have index {log.log_index}")
     return _in_order([log for _, log in sorted(by_position.items())])

@@ -33,9 +33,8 @@ def page_end(connection: Connection, chain: int, first_block: int, last_block: i
     return last_block if end is None else min(end, last_block)
 
 
-def positions(connection: Connection, chain: int, first_block: int, last_block: int) -> set[Position]:
-    query = "SELECT block_number, log_index FROM logs WHERE chain = %s AND block_number BETWEEN %s AND %s"
-    return set(connection.execute(query, [chain, first_block, last_block]).fetchall())
+def drop_logs(connection: Connection, chain: int, positions: Collection[Position]) -> None:
+    connection.execute(SQL["drop_logs"], [chain, [each[0] for each in positions], [each[1] for each in positions]])
 
 
 def transactions_at(connection: Connection, chain: int, wanted: Collection[Position]) -> list[Log]:

@@ -27,6 +27,9 @@ WITH RECURSIVE tied (block_number, log_index) AS (
 )
 SELECT * FROM tied
 
+-- name: drop_logs
+DELETE FROM logs WHERE chain = %s AND (block_number, log_index) IN (SELECT * FROM unnest(%s::bigint[], %s::integer[]))
+
 -- name: drop_blocks
 WITH
     logs_gone AS (DELETE FROM logs WHERE chain = %(chain)s AND block_number > %(block)s),

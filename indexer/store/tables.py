@@ -22,7 +22,7 @@ def _table(name: str, *groups: tuple[str, Any]) -> sa.Table:
     return sa.Table(name, METADATA, *(sa.Column(column, type_) for names, type_ in groups for column in names.split()))
 
 
-CONTRACTS = _table("contracts", ("chain", sa.SmallInteger), ("address", sa.LargeBinary), ("kind", sa.Text))
+CONTRACTS = _table("contracts", ("chain", sa.SmallInteger), ("address", sa.LargeBinary), ("kind title", sa.Text))
 BETS = _table("bets", ("chain", sa.SmallInteger), ("block_number", sa.BigInteger))
 FINDINGS = _table(
     "findings",

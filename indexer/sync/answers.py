@@ -53,10 +53,12 @@ class Answers:
                 self._fetch(node, question)
         return self.recall(question)[1]
 
-    def gather(self, rehearse: Callable[[Source], object], real: Source) -> None:
+    def gather(self, rehearse: Callable[[Source], object], real: Source) -> int:
+        count = 0
         for _ in range(_REHEARSALS):
             rehearsal = _Rehearsal(self, real)
             rehearse(rehearsal)
+            count += len(rehearsal.wanted)
             wanted = self._load(rehearsal.wanted.values())
             if wanted and (node := self._online(min(question.block_number for question in wanted))):
                 # The oldest goes first and alone, to learn how far back the node has state.
@@ -70,6 +72,7 @@ class Answers:
             if not rehearsal.wanted:
                 break
         self._asked_alone = 0
+        return count
 
     def _fetch(self, node: Node, question: Question) -> None:
         if not self.recall(question)[0]:
@@ -108,7 +111,7 @@ class Answers:
 class _Rehearsal(Source):
     """Gives the answers that are at hand, and notes the other questions."""
 
-    is_gapless = True
+    is_gapless = is_rehearsal = True
 
     def __init__(self, answers: Answers, real: Source) -> None:
         super().__init__()

@@ -52,6 +52,7 @@ class ChainSource(Source):
     def take_writes(self) -> list[Write]:
         self._insert("add_call", *self._answers.take_new())
         self._insert("add_piece", *self._evidence.take_new())
+        self.is_asked_often = False
         writes, self._writes, self._readings, self._holders = self._writes, [], {}, set()
         return writes
 
@@ -101,9 +102,9 @@ class ChainSource(Source):
         self.is_asked_often = self._answers.are_many
         return reply
 
-    def gather(self, rehearse: Callable[[Source], object]) -> None:
-        self._answers.gather(rehearse, self)
+    def gather(self, rehearse: Callable[[Source], object]) -> int:
         self.is_asked_often = False
+        return self._answers.gather(rehearse, self)
 
     def pool_reading(self, pool: bytes, block_number: int, read: Callable[[Ask], Reading | None]) -> Reading | None:
         key = pool, block_number

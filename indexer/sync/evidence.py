@@ -178,7 +178,7 @@ class Evidence:
                 reader.narrow(topics)
                 for _, found in reader.ranges(starts, first, last, _NO_TIP):
                     assert logs is not None
-                    logs += [Seen(f.block_number, f.log_index, f.tx_hash, f.address, f.topics, f.data) for f in found]
+                    logs += map(Seen.of, found)
         except ChainMovedError:
             raise
         except ServiceError:

@@ -1,4 +1,4 @@
-"""Reads blocks a second time, for what a node left out or a contract that was added. It only ever adds logs."""
+"""Reads blocks a second time, for what a node left out or garbled, or a contract that was added."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -46,7 +46,7 @@ class Rereader:
 
     def add(self, logs: list[Log]) -> None:
         extra = {"chain": self.writer.plan.name, "logs": len(logs)}
-        logger.warning("found logs that a node had left out", extra=extra)
+        logger.warning("found logs that a node had left out or garbled", extra=extra)
         self.writer.add(logs)
 
     def derive_again(self) -> bool:

@@ -13,7 +13,7 @@ from indexer.sync.chain_source import ChainSource, Write
 from indexer.sync.plan import Plan
 from verifier.books.records import Batch, Finding
 from verifier.books.runs import unverifiable_run
-from verifier.evm.logs import Header, Log, Logs
+from verifier.evm.logs import NOT_HEX, Header, Log, Logs
 
 Progress = Callable[[str, int, int], None]
 """Takes what is being done, the block reached, and the block aimed for."""
@@ -74,11 +74,24 @@ class Writer:
         rows.write_batch(connection, self.chain, version, batch, last_block)
 
     def unseen(self, found: Logs) -> list[Log]:
+        """Those that are not stored, or whose stored copy a reply garbled."""
         logs = list(found)
         if not logs:
             return []
-        stored = history.positions(self.store.connection, self.chain, logs[0].block_number, logs[-1].block_number)
-        return [log for log in logs if log.position not in stored]
+        stored = history.logs_between(self.store.connection, self.chain, logs[0].block_number, logs[-1].block_number)
+        by_position = {log.position: log for log in stored}
+        return [log for log in logs if (old := by_position.get(log.position)) is None or self._corrects(log, old)]
+
+    def _corrects(self, log: Log, old: Log) -> bool:
+        """Either reply may be the garbled one, so the receipt decides."""
+        if log.content == old.content or log.block_hash != old.block_hash or log.data.startswith(NOT_HEX):
+            return False
+        if old.data.startswith(NOT_HEX):
+            return True
+        [receipt] = self._node.receipt_logs([log.tx_hash]) if self._node else [None]
+        if receipt is None:
+            return len(log.topics + log.data) > len(old.topics + old.data)
+        return any(each.content == log.content for each in receipt)
 
     def add(self, logs: list[Log], backfilled_to: int | None = None) -> None:
         """Stores logs of blocks behind the cursor, and notes that those must be derived again."""
@@ -87,6 +100,7 @@ class Writer:
         cursor = self.store.state.indexed_block
         changes = {} if backfilled_to is None else {"is_backfilling": backfilled_to < cursor}
         with self.store.transaction(derive_from=derive_from, **changes):
+            history.drop_logs(self.store.connection, self.chain, [log.position for log in logs])
             rows.write_logs(self.store.connection, self.chain, logs)
             if backfilled_to is not None:
                 scope = {"id": self.chain, "block": backfilled_to, "cursor": cursor}

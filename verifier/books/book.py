@@ -1,5 +1,6 @@
 """What all of a chain's games and pools write to: the batch's rows and findings."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
@@ -39,12 +40,18 @@ class Book:
         self.pools: dict[bytes, PoolBook] = {}
         self.backers: dict[tuple[bytes, bytes | None], PoolBook] = {}
         """By game and currency."""
+        self.ignored: Counter[str] = Counter()
+        """Logs that bear on no bet, by reason."""
         self.is_recalling = False
         """Logs that were derived before are being read again, only to recall open bets and rules."""
         self.batch_start, self.batch_end = Header(-1, b"", 0), -1
         """The block before the batch, and the number of its last."""
         self.cashier: Cashier | None = None
-        if source.is_gapless and any(not c.blueprint.is_pool and c.settings.check_transfers for c in contracts):
+        if (
+            source.is_gapless
+            and not source.is_rehearsal
+            and any(not c.blueprint.is_pool and c.settings.check_transfers for c in contracts)
+        ):
             house = {address for each in contracts for address in (each.address, *each.settings.links.values())}
             self.cashier = Cashier(source, memory, house)
         self.changes = Changes(self, cursor)
@@ -134,6 +141,7 @@ class Book:
             for pool in self.pools.values():
                 pool.save()
             if self.cashier:
+                batch.claims = self.cashier.claims if self.keeps_bets else []
                 for claim in self.cashier.finish_batch(batch.closed):
                     self._report_cash(claim)
             batch.unverifiable_runs = count_runs(self.memory, batch.rows)

@@ -1,11 +1,11 @@
 """Turns one chain's logs, in order, into bets, findings and ledger entries. It does no I/O but through its Source."""
 
 import struct
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from verifier.books.bankroll import Bankroll
@@ -37,6 +37,7 @@ SILENT_END = b"ended with no event".ljust(32)
 SILENT_PLACE = struct.Struct(">qii")
 """That log's data: the bet's place."""
 _LAST_BLOCK, _UNKNOWN_RUN = b"last block", b"unknown:"
+_FIRST_REHEARSED_CHUNKS = 8
 _TIES = ("_binding", "_cursor", "_open_bets", "_vrf_words")
 """A rule's attributes that are the engine's."""
 
@@ -61,8 +62,7 @@ class Deriver:
         self.vaults: list[Vault] = []
         self.routes: dict[bytes, dict[bytes, list[Route]]] = {}
         """By address and topic. A known event that is of no concern has none."""
-        self.ignored: Counter[str] = Counter()
-        """Logs that bear on no bet, by reason."""
+        self.ignored = self.book.ignored
         self.linked: list[tuple[Contract, bytes]] = []
         """The other contracts whose logs a rule needs, each after the contract of that rule."""
         self._by_address = {contract.address: contract for contract in contracts}
@@ -70,6 +70,7 @@ class Deriver:
         self._linkers = {address: contract for contract, address in reversed(self.linked)}
         self._cursor.on_reading = self._note_reading
         self._batch_end: Header | None = None
+        self._rehearsed_chunks = _FIRST_REHEARSED_CHUNKS
         self._last_block = Header(*memory.get(_LAST_BLOCK, tuple[int, bytes, int], (-1, b"", 0)))
         runs = {address: memory.get(_UNKNOWN_RUN + address, int, 0) for address in self._by_address}
         self._unknown_runs = {address: run for address, run in runs.items() if run}
@@ -197,14 +198,17 @@ class Deriver:
             self.book.batch_end, self._batch_end = ends[-1].number, ends[-1]
 
     def _chunks(self, logs: Logs) -> Iterator[Sequence[Log]]:
-        """If the rules turn out to need the node for each bet, the rest of the batch is rehearsed to learn why."""
+        """While the rules need the node for many bets, ever longer runs of logs are rehearsed to learn why."""
         source, chunks = self.book.source, in_chunks(logs)
         for chunk in chunks:
             yield chunk
-            if source.is_asked_often:
-                rest = list(chunks)
-                source.gather(partial(self._rehearse, rest))
-                yield from rest
+            is_wanted = source.is_asked_often
+            while is_wanted and (run := list(islice(chunks, self._rehearsed_chunks))):
+                is_wanted = source.gather(partial(self._rehearse, run)) * 2 >= len(run)
+                self._rehearsed_chunks = (
+                    min(self._rehearsed_chunks * 4, 1_024) if is_wanted else _FIRST_REHEARSED_CHUNKS
+                )
+                yield from run
 
     def _rehearse(self, chunks: list[Sequence[Log]], source: Source) -> None:
         understudy = Deriver(self._chain_id, self._contracts, source)

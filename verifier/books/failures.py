@@ -51,7 +51,7 @@ def failure_of(error: Exception, function: Callable[..., Any]) -> Failure:
     else:
         place = f"{Path(frames[-1][0].f_code.co_filename).name}, line {frames[-1][1]}" if frames else where(function)
         problem = f"{type(error).__name__}: {error}"
-    template = literal(f"could not be checked, as its rule failed at {place}: {problem}".rstrip(". "))
+    template = literal(f"could not be checked, as its rule failed at {place}: {problem}".rstrip(".: "))
     return Failure(f"its rule failed at {place}", Fault("rule_error", template))
 
 
@@ -71,10 +71,10 @@ def require_address(value: object, what: str, function: Callable[..., Any]) -> N
         raise MisfitError(function, f"{what} is not an address. Take it from an event, or write address(...) or NATIVE")
 
 
-def may_place(handler: Callable[..., Any]) -> bool:
-    """False if its own code makes other records, and no Bet."""
-    made = [kind for name in handler.__code__.co_names for kind in RECORDS if handler.__globals__.get(name) is kind]
-    return Bet in made or not made
+def may_make(handler: Callable[..., Any], kind: type) -> bool:
+    """False if its own code makes other records, and none of this kind."""
+    names = {callee.co_names[-1] for callee, *_ in _calls(handler.__code__)}
+    return kind.__name__ in names or not names
 
 
 def salvage(error: Exception) -> list[Any]:
@@ -82,8 +82,12 @@ def salvage(error: Exception) -> list[Any]:
 
     They say which bet it was, so that this one is unverifiable, and is not later taken for an orphan or for stuck.
     """
-    for frame, _ in rule_frames(error):
-        if records := list(_records_in(frame)):
+    for frame, line in rule_frames(error):
+        found = list(_records_in(frame))
+        # One in a branch that the handler had not entered might never have been made.
+        certain = [record for record, branches in found if all(line in branch for branch in branches)]
+        is_closing = [type(record) not in (Bet, Turn, Outcome) for record, _ in found]
+        if records := [record for record, _ in found] if all(is_closing) else certain:
             opening = [each for each in records if type(each) is Bet][:1]
             closing = [each for each in records if type(each) not in (Bet, Turn, Outcome)]
             closing.sort(key=lambda each: not known(each.key))
@@ -91,7 +95,8 @@ def salvage(error: Exception) -> list[Any]:
     return []
 
 
-def _records_in(frame: FrameType) -> Iterator[Any]:
+def _records_in(frame: FrameType) -> Iterator[tuple[Any, list[range]]]:
+    """Each with the lines of the branches that it lies in."""
     scope = frame.f_globals | frame.f_locals
 
     def value(code: CodeType) -> Any:
@@ -100,30 +105,33 @@ def _records_in(frame: FrameType) -> Iterator[Any]:
         except Exception:
             return unknown("its rule failed")
 
-    for callee, arguments, keywords in _calls(frame.f_code):
+    for callee, arguments, keywords, branches in _calls(frame.f_code):
         if isinstance(kind := value(callee), type) and kind in RECORDS:
             try:
-                yield kind(*map(value, arguments), **{name: value(code) for name, code in keywords.items()})
+                yield kind(*map(value, arguments), **{name: value(code) for name, code in keywords.items()}), branches
             except TypeError:
                 key = value(arguments[0]) if arguments else unknown("its rule failed")
-                yield kind(key, *[unknown("its rule failed")] * _FURTHER_ARGUMENTS.get(kind.__name__, 0))
+                yield kind(key, *[unknown("its rule failed")] * _FURTHER_ARGUMENTS.get(kind.__name__, 0)), branches
 
 
 _FURTHER_ARGUMENTS = {"Bet": 3, "Outcome": 1, "Claim": 1}
 
 
 @cache
-def _calls(function: CodeType) -> list[tuple[CodeType, list[CodeType], dict[str, CodeType]]]:
+def _calls(function: CodeType) -> list[tuple[CodeType, list[CodeType], dict[str, CodeType], list[range]]]:
     def compiled(node: ast.expr) -> CodeType:
         return compile(ast.Expression(node), "", "eval")
 
-    names = {kind.__name__ for kind in RECORDS}
+    names, tree = {kind.__name__ for kind in RECORDS}, syntax_of(function)
+    bodies = [body for node in ast.walk(tree) if isinstance(node, ast.If) for body in (node.body, node.orelse) if body]
+    branches = [range(body[0].lineno, (body[-1].end_lineno or 0) + 1) for body in bodies]
     return [
         (
             compiled(node.func),
             [compiled(each) for each in node.args if not isinstance(each, ast.Starred)],
             {each.arg: compiled(each.value) for each in node.keywords if each.arg},
+            [branch for branch in branches if node.lineno in branch],
         )
-        for node in ast.walk(syntax_of(function))
+        for node in ast.walk(tree)
         if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] in names
     ]

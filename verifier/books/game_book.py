@@ -94,12 +94,19 @@ class GameBook:
         self._book_settlement(placement, log, verdict, settlement)
         return True
 
-    def fail(self, log: Log, failure: Failure, *, may_place: bool) -> None:
+    def fail(self, log: Log, failure: Failure, *, may_place: bool, may_turn: bool = False) -> None:
         """For a failure that names no bet."""
         if failure.fault:
             self._book.report(self.contract, log, failure.fault)
+        elif failure.reason:
+            self._book.ignored[f"that the rule could not read, as {failure.reason}"] += 1
         if self._teller:
             self._teller.miss(None, log)
+        if failure.reason and may_turn:
+            for placement in self.open:
+                if not placement.missed:
+                    placement.missed = failure.reason
+                    self._book.batch.turns.append(TurnRow(log.block_number, log.position, placement.log.position))
         if may_place and not self._book.is_recalling:
             self._book.unpaired.note_lost_placement(self.contract, log)
 
@@ -117,6 +124,8 @@ class GameBook:
         self._last_placed = placement
         if twin:
             twin.log, placement.twin = log, twin
+            if self.vrf:
+                self.vrf.note_placement(twin)
         if failure:
             self._spoil(placement, log, failure)
         self.open.add(placement)
@@ -131,7 +140,7 @@ class GameBook:
             self._teller.miss(placement, log)
         elif self._teller:
             self._teller.take_stake(placement, log, charged)
-        if self.vrf and not book.is_recalling:
+        if self.vrf:
             self.vrf.note_placement(bet)
         if self._keepers and not book.is_recalling:
             self._read_keepers(log)
@@ -188,7 +197,7 @@ class GameBook:
     def _play_on(self, record: Turn | Outcome, log: Log, failure: Failure | None) -> None:
         book = self._book
         if not (queue := self.open.by_key.get(record.key)):
-            return self.fail(log, failure, may_place=False) if failure else None
+            return self.fail(log, failure, may_place=False, may_turn=record.key is NO_KEY) if failure else None
         placement = queue[0]
         bet, staked = placement.bet, placement.staked
         if failure:
@@ -263,6 +272,8 @@ class GameBook:
                     verdict = other
                     break
             cursor.reads_block_end = False
+        if verdict.faults and placement.missed:
+            return blame(as_booked(settlement, placement.bet), Failure(placement.missed))
         return verdict
 
     def _best_fit(self, queue: list[Placement], settlement: Settlement, first: Verdict) -> tuple[Placement, Verdict]:
@@ -441,7 +452,8 @@ class GameBook:
                 player, currency = player or cause.earlier.player, currency or cause.earlier.currency
                 verdict.wagered = verdict.rounds = 0  # The stake came in once, and is already counted.
             if kind:
-                template = f"{'refunded' if is_refund else 'settled'} {cause.what}, paying {{}}"
+                act = "refunded" if is_refund else "honoured a claim on" if isinstance(record, Claim) else "settled"
+                template = f"{act} {cause.what}, paying {{}}"
                 losses = {"pool": paid.outflow} if paid.outflow > 0 else {}
                 verdict.faults = [Fault(kind, template, (paid.payout,), {"payout": 0}, paid.by_name(), losses)]
                 placed_at = placed_at if book.unpaired.is_own_block(self.contract, log, placed_at) else None

@@ -92,6 +92,11 @@ class Judge:
         verdict.undrawn = undrawn
         if faults and is_result_unreported:
             _blame_draw(verdict)
+        elif faults and faults[0].kind == "draw" and (fair := self.would_pay(bet)) and fair.due:
+            # Rounds that a stop would have left unplayed keep their stakes.
+            due, paid = fair.due.payout + verdict.wagered - fair.wagered, verdict.booked.payout
+            faults[0].expected, faults[0].actual = {"payout": due}, {"payout": paid}
+            faults[0].losses = {"player" if due > paid else "pool": abs(due - paid)} if due != paid else {}
         return verdict
 
     def would_pay(self, bet: Bet) -> Verdict | None:

@@ -60,6 +60,8 @@ class Placement(Struct, gc=False):
     cash: str | None = None
     """Why its cash has not passed so far: CASH_FAILED, or a reason that it is unchecked."""
     is_closed: bool = False
+    missed: str | None = None
+    """Why a log that may have been about it was lost. If it then seems wrong, it is only unverifiable."""
 
     @property
     def place(self) -> BetPlace:
@@ -279,6 +281,8 @@ class Batch(Struct):
     rows: list[BetRow] = []
     bets: list[ClosedBet] = []
     """One for each row, if the book keeps them."""
+    claims: list[Any] = []
+    """Of cash, likewise."""
     findings: list[Finding] = []
     opened: list[Placement] = []
     """Placed in this batch, and still open at its end."""

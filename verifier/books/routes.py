@@ -15,7 +15,7 @@ from verifier.books.failures import (
     Failure,
     MisfitError,
     failure_of,
-    may_place,
+    may_make,
     require_address,
     require_amount,
     salvage,
@@ -25,7 +25,7 @@ from verifier.books.vault import Vault
 from verifier.books.verdict import Fault
 from verifier.evm.decoding import Decoder, UndecodableError, decoder
 from verifier.evm.logs import Log
-from verifier.rules import Change, FeesAccrued, FeesPaid, Rule, known
+from verifier.rules import Bet, Change, FeesAccrued, FeesPaid, Rule, Turn, known
 from verifier.rules.cursor import Cursor
 from verifier.rules.rule import Arrange, Handler, Listener
 
@@ -49,7 +49,6 @@ class Route:
         self._books, self._book, self._cursor = books, book, cursor
         self._rule = rule
         self._enter_in_books = books.enter if isinstance(books, GameBook) else self._enter_in_pool
-        self._may_place = not self.remembers and may_place(self._handler)
 
     def handle(self, log: Log) -> None:
         cursor, handler = self._cursor, self._handler
@@ -151,7 +150,8 @@ class Route:
 
     def _report(self, log: Log, failure: Failure) -> None:
         if isinstance(self._books, GameBook):
-            self._books.fail(log, failure, may_place=self._may_place)
+            may_place, may_turn = (not self.remembers and may_make(self._handler, kind) for kind in (Bet, Turn))
+            self._books.fail(log, failure, may_place=may_place, may_turn=may_turn)
         elif failure.fault:
             self._book.report(self._books.contract, log, failure.fault)
 

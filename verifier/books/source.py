@@ -36,6 +36,8 @@ class Lookup(Enum):
 
     TRACE = b"trace"
     """A transaction's payments of the coin, packed."""
+    LOGS = b"receipt"
+    """All of a transaction's, as MessagePack."""
     CALL = b"call"
     """A transaction's receiver, and its value."""
     BALANCE = b"balance"
@@ -63,6 +65,10 @@ class Seen(Struct, array_like=True, gc=False):
     address: bytes
     topics: bytes
     data: bytes
+
+    @staticmethod
+    def of(log: Log) -> "Seen":
+        return Seen(log.block_number, log.log_index, log.tx_hash, log.address, log.topics, log.data)
 
 
 class EarlierBet(Struct, gc=False):
@@ -96,6 +102,8 @@ class Source(History):
     Throughout, None means "cannot be known".
     """
 
+    is_rehearsal = False
+    """Whether it only notes what the rules ask, so that nothing else need be worked out."""
     is_asked_often = False
     """Whether this batch has had to ask several things one by one, so that `gather` would pay."""
 
@@ -115,8 +123,9 @@ class Source(History):
         """With this id, and this player if given, from an earlier batch: the last that was paired, else the first."""
         return self._closed.find(contract, bet_id, player)
 
-    def gather(self, rehearse: Callable[["Source"], object]) -> None:
-        """Fetches, many at once, what `rehearse` asks of the source that it is given."""
+    def gather(self, rehearse: Callable[["Source"], object]) -> int:
+        """Fetches, many at once, what `rehearse` asks of the source that it is given. Returns how many."""
+        return 0
 
     def pool_reading(self, pool: bytes, block_number: int, read: Callable[[Ask], Reading | None]) -> Reading | None:
         return None

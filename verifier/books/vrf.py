@@ -2,21 +2,22 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from verifier.books.book import Book
 from verifier.books.pairing import OpenBets
 from verifier.books.records import Contract
-from verifier.books.source import Ids, Search, Seen
+from verifier.books.source import Ids, Lookup, Search, Seen
 from verifier.evm.abi import function
 from verifier.evm.addresses import keccak
 from verifier.evm.logs import Position
 from verifier.rules import Bet, Game, known, unknown
 from verifier.rules.cursor import Cursor
+from verifier.rules.randomness import RiggedError
 
 _REQUESTED = tuple(
     function(f"RandomWordsRequested({fields})").topic
@@ -31,6 +32,7 @@ _SUCCESS_AT = {
 }
 """By topic: the byte of the data that says whether the game's callback succeeded."""
 _USUAL_GETTERS = ("s_vrfCoordinator() returns (address)", "vrfCoordinator() returns (address)")
+_UNFULFILLED = "no fulfilment for it is in the VRF's logs"
 _MOST_WORDS = 500
 _REQUEST_SECONDS = 86_400
 """Chainlink drops a request that it has not fulfilled in a day."""
@@ -50,6 +52,8 @@ class _Wait(Struct, gc=False):
     requests: list[tuple[bytes, bytes]]
     """Each a coordinator and an id."""
     searched_to: int
+    is_sure: bool
+    """Whether the request was seen, and every block since was searched."""
     fulfilment: Fulfilment | None = None
 
 
@@ -84,6 +88,7 @@ class Vrf:
     def _start_batch(self) -> None:
         self._requests: dict[bytes, list[Seen]] = {}
         """By transaction."""
+        self._has_gap = False
         self._fulfilments: dict[tuple[bytes, bytes], Fulfilment] = {}
         self._searched: dict[tuple[bytes, bool], list[range]] = {}
         """By coordinator, and by whether it is for requests."""
@@ -97,7 +102,21 @@ class Vrf:
         self.coordinators = [address, *(each for each in self.coordinators if each != address)]
 
     def note_placement(self, bet: Bet) -> None:
-        """Asks the contract for its coordinator at first, and again, ever less often, while requests are missing."""
+        """Counts the placements before and after it in its transaction, which may have to tell whose request is whose."""
+        if type(getattr(bet, "request_id", None)) is not int:
+            log = bet.log
+            bet._among = [
+                sum(
+                    (each.address, each.topics[:32]) == (log.address, log.topics[:32])
+                    for each in self._cursor.beside(step)
+                )
+                for step in (-1, 1)
+            ]
+        if not self._book.is_recalling and not self._book.source.is_rehearsal:
+            self._find_coordinator(bet)
+
+    def _find_coordinator(self, bet: Bet) -> None:
+        """Asks the contract at first, and again, ever less often, while requests are missing."""
         self._search_requests(bet.log.block_number, bet.log.block_number)
         if bet.log.tx_hash in self._requests:
             self._misses = 0
@@ -127,16 +146,35 @@ class Vrf:
 
     def words(self, bet: Bet) -> Sequence[int]:
         found = self.fulfilment(bet)
+        if found == _UNFULFILLED and bet._wait.is_sure and not self._has_gap and self._cursor.log.tx_hash:
+            found = self._from_receipt(bet._wait.requests[0])
         words: Sequence[int] = Words(found.seed) if isinstance(found, Fulfilment) else unknown(found)
         return words
+
+    def _from_receipt(self, request: tuple[bytes, bytes]) -> Fulfilment | str:
+        """A search may have left the fulfilment out, so the settlement's receipt has the last word."""
+        log = self._cursor.log
+        [receipt] = self._book.source.look_up(Lookup.LOGS, [(log.block_number, log.tx_hash)])
+        if receipt is None:
+            return _UNFULFILLED
+        self._read_fulfilments(msgpack.decode(receipt, type=list[Seen]))
+        if request not in self._fulfilments:
+            raise RiggedError("settled a bet before its VRF request was fulfilled")
+        return self._fulfilments[request]
+
+    def _read_fulfilments(self, logs: Iterable[Seen]) -> None:
+        for log in logs:
+            if len(log.data) > (at := _SUCCESS_AT.get(log.topics[:32], len(log.data))):
+                found = Fulfilment((log.block_number, log.log_index), log.tx_hash, log.data[:32], log.data[at] > 0)
+                self._fulfilments[log.address, log.topics[32:64]] = found
 
     def fulfilment(self, bet: Bet) -> Fulfilment | str:
         """Up to the end of the current log's block, or else why there is none."""
         log = self._cursor.log
-        if not self._book.source.is_gapless:
+        if not self._book.source.is_gapless or self._book.source.is_rehearsal:
             return "its coordinator's logs are read only from a node"
         if not self.coordinators and not self._misses:
-            self.note_placement(bet)
+            self._find_coordinator(bet)
         if not self.coordinators:
             return "its VRF coordinator is not known. Set `coordinator`"
         wait = self._wait_of(bet)
@@ -147,7 +185,7 @@ class Vrf:
             found = [each for each in found if each.tx_hash == log.tx_hash]
             if len(found) != 1:
                 return "its transaction made several VRF requests, and the rule gives no `request_id`"
-        return found[0] if found else f"no {'fulfilment' if wait.requests else 'request'} for it is in the VRF's logs"
+        return found[0] if found else _UNFULFILLED if wait.requests else "no request for it is in the VRF's logs"
 
     def watch(self, bet: Bet) -> Fulfilment | None:
         """For a bet that is open at the end of a batch: returns its fulfilment, the first time that one is seen."""
@@ -155,13 +193,14 @@ class Vrf:
             return None
         found = self.fulfilment(bet)
         wait.searched_to, wait.fulfilment = self._book.batch_end, found if isinstance(found, Fulfilment) else None
+        wait.is_sure &= not self._has_gap
         return wait.fulfilment
 
     def _has_lapsed(self, bet: Bet) -> bool:
         return bet.log.block_time + _REQUEST_SECONDS < self._book.batch_start.time
 
     def _wait_of(self, bet: Bet) -> _Wait:
-        """With no `request_id`, a bet's request is one of those next to it in its placing transaction."""
+        """With no `request_id`, requests go to placements in order if they are as many, and else to a neighbour."""
         log, request_id = bet.log, getattr(bet, "request_id", None)
         wait: _Wait | None = getattr(bet, "_wait", None)
         if wait is None or wait.request_id != request_id:
@@ -169,10 +208,13 @@ class Vrf:
             made = self._requests.get(log.tx_hash, [])
             if type(request_id) is int:
                 requests = [(made[0].address if made else self.coordinators[0], request_id.to_bytes(32))]
+            elif len(made) == sum(bet._among) + 1:
+                requests = [(each.address, each.data[:32]) for each in made[bet._among[0] :][:1]]
             else:
                 place = bisect_left([each.log_index for each in made], log.log_index)
                 requests = [(each.address, each.data[:32]) for each in made[max(place - 1, 0) : place + 1]]
-            wait = bet._wait = _Wait(request_id, requests, log.block_number - 1)
+            is_seen = len(requests) == 1 and any(each.data[:32] == requests[0][1] for each in made)
+            wait = bet._wait = _Wait(request_id, requests, log.block_number - 1, is_seen)
         return wait
 
     def _search_requests(self, first_block: int, last_block: int) -> None:
@@ -185,10 +227,9 @@ class Vrf:
         last_block, coordinator = self._cursor.log.block_number, request[0]
         if request not in self._fulfilments:
             awaited, first_block = partial(self._awaited, request[1]), wait.searched_to + 1
-            for log in self._unread(coordinator, self._of_fulfilments, first_block, last_block, awaited, bet):
-                if len(log.data) > (at := _SUCCESS_AT.get(log.topics[:32], len(log.data))):
-                    found = Fulfilment((log.block_number, log.log_index), log.tx_hash, log.data[:32], log.data[at] > 0)
-                    self._fulfilments[coordinator, log.topics[32:64]] = found
+            self._read_fulfilments(
+                self._unread(coordinator, self._of_fulfilments, first_block, last_block, awaited, bet)
+            )
         fulfilment = self._fulfilments.get(request)
         return fulfilment if fulfilment and bet.log.position < fulfilment.position < (last_block + 1, 0) else None
 
@@ -209,6 +250,7 @@ class Vrf:
                 )
                 if logs is not None or may_fetch:
                     searched.append(range(first, until + 1))
+                self._has_gap |= logs is None
                 yield from logs or ()
                 blocks = range(first, until + 1)
             first = blocks.stop

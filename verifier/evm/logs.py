@@ -50,6 +50,10 @@ class Log(Struct, gc=False):
     def position(self) -> Position:
         return self.block_number, self.log_index
 
+    @property
+    def content(self) -> tuple[bytes, ...]:
+        return self.block_hash, self.tx_hash, self.address, self.topics, self.data
+
 
 class PackedLogs(Struct):
     """Logs that are unpacked a few at a time as they are read, and so are used while still in the processor's cache."""

@@ -63,6 +63,8 @@ def check_class(blueprint: Blueprint, file_name: str) -> None:
         near = suggestion("payout", methods.keys() - dir(base))
         hint = f" Is {near.split()[-1][:-1]} meant to be it?" if near.startswith("Did") else ""
         raise RuleError(f"{place} must define either payout or multiplier.{hint}")
+    if issubclass(rule, Game) and blueprint.defines("draw") != blueprint.defines("randomness"):
+        raise RuleError(f"{place} needs both `draw` and `randomness`, such as `randomness = chainlink`, or neither.")
     if not any("events" in vars(each) for each in methods.values()) and not blueprint.defines("setup"):
         raise RuleError(f'{place} handles no event. Mark a method, as in @on("BetPlaced").')
 

@@ -151,6 +151,8 @@ class Amounts(Struct, gc=False):
     """Why a part of these is taken on trust. A bet that agrees with the rest is unverifiable."""
     is_unsplit: bool = False
     """Whether a fee stands whole, as its division cannot be seen."""
+    cap: int | None = None
+    """The most that the bankroll could pay before fees, where that cut the win."""
 
     @property
     def total_fee(self) -> int:

@@ -2,12 +2,14 @@
 
 from countroom.cli.views.accounts import fees, holders, pools, statement
 from countroom.cli.views.explain import explanation
-from countroom.cli.views.figures import bet_counts
-from countroom.cli.views.problems import findings, incidents
+from countroom.cli.views.figures import bet_counts, check_counts
+from countroom.cli.views.problems import changes, findings, incidents
 from countroom.cli.views.verdicts import fairness, status
 
 __all__ = [
     "bet_counts",
+    "changes",
+    "check_counts",
     "explanation",
     "fairness",
     "fees",

@@ -17,6 +17,10 @@ def explanation(report: Json) -> None:
         place = "with no event" if bet["log_index"] is None else f"log {bet['log_index']}"
         heading(f"{bet['title']} on {report['chain']}, block {bet['block_number']}, {place}")
         print(f"Status: {styled(bet['status'])}{', as ' + bet['reason'] if bet['reason'] else ''}")
+        if bet["status"] != "pending":
+            for check, result in bet["checks"].items():
+                why = bet["unchecked"].get(check)
+                print(f"  {check:8}{styled(result)}{f', as {why}' if why else ''}")
         if bet["player"]:
             print(f"Player: {checksummed(bet['player'])}")
         if bet["stake"]:
@@ -30,8 +34,10 @@ def explanation(report: Json) -> None:
                 if int(bet[key])
             ]
             print(f"Terms:  {', '.join(terms)}")
-        if bet["owed"]:
-            print(f"Owed:   {token.exact(int(bet['owed']))} {token.symbol}")
+        for key, label in {"owed": "Owed:", "refunded": "Refund:", "cap": "Capped:"}.items():
+            if bet[key] is not None:
+                why = ", which is all that the bankroll could pay" if key == "cap" else ""
+                print(f"{label:8}{token.exact(int(bet[key]))} {token.symbol}{why}")
         if bet["rounds"]:
             has_payouts = bet["rounds"][0]["paid"] is not None
             print()
@@ -70,6 +76,12 @@ def explanation(report: Json) -> None:
                     ]
                     for name, paid in (dict.fromkeys(due, "0") | bet["actual"]).items()
                 ),
+            )
+        if bet["cash"]:
+            print()
+            table(
+                ["Cash", "Due>", "Moved>", ""],
+                ([c["line"], shown(c["due"]), shown(c["moved"]), _mark(c["due"], c["moved"])] for c in bet["cash"]),
             )
         print()
     for finding in report["findings"]:

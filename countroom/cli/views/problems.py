@@ -1,4 +1,4 @@
-"""Findings, and the incidents that gather them."""
+"""Findings, the incidents that gather them, and changes to the rules."""
 
 from collections.abc import Sequence
 
@@ -17,6 +17,14 @@ def findings(rows: Sequence[Json]) -> None:
         if row["tx_hash"]:
             sentence(row["tx_hash"])
         sentence(row["message"])
+
+
+def changes(rows: Sequence[Json]) -> None:
+    if not rows:
+        print("No changes.")
+    for row in rows:
+        print(f"{row['time']}  {row['chain']} block {row['block_number']}  {row['title']}  {row['kind']}")
+        sentence(f"{row['name']}: {row['old'] or 'none'} → {row['new'] or 'none'}")
 
 
 def incidents(rows: Sequence[Json]) -> None:

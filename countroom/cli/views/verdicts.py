@@ -1,7 +1,7 @@
 """Each chain's progress and counts, and the fairness tests."""
 
 from countroom.cli.output import heading, styled, table
-from countroom.cli.views.figures import bet_counts, percent
+from countroom.cli.views.figures import bet_counts, check_counts, percent
 from countroom.reports.shapes import Json
 from verifier.evm.addresses import checksummed
 
@@ -13,6 +13,8 @@ def status(report: Json) -> None:
         ([c[k] for k in columns] for c in report["chains"]),
     )
     print(f"\n{bet_counts(report['bets'])}. {report['rounds']:,} rounds.")
+    if lines := check_counts(report["checks"]):
+        print("Checks:", *lines, sep="\n")
     found = ", ".join(f"{count:,} {styled(name)}" for name, count in reversed(report["findings"].items()) if count)
     if found:
         print(f"Findings: {found}. `countroom findings` lists them.")
@@ -30,7 +32,7 @@ def fairness(report: Json) -> None:
         return [f"{row['rounds']:,}", *returns, interval, "improbable" if row["improbable"] else ""]
 
     if not report["games"]:
-        print("No rounds have been played.")
+        print("No rounds have been played in a game whose rule gives its `chances`.")
         return
     headers = ["Rounds>", "Observed>", "Expected>", "Usual range>", ""]
     heading("Return per round, before fees")

@@ -1,6 +1,6 @@
 """Fees that stay in a contract until they are withdrawn, held against its getters and against those withdrawals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +11,7 @@ from verifier.books.memory import Memory
 from verifier.books.source import Source
 from verifier.books.verdict import Fault, literal
 from verifier.evm.addresses import checksummed
-from verifier.rules import Rule
+from verifier.rules import Pool, Rule
 from verifier.rules.cursor import Ask, Cursor
 
 UNREAD = "the fees accrued in its block could not be read"
@@ -46,8 +46,8 @@ class Accruals:
         """A withdrawal is negative. `claim` takes the verdict."""
         self._entries.setdefault(account, []).append((claim, amount))
 
-    def check(self) -> None:
-        """Ends a batch."""
+    def check(self, unknown_blocks: Container[int]) -> None:
+        """Ends a batch. In `unknown_blocks`, a bet may have added fees that were not entered."""
         entries, self._entries = self._entries, {}
         due: dict[Account, dict[int, int]] = {}
         for account, changes in entries.items():
@@ -65,16 +65,18 @@ class Accruals:
             for block, claims in by_wrong_block.items():
                 if (change := actual.get((account, block))) is None:
                     doubt(claims, UNREAD)
+                elif block in unknown_blocks and not isinstance(self._rule, Pool):
+                    doubt(claims, "its block also holds a bet whose fees are not known")
                 else:
                     claims[0].blame(_wrong_accrual(account, change, due[account][block]))
                     doubt(claims[1:], "the fees accrued in its block are wrong, and may be another bet's")
 
     def _check_withdrawals(self, account: Account, changes: Sequence[tuple[CashClaim, int]]) -> None:
-        """From the logs alone, so it holds on a node that has no old state."""
+        """From the logs alone, so it holds on a node that has no old state. A pool's state every fee."""
         key = self._key + account.key
         held = self._memory.get(key, int, 0)
         for claim, amount in changes:
-            if held + amount < 0 and self._source.starts_at_deployment(*self._start):
+            if held + amount < 0 and isinstance(self._rule, Pool) and self._source.starts_at_deployment(*self._start):
                 template = f"paid out {{}} of {account} where only {{}} had accrued"
                 named = {account.recipient: held}, {account.recipient: -amount}
                 claim.blame(Fault("transfer", template, (-amount, held), *named, {"pool": -amount - held}))
@@ -143,6 +145,5 @@ class Accruals:
 
 def _wrong_accrual(account: Account, change: int, due: int) -> Fault:
     name, template = account.recipient, f"changed its accrued {account} by {{}} where its events say {{}}"
-    return Fault(
-        "transfer", template, (change, due), {name: due}, {name: change}, {name: due - change} if change < due else {}
-    )
+    losses = {name: due - change} if change < due else {}
+    return Fault("transfer", template, (change, due), {name: due}, {name: change}, losses)

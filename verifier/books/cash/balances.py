@@ -54,8 +54,13 @@ def check_by_balances(
         house_gains = [gains.get((block.number, address)) for address in block.house]
         missing = None if None in house_gains else block.gain_due - sum(filter(None, house_gains))
         is_explained = False
+        is_whole = block.number not in unknown_blocks and all(
+            not c.pool or c.pool.settings.complete for c in block.claims
+        )
         for address in block.payees:
-            is_explained |= _check_payee(block, address, gains[block.number, address], missing, source)
+            is_explained |= _check_payee(
+                block, address, gains[block.number, address], missing if is_whole else None, source
+            )
         if missing is None:
             doubt(block.stakes, NO_EVIDENCE)
         elif missing > 0 and block.stakes and not is_explained:

@@ -35,9 +35,6 @@ class Cashier:
         """Each such bet, and its pool's claim."""
         self.unknown: list[Log] = []
         """Of the bets whose cash no claim covers."""
-        self.judged: Sequence[CashClaim] = ()
-        """The last batch's claims, if `keeps_claims`."""
-        self.keeps_claims = False
         self._source, self._memory, self._house = source, memory, frozenset(house)
         self._padded = tuple(sorted(address.rjust(32, b"\0") for address in house))
         self._stakes = memory.get(_STAKES, dict[str, str], {})
@@ -52,11 +49,10 @@ class Cashier:
         if claims:
             self._check(claims)
         for accruals in self.accruals.values():
-            accruals.check()
+            accruals.check({log.block_number for log in self.unknown})
         for claim, pools in awaiting:
             claim.doubt, claim.fault, pools.fault = claim.doubt or pools.doubt, claim.fault or pools.fault, None
         self.claims, self.accrued, self.awaiting, self.unknown = [], [], [], []
-        self.judged = claims if self.keeps_claims else ()
 
         doubted = []
         for claim in claims:

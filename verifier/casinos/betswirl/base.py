@@ -209,7 +209,8 @@ class BetSwirlGame(Game):
             gross = min(gross, wagered + max(entry.new_balance - entry.least_change - fee_on_stake, 0))
         fee = house_fee(wagered, gross, edge_bps)
         profit = gross - wagered
-        due = Amounts(gross - fee, banked=edge_bps * profit // BPS - profit if play.won > wagered else fee - profit)
+        banked = edge_bps * profit // BPS - profit if play.won > wagered else fee - profit
+        due = Amounts(gross - fee, banked=banked, cap=gross if gross < play.won else None)
 
         if not fee:
             due.fees = dict.fromkeys(entry.fees, 0) if entry else {}
