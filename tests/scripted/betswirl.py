@@ -55,6 +55,9 @@ class Bet:
 
 
 class BetSwirl:
+    games: tuple[type[Wager], ...] = tuple(ADDRESSES)
+    bank_type = Bank
+
     def __init__(
         self,
         chain: Chain,
@@ -70,18 +73,19 @@ class BetSwirl:
         self.random = Random(seed)
         self.currencies = currencies
         self.players = [address_of(f"player {number}") for number in range(players)]
-        self.bank = Bank(chain)
+        self.bank = self.bank_type(chain)
         self._ids = (int(signature_hash(f"request {number}"), 16) for number in count())  # VRF ids fill 256 bits.
-        for game, address in ADDRESSES.items():
-            chain.deploy(address, _kind(game), _GETTERS | _OWN_GETTERS.get(game, {}), check_transfers=False)
+        for game in self.games:
+            chain.deploy(ADDRESSES[game], _kind(game), _GETTERS | _OWN_GETTERS.get(game, {}), check_transfers=False)
         with chain.transaction():
             for weights, multipliers in WEIGHTED_TABLES:
                 self.add_weighted_config(weights, multipliers)
             for currency in currencies:
                 self.bank.set_split(currency, Split())
                 self.bank.deposit(currency, bankroll)
-                self.set_keno(15, 5, currency)
-                for game in ADDRESSES:
+                if Keno in self.games:
+                    self.set_keno(15, 5, currency)
+                for game in self.games:
                     self.set_edge(game, edge_bps, currency)
 
     def set_edge(self, game: type[Wager], edge_bps: int, currency: str = ZERO_ADDRESS) -> None:
@@ -158,7 +162,7 @@ class BetSwirl:
             gross = min(sum(gross for _, gross in rolls), wagered + self.bank.balance(bet.currency))
             due = self.bank.amounts(bet.currency, wagered, gross, bet.edge_bps)
             booked, edge_bps = self._spoiled(bet, wagered, due, fault)
-            self.bank.book(bet.currency, wagered, booked, edge_bps, bet.affiliate)
+            self._book(bet, wagered, booked, edge_bps)
             self._store(bet, resolved=True, payout=booked.payout)
             rolled = [bool(result) if game is CoinToss else result for result, _ in rolls]
             self._emit_bet(bet, "Roll", totalBetAmount=wagered, rolled=rolled, payout=booked.payout)
@@ -184,7 +188,7 @@ class BetSwirl:
 
     def place_random(self) -> Bet:
         random = self.random
-        wager = random.choice(list(ADDRESSES)).random(random)
+        wager = random.choice(self.games).random(random)
         currency = random.choice(self.currencies)
         largest_stake = max(self.bank.balance(currency) // 1_000_000, 1)
         stake = random.randint(largest_stake // 100 + 1, largest_stake)
@@ -216,11 +220,14 @@ class BetSwirl:
                     rolls = self._roll(bet)
                     # A fault waits for a bet that won by itself, so that the results stay fair.
                     faults_owed += self.random.random() < fault_rate
-                    spoil = faults_owed > 0 and _shows_faults(bet, sum(gross for _, gross in rolls))
+                    spoil = faults_owed > 0 and shows_faults(bet, sum(gross for _, gross in rolls))
                     faults_owed -= spoil
                     fault = self.random.choice(AMOUNT_FAULTS) if spoil else None
                     settlements.append(self.settle(bet, [result for result, _ in rolls], fault))
         return settlements
+
+    def _book(self, bet: Bet, wagered: int, booked: Amounts, edge_bps: int) -> None:
+        self.bank.book(bet.currency, wagered, booked, edge_bps, bet.affiliate)
 
     def _roll(self, bet: Bet, results: Sequence[int] | None = None) -> list[tuple[int, int]]:
         """Each roll played, with its gross."""
@@ -242,7 +249,7 @@ class BetSwirl:
     def _spoiled(self, bet: Bet, wagered: int, due: Amounts, fault: Fault | None) -> tuple[Amounts, int]:
         """The amounts to book, and the edge that they charge."""
         gross, edge_bps = due.gross, bet.edge_bps
-        if fault in AMOUNT_FAULTS and fault != "outcome" and not _shows_faults(bet, gross):
+        if fault in AMOUNT_FAULTS and fault != "outcome" and not shows_faults(bet, gross):
             raise ValueError(f"The bet's fee is too small to show a fault of kind {fault}.")
         match fault:
             case "outcome":
@@ -282,6 +289,6 @@ def _kind(game: type[Wager]) -> str:
     return f"betswirl.{game.__name__.lower()}"
 
 
-def _shows_faults(bet: Bet, gross: int) -> bool:
+def shows_faults(bet: Bet, gross: int) -> bool:
     """The fee must be large enough that moving a part of it is more than rounding, which is 2 units a roll."""
     return gross * bet.edge_bps >= 10**7 * bet.rounds

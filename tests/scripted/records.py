@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple, get_args
 from tests.scripted.chain import Chain, Transaction
 
 BPS = 10_000
+CHECKS = ("draw", "amounts", "cash")
 AmountFault = Literal["outcome", "multiplier", "fee_total", "fee_split", "rounding"]
-Fault = AmountFault | Literal["stop_rule"]
+Fault = AmountFault | Literal["stop_rule", "draw", "transfer"]
 AMOUNT_FAULTS: tuple[AmountFault, ...] = get_args(AmountFault)
 
 
@@ -57,6 +58,12 @@ class Finding(NamedTuple):
     kind: str
 
 
+class Checks(NamedTuple):
+    """A settlement that left the evidence for all three checks, and the one that it fails."""
+
+    failed: str | None
+
+
 @dataclass
 class Expected:
     """Named as in the JSON of `status`, `findings` and `fees`."""
@@ -67,6 +74,7 @@ class Expected:
     rounds: int = 0
     findings: dict[str, list[str]] = field(default_factory=dict)  # Sorted kinds, by transaction hash.
     fees: dict[str, Counter[str]] = field(default_factory=dict)  # By currency.
+    checks: dict[str, dict[str, int]] = field(default_factory=dict)  # Empty unless the bets left that evidence.
 
     def add(self, transactions: Iterable[Transaction]) -> None:
         for transaction in transactions:
@@ -79,6 +87,8 @@ class Expected:
                         self._close("mismatched" if Finding("refund") in transaction.notes else "refunded")
                     case Finding(kind):
                         kinds.append(kind)
+                    case Checks(failed):
+                        self._count_checks(failed)
                     case Settlement(finding=finding):
                         self._close("mismatched" if finding else "verified")
                         self._add_amounts(note)
@@ -89,6 +99,11 @@ class Expected:
     def _close(self, status: str) -> None:
         self.bets["pending"] -= 1
         self.bets[status] += 1
+
+    def _count_checks(self, failed: str | None) -> None:
+        for check in CHECKS:
+            counts = self.checks.setdefault(check, {"passed": 0, "failed": 0, "unchecked": 0})
+            counts["failed" if check == failed else "passed"] += 1
 
     def _add_amounts(self, bet: Settlement) -> None:
         self.rounds += bet.rounds

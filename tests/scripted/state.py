@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from eth_abi.abi import decode, encode
@@ -42,10 +43,15 @@ class State:
         A value written without the leading arguments answers for all of them that have none of their own.
         """
         for signature, (returns, default) in contract.getters.items():
-            if signature_hash(signature)[2:10] == calldata[:4].hex():
+            if _selector(signature) == calldata[:4]:
                 name, _, inputs = signature.removesuffix(")").partition("(")
                 arguments = decode(inputs.split(","), calldata[4:]) if inputs else ()
                 keys = ((contract.address, name, *arguments[skipped:]) for skipped in range(len(arguments) + 1))
                 value = next((found for key in keys if (found := self.read(key, block_number)) is not None), default)
                 return encode([returns], [value])  # Several static values encode just as their tuple does.
         return None
+
+
+@cache
+def _selector(signature: str) -> bytes:
+    return bytes.fromhex(signature_hash(signature)[2:10])
