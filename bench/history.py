@@ -21,7 +21,7 @@ from tests.scripted.state import Contract, State
 from tests.scripted.yolo import YOLO_TOKEN, Yolo
 from tests.scripted.yolo_games import Flipper, LaserBlast, Quantum
 
-VERSION = 2  # Raise it when the builders or the files change, so that cached histories are made again.
+VERSION = 3  # Raise it when the builders or the files change, so that cached histories are made again.
 FIRST_BLOCK = 1_000
 BLAST = 81457
 ALL = "all"
@@ -36,9 +36,13 @@ class Tape:
     block_numbers: "array[int]" = field(default_factory=lambda: array("Q"))
     stream_numbers: "array[int]" = field(default_factory=lambda: array("H"))
     offsets: "array[int]" = field(default_factory=lambda: array("Q", [0]))
+    # The places of the logs that have a topic, by its position from 1 and its value.
+    places: dict[tuple[int, str], "array[int]"] = field(default_factory=dict)
 
     def add(self, log: Json, size: int) -> None:
         stream = log["address"], tuple(log["topics"][:1])
+        for parameter in enumerate(log["topics"][1:], 1):
+            self.places.setdefault(parameter, array("I")).append(len(self.block_numbers))
         self.stream_numbers.append(self.streams.setdefault(stream, len(self.streams)))
         self.block_numbers.append(int(log["blockNumber"], 16))
         self.offsets.append(self.offsets[-1] + size)
@@ -51,6 +55,8 @@ class History:
     folder: Path
     tapes: dict[str, Tape] = field(default_factory=dict)  # By file name.
     expected: Expected = field(default_factory=Expected)
+    # The place on ALL of each transaction's first log, if the node is to serve receipts.
+    transactions: dict[str, int] = field(default_factory=dict)
     chain_parts: tuple[Blocks, dict[str, Contract], State, int] | None = None
 
     def __len__(self) -> int:
@@ -79,14 +85,15 @@ def load(folder: Path) -> History:
     return history
 
 
-def record(name: str, script: Iterable[Chain], *, timestamps: bool = True) -> History:
+def record(name: str, script: Iterable[Chain], *, timestamps: bool = True, receipts: bool = False) -> History:
     """The history cached under `name`, for which `script` is run if there is none.
 
     The script yields its chain whenever the transactions so far may be written out and forgotten, which keeps memory
     flat. For a finished chain, pass `[chain]`. Without `timestamps`, the logs carry no `blockTimestamp`.
+    `receipts` adds an index of transactions, which a history that needs no receipt is spared.
     """
     suffix = "" if timestamps else "-unstamped"
-    return cached(name + suffix, lambda history: _write(history, script, timestamps))
+    return cached(name + suffix, lambda history: _write(history, script, timestamps, receipts))
 
 
 def cached(name: str, write: Callable[[History], None]) -> History:
@@ -120,7 +127,7 @@ def yolo_history(logs: int, *, gap_blocks: int = 0, timestamps: bool = True) -> 
     return record(f"yolo-{logs}-gap{gap_blocks}", script(), timestamps=timestamps)
 
 
-def _write(history: History, script: Iterable[Chain], timestamps: bool) -> None:
+def _write(history: History, script: Iterable[Chain], timestamps: bool, receipts: bool) -> None:
     files: dict[str, BinaryIO] = {}
     with ExitStack() as stack:
         for chain in script:
@@ -133,6 +140,8 @@ def _write(history: History, script: Iterable[Chain], timestamps: bool) -> None:
                         files[name] = stack.enter_context((history.folder / name).open("wb"))
                         history.tapes[name] = Tape()
                     history.tapes[name].add(log, files[name].write(text))
+                if receipts:
+                    history.transactions.setdefault(log["transactionHash"], len(history) - 1)
             history.expected.add(chain.transactions)
             history.chain_parts = chain.blocks, chain.contracts, chain.state, chain.finality_depth
             chain.transactions.clear()
