@@ -62,14 +62,22 @@ def _check_verdicts(job: Job) -> None:
     expected, status = job.history.expected, ask("status")
     _require("bets", {name: status["bets"][name] for name in expected.bets}, expected.bets)
     _require("rounds", status["rounds"], expected.rounds)
+    if expected.checks:
+        _require("checks", status["checks"], expected.checks)
     planted = {(tx_hash, kind) for tx_hash, kinds in expected.findings.items() for kind in kinds}
     found = {(finding["tx_hash"], finding["kind"]) for finding in ask("findings")}
     _require("missed or false findings", sorted(planted ^ found)[:5], [])
 
 
 def _envio(job: Job) -> Command:
-    node = install("nodejs", 22) / "node"
     project = cache_dir() / "bench" / f"envio-{ENVIO_VERSION}"
+    shutil.copytree(BENCH / "envio", project, dirs_exist_ok=True)
+    return start_envio(job, project)
+
+
+def start_envio(job: Job, project: Path) -> Command:
+    """Installs Envio in the project's folder, if it is not there yet."""
+    node = install("nodejs", 22) / "node"
     environment = {
         "PATH": f"{node.parent}{os.pathsep}{os.environ['PATH']}",
         "ENVIO_RPC_URL": job.rpc_url,
@@ -86,7 +94,6 @@ def _envio(job: Job) -> Command:
         "ENVIO_APP": job.rpc_url,
     }
     envio: list[str | Path] = [node, "-r", "./loopback.cjs", "node_modules/envio/bin.mjs"]
-    shutil.copytree(BENCH / "envio", project, dirs_exist_ok=True)
     if not (project / ".installed").exists():
         print(f"Fetching Envio {ENVIO_VERSION} from npm, once.", file=sys.stderr)
         for step in ["npm", "install", "--no-audit", "--no-fund"], [*envio, "codegen"]:
@@ -104,7 +111,7 @@ def _plain(job: Job) -> Command:
     return _script("bench.plain", job, *(f"{each.kind}={each.address}" for each in contracts if each.kind))
 
 
-def _a_row_for_each_log(table_pattern: str) -> Callable[[Job], None]:
+def a_row_for_each_log(table_pattern: str) -> Callable[[Job], None]:
     return lambda job: _require("rows", job.database.count_rows(table_pattern), len(job.history))
 
 
@@ -114,8 +121,8 @@ def _require(what: str, actual: object, expected: object) -> None:
 
 
 CONTENDERS = {
-    "envio": Contender(f"Envio HyperIndex {ENVIO_VERSION}", _envio, _a_row_for_each_log("%GameC%")),
+    "envio": Contender(f"Envio HyperIndex {ENVIO_VERSION}", _envio, a_row_for_each_log("%GameC%")),
     "countroom": Contender("countroom sync", _sync, _check_verdicts),
-    "web3": Contender("web3.py with SQLAlchemy", _plain, _a_row_for_each_log("%GameC%"), max_logs=100_000),
-    "floor": Contender("Floor: fetch and COPY", lambda job: _script("bench.floor", job), _a_row_for_each_log("logs")),
+    "web3": Contender("web3.py with SQLAlchemy", _plain, a_row_for_each_log("%GameC%"), max_logs=100_000),
+    "floor": Contender("Floor: fetch and COPY", lambda job: _script("bench.floor", job), a_row_for_each_log("logs")),
 }

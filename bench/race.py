@@ -18,6 +18,8 @@ from bench.measure import Cost, RunError, hardware, measure
 from bench.postgres import MAJOR_VERSION, Database, postgres
 from bench.replay import Replay, Usage, replay
 
+Contenders = dict[str, Contender]
+
 
 class Lap(NamedTuple):
     cost: Cost
@@ -34,17 +36,19 @@ def run_lap(contender: Contender, history: History, node: Replay, server: Databa
     return lap
 
 
-def race(history: History, options: argparse.Namespace, server: Database) -> dict[str, list[Lap]]:
+def race(
+    history: History, contenders: Contenders, options: argparse.Namespace, server: Database
+) -> dict[str, list[Lap]]:
     """Each contender's laps, of which one that failed has none."""
     laps: dict[str, list[Lap]] = defaultdict(list)
-    running = [name for name in options.peers if len(history) <= (CONTENDERS[name].max_logs or len(history))]
+    running = [name for name in options.peers if len(history) <= (contenders[name].max_logs or len(history))]
     with replay(history, latency_seconds=options.latency_ms / 1000) as node:
         # In turns, so that a machine whose speed drifts treats all alike.
         for name in running * options.runs:
             if name not in running:
                 continue
             try:
-                lap = run_lap(CONTENDERS[name], history, node, server)
+                lap = run_lap(contenders[name], history, node, server)
             except RunError as error:
                 print(f"{name} failed on {len(history):,} logs: {error}", file=sys.stderr)
                 running.remove(name)
@@ -79,12 +83,25 @@ def report(results: dict[int, dict[str, list[Lap]]]) -> Table:
     return table
 
 
+def add_options(parser: argparse.ArgumentParser, contenders: Contenders) -> None:
+    parser.add_argument("--peers", nargs="+", choices=contenders, default=list(contenders), help="who runs")
+    parser.add_argument("--runs", type=int, default=1, help="how many times; the median is shown")
+    parser.add_argument("--latency-ms", type=float, default=0, help="the node's delay before each reply")
+
+
+def run_races(histories: list[History], contenders: Contenders, options: argparse.Namespace) -> int:
+    """Prints the table, and returns the exit status."""
+    with postgres() as server:
+        results = {len(history): race(history, contenders, options, server) for history in histories}
+    Console(width=160).print(report(results))
+    print(f"{hardware()}, Postgres {MAJOR_VERSION}. Runs of each: {options.runs}.")
+    return int(not all(laps for by_name in results.values() for laps in by_name.values()))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.race", description=__doc__)
     parser.add_argument("--logs", type=int, nargs="+", default=[100_000, 1_000_000], help="sizes of history")
-    parser.add_argument("--peers", nargs="+", choices=CONTENDERS, default=list(CONTENDERS), help="who runs")
-    parser.add_argument("--runs", type=int, default=1, help="how many times; the median is shown")
-    parser.add_argument("--latency-ms", type=float, default=0, help="the node's delay before each reply")
+    add_options(parser, CONTENDERS)
     parser.add_argument("--gap-blocks", type=int, default=0, help="empty blocks after each log")
     parser.add_argument("--no-timestamps", action="store_true", help="logs carry no blockTimestamp")
     options = parser.parse_args()
@@ -92,12 +109,7 @@ def main() -> int:
         parser.error("--logs must be at least 2, and --runs at least 1")
 
     shape = {"gap_blocks": options.gap_blocks, "timestamps": not options.no_timestamps}
-    histories = [yolo_history(logs, **shape) for logs in options.logs]
-    with postgres() as server:
-        results = {len(history): race(history, options, server) for history in histories}
-    Console(width=160).print(report(results))
-    print(f"{hardware()}, Postgres {MAJOR_VERSION}. Runs of each: {options.runs}.")
-    return int(not all(laps for by_name in results.values() for laps in by_name.values()))
+    return run_races([yolo_history(logs, **shape) for logs in options.logs], CONTENDERS, options)
 
 
 if __name__ == "__main__":
