@@ -177,8 +177,11 @@ class Casino:
             return int(self.anvil.rpc("eth_getBalance", account, block), 16)
         return int(self.token.read("balanceOf", account, block_number=block_number))
 
-    def config(self, database_url: str = "embedded") -> str:
-        """A complete countroom.toml, with every check turned on."""
+    def config(self, database_url: str = "embedded", *, beside: str = "") -> str:
+        """A complete countroom.toml, with every check turned on.
+
+        `beside` holds the tables of further games, which have bankrolls of their own.
+        """
         parts = [toml.lines({"database_url": database_url}), configuration.chain_table(self.anvil)]
         for name, game in self.games.items():
             kind = f"yolo.{name.lower()}"
@@ -189,9 +192,11 @@ class Casino:
             rules |= {change.block_number: fees for change, fees in self._fee_changes[name]}
             for from_block, fees in rules.items():
                 parts.append(configuration.rule_table(from_block, max_bet_factor_bps=10_000, **fees))
+        # A pool that names no games is taken to back every game in its currency.
+        backed = {"games": [game.address for game in self.games.values()]} if beside else {}
         for currency, pool in self.pools.items():
-            parts.append(configuration.contract_table(pool, "erc4626", currency=currency, complete=True))
-        return "".join(parts)
+            parts.append(configuration.contract_table(pool, "erc4626", currency=currency, complete=True, **backed))
+        return "".join(parts) + beside
 
 
 def _risk_levels(game: str) -> dict[str, int]:

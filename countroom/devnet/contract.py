@@ -58,12 +58,11 @@ def _encode(anvil: Anvil, contract_name: str, function: str, arguments: tuple[ob
 @cache
 def _functions(contract_name: str) -> dict[str, _Function]:
     artifact = json.loads(artifact_path(contract_name).read_text())
-    functions = {}
+    bytecode = Web3.to_bytes(hexstr=artifact["bytecode"])
+    functions = {"constructor": _Function(bytecode, [], [])}  # An ABI lists none for a contract that declares none.
     for abi in artifact["abi"]:
         if abi["type"] == "constructor":
-            functions["constructor"] = _Function(
-                Web3.to_bytes(hexstr=artifact["bytecode"]), get_abi_input_types(abi), []
-            )
+            functions["constructor"] = _Function(bytecode, get_abi_input_types(abi), [])
         elif abi["type"] == "function":
             selector = function_abi_to_4byte_selector(abi)
             functions[abi["name"]] = _Function(selector, get_abi_input_types(abi), get_abi_output_types(abi))

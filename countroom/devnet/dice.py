@@ -1,0 +1,97 @@
+"""Dice.vy: a game whose draw can be checked, and the stand-in for Chainlink's coordinator that draws for it."""
+
+import itertools
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Self
+
+from web3 import Web3
+
+from countroom.devnet import configuration
+from countroom.devnet.bets import NATIVE
+from countroom.devnet.casino import Casino
+from countroom.devnet.contract import SOURCES, Contract
+from countroom.devnet.transaction import Transaction
+
+SIDES = 100
+RULE_FILE = SOURCES / "dice_rule.py"
+_COORDINATORS = {"2": "CoordinatorV2", "2.5": "CoordinatorV25"}
+
+
+@dataclass(frozen=True)
+class DiceBet:
+    """Its ids are known only once its placement is mined."""
+
+    player: str
+    stake: int
+    currency: str
+    chance: int
+    placement: Transaction
+
+    @property
+    def id(self) -> int:
+        return int(self.placement.receipt["logs"][-1]["topics"][1], 16)
+
+    @property
+    def request_id(self) -> int:
+        return int(self.placement.receipt["logs"][0]["data"][:66], 16)
+
+
+@dataclass(frozen=True)
+class Dice:
+    """It shares the casino's accounts and token, and has a bankroll of its own."""
+
+    game: ClassVar[str] = "Dice"
+    contract: Contract
+    coordinator: Contract
+    owner: str
+
+    @classmethod
+    def deploy(cls, casino: Casino, *, vrf: Literal["2", "2.5"] = "2.5") -> Self:
+        anvil, owner, token = casino.anvil, casino.owner, casino.token
+        coordinator = Contract.deploy(anvil, _COORDINATORS[vrf], owner)
+        contract = Contract.deploy(anvil, cls.game, owner, coordinator.address, value=casino.bankrolls[NATIVE])
+        with anvil.block():
+            token.send(owner, "mint", contract.address, casino.bankrolls[token.address])
+            for player in casino.players:
+                token.send(player, "approve", contract.address, 2**256 - 1)
+        return cls(contract, coordinator, owner)
+
+    def place(self, player: str, stake: int, currency: str = NATIVE, *, chance: int = 49) -> DiceBet:
+        """A roll below `chance` pays stake × 98 ÷ chance."""
+        value = stake if currency == NATIVE else 0
+        placement = self.contract.send(player, "place", currency, stake, chance, value=value)
+        return DiceBet(player, stake, currency, chance, placement)
+
+    def fulfil(self, bet: DiceBet, seed: int, *, starve_callback: bool = False) -> Transaction:
+        """The coordinator's answer, which settles the bet. With its callback starved of gas, the bet stays open."""
+        return self.coordinator.send(self.owner, "fulfil", bet.request_id, seed, starve_callback)
+
+    def refund(self, bet: DiceBet) -> Transaction:
+        return self.contract.send(self.owner, "refund", bet.id)
+
+    def rig(self, bet: DiceBet, roll: int) -> Transaction:
+        """The bet will get this roll, whatever is drawn."""
+        return self.contract.send(self.owner, "rig", bet.id, roll)
+
+    def withhold(self, bet: DiceBet) -> Transaction:
+        """The bet's payout will be reported, and not sent."""
+        return self.contract.send(self.owner, "withhold", bet.id)
+
+    def settle_undrawn(self, bet: DiceBet, roll: int) -> Transaction:
+        """Settles without waiting for the coordinator."""
+        return self.contract.send(self.owner, "settle_undrawn", bet.id, roll)
+
+    def contracts_toml(self) -> str:
+        """The `[[contracts]]` table that follows this game, by itself or as `Casino.config(beside=...)`."""
+        return configuration.contract_table(self.contract, f"{RULE_FILE}:Dice")
+
+
+def seed_for(roll: int) -> int:
+    """The least seed from which an honest game draws this roll."""
+    if roll not in range(SIDES):
+        raise ValueError(f"A roll is from 0 to {SIDES - 1}, not {roll}.")
+    return next(seed for seed in itertools.count() if _first_word(seed) % SIDES == roll)
+
+
+def _first_word(seed: int) -> int:
+    return int.from_bytes(Web3.keccak(seed.to_bytes(32) + bytes(32)))
