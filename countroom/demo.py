@@ -15,6 +15,7 @@ from countroom.config import Config
 from countroom.devnet import errors as devnet_errors
 from countroom.devnet.anvil import Anvil
 from countroom.devnet.casino import Casino
+from countroom.devnet.dice import Dice
 from countroom.devnet.traffic import Planted, Traffic
 from countroom.reports.fees import fees
 from countroom.reports.findings import Filter, findings
@@ -45,14 +46,16 @@ def _run(listen: str | None, as_json: bool) -> bool:
     options = "--slots-in-an-epoch", "1", "--prune-history", "400"
     with tempfile.TemporaryDirectory(prefix="countroom-demo-") as folder, Anvil(*options, days_ago=_DAYS) as anvil:
         casino = Casino.deploy(anvil)
+        dice = Dice.deploy(casino)
         path = Path(folder, "countroom.toml")
         path.parent.chmod(0o711)  # Under root, Postgres may have to run as another user.
-        path.write_text(casino.config() + toml.table("[server]", {"listen": listen or "127.0.0.1:0"}))
+        server = toml.table("[server]", {"listen": listen or "127.0.0.1:0"})
+        path.write_text(casino.config(beside=dice.contracts_toml()) + server)
         config = Config(path)
         with open_database(config) as database:
             postgres = in_background(database.conninfo)  # It starts while the bets are played.
             note(f"Playing {_BETS} bets over {_DAYS} days, and planting one of each fault.")
-            traffic = Traffic(casino, seed=_SEED)
+            traffic = Traffic(casino, seed=_SEED, dice=dice)
             traffic.play(_BETS, 0, until=time.time())
             traffic.plant_each()
             anvil.mine(2)

@@ -41,9 +41,11 @@ def test_the_demo_finds_what_it_planted_and_leaves_nothing_behind(tmp_path):
     report = json.loads(demo.stdout)
     assert {row["kind"] for row in report["findings"]} == {
         *("outcome", "multiplier", "fee_total", "fee_split", "rounding", "invalid_bet", "stop_rule", "refund"),
-        *("double_settlement", "orphan", "transfer", "pool_balance", "over_max_bet"),
+        *("double_settlement", "orphan", "transfer", "pool_balance", "over_max_bet", "draw"),
     }
     assert report["status"]["bets"]["verified"] > 300
+    assert report["status"]["checks"]["draw"]["passed"] > 50
+    assert any(row["message"].startswith("Dice sent the player 0.0000 ETH") for row in report["findings"])
     assert all(pool["reconciled"] for pool in report["statement"]["pools"])
     assert (processes_with(str(tmp_path)), list(tmp_path.iterdir())) == ([], [])
 

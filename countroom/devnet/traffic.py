@@ -9,6 +9,8 @@ from random import Random
 from countroom.devnet import liquidity
 from countroom.devnet.bets import GAMES, NATIVE, Bet, Flipper
 from countroom.devnet.casino import Casino
+from countroom.devnet.dice import Dice
+from countroom.devnet.dice_scenes import DiceScenes
 from countroom.devnet.gambler import Gambler
 from countroom.devnet.scenes import Plot, Scenes
 from countroom.devnet.transaction import Transaction
@@ -31,14 +33,21 @@ class Planted:
 
 
 class Traffic:
-    def __init__(self, casino: Casino, seed: int) -> None:
+    def __init__(self, casino: Casino, seed: int, *, dice: Dice | None = None) -> None:
+        """With `dice`, it is played beside the casino's games, and its faults are planted too."""
         self.casino = casino
         self.lps = casino.lps
         self.bets = 0
         self.planted: list[Planted] = []
         self._random = Random(seed)
         self._gambler = Gambler(casino, self._random)
-        self._scenes = Scenes(casino, self._gambler, self._random)
+        scenes = Scenes(casino, self._gambler, self._random)
+        self._plots = list(scenes.plots)
+        self._honest_scenes = dict.fromkeys(GAMES, scenes.honest)
+        if dice:
+            dice_scenes = DiceScenes(dice, casino, self._random)
+            self._plots += dice_scenes.plots
+            self._honest_scenes[Dice.game] = dice_scenes.honest
         self._seats: list[tuple[str, str]] = []  # A player and a game, which can hold one open bet.
 
     def play(self, bets: int, fault_rate: float = 0, *, until: float | None = None) -> None:
@@ -55,7 +64,7 @@ class Traffic:
     def plant_each(self) -> None:
         """Plants every fault once, apart from the bet that is never settled."""
         self._look_around()
-        self._play_wave(self._scenes.plots, start=None)
+        self._play_wave(self._plots, start=None)
         self.plant_theft()
 
     def plant_theft(self) -> None:
@@ -73,13 +82,13 @@ class Traffic:
     def _look_around(self) -> None:
         """Since the last run, others may have changed fees or placed bets, and a reorg may have reopened some."""
         self._gambler.read_fees()
-        seats = itertools.product(self.casino.players, GAMES)
-        self._seats = [seat for seat in seats if not self.casino.has_open_bet(*seat)]
+        seats = itertools.product(self.casino.players, self._honest_scenes)
+        self._seats = [seat for seat in seats if seat[1] == Dice.game or not self.casino.has_open_bet(*seat)]
         if not self._seats:
             raise RuntimeError("Every player has an open bet on every game. Settle or refund some first.")
 
     def _pick_plot(self, fault_rate: float) -> Plot | None:
-        return self._random.choice(self._scenes.plots) if self._random.random() < fault_rate else None
+        return self._random.choice(self._plots) if self._random.random() < fault_rate else None
 
     def _wave_sizes(self, bets: int) -> Iterator[int]:
         usual = max(4, bets // _WAVES)
@@ -130,6 +139,6 @@ class Traffic:
         self, plot: Plot | None, player: str, game: str, blamed: list[tuple[str, Transaction]]
     ) -> Iterator[None]:
         if plot is None:
-            yield from self._scenes.honest(player, game)
+            yield from self._honest_scenes[game](player, game)
         else:
             blamed.append((plot.kind, (yield from plot.scene(player, game))))
