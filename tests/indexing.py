@@ -34,6 +34,7 @@ def stored_state(url):
             state[table] = [row for (row,) in connection.execute(query)]
         [(chain,)] = connection.execute("SELECT id FROM chains")
         state["memory"] = history.load_memory(connection, chain).entries
+        state["memory"] = {key: value for key, value in state["memory"].items() if value != b"0"}  # As if unset.
         state["memory"].pop(b"last block", None)  # The end of the last step that had anything to save.
         columns = "indexed_block, indexed_hash, indexed_time, derive_from, is_stale, is_backfilling"
         state["cursor"] = fetch(connection, f"SELECT {columns} FROM chains")

@@ -61,6 +61,7 @@ def assert_refused(result, status, *words):
     ],
 )
 def test_a_wrong_configuration(project, node, old, new, words):
+    project.edit("check_transfers = false\n", "")
     project.edit(old, new)
     assert_refused(project.run("sync"), 2, *words)
 

@@ -9,7 +9,7 @@ from countroom.devnet.anvil import Anvil
 from countroom.devnet.bets import NATIVE, Fault, Flipper, Quantum
 from countroom.devnet.casino import Casino
 from countroom.devnet.traffic import Traffic
-from tests.scripted.abi import address_of
+from tests.scripted.abi import address_of, event
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
 from tests.scripted.pool import Pool
@@ -291,12 +291,14 @@ def test_wins_from_before_a_games_start_block_are_no_theft(project, state_depth)
 
 
 @pytest.mark.parametrize("lost", ["placement", "settlement"])
-def test_a_bet_whose_receipt_the_node_lacks_is_not_called_verified(project, lost):
+def test_a_bet_whose_receipt_the_node_lacks_has_its_cash_unchecked(project, lost):
     chain = Chain(31337, head=100, finality_depth=0)
     casino = Yolo(chain)
-    chain.contracts[casino.addresses[ScriptedFlipper]].settings["check_transfers"] = True
+    game = casino.addresses[ScriptedFlipper]
+    chain.contracts[game].settings["check_transfers"] = True
     with chain.transaction() as placement:
-        bet = casino.place(ScriptedFlipper(True), currency=chain.deploy_token("USD", 6))
+        bet = casino.place(ScriptedFlipper(True), currency=(token := chain.deploy_token("USD", 6)))
+        chain.emit(event("erc4626", "Transfer", token, **{"from": bet.player, "to": game, "value": bet.stake}))
     lost_hash = {"placement": placement.hash, "settlement": casino.settle(bet, [0]).tx_hash}[lost]
 
     def forget(call, reply):
@@ -304,4 +306,5 @@ def test_a_bet_whose_receipt_the_node_lacks_is_not_called_verified(project, lost
 
     with Node(chain, forget) as node:
         project.follow(chain, node).json("sync", "--to-block", bet.block_number)
-        assert project.json("sync")["bets"]["unverifiable"] == 1
+        assert project.json("sync")["checks"]["cash"] == {"passed": 0, "failed": 0, "unchecked": 1}
+    assert project.json("findings") == []

@@ -93,7 +93,7 @@ def test_several_bets_and_a_short_refund_in_one_transaction(world, explain):
         world.betswirl.settle_other_game(ETH, 2 * ETH)
         world.betswirl.settle(toss, [True])
         world.yolo.refund(refunded, 1)
-    assert statuses(explain(transaction.hash)) == (["verified", "verified", "refunded"], ["refund"])
+    assert statuses(explain(transaction.hash)) == (["verified", "verified", "mismatched"], ["refund"])
 
 
 def test_a_second_settlement(world, explain):

@@ -18,10 +18,11 @@ from tests.own_casino import (
     toss,
     write_rule,
 )
-from tests.scripted.abi import address_of
+from tests.scripted.abi import ZERO_ADDRESS, address_of
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
 
+OWNED = "event OwnershipTransferred(address indexed previous, address indexed owner)"
 CORE = address_of("core")
 EVERYTHING = "from countroom.rules import *\n"
 
@@ -216,3 +217,128 @@ def test_a_result_that_its_randomness_does_not_give_is_a_draw_finding(chain, syn
     project = synced(COIN + draw)
     assert [finding[:2] for finding in findings_of(project)] == [("draw", hashes[1])]
     assert bets_of(project) == {"verified": 2, "mismatched": 1}
+
+
+POT = """
+class Coin(Game):
+    abi = "Coin.json"
+
+    @on("Placed")
+    def place(self, id, player, stake, side):
+        return Bet(id, player, NATIVE, stake, side=side, group=0)
+
+    @on("Left")
+    def leave(self, id):
+        return Refund(id)
+
+    @on("Drawn")
+    def drawn(self, side):
+        pot = sum(bet.stake for bet in self.bets(0))
+        backing = sum(bet.stake for bet in self.bets(0) if bet.side == side)
+        for bet in self.bets(0):
+            yield Turn(bet.key, pot=pot, backing=backing)
+            yield Outcome(bet.key, side)
+
+    @on("Settled")
+    def claim(self, id, payout):
+        return Claim(id, payout)
+
+    def payout(self, bet, result):
+        return bet.stake * bet.pot // bet.backing if result == bet.side else 0
+"""
+LEFT, DRAWN = "event Left(uint256 id)", "event Drawn(uint8 side)"
+
+
+def test_a_share_of_a_pot_outlasts_restarts_and_its_groups_other_bets(chain, synced):
+    for bet_id, stake, side in (1, 600, 0), (2, 100, 1), (3, 5_000, 1), (4, 300, 1):
+        chain.emit(log(PLACED, bet_id, ALICE, stake, side))
+    chain.emit(log(LEFT, 3))
+    chain.emit(log(DRAWN, 1))
+    chain.emit(log(SETTLED, 2, 1, 250))
+    last = chain.emit(log(SETTLED, 4, 1, 750))
+    project = synced(POT, Coin=[*COIN_ABI, LEFT, DRAWN])
+    assert (bets_of(project), findings_of(project)) == ({"verified": 3, "refunded": 1}, [])
+    assert project.json("explain", last.hash)["bets"][0]["expected"] == {"payout": "750"}
+
+
+def test_a_turn_that_a_failing_handler_lost_accuses_nobody_and_opens_no_bet(chain, synced):
+    handler = """
+    @on("Drawn")
+    def switch(self, side):
+        assert side != 0
+        if side == 9:
+            return Bet(9, NATIVE, NATIVE, 1, side=1)
+        return [Turn(key, side=side) for key in (1, 2)]
+"""
+    chain.emit(log(PLACED, 1, ALICE, 1_000, 1))
+    chain.emit(log(DRAWN, 0))
+    chain.emit(log(SETTLED, 1, 0, 1_980))
+    overpaid = toss(chain, 2, payout=5_000)
+    project = synced(COIN + handler, Coin=[*COIN_ABI, DRAWN])
+    assert bets_of(project) == {"unverifiable": 1, "mismatched": 1}
+    assert [kind for kind, *_ in findings_of(project)] == ["rule_error", "multiplier"]
+    assert findings_of(project)[1][1] == overpaid
+
+
+def changes_of(project):
+    return [(row["kind"], row["name"], row["old"], row["new"]) for row in project.json("changes")]
+
+
+def kinds_of(project):
+    return [(finding["kind"], finding["severity"]) for finding in project.json("findings")]
+
+
+def test_keepers_are_listed_and_raise_admin_once_there_are_bets(chain, synced):
+    role = b"\7" * 32
+    chain.emit(log(OWNED, ZERO_ADDRESS, ALICE), log("event Upgraded(address indexed code)", ALICE))
+    toss(chain, 1)
+    chain.emit(log(OWNED, ALICE, BOB), log("event Upgraded(address indexed code)", BOB))
+    chain.emit(log("event RoleGranted(bytes32 indexed role, address indexed to, address indexed by)", role, BOB, BOB))
+    chain.emit(log("event CoordinatorSet(address coordinator)", BOB))
+    project = synced(COIN)
+    assert changes_of(project) == [
+        ("owner", "owner", ZERO_ADDRESS, ALICE),
+        ("implementation", "implementation", None, ALICE),
+        ("owner", "owner", ALICE, BOB),
+        ("implementation", "implementation", ALICE, BOB),
+        ("role", f"role 0x{role.hex()}", None, BOB),
+        ("coordinator", "coordinator", None, BOB),
+    ]
+    assert kinds_of(project) == [("admin", "warning")] * 4
+    assert bets_of(project) == {"verified": 1}
+
+
+def test_an_owner_that_changes_with_no_event_is_noticed_within_the_hour(chain, synced):
+    chain.contracts[GAME].getters["owner()"] = ("address", ALICE)
+    toss(chain, 1)
+    chain.write((GAME, "owner"), BOB)
+    changed_at = chain.head
+    chain.mine(2, seconds=1_800)
+    toss(chain, 2)
+    project = synced(COIN, Coin=[*COIN_ABI, "function owner() view returns (address)"])
+    assert changes_of(project) == [("owner", "owner", ALICE, BOB)]
+    assert project.json("changes")[0]["block_number"] == changed_at
+    assert kinds_of(project) == [("admin", "warning")]
+
+
+def test_what_a_rule_remembers_is_listed_and_is_no_finding(chain, synced):
+    tabled = "event Tabled(uint8 risk, uint256 percent)"
+    handler = """
+    percent = 198
+    tables = {}
+
+    @remember("Tabled")
+    def set_table(self, risk, percent):
+        self.percent, self.tables[risk] = percent, [0, percent]
+"""
+    toss(chain, 1)
+    chain.emit(log(tabled, 1, 190))
+    chain.emit(log(tabled, 1, 180))
+    project = synced(edited("198", "self.percent") + handler, Coin=[*COIN_ABI, tabled])
+    assert sorted(changes_of(project), key=str) == [
+        ("rate", "percent", "190", "180"),
+        ("rate", "percent", "198", "190"),
+        ("table", "tables[1]", "[0, 190]", "[0, 180]"),
+        ("table", "tables[1]", None, "[0, 190]"),
+    ]
+    assert kinds_of(project) == []

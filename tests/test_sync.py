@@ -83,7 +83,12 @@ def test_refunds(project, chain, casino, node):
     bet = casino.place(Flipper(True))
     casino.settle(bet, [0])
     late = casino.refund(bet)
-    assert counts(project.follow(chain, node).json("sync")) == {"refunded": 2, "verified": 1, "unverifiable": 1}
+    assert counts(project.follow(chain, node).json("sync")) == {
+        "refunded": 1,
+        "mismatched": 1,
+        "verified": 1,
+        "unverifiable": 1,
+    }
     assert found(project) == [("refund", short.hash), ("double_settlement", late.hash)]
     refund, again = project.json("findings")
     assert (refund["expected"], refund["actual"]) == ({"payout": str(3 * 10**17)}, {"payout": str(10**17)})

@@ -125,6 +125,10 @@ def test_ignored_logs_are_counted_by_reason(verify):
     result = verify([PLACED, PLACED, reorged, reorged | {"removed": True}, SETTLED, stranger, unknown, unmined])
     assert result.status == 0
     assert result.out.splitlines()[1:] == [
+        "Checks:",
+        "  draw    1 unchecked",
+        "  amounts 1 passed",
+        "  cash    1 unchecked",
         "Logs: 8 read, 6 ignored.",
         "  2 removed by a reorg",
         "  1 not yet in a block",

@@ -166,7 +166,7 @@ def test_a_bet_whose_own_request_is_unanswered_does_not_pass_by_other_fulfilment
         impostor.send(dice.owner, "forge", bet.request_id, seed_for(LOSS), True)
         dice.coordinator.send(dice.owner, "forge", bet.request_id + 1, seed_for(LOSS), True)
     sync()
-    assert checks(project)["draw"] in ({"failed": 1}, {"unchecked": 1})
+    assert checks(project)["draw"] == {"failed": 1}
 
 
 @pytest.mark.parametrize("seen_open", [False, True])

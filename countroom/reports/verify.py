@@ -78,7 +78,6 @@ def verify_logs(file: LogSpool, known: Sequence[Deployment], known_from: str) ->
     report.findings.sort(key=lambda finding: (finding["block_number"], finding["log_index"]))
     if not any(report.bets.values()):
         raise InputError(_why_no_bet(file.name, report, strangers, known_from))
-    report.notes.append("The cash, and a draw by Chainlink VRF, are checked only on a node: see `countroom try`.")
     if report.unsplit_fees:
         report.notes.append(
             f"Fee splits that were not checked, as the file has no logs of their pool: {report.unsplit_fees:,}. "

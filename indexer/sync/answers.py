@@ -53,14 +53,14 @@ class Answers:
                 self._fetch(node, question)
         return self.recall(question)[1]
 
-    def gather(self, rehearse: Callable[[Source], object], real: Source) -> int:
+    def gather(self, rehearse: Callable[[Source], object], real: Source, node: Node | None) -> int:
         count = 0
         for _ in range(_REHEARSALS):
             rehearsal = _Rehearsal(self, real)
             rehearse(rehearsal)
             count += len(rehearsal.wanted)
             wanted = self._load(rehearsal.wanted.values())
-            if wanted and (node := self._online(min(question.block_number for question in wanted))):
+            if wanted and node:
                 # The oldest goes first and alone, to learn how far back the node has state.
                 self._fetch(node, min(wanted, key=lambda each: (not each.address, each.block_number)))
                 for question, reply in self._questioner.many(

@@ -104,7 +104,7 @@ class ChainSource(Source):
 
     def gather(self, rehearse: Callable[[Source], object]) -> int:
         self.is_asked_often = False
-        return self._answers.gather(rehearse, self)
+        return self._answers.gather(rehearse, self, self.node)
 
     def pool_reading(self, pool: bytes, block_number: int, read: Callable[[Ask], Reading | None]) -> Reading | None:
         key = pool, block_number

@@ -113,7 +113,7 @@ class Evidence:
             ) or any(each.data for each in pieces)
         lookups = self.lookups(first)
         if lookups and lookups.look_up(kind, [(last, bytes(20))]) == [None]:
-            self._add(kind.value, first, last, None)
+            self._add(kind.value, first - 1, last, None)  # A change in a block is read from the one before.
             return False
         return lookups is not None
 
@@ -158,6 +158,7 @@ class Evidence:
             return best.logs(), best.last_block
         last = min([last + 1, *(piece.first_block for piece in pieces)]) - 1
         if not may_fetch:
+            self._add(_key(search, address), first, last, None)
             return None, last
         wanted = list(ids()) if ids and self._online(first) else []
         narrowed = [(*search.topics, wanted[at : at + _MOST_IDS]) for at in range(0, len(wanted), _MOST_IDS)]

@@ -177,7 +177,7 @@ class BetSwirl:
         with self.chain.transaction() as transaction:
             self._store(bet, resolved=True, payout=amount)
             self._emit_bet(bet, "BetRefunded", user=bet.player, amount=amount)
-            transaction.notes += [Refund()] if amount == due else [Refund(), Finding("refund")]
+            transaction.notes += [Refund(bet.currency), *([] if amount == due else [Finding("refund")])]
         return transaction
 
     def settle_other_game(self, wagered: int, gross: int, currency: str = ZERO_ADDRESS) -> Transaction:

@@ -48,8 +48,8 @@ class Placement:
     pass
 
 
-class Refund:
-    pass
+class Refund(NamedTuple):
+    currency: str
 
 
 class Finding(NamedTuple):
@@ -83,8 +83,11 @@ class Expected:
                 match note:
                     case Placement():
                         self.bets["pending"] += 1
+                    case Refund(currency) if Finding("refund") in transaction.notes:
+                        self._close("mismatched")
+                        self.fees.setdefault(currency, Counter()).update(bets=1)
                     case Refund():
-                        self._close("mismatched" if Finding("refund") in transaction.notes else "refunded")
+                        self._close("refunded")
                     case Finding(kind):
                         kinds.append(kind)
                     case Checks(failed):

@@ -128,7 +128,7 @@ class Yolo:
     def refund(self, bet: Bet, amount: int | None = None) -> Transaction:
         due = bet.stake * bet.rounds
         transaction = self.chain.emit(self._event(bet, "GameRefunded", amount=due if amount is None else amount))
-        transaction.notes += [Refund()] if amount in (None, due) else [Refund(), Finding("refund")]
+        transaction.notes += [Refund(bet.currency), *([] if amount in (None, due) else [Finding("refund")])]
         return transaction
 
     def settle_again(self, settlement: Settlement) -> Transaction:

@@ -68,7 +68,8 @@ class Deriver:
         self._by_address = {contract.address: contract for contract in contracts}
         self._link_contracts()
         self._linkers = {address: contract for contract, address in reversed(self.linked)}
-        self._cursor.on_reading = self._note_reading
+        if source.is_gapless and not source.is_rehearsal:
+            self._cursor.on_reading = self._note_reading
         self._batch_end: Header | None = None
         self._rehearsed_chunks = _FIRST_REHEARSED_CHUNKS
         self._last_block = Header(*memory.get(_LAST_BLOCK, tuple[int, bytes, int], (-1, b"", 0)))

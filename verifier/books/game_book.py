@@ -379,7 +379,7 @@ class GameBook:
             verdict.faults = list(filter(None, [fault or self._refund_of_a_win(placement, log)]))
         status = verdict.status if failure or verdict.faults else "refunded"
         row = self._book.enter(self._take(placement, log, verdict), status, is_refund=True)
-        row.amounts_ok = row.amounts_ok if verdict.faults or failure else True
+        row.has_due, row.amounts_ok = not failure, row.amounts_ok if verdict.faults or failure else True
         if self._teller and (failure or (refund.player or bet.player) != bet.player):
             self._teller.miss(placement, log)
         elif self._teller:

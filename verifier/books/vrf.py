@@ -34,6 +34,7 @@ _SUCCESS_AT = {
 _USUAL_GETTERS = ("s_vrfCoordinator() returns (address)", "vrfCoordinator() returns (address)")
 _UNFULFILLED = "no fulfilment for it is in the VRF's logs"
 _MOST_WORDS = 500
+_ASKED_AT_MISS = {16**power for power in range(8)}
 _REQUEST_SECONDS = 86_400
 """Chainlink drops a request that it has not fulfilled in a day."""
 
@@ -102,16 +103,10 @@ class Vrf:
         self.coordinators = [address, *(each for each in self.coordinators if each != address)]
 
     def note_placement(self, bet: Bet) -> None:
-        """Counts the placements before and after it in its transaction, which may have to tell whose request is whose."""
+        """Counts the placements before and after it in its transaction, to tell whose request is whose."""
         if type(getattr(bet, "request_id", None)) is not int:
-            log = bet.log
-            bet._among = [
-                sum(
-                    (each.address, each.topics[:32]) == (log.address, log.topics[:32])
-                    for each in self._cursor.beside(step)
-                )
-                for step in (-1, 1)
-            ]
+            event, beside = (bet.log.address, bet.log.topics[:32]), self._cursor.beside
+            bet._among = [sum((log.address, log.topics[:32]) == event for log in beside(step)) for step in (-1, 1)]
         if not self._book.is_recalling and not self._book.source.is_rehearsal:
             self._find_coordinator(bet)
 
@@ -122,7 +117,7 @@ class Vrf:
             self._misses = 0
             return
         self._misses += 1
-        if self._misses.bit_count() == 1 and (address := self._read_coordinator()):
+        if self._misses in _ASKED_AT_MISS and (address := self._read_coordinator()):
             if self.coordinators and address != self.coordinators[0]:
                 self._book.changes.enter(
                     self._contract, bet.log, "coordinator", "coordinator", self.coordinators[0], address

@@ -62,9 +62,8 @@ class Comparison:
 
     def judge(self) -> None:
         """Leaves a fault or a doubt on each claim that the transfers do not bear out."""
-        if self._staked:
-            self._cancel_out()
         if self._stakes:
+            self._cancel_out()
             self._judge_stakes()
         if self._payments and self._are_players_paid() and self._are_fees_paid():
             self._judge_strangers()
