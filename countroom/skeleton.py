@@ -36,6 +36,11 @@ class {name}(Game):
     def payout(self, bet, result):
         return todo("what this result should pay, stake included, from bet.stake and the bet's terms")
 
+    # To check the draw, name its randomness (chainlink, block_hash or commit_reveal), and the step to a result:
+    # randomness = chainlink
+    # def draw(self, bet, words):
+    #     return words[0] % 2
+
     # For odds and the fairness tests, give the number of ways to get each payout:
     # def chances(self, bet):
     #     return [(1, 2 * bet.stake), (1, 0)]
@@ -77,6 +82,7 @@ def _roles(events: Sequence[Event]) -> Iterator[tuple[str, Event]]:
     ]
     for role, wording in _LIKELY.items():
         fitting = [event for word in wording.split("|") for event in left if re.search(word, event.name, re.I)]
+        fitting.sort(key=lambda event: bool(re.search("(?i)fail", event.name)))
         left = [event for event in left if event not in fitting]
         if fitting:
             yield role, fitting[0]

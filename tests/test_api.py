@@ -12,6 +12,7 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness import OPS_TOKEN, READ_TOKEN, Project, run
+from tests.own_casino import log
 from tests.scripted.abi import address_of
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
@@ -25,6 +26,7 @@ FOR_LPS = ["/api/v1/fees", "/api/v1/pools", "/api/v1/lps/{address}/statement"]
 FOR_OPERATORS = [
     "/api/v1/status",
     "/api/v1/findings",
+    "/api/v1/changes",
     "/api/v1/incidents",
     "/api/v1/incidents/{id}/ack",
     "/api/v1/incidents/{id}/resolve",
@@ -40,6 +42,7 @@ def chain():
     pool = Pool(chain)
     yolo = Yolo(chain, pools=[pool])
     pool.deposit(LP, 10**22)
+    chain.emit(log("event Upgraded(address indexed implementation)", LP, at=pool.address))
     yolo.play(150, fault_rate=0.15, gap_blocks=300)
     return chain
 

@@ -59,9 +59,14 @@ def test_a_database_of_format_0001_opens_whole_and_syncs_on(new_project):
 
     with Node(history.chain) as node:
         project.follow(history.chain, node)
+        upgraded = project.config.read_text()  # The scripted games move no cash.
+        project.config.write_text(upgraded.replace("check_transfers = false\n", ""))
         assert_reports_as_released()
+        project.config.write_text(upgraded)
         assert project.sql("SELECT * FROM countroom_version") == [(REVISION,)]
         project.json("sync")
+        for pool in released["statement"]["pools"]:
+            del pool["rules"]
         assert_reports_as_released()
 
         history.go_on()

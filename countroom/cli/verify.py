@@ -63,7 +63,7 @@ def try_(
 
 
 def _exit(report: "Report", advice: str) -> None:
-    if report.findings:
+    if any(finding["kind"] != "admin" for finding in report.findings):
         raise typer.Exit(1)
     if not report.bets["verified"] and (report.bets["unverifiable"] or not report.checked):
         why = "; ".join(report.unverifiable) or "none has both its placement and its end in these logs"

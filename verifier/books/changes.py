@@ -1,7 +1,8 @@
 """Changes to a contract's rates, tables and keepers, and the `admin` findings of the dangerous ones."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from verifier.books.records import ChangeRow, Contract
@@ -10,7 +11,7 @@ from verifier.evm.abi import Function, function
 from verifier.evm.addresses import to_hex
 from verifier.evm.logs import MAX_LOG_INDEX, Log
 from verifier.evm.tokens import plain_text
-from verifier.rules import Rule, known
+from verifier.rules import Game, Rule, known
 from verifier.rules.cursor import BLOCK_TIME, Cursor
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ _GRANTED, _REVOKED, _ROLE_ADMIN = (
         "RoleAdminChanged(bytes32,bytes32,bytes32)",
     )
 )
-OWNER_TOPICS = {topic for topic, (_, name) in _STANDARD.items() if name == "owner"}
+_OWNER_TOPICS = {topic for topic, (_, name) in _STANDARD.items() if name == "owner"}
 _MOST_WATCHED = 1_000
 _RUNNING_AFTER = 3
 """A getter whose value is new at so many readings in a row is a running figure, such as a jackpot, and no rate."""
@@ -127,6 +128,15 @@ class Changes:
             kind = kind_of(value) if not is_keeper or getter.inputs else "owner" if name == "owner" else "role"
             self._add(contract, log, kind, name, old, new, (block, MAX_LOG_INDEX, time, None))
 
+    def read_keepers(self, game: Game, getters: Sequence[str], log: Log) -> None:
+        """At the first bet of each hour."""
+        key, hour = b"keepers read:" + game.address, log.block_time // 3_600
+        if hour != self._memory.get(key, int, -1):
+            self._memory.put(key, hour)
+            for getter in getters:
+                with suppress(Exception):
+                    game.read(getter)
+
     def remembering(self, contract: Contract, rule: Rule) -> Callable[[Log], None]:
         """Call it before a `@remember` handler, and what it returns after: it enters what the handler changed."""
         before = {name: _copied(value) for name, value in vars(rule).items() if not name.startswith("_")}
@@ -143,6 +153,13 @@ class Changes:
     def save(self) -> None:
         if self._watched:
             self._memory.put(b"watched", self._watched)
+
+
+def keepers_of(game: Game) -> list[str]:
+    """Getters of addresses that can change with no event."""
+    abi = game._binding.abis[""]
+    has_owner = any(each.signature == "owner()" for each in abi.functions) and not _OWNER_TOPICS & abi.by_topic.keys()
+    return ["owner"] * has_owner + list(game.keepers)
 
 
 def kind_of(value: Any) -> str:

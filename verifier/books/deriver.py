@@ -177,7 +177,8 @@ class Deriver:
             self._frame_batch(logs, end)
             self._handle(self._chunks(logs))
             for game in self.games.values():
-                game.finish_batch()
+                if game.draws:
+                    game.draws.finish_batch()
             is_new_day = False
             if end and self._last_block.number >= 0:
                 is_new_day = self._reach(end)

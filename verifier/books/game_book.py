@@ -1,29 +1,29 @@
 """Books one game's records: opens bets, pairs what closes them, and has each settlement judged."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from copy import copy
 from itertools import product
 from typing import Any
 
 from verifier.books.book import Book
 from verifier.books.cash.teller import Teller
-from verifier.books.changes import OWNER_TOPICS
+from verifier.books.changes import keepers_of
+from verifier.books.exposure import Exposure
 from verifier.books.failures import RECORDS, Failure, MisfitError, failure_of, require_amount
 from verifier.books.judge import Judge, as_booked, blame
 from verifier.books.pairing import MAX_RIVALS, OpenBets, split_key
+from verifier.books.public_draws import PublicDraws
 from verifier.books.records import BetPlace, ClosedBet, Contract, Placement, TurnRow
-from verifier.books.tallies import score_of
-from verifier.books.verdict import Fault, Verdict, misdirected_refund, refund_fault
+from verifier.books.scoring import Scorer
+from verifier.books.strays import as_settlement, close_unpaired
+from verifier.books.verdict import Verdict, misdirected_refund, refund_fault
 from verifier.books.vetting import NO_KEY, is_plain_bet, vet
-from verifier.books.vrf import Fulfilment, Vrf
+from verifier.books.vrf import Vrf
 from verifier.evm.logs import Log
-from verifier.rules import Amounts, Bet, Claim, Forfeit, Game, Outcome, Play, Refund, Settlement, Turn
+from verifier.rules import Amounts, Bet, Claim, Forfeit, Game, Outcome, Refund, Settlement, Turn
 from verifier.rules.cursor import Ask, Cursor
 from verifier.rules.rule import Handler
 
-LOOK_BACK_BLOCKS = 5_000
-"""How far back to look again for a missing placement, where its settlement does not name the block."""
 _ADDRESS_OR_NONE = (type(None), bytes)
 
 
@@ -34,19 +34,20 @@ class GameBook:
         self._book, self._cursor = book, cursor
         self._judge = Judge(game, contract.blueprint)
         self._caps_stakes = contract.blueprint.defines("max_stake")
-        # When such a bet is settled may depend on its result, which the fairness tests must allow for.
-        self._waits = game.player_decides or game.player_settles
+        self._scorer = Scorer(contract, game, book)
+        self._waits = self._scorer.waits
         self.can_end_silently = contract.blueprint.defines("ended_silently")
         self.doubt: str | None = None
         """Why no further bet can be checked: a handler failed to remember a rate."""
         self._teller = book.cashier and Teller(contract, game, book, book.cashier, cursor)
         self.vrf = Vrf(contract, game, self.open, book, cursor) if contract.blueprint.uses_chainlink else None
+        self.draws = PublicDraws(contract, self.vrf, self._judge, self.open, book, cursor) if self.vrf else None
         if self.vrf:
             game._vrf_words = self.vrf.words
-        self._keepers = _keepers_of(game)
-        self._counts_blocks_unknown = True
+        self._keepers = keepers_of(game)
+        self._has_numbering = False
         self._has_bets = False
-        book.liabilities.append(self._liability)
+        self._exposure = Exposure(contract, game, self._judge, self.open, book)
         self._last_placed: Placement | None = None
         self._last_drawn: Log | None = None
 
@@ -90,7 +91,7 @@ class GameBook:
                 require_amount(settlement.sent, "sent", self.game.amounts)
         except Exception:
             return False
-        self._tally(placement, log, verdict)
+        self._scorer.tally(placement, log, verdict)
         self._book_settlement(placement, log, verdict, settlement)
         return True
 
@@ -134,18 +135,15 @@ class GameBook:
             book.tallies.open(placement)
         if bet.group is not None:
             self._join_group(placement, log)
-        if self._teller and (
-            failure or type(charged := placement.staked if bet.charged is None else bet.charged) is not int
-        ):
-            self._teller.miss(placement, log)
-        elif self._teller:
-            self._teller.take_stake(placement, log, charged)
+        if self._teller:
+            self._teller.take_stake(placement, log, bet.stake * bet.rounds if bet.charged is None else bet.charged)
         if self.vrf:
             self.vrf.note_placement(bet)
         if self._keepers and not book.is_recalling:
-            self._read_keepers(log)
-        if self._caps_stakes and book.backers and not failure and not book.is_recalling:
-            self._check_stake(placement)
+            book.changes.read_keepers(self.game, self._keepers, log)
+        is_capped = self._caps_stakes and book.backers and not failure and not book.is_recalling
+        if is_capped and (failure := self._exposure.check_stake(placement)):
+            self._spoil(placement, log, failure)
         return None
 
     def _join_group(self, placement: Placement, log: Log) -> None:
@@ -156,15 +154,6 @@ class GameBook:
             turns.append(TurnRow(log.block_number, log.position, first))
             turns += [TurnRow(log.block_number, first, position)] if log is placement.log else []
 
-    def _read_keepers(self, log: Log) -> None:
-        """At the first bet of each hour."""
-        key, hour = b"keepers read:" + self.contract.address, log.block_time // 3_600
-        if hour != self._book.memory.get(key, int, -1):
-            self._book.memory.put(key, hour)
-            for getter in self._keepers:
-                with suppress(Exception):
-                    self.game.read(getter)
-
     def _spoil(self, placement: Placement, log: Log, failure: Failure) -> None:
         placement.reason = placement.reason or failure.reason or "its terms are outside the rules"
         if not failure.reason:
@@ -172,27 +161,6 @@ class GameBook:
         elif failure.fault:
             bet = placement.bet
             self._book.report(self.contract, log, failure.fault, bet.player, bet.currency, placement.part)
-
-    def _check_stake(self, placement: Placement) -> None:
-        bet, log = placement.bet, placement.log
-        pool = self._book.backers.get((self.contract.address, bet.currency))
-        for should_read in (False, True):
-            if pool is None or (assets := pool.assets(log, should_read=should_read)) is None:
-                return
-            try:
-                cap = self.game.max_stake(bet, assets)
-                if cap is None or bet.stake <= cap:
-                    return
-                require_amount(cap, "the largest stake", self.game.max_stake)
-            except Exception as error:
-                failure = failure_of(error, self.game.max_stake)
-                if failure.reason and failure.fault:  # An invalid bet is reported when it is settled.
-                    self._spoil(placement, log, failure)
-                return
-        assert cap is not None
-        template = "took a stake of {} a round, where the pool's cap was {}"
-        fault = Fault("over_max_bet", template, (bet.stake, cap), {"stake": cap}, {"stake": bet.stake})
-        self._book.report(self.contract, log, fault, bet.player, bet.currency, placement.part)
 
     def _play_on(self, record: Turn | Outcome, log: Log, failure: Failure | None) -> None:
         book = self._book
@@ -214,7 +182,7 @@ class GameBook:
             book.tallies.close(placement)
             if self._last_drawn is not log:  # Bets on one draw are not independent, so only the first is a test of it.
                 self._last_drawn = log
-                self._tally(placement, log, verdict)
+                self._scorer.tally(placement, log, verdict)
             if verdict.due and not verdict.due.payout:
                 return (
                     self._forget(record) if book.is_recalling else self._book_settlement(placement, log, verdict, None)
@@ -237,11 +205,11 @@ class GameBook:
         if record.key is NO_KEY:  # One that cannot be checked anyway is taken for it, so that it is counted once.
             queue = next((queue for queue in self.open.by_key.values() if queue[0].reason), None)
         if not queue:
-            return self._close_unpaired(record, log, failure)
+            return close_unpaired(self._book, self.contract, record, log, failure)
         placement = queue[0]
         if isinstance(record, Refund):
             return self._refund(queue, record, log, failure)
-        settlement = record if isinstance(record, Settlement) else _as_settlement(record, placement)
+        settlement = record if isinstance(record, Settlement) else as_settlement(record, placement)
         if failure:
             verdict = blame(as_booked(settlement, placement.bet), failure)
         elif isinstance(record, Forfeit):
@@ -255,7 +223,7 @@ class GameBook:
             if placement.has_rival:
                 placement, verdict = self._best_fit(queue, settlement, verdict)
             elif verdict.chances and not placement.outcome:
-                self._tally(placement, log, verdict)
+                self._scorer.tally(placement, log, verdict)
         return self._book_settlement(placement, log, verdict, settlement, is_known=not failure)
 
     def _verdict(self, placement: Placement, settlement: Settlement, twin: Settlement | None = None) -> Verdict:
@@ -302,34 +270,8 @@ class GameBook:
             return blame(verdict, Failure(placement.reason, placement.fault))
         verdict.due = Amounts(0)
         if not placement.outcome:
-            # Players let their losses lapse. To leave those out would make the rest look too lucky.
-            try:
-                self.game.prepare(bet)
-                lost = Play(bet.stake, [0], bet.unit or self.game.unit)
-                self._count(placement, log, score_of(self.game.chances(bet) or (), lost, is_fixed=False))
-            except Exception:
-                return verdict
+            self._scorer.count_lapsed(placement, log)
         return verdict
-
-    def _tally(self, placement: Placement, log: Log, verdict: Verdict) -> None:
-        play, chances = verdict.play, verdict.chances
-        if not (chances and play and play.prizes and play.stake):
-            return
-        try:
-            score = score_of(chances, play, is_fixed=not self.game.player_decides)
-        except Exception as error:
-            misfit = MisfitError(self.game.chances, "the chances leave out what this bet won")
-            failure = failure_of(misfit if isinstance(error, KeyError) else error, self.game.chances)
-            if failure.fault:
-                blame(verdict, failure)
-        else:
-            self._count(placement, log, score)
-
-    def _count(self, placement: Placement, log: Log, score: int) -> None:
-        book, bet = self._book, placement.bet
-        if book.source.is_gapless and not book.is_recalling:
-            for fault in book.tallies.count(placement, score, log.block_time, has_waited=self._waits):
-                book.report(self.contract, log, fault, bet.player if fault.kind == "improbable" else None)
 
     def _take(self, placement: Placement, log: Log, verdict: Verdict) -> ClosedBet:
         batch, bet = self._book.batch, placement.bet
@@ -353,19 +295,13 @@ class GameBook:
         row = book.enter(self._take(placement, log, verdict), verdict.status, pool)
         if verdict.due and verdict.due.is_unsplit:
             book.batch.unsplit_fees += 1
-        if settlement and settlement.placed_at is not None and self._counts_blocks_unknown:
-            self._counts_blocks_unknown = False
+        if settlement and settlement.placed_at is not None and not self._has_numbering:
+            self._has_numbering = True
             book.unpaired.note_numbering(self.contract, settlement.placed_at, placement.log.block_number)
-        if not self._teller:
-            return
-        is_unreported = settlement and settlement.payout is None is settlement.payouts and not verdict.due
-        if not is_known or is_unreported or (placement.reason and not placement.staked):
+        if self._teller and is_known:
+            self._teller.settle(placement, log, row, verdict, settlement)
+        elif self._teller:
             self._teller.miss(placement, log)
-        elif settlement and settlement.sent is not None:
-            self._teller.pay(placement, log, row, settlement.sent, verdict, pool)
-        else:
-            unplayed = max(placement.staked - verdict.wagered, 0)
-            self._teller.pay(placement, log, row, verdict.booked.payout + unplayed, verdict, pool)
 
     def _refund(self, queue: list[Placement], refund: Refund, log: Log, failure: Failure | None) -> None:
         placement = next((each for each in queue[:MAX_RIVALS] if each.staked == refund.amount), queue[0])
@@ -376,7 +312,9 @@ class GameBook:
             blame(verdict, failure)
         elif not is_a_shadows and not (placement.reason and not placement.staked):
             fault = refund_fault(placement.staked, amount) or misdirected_refund(amount, bet.player, refund.player)
-            verdict.faults = list(filter(None, [fault or self._refund_of_a_win(placement, log)]))
+            if self.draws and not fault:
+                fault = self.draws.refund_fault(placement, log)
+            verdict.faults = [fault] if fault else []
         status = verdict.status if failure or verdict.faults else "refunded"
         row = self._book.enter(self._take(placement, log, verdict), status, is_refund=True)
         row.has_due, row.amounts_ok = not failure, row.amounts_ok if verdict.faults or failure else True
@@ -384,86 +322,6 @@ class GameBook:
             self._teller.miss(placement, log)
         elif self._teller:
             self._teller.pay(placement, log, row, amount if refund.sent is None else refund.sent, verdict)
-
-    def _refund_of_a_win(self, placement: Placement, log: Log) -> Fault | None:
-        """The house saw the draw, and called the bet off."""
-        found = self.vrf and not placement.reason and self.vrf.fulfilment(placement.bet)
-        if not isinstance(found, Fulfilment) or found.position > log.position:
-            return None
-        won = self._winnings(placement)
-        if won is None or won <= placement.staked:
-            return None
-        template = f"refunded {{}} after the draw in block {found.position[0]} had shown that the bet wins {{}}"
-        amounts = placement.staked, won
-        return Fault("refund", template, amounts, {"payout": won}, {"payout": amounts[0]}, {"player": won - amounts[0]})
-
-    def _winnings(self, placement: Placement) -> int | None:
-        """By its draw, with the stakes of rounds that it would not have played."""
-        verdict = self._judge.would_pay(placement.bet)
-        return verdict.due.payout + placement.staked - verdict.wagered if verdict and verdict.due else None
-
-    def finish_batch(self) -> None:
-        """A draw that could not be delivered will not come again, so its bet is stuck already."""
-        if not self.vrf:
-            return
-        with self._cursor.at_end_of(self._book.batch_end):
-            found = [(placement, self.vrf.watch(placement.bet)) for placement in self.open if not placement.reason]
-        for placement, fulfilment in found:
-            if fulfilment and not fulfilment.is_delivered:
-                with self._cursor.at_end_of(fulfilment.position[0]):
-                    won = self._winnings(placement)
-                template = f"failed to settle a bet of {{}} when its draw came in block {fulfilment.position[0]}"
-                amounts = [placement.staked] if won is None else [placement.staked, won]
-                fault = Fault("stuck", template + ". It would have paid {}" * (won is not None), amounts)
-                fault.expected = {} if won is None else {"payout": won}
-                self._book.report(
-                    self.contract, placement.log, fault, placement.bet.player, placement.bet.currency, placement.part
-                )
-        self.vrf.finish_batch()
-
-    def _liability(self, pool: bytes, currency: bytes) -> int:
-        backer = self._book.backers.get((self.contract.address, currency))
-        total = 0
-        for placement in self.open:
-            bet = placement.bet
-            if bet.currency == currency and pool in (bet.pool, backer and backer.contract.address):
-                won = placement.outcome and placement.outcome.due
-                total += max((won.payout if won else self._judge.top_prize(bet)) - bet.stake, 0)
-        return total
-
-    def _close_unpaired(self, record: Settlement | Claim | Refund | Forfeit, log: Log, failure: Failure | None) -> None:
-        book, is_refund = self._book, isinstance(record, Refund)
-        settlement = record if isinstance(record, Settlement) else _as_settlement(record, None)
-        verdict = as_booked(settlement, None)
-        paid, placed_at = verdict.booked, settlement.placed_at
-        bet_id, key_player = (0, None) if record.key is NO_KEY else split_key(record.key)
-        player, currency = settlement.player or key_player, settlement.currency or self.contract.settings.currency
-        kind = None
-        if is_refund:
-            verdict = Verdict(0, 0, Amounts(0))
-        if failure:
-            blame(verdict, failure)
-        else:
-            cause = book.unpaired.cause(self.contract, log, bet_id, key_player, placed_at)
-            verdict.reason, kind = cause.reason, cause.kind
-            if cause.earlier and isinstance(record, Claim | Forfeit) and not paid.outflow:
-                return  # It was closed as a loss when its result came.
-            if cause.earlier:
-                player, currency = player or cause.earlier.player, currency or cause.earlier.currency
-                verdict.wagered = verdict.rounds = 0  # The stake came in once, and is already counted.
-            if kind:
-                act = "refunded" if is_refund else "honoured a claim on" if isinstance(record, Claim) else "settled"
-                template = f"{act} {cause.what}, paying {{}}"
-                losses = {"pool": paid.outflow} if paid.outflow > 0 else {}
-                verdict.faults = [Fault(kind, template, (paid.payout,), {"payout": 0}, paid.by_name(), losses)]
-                placed_at = placed_at if book.unpaired.is_own_block(self.contract, log, placed_at) else None
-                last = log.block_number if placed_at is None else placed_at
-                book.batch.missing_placements.append((last - LOOK_BACK_BLOCKS if placed_at is None else last, last))
-        status = "refunded" if is_refund and not kind and not failure else "unverifiable"
-        closed = ClosedBet(self.contract, log, 0, bet_id, player, currency, None, verdict)
-        book.enter(closed, status, settlement.pool, is_refund=status == "refunded")
-        if self._teller:
-            self._teller.miss(None, log)
 
     def silent_end(self, placement: Placement, block_number: int, ask: Ask | None = None) -> Refund | Forfeit | None:
         """How the contract's storage says that the bet had ended by the end of this block, if it had."""
@@ -494,22 +352,6 @@ class GameBook:
             placement.bet = copy(placement.bet)
             placement.twin, placement.shadows = None, ()
             self.open.add(placement)
-
-
-def _keepers_of(game: Game) -> list[str]:
-    """Getters of addresses that can change with no event."""
-    abi = game._binding.abis[""]
-    has_owner = any(each.signature == "owner()" for each in abi.functions) and not OWNER_TOPICS & abi.by_topic.keys()
-    return ["owner"] * has_owner + list(game.keepers)
-
-
-def _as_settlement(record: Claim | Refund | Forfeit, placement: Placement | None) -> Settlement:
-    if isinstance(record, Refund):
-        return Settlement(record.key, payout=record.amount, player=record.player, placed_at=record.placed_at)
-    if isinstance(record, Forfeit):
-        return Settlement(record.key, payout=0)
-    result = placement.outcome.results[0] if placement and placement.outcome else None
-    return Settlement(record.key, result, record.payout, fees=record.fees)
 
 
 def _distance(verdict: Verdict) -> tuple[bool, int]:

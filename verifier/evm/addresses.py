@@ -3,13 +3,14 @@
 import re
 from functools import lru_cache
 
-from Crypto.Hash import keccak as _keccak
+from sha3 import keccak_256
 
 from verifier.errors import InputError
 
 
 def keccak(data: bytes) -> bytes:
-    return _keccak.new(data=data, digest_bits=256).digest()
+    digest: bytes = keccak_256(data).digest()
+    return digest
 
 
 def to_hex(value: bytes) -> str:

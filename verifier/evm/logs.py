@@ -121,7 +121,7 @@ class WireLog(Struct, rename="camel", gc=False):
         time = self.block_timestamp or 0
         try:
             data = a2b_hex(self.data[2:])
-            topics = _recurring(self.topics[0]) if len(self.topics) == 1 else b"".join(map(_recurring, self.topics))
+            topics = _recurring(self.topics[0]) if len(self.topics) == 1 else _joined(self.topics)
         except ValueError:
             # Keep the text under no topic, so that the log is stored and flagged instead of stopping the sync.
             topics, data = b"", NOT_HEX + " ".join([*self.topics, self.data]).encode(errors="replace")
@@ -135,6 +135,10 @@ class WireLog(Struct, rename="camel", gc=False):
             topics,
             data,
         )
+
+
+def _joined(topics: list[str]) -> bytes:
+    return a2b_hex("".join(topics).replace("0x", ""))
 
 
 @lru_cache(maxsize=1024)

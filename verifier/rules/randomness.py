@@ -16,8 +16,10 @@ class RiggedError(Exception):
 
 def keccak(*words: int | bytes) -> int:
     """As `uint256(keccak256(abi.encode(...)))`, for integers, addresses and `bytes32`."""
-    encoded = (each.rjust(32, b"\0") if type(each) is bytes else index(each).to_bytes(32) for each in words)  # type: ignore[arg-type]
-    return int.from_bytes(addresses.keccak(b"".join(encoded)))
+    encoded = b""
+    for each in words:
+        encoded += each.rjust(32, b"\0") if isinstance(each, bytes) else index(each).to_bytes(32)
+    return int.from_bytes(addresses.keccak(encoded))
 
 
 def chainlink(game: Game, bet: Bet) -> Words:

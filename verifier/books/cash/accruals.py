@@ -56,6 +56,8 @@ class Accruals:
             for claim, amount in changes:
                 by_block[claim.log.block_number] = by_block.get(claim.log.block_number, 0) + amount
         actual = self._changes(due) if due else {}
+        # A contract that answers only some of its getters may not be the one that the rule describes.
+        unread = {block for account, blocks in due.items() for block in blocks if (account, block) not in actual}
         for account, changes in entries.items():
             wrong = {block for block, change in due[account].items() if actual.get((account, block)) != change}
             by_wrong_block: dict[int, list[CashClaim]] = {}
@@ -63,12 +65,12 @@ class Accruals:
                 if claim.log.block_number in wrong:
                     by_wrong_block.setdefault(claim.log.block_number, []).append(claim)
             for block, claims in by_wrong_block.items():
-                if (change := actual.get((account, block))) is None:
+                if block in unread:
                     doubt(claims, UNREAD)
                 elif block in unknown_blocks and not isinstance(self._rule, Pool):
                     doubt(claims, "its block also holds a bet whose fees are not known")
                 else:
-                    claims[0].blame(_wrong_accrual(account, change, due[account][block]))
+                    claims[0].blame(_wrong_accrual(account, actual[account, block], due[account][block]))
                     doubt(claims[1:], "the fees accrued in its block are wrong, and may be another bet's")
 
     def _check_withdrawals(self, account: Account, changes: Sequence[tuple[CashClaim, int]]) -> None:

@@ -7,7 +7,7 @@ from verifier.books.cash.claim import CashClaim, Fee
 from verifier.books.records import BetRow, Contract, Placement
 from verifier.books.verdict import Verdict
 from verifier.evm.logs import Log
-from verifier.rules import Game
+from verifier.rules import Game, Settlement
 from verifier.rules.cursor import Cursor
 
 SWITCHED_OFF = "check_transfers is false"
@@ -26,9 +26,8 @@ class Teller:
     def _claim(self, placement: Placement, log: Log, pool_address: bytes | None) -> CashClaim:
         book, bet, pool = self._book, placement.bet, None
         if book.pools:
-            pool = book.pools.get(pool_address or bet.pool or b"") or book.backers.get(
-                (self._contract.address, bet.currency)
-            )
+            named = pool_address or (bet.pool if type(bet.pool) is bytes else b"")
+            pool = book.pools.get(named) or book.backers.get((self._contract.address, bet.currency))
         claim = CashClaim(
             self._contract, log, bet.currency, bet.player, pool.contract if pool else None, 0, 0, placement
         )
@@ -40,6 +39,8 @@ class Teller:
     def take_stake(self, placement: Placement, log: Log, amount: int) -> None:
         if self._book.is_recalling:
             self._cashier.recall(placement)
+        elif placement.reason or type(amount) is not int:
+            self.miss(placement, log)
         elif amount or not self._is_checked:
             self._claim(placement, log, None).received = amount
 
@@ -49,6 +50,20 @@ class Teller:
             placement.cash = placement.cash or "what it should move is not known"
         if not self._book.is_recalling:
             self._cashier.unknown.append(log)
+
+    def settle(
+        self, placement: Placement, log: Log, row: BetRow, verdict: Verdict, settlement: Settlement | None
+    ) -> None:
+        """With no settlement, it is a loss that nobody will claim."""
+        due = verdict.booked.payout + max(placement.staked - verdict.wagered, 0)
+        if settlement is None:
+            self.pay(placement, log, row, due, verdict)
+        elif (settlement.payout is None is settlement.payouts and not verdict.due) or (
+            placement.reason and not placement.staked
+        ):
+            self.miss(placement, log)
+        else:
+            self.pay(placement, log, row, due if settlement.sent is None else settlement.sent, verdict, settlement.pool)
 
     def pay(
         self, placement: Placement, log: Log, row: BetRow, amount: int, verdict: Verdict, pool: bytes | None = None
