@@ -85,7 +85,7 @@ class Lookups:
         result_type: type[Any],
         read: Callable[[int, Any], bytes | None],
     ) -> list[bytes | None]:
-        """Goes back from the newest in growing runs, until the node answers none of a run."""
+        """Goes back from the newest in growing runs, until the node does not answer the oldest of a run."""
         answers: list[bytes | None] = [None] * len(wanted)
         end, size = len(wanted), _ALONE
         while end > 0 and time.monotonic() >= self._retry_at.get(method, 0):
@@ -97,12 +97,12 @@ class Lookups:
                 results = list(self._node.try_many(method, calls, result_type))
                 # What failed after the oldest answer was not for want of history.
                 oldest = next((place for place, result in enumerate(results) if result is not None), len(calls) - 1)
-                for place in range(oldest, len(calls)):
+                for place in range(max(oldest - 1, 0), len(calls)):
                     results[place] = results[place] or self._one(method, calls[place], result_type)
             for place, result in enumerate(results, start):
                 with suppress(ValueError, OverflowError):
                     answers[place] = None if result is None else read(wanted[place][0], result)
-            if not any(results):
+            if not any(results[:_ALONE]):
                 break
             end, size = start, min(max(size * 10, _FIRST_RUN), _LONGEST_RUN)
         return answers

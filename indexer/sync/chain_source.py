@@ -171,8 +171,8 @@ class ChainSource(Source):
     def look_up(self, kind: Lookup, wanted: Sequence[tuple[int, bytes]]) -> Sequence[bytes | None]:
         return self._evidence.look_up(kind, wanted)
 
-    def may_have(self, kind: Lookup, first_block: int, last_block: int) -> bool:
-        return self._evidence.may_have(kind, first_block, last_block)
+    def may_have(self, kind: Lookup, first_block: int, newest: tuple[int, bytes]) -> bool:
+        return self._evidence.may_have(kind, first_block, newest, self.node is not None)
 
     def has_node(self, block_number: int) -> bool:
         return self._online(block_number) is not None

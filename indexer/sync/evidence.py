@@ -106,16 +106,14 @@ class Evidence:
             known |= found
         return list(map(known.get, wanted))
 
-    def may_have(self, kind: Lookup, first: int, last: int) -> bool:
+    def may_have(self, kind: Lookup, first: int, newest: tuple[int, bytes], is_online: bool) -> bool:
+        last = newest[0]
         if pieces := self._pieces(kind.value, first, last):
-            return not any(
-                each.data is None and each.first_block <= first and last <= each.last_block for each in pieces
-            ) or any(each.data for each in pieces)
-        lookups = self.lookups(first)
-        if lookups and lookups.look_up(kind, [(last, bytes(20))]) == [None]:
+            return last not in Refusals(pieces) or any(piece.data for piece in pieces)
+        if is_online and self.look_up(kind, [newest]) == [None]:
             self._add(kind.value, first - 1, last, None)  # A change in a block is read from the one before.
             return False
-        return lookups is not None
+        return True
 
     def search(
         self, search: Search, blocks: Mapping[bytes, Sequence[int]], may_fetch: bool

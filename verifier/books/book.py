@@ -142,7 +142,7 @@ class Book:
                 pool.save()
             if self.cashier:
                 batch.claims = self.cashier.claims if self.keeps_bets else []
-                for claim in self.cashier.finish_batch(batch.closed):
+                for claim in self.cashier.finish_batch(batch.closed, self.opened.values()):
                     self._report_cash(claim)
             batch.unverifiable_runs = count_runs(self.memory, batch.rows)
             self.tallies.save()

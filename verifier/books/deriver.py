@@ -194,7 +194,10 @@ class Deriver:
         return batch
 
     def _frame_batch(self, logs: Logs, end: Header | None) -> None:
-        ends = [Header(log.block_number, b"", log.block_time) for log in first_and_last(logs)] + [end] * bool(end)
+        outer = first_and_last(logs)
+        if self.book.cashier:
+            self.book.cashier.start_batch(outer)
+        ends = [Header(log.block_number, b"", log.block_time) for log in outer] + [end] * bool(end)
         if ends := list(filter(None, ends)):
             self.book.batch_start = self._batch_end or Header(ends[0].number - 1, b"", ends[0].time)
             self.book.batch_end, self._batch_end = ends[-1].number, ends[-1]

@@ -163,8 +163,8 @@ class Source(History):
         """`wanted` is in order of block."""
         return [None] * len(wanted)
 
-    def may_have(self, kind: Lookup, first_block: int, last_block: int) -> bool:
-        """False if `look_up` would find nothing in these blocks."""
+    def may_have(self, kind: Lookup, first_block: int, newest: tuple[int, bytes]) -> bool:
+        """False if `look_up` would find nothing from this block up to that of `newest`, which it may try."""
         return False
 
     def has_node(self, block_number: int) -> bool:

@@ -1,9 +1,10 @@
 """Collects a batch's claims, gathers the evidence for them, and gives each bet its verdict on the cash."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 
 from verifier.books.cash.accruals import Accruals
-from verifier.books.cash.balances import NO_EVIDENCE, check_by_balances
+from verifier.books.cash.balances import check_by_balances
 from verifier.books.cash.claim import CashClaim, doubt
 from verifier.books.cash.transaction import Comparison, Move, plainly_agrees
 from verifier.books.memory import Memory
@@ -36,25 +37,40 @@ class Cashier:
         self.unknown: list[Log] = []
         """Of the bets whose cash no claim covers."""
         self._source, self._memory, self._house = source, memory, frozenset(house)
+        self._ends: Sequence[Log] = ()
         self._padded = tuple(sorted(address.rjust(32, b"\0") for address in house))
         self._stakes = memory.get(_STAKES, dict[str, str], {})
         """What did not pass of the open bets' stakes, by their place."""
 
+    def start_batch(self, ends: Sequence[Log]) -> None:
+        """`ends` are its first and last log."""
+        self._ends = ends
+        vars(self).pop("sees_coin", None)
+
+    @cached_property
+    def sees_coin(self) -> bool:
+        """Most nodes can show nothing of the coin in old blocks, so a backfill saves making claims there."""
+        first, last = self._ends[0].block_number, self._ends[-1]
+        return self._source.may_have(Lookup.TRACE, first, (last.block_number, last.tx_hash)) or self._source.may_have(
+            Lookup.BALANCE, first, (last.block_number, last.address)
+        )
+
     def recall(self, placement: Placement) -> None:
         placement.cash = self._stakes.get(str(placement.place)) if self._stakes else None
 
-    def finish_batch(self, closed: Sequence[Placement]) -> Iterator[CashClaim]:
-        """Yields the claims that have a fault. `closed` were placed before this batch."""
+    def finish_batch(self, closed: Sequence[Placement], opened: Iterable[Placement]) -> Iterator[CashClaim]:
+        """Yields the claims that have a fault. `closed` were placed before this batch, and `opened` in it."""
+        unknown_blocks = {log.block_number for log in self.unknown} if self.accruals else ()
         claims, accrued, awaiting = self.claims, self.accrued, self.awaiting
         if claims:
             self._check(claims)
         for accruals in self.accruals.values():
-            accruals.check({log.block_number for log in self.unknown})
+            accruals.check(unknown_blocks)
         for claim, pools in awaiting:
             claim.doubt, claim.fault, pools.fault = claim.doubt or pools.doubt, claim.fault or pools.fault, None
         self.claims, self.accrued, self.awaiting, self.unknown = [], [], [], []
 
-        doubted = []
+        doubted = list(opened)
         for claim in claims:
             placement, row = claim.placement, claim.row
             if claim.fault:
@@ -101,19 +117,14 @@ class Cashier:
             Comparison(group, moves, self._house, has_unknown_bet=tx_hash in unknown or tx_hash in untraced).judge()
 
         blocks = {claim.log.block_number for claim in coins if claim.is_checked and claim.log.tx_hash not in traces}
-        self._check_untraced([claim for claim in coins if claim.log.block_number in blocks])
+        if blocks:
+            untraced_coins = [claim for claim in coins if claim.log.block_number in blocks]
+            check_by_balances(untraced_coins, self._source, self._house, {log.block_number for log in self.unknown})
 
     def _traces(self, coins: Sequence[CashClaim]) -> dict[bytes, list[Transfer]]:
         blocks = {claim.log.tx_hash: claim.log.block_number for claim in coins if claim.is_checked}
         replies = self._source.look_up(Lookup.TRACE, list(zip(blocks.values(), blocks, strict=True)))
         return {tx: unpack_transfers(reply) for tx, reply in zip(blocks, replies, strict=True) if reply is not None}
-
-    def _check_untraced(self, claims: Sequence[CashClaim]) -> None:
-        if claims:
-            if self._source.may_have(Lookup.BALANCE, claims[0].log.block_number, claims[-1].log.block_number):
-                check_by_balances(claims, self._source, self._house, {log.block_number for log in self.unknown})
-            else:
-                doubt(claims, NO_EVIDENCE)
 
     def _not_plain_by_range(self, groups: Groups) -> Groups:
         """Those that the house's own `Transfer` logs do not plainly bear out."""

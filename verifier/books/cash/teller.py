@@ -2,11 +2,13 @@
 
 from verifier.books.book import Book
 from verifier.books.cash.accruals import Account, Accruals
+from verifier.books.cash.balances import NO_EVIDENCE
 from verifier.books.cash.cashier import Cashier
 from verifier.books.cash.claim import CashClaim, Fee
 from verifier.books.records import BetRow, Contract, Placement
 from verifier.books.verdict import Verdict
 from verifier.evm.logs import Log
+from verifier.evm.tokens import NATIVE
 from verifier.rules import Game, Settlement
 from verifier.rules.cursor import Cursor
 
@@ -22,6 +24,9 @@ class Teller:
         if contract.blueprint.defines("accrued") and self._is_checked:
             self._accruals = cashier.accruals[contract.address] = Accruals(game, cursor, book.source, book.memory)
         self._do_fees_accrue = game.accrued_fees or contract.blueprint.defines("accrued")
+
+    def _is_blind(self) -> bool:
+        return self._is_checked and not self._cashier.sees_coin
 
     def _claim(self, placement: Placement, log: Log, pool_address: bytes | None) -> CashClaim:
         book, bet, pool = self._book, placement.bet, None
@@ -41,13 +46,15 @@ class Teller:
             self._cashier.recall(placement)
         elif placement.reason or type(amount) is not int:
             self.miss(placement, log)
+        elif placement.bet.currency == NATIVE and self._is_blind():
+            placement.cash = placement.cash or NO_EVIDENCE
         elif amount or not self._is_checked:
             self._claim(placement, log, None).received = amount
 
-    def miss(self, placement: Placement | None, log: Log) -> None:
+    def miss(self, placement: Placement | None, log: Log, why: str = "what it should move is not known") -> None:
         """For a log whose cash is not known."""
         if placement:
-            placement.cash = placement.cash or "what it should move is not known"
+            placement.cash = placement.cash or why
         if not self._book.is_recalling:
             self._cashier.unknown.append(log)
 
@@ -55,6 +62,9 @@ class Teller:
         self, placement: Placement, log: Log, row: BetRow, verdict: Verdict, settlement: Settlement | None
     ) -> None:
         """With no settlement, it is a loss that nobody will claim."""
+        if placement.bet.currency == NATIVE and not self._do_fees_accrue and self._is_blind():
+            self.miss(placement, log, NO_EVIDENCE)
+            return
         due = verdict.booked.payout + max(placement.staked - verdict.wagered, 0)
         if settlement is None:
             self.pay(placement, log, row, due, verdict)
