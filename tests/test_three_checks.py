@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from countroom import toml
-from tests.indexing import assert_same_state, stored_state
+from tests.indexing import assert_same_state, shorten_pauses, stored_state
 from tests.recordings import tampering
 from tests.recordings.replay import Replay, RpcError
 from tests.recordings.tampering import STRANGER
@@ -190,6 +190,21 @@ def test_a_node_that_refuses_other_contracts_logs_and_receipts_costs_only_those_
         checks = tally(project.json("sync"))
     assert checks == {"draw": {"unchecked": 78}, "amounts": {"passed": 78}, "cash": {"unchecked": 78}}
     assert findings_of(project) == []
+
+
+@pytest.mark.parametrize("words", ["not available on the Free tier", "requires more credits", "execution timeout"])
+def test_a_node_that_refuses_traces_in_any_words_is_asked_for_balances(project, monkeypatch, words):
+    class Refusing(Replay):
+        def result(self, method, params):
+            if method.startswith("debug_"):
+                raise RpcError(-32600, words)
+            return super().result(method, params)
+
+    shorten_pauses(monkeypatch)
+    replay = Refusing("dice2win")
+    with example(project, "dice2win", replay):
+        assert tally(project.json("sync"))["cash"] == {"passed": 79}
+    assert replay.calls["debug_traceTransaction"] <= 5
 
 
 def test_a_stake_that_goes_to_an_address_of_no_rule_is_unchecked_and_no_finding(project):

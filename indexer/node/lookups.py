@@ -12,6 +12,7 @@ from indexer.node.client import Node
 from indexer.node.refusals import Cause, RefusalError
 from verifier.books.cash.cashier import TRANSFER
 from verifier.books.source import REFUSED, Lookup, Seen, Transfer, pack_transfers
+from verifier.errors import ServiceError
 from verifier.evm.addresses import to_hex
 from verifier.evm.logs import WireLog
 from verifier.evm.tokens import NATIVE
@@ -24,6 +25,7 @@ _FIRST_RUN, _LONGEST_RUN = 20, 2_000
 _UNSUPPORTED_SECONDS = 600
 _CERTAIN = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED)
 _DOUBTFUL = (Cause.UNKNOWN_BLOCK, Cause.OTHER, Cause.TOO_MANY_BLOCKS, Cause.TOO_MANY_LOGS)
+_FOR_TRACES = (Cause.TIMEOUT, Cause.OVERLOADED, Cause.DROPPED)
 _MOVE_VALUE = {"CALL", "CREATE", "CREATE2", "SELFDESTRUCT"}
 
 
@@ -94,7 +96,7 @@ class Lookups:
             if size == _ALONE:
                 results = [self._one(method, call, result_type) for call in calls]
             else:
-                results = list(self._node.try_many(method, calls, result_type))
+                results = self._many(method, calls, result_type)
                 # What failed after the oldest answer was not for want of history.
                 oldest = next((place for place, result in enumerate(results) if result is not None), len(calls) - 1)
                 for place in range(max(oldest - 1, 0), len(calls)):
@@ -107,12 +109,19 @@ class Lookups:
             end, size = start, min(max(size * 10, _FIRST_RUN), _LONGEST_RUN)
         return answers
 
+    def _many(self, method: str, calls: list[list[Any]], result_type: type[Any]) -> list[Any]:
+        try:
+            return list(self._node.try_many(method, calls, result_type))
+        except ServiceError:  # One trace that the node cannot finish fails its whole batch.
+            return [self._one(method, call, result_type) for call in calls]
+
     def _one(self, method: str, params: list[Any], result_type: type[Any]) -> Any:
-        """Providers refuse a method that a plan lacks in any words, so until it has worked no failure is waited out."""
+        """Providers refuse traces in any words, and some traces never finish. Neither may stop a sync."""
         if time.monotonic() < self._retry_at.get(method, 0):
             return None
-        is_untried = method not in self._supported and method.startswith("debug_")
-        doubt = [cause for cause in Cause if cause is not Cause.UNREACHABLE] if is_untried else [*_DOUBTFUL]
+        is_trace = method.startswith("debug_")
+        is_untried = is_trace and method not in self._supported
+        doubt = [*_DOUBTFUL, *_FOR_TRACES * is_trace, *[Cause.RATE_LIMIT] * is_untried]
         try:
             result = self._node.ask(lambda each: each.call(method, params, result_type), pass_on=_CERTAIN, doubt=doubt)
         except RefusalError as refusal:
