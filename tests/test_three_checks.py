@@ -154,6 +154,19 @@ def test_a_secret_that_does_not_fit_its_commitment_is_caught(project):
     assert {finding["kind"] for finding in findings_of(project)} == {"draw"}
 
 
+def test_a_short_stake_makes_its_bet_mismatched_also_after_a_restart(project):
+    replay = Replay("overtime")
+    bet, last_block = a_win(replay), replay.head
+    house = replay.data["addresses"]["Dice" if bet["game"] == "Dice" else "CasinoCoreV2"]
+    tampering.misdirect(replay, bet | {"close_tx": bet["place_tx"], "player": house}, short_by=5)
+    with example(project, "overtime", replay):
+        for replay.head in bet["place_block"], last_block:
+            status = project.json("sync")
+    assert (blamed(project), status["bets"]["mismatched"]) == ({("transfer", bet["place_tx"])}, 1)
+    [stake, _] = project.json("explain", bet["close_tx"])["bets"][0]["cash"]
+    assert (stake["due"], stake["moved"]) == (str(bet["staked"]), str(bet["staked"] - 5))
+
+
 def test_a_fee_to_a_stranger_is_caught(project):
     replay = Replay("vault777")
     bet = a_win(replay, is_coin=False)

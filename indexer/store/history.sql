@@ -60,6 +60,11 @@ DELETE FROM bets WHERE chain = %(chain)s AND block_number > %(block)s
 -- name: forget_unanswered
 -- Searches for logs go too, as a node may have left some out.
 WITH
+    searches_cut AS (
+        UPDATE evidence SET last_block = %(first)s
+        WHERE chain = %(chain)s AND last_block > %(first)s AND first_block <= %(first)s
+          AND data IS NOT NULL AND substring(key FOR 5) = 'logs:'
+    ),
     evidence_gone AS (
         DELETE FROM evidence
         WHERE chain = %(chain)s AND last_block >= %(first)s AND first_block <= %(last)s

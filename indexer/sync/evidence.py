@@ -31,8 +31,9 @@ class Piece(msgspec.Struct):
     """None where the node was asked, and could not say."""
 
     def logs(self) -> list[Seen] | None:
-        logs = self.data and _SEEN.decode(lz4.block.decompress(self.data))
-        return [log for log in logs or () if log.block_number <= self.last_block] if self.data else None
+        if self.data is None:
+            return None
+        return [log for log in _SEEN.decode(lz4.block.decompress(self.data)) if log.block_number <= self.last_block]
 
     def rows(self) -> list[list[Any]]:
         rows = _ROWS.decode(lz4.block.decompress(self.data)) if self.data else []
@@ -118,34 +119,28 @@ class Evidence:
     def search(
         self, search: Search, blocks: Mapping[bytes, Sequence[int]], may_fetch: bool
     ) -> tuple[list[Seen], set[tuple[bytes, int]]]:
-        logs: dict[tuple[int, int], Seen] = {}
+        found: list[list[Seen]] = []
         missed: set[tuple[bytes, int]] = set()
         unasked: dict[bytes, list[int]] = {}
         for address, numbers in blocks.items():
-            left, refused = list(numbers), set[int]()
-            for piece in self._pieces(_key(search, address), numbers[0], numbers[-1]):
-                covered = slice(bisect_left(left, piece.first_block), bisect_right(left, piece.last_block))
-                if (found := piece.logs()) is None:
-                    refused.update(left[covered])
-                else:
-                    logs |= {(log.block_number, log.log_index): log for log in found}
-                    del left[covered]
-            missed |= {(address, block) for block in left} if refused or not may_fetch else set()
-            if left := [block for block in left if block not in refused]:
-                unasked[address] = left
-        if unasked and may_fetch:
+            left, pieces = list(numbers), self._pieces(_key(search, address), numbers[0], numbers[-1])
+            for piece in pieces:
+                if (logs := piece.logs()) is not None:
+                    found.append(logs)
+                    del left[bisect_left(left, piece.first_block) : bisect_right(left, piece.last_block)]
+            if refused := Refusals(pieces):
+                missed |= {(address, block) for block in left if block in refused}
+                left = [block for block in left if block not in refused]
+            unasked |= {address: left} if left else {}
+        if unasked:
             first, last = min(each[0] for each in unasked.values()), max(each[-1] for each in unasked.values())
-            fetched = self._fetch(search, list(unasked), first, last, [search.topics])
-            wanted = (
-                {(address, block) for address, numbers in unasked.items() for block in numbers}
-                if missed or fetched is None
-                else set()
-            )
-            missed = missed | wanted if fetched is None else missed - wanted
-            if not logs:
-                return fetched or [], missed
-            logs |= {(log.block_number, log.log_index): log for log in fetched or ()}
-        return list(logs.values()), missed
+            if may_fetch and (logs := self._fetch(search, list(unasked), first, last, [search.topics])) is not None:
+                found.append(logs)
+            else:
+                missed |= {(address, block) for address, numbers in unasked.items() for block in numbers}
+        if len(found) == 1:
+            return found[0], missed
+        return list({(log.block_number, log.log_index): log for logs in found for log in logs}.values()), missed
 
     def search_from(
         self, search: Search, address: bytes, first: int, last: int, ids: Ids | None, may_fetch: bool
@@ -171,21 +166,22 @@ class Evidence:
         if search not in self._readers:
             self._readers[search] = LogReader(node, is_confirmed=search.is_confirmed)
         reader, starts = self._readers[search], dict.fromkeys(addresses, 0)
-        logs: list[Seen] | None = []
+
+        def read(topics: Topics) -> list[Seen]:
+            reader.narrow(topics)
+            return [Seen.of(log) for _, found in reader.ranges(starts, first, last, _NO_TIP) for log in found]
+
         try:
-            for topics in filters:
-                reader.narrow(topics)
-                for _, found in reader.ranges(starts, first, last, _NO_TIP):
-                    assert logs is not None
-                    logs += map(Seen.of, found)
+            logs = [log for topics in filters for log in read(topics)]
         except ChainMovedError:
             raise
         except ServiceError:
             node.head()  # If it is down altogether, that is no answer to keep.
-            logs = None
+            for address in addresses:
+                self._add(_key(search, address), first, last, None)
+            return None
         for address in addresses:
-            own = logs if logs is None or len(addresses) == 1 else [log for log in logs if log.address == address]
-            self._add(_key(search, address), first, last, own)
+            self._add(_key(search, address), first, last, [log for log in logs if log.address == address])
         return logs
 
 

@@ -301,7 +301,7 @@ class GameBook:
         if self._teller and is_known:
             self._teller.settle(placement, log, row, verdict, settlement)
         elif self._teller:
-            self._teller.miss(placement, log)
+            self._teller.miss(placement, log, row)
 
     def _refund(self, queue: list[Placement], refund: Refund, log: Log, failure: Failure | None) -> None:
         placement = next((each for each in queue[:MAX_RIVALS] if each.staked == refund.amount), queue[0])
@@ -319,7 +319,7 @@ class GameBook:
         row = self._book.enter(self._take(placement, log, verdict), status, is_refund=True)
         row.has_due, row.amounts_ok = not failure, row.amounts_ok if verdict.faults or failure else True
         if self._teller and (failure or (refund.player or bet.player) != bet.player):
-            self._teller.miss(placement, log)
+            self._teller.miss(placement, log, row)
         elif self._teller:
             self._teller.pay(placement, log, row, amount if refund.sent is None else refund.sent, verdict)
 

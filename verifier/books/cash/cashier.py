@@ -8,7 +8,7 @@ from verifier.books.cash.balances import check_by_balances
 from verifier.books.cash.claim import CashClaim, doubt
 from verifier.books.cash.transaction import Comparison, Move, plainly_agrees
 from verifier.books.memory import Memory
-from verifier.books.records import CASH_FAILED, Placement
+from verifier.books.records import CASH_FAILED, BetRow, Placement
 from verifier.books.source import REFUSED, Lookup, Search, Source, Transfer, unpack_transfers
 from verifier.books.verdict import NO_PAYOUT
 from verifier.evm.abi import function
@@ -34,6 +34,8 @@ class Cashier:
         """Of pools' logs that credit fees. Each takes the verdict for the bet that comes after it."""
         self.awaiting: list[tuple[CashClaim, CashClaim]] = []
         """Each such bet, and its pool's claim."""
+        self.unclaimed: list[tuple[Placement, BetRow]] = []
+        """Bets that closed with no claim, and may still have to answer for their stakes."""
         self.unknown: list[Log] = []
         """Of the bets whose cash no claim covers."""
         self._source, self._memory, self._house = source, memory, frozenset(house)
@@ -84,7 +86,11 @@ class Cashier:
                     if row.reason == NO_PAYOUT and row.status == "unverifiable":
                         row.status, row.reason, row.amounts_ok = "verified", None, True
                 elif placement.cash == CASH_FAILED:
-                    row.cash_ok, row.status, row.has_finding = False, "mismatched", True
+                    _fail(row)
+        for placement, row in self.unclaimed:
+            if placement.cash == CASH_FAILED:
+                _fail(row)
+        self.unclaimed = []
         yield from (claim for claim in accrued if claim.fault)
         for placement in closed if self._stakes else ():
             self._stakes.pop(str(placement.place), None)
@@ -163,6 +169,10 @@ class Cashier:
         for claim, (reason, fault) in zip(claims, before, strict=True):
             claim.doubt, claim.fault, claim.moved = reason, fault, None
         return agrees
+
+
+def _fail(row: BetRow) -> None:
+    row.cash_ok, row.status, row.has_finding = False, "mismatched", True
 
 
 def _grouped(claims: Sequence[CashClaim]) -> Groups:

@@ -51,10 +51,18 @@ class Teller:
         elif amount or not self._is_checked:
             self._claim(placement, log, None).received = amount
 
-    def miss(self, placement: Placement | None, log: Log, why: str = "what it should move is not known") -> None:
+    def miss(
+        self,
+        placement: Placement | None,
+        log: Log,
+        row: BetRow | None = None,
+        why: str = "what it should move is not known",
+    ) -> None:
         """For a log whose cash is not known."""
         if placement:
             placement.cash = placement.cash or why
+            if row and placement.cash != NO_EVIDENCE:
+                self._cashier.unclaimed.append((placement, row))
         if not self._book.is_recalling:
             self._cashier.unknown.append(log)
 
@@ -63,7 +71,7 @@ class Teller:
     ) -> None:
         """With no settlement, it is a loss that nobody will claim."""
         if placement.bet.currency == NATIVE and not self._do_fees_accrue and self._is_blind():
-            self.miss(placement, log, NO_EVIDENCE)
+            self.miss(placement, log, row, NO_EVIDENCE)
             return
         due = verdict.booked.payout + max(placement.staked - verdict.wagered, 0)
         if settlement is None:
@@ -71,7 +79,7 @@ class Teller:
         elif (settlement.payout is None is settlement.payouts and not verdict.due) or (
             placement.reason and not placement.staked
         ):
-            self.miss(placement, log)
+            self.miss(placement, log, row)
         else:
             self.pay(placement, log, row, due if settlement.sent is None else settlement.sent, verdict, settlement.pool)
 
@@ -80,7 +88,7 @@ class Teller:
     ) -> None:
         bet = placement.bet
         if not bet.player or not bet.currency or log.tx_hash == UNKNOWN_TX:
-            return self.miss(placement, log)
+            return self.miss(placement, log, row)
         claim = self._claim(placement, log, pool)
         claim.sent, claim.row = amount, row
         if row.protocol_fee or row.split:
