@@ -6,12 +6,17 @@ from urllib.request import urlopen
 
 from bench import history as histories
 from bench.replay import replay
+from countroom.config import chain_settings
+from indexer.node.client import Node as Client
+from indexer.sync.evidence import Order, Piece
+from indexer.sync.scout import Scout
 from tests.scripted.betswirl import ADDRESSES
 from tests.scripted.betswirl_games import CoinToss
 from tests.scripted.chain import Chain
 from tests.scripted.full_betswirl import PLANTS, FullBetSwirl
 from tests.scripted.node import Node
 from tests.scripted.records import expected
+from verifier.evm.evidence import Search
 
 
 def played(bets):
@@ -38,6 +43,25 @@ def test_each_planted_fault_fails_its_own_check_and_all_else_passes(project):
     findings = project.json("findings")
     assert Counter(each["kind"] for each in findings) == {"draw": 1, "multiplier": 1, "fee_split": 1, "transfer": 3}
     assert {each["tx_hash"]: [each["kind"]] for each in findings} == expected(chain).findings
+
+
+def test_a_scout_finds_the_fulfilments_of_requests_made_before_and_since_its_order():
+    chain, casino = played(0)
+    before = casino.place(CoinToss(), currency=casino.currencies[0])
+    ordered_at = chain.head
+    since = casino.place(CoinToss(), currency=casino.currencies[0])
+    first_block = chain.head + 1
+    within = casino.place(CoinToss(), currency=casino.currencies[0])
+    for bet in before, since, within:
+        casino.fulfil(bet, 0)
+    logs = [log for log in chain.logs() if log["address"] == casino.coordinator.address]
+    requests = Search(((bytes.fromhex(logs[0]["topics"][0][2:]),),))
+    fulfilments = Search(((bytes.fromhex(logs[-1]["topics"][0][2:]),),), ids_from=requests)
+    with Node(chain) as node, Client("test", chain_settings("test", {"chain_id": 31337, "rpc": node.url})) as client:
+        scout = Scout(client)
+        scout.add({fulfilments: Order([bytes.fromhex(logs[0]["address"][2:])], ordered_at, [before.id.to_bytes(32)])})
+        *_, (_, *piece) = scout.search(first_block, chain.head, 1_000)
+    assert [int.from_bytes(log.topics[32:64]) for log in Piece(*piece).logs()] == [before.id, since.id, within.id]
 
 
 def test_the_replay_node_answers_from_its_indexes_as_the_plain_node_does(tmp_path, monkeypatch):

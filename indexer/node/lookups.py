@@ -10,10 +10,9 @@ from msgspec import Struct, field, msgpack
 
 from indexer.node.client import Node
 from indexer.node.refusals import Cause, RefusalError
-from verifier.books.cash.cashier import TRANSFER
-from verifier.books.source import REFUSED, Lookup, Seen, Transfer, pack_transfers
 from verifier.errors import ServiceError
 from verifier.evm.addresses import to_hex
+from verifier.evm.evidence import REFUSED, TRANSFER, Lookup, Seen, Transfer, pack_transfers
 from verifier.evm.logs import WireLog
 from verifier.evm.tokens import NATIVE
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future
+from typing import Any
 
 from msgspec import Struct
 
@@ -17,6 +18,8 @@ _MAX_STEP_SECONDS = 1
 class Step(Struct):
     logs: Logs
     end: Header
+    evidence: list[Any] = []
+    """What was fetched ahead for it."""
 
 
 class StepReader:

@@ -15,7 +15,8 @@ from indexer.store.sql import statements
 from indexer.sync import evidence
 from indexer.sync.answers import Answers
 from verifier.books.records import BetRow, Contract
-from verifier.books.source import EarlierBet, Ids, Lookup, Reading, Search, Seen, Source, Transfer, unpack_transfers
+from verifier.books.source import EarlierBet, Reading, Source
+from verifier.evm.evidence import Ids, Lookup, Search, Seen, Transfer, unpack_transfers
 from verifier.evm.logs import Header, Log
 from verifier.evm.tokens import Token
 from verifier.rules.cursor import CODE, Ask, Question
@@ -39,7 +40,7 @@ class ChainSource(Source):
         self._chain = store.state.id if store else None
         self._writes: list[Write] = []
         self._answers = Answers(store, self._online)
-        self._evidence = evidence.Evidence(store, self._online)
+        self.evidence = evidence.Evidence(store, self._online)
         self._readings: dict[tuple[bytes, int], Reading | None] = {}
         self._holders: set[tuple[bytes, bytes]] = set()
         self._from_deployment: dict[bytes, bool] = {}
@@ -51,7 +52,7 @@ class ChainSource(Source):
 
     def take_writes(self) -> list[Write]:
         self._insert("add_call", *self._answers.take_new())
-        self._insert("add_piece", *self._evidence.take_new())
+        self._insert("add_piece", *self.evidence.take_new())
         self.is_asked_often = False
         writes, self._writes, self._readings, self._holders = self._writes, [], {}, set()
         return writes
@@ -143,7 +144,7 @@ class ChainSource(Source):
 
     def _receipts(self, logs: Sequence[Log]) -> dict[bytes, bytes | None]:
         blocks = [log.block_number for log in logs]
-        is_stored = logs and self._evidence.may_be_stored(min(blocks))
+        is_stored = logs and self.evidence.may_be_stored(min(blocks))
         return dict(self._select("receipts", min(blocks), max(blocks))) if is_stored else {}
 
     def stored_receipts(self, logs: Sequence[Log]) -> Collection[bytes]:
@@ -152,7 +153,7 @@ class ChainSource(Source):
     def transfers(self, logs: Sequence[Log]) -> list[list[Transfer] | None]:
         packed = self._receipts(logs)
         missing = sorted({(log.block_number, log.tx_hash) for log in logs if log.tx_hash not in packed})
-        if missing and (lookups := self._evidence.lookups(missing[0][0])):
+        if missing and (lookups := self.evidence.lookups(missing[0][0])):
             rows = [(*each, found) for each, found in zip(missing, lookups.transfers(missing), strict=True)]
             packed |= {tx_hash: found for _, tx_hash, found in rows}
             self._insert("add_receipt", *rows)
@@ -161,24 +162,24 @@ class ChainSource(Source):
     def search(
         self, search: Search, blocks: Mapping[bytes, Sequence[int]], *, may_fetch: bool
     ) -> tuple[list[Seen], set[tuple[bytes, int]]]:
-        return self._evidence.search(search, blocks, may_fetch)
+        return self.evidence.search(search, blocks, may_fetch)
 
     def search_from(
         self, search: Search, address: bytes, first: int, last: int, ids: Ids | None, *, may_fetch: bool
     ) -> tuple[list[Seen] | None, int]:
-        return self._evidence.search_from(search, address, first, last, ids, may_fetch)
+        return self.evidence.search_from(search, address, first, last, ids, may_fetch)
 
     def look_up(self, kind: Lookup, wanted: Sequence[tuple[int, bytes]]) -> Sequence[bytes | None]:
-        return self._evidence.look_up(kind, wanted)
+        return self.evidence.look_up(kind, wanted)
 
     def may_have(self, kind: Lookup, first_block: int, newest: tuple[int, bytes]) -> bool:
-        return self._evidence.may_have(kind, first_block, newest, self.node is not None)
+        return self.evidence.may_have(kind, first_block, newest, self.node is not None)
 
     def has_node(self, block_number: int) -> bool:
         return self._online(block_number) is not None
 
     def kept(self, key: bytes, first_block: int, last_block: int) -> tuple[list[Any], Container[int]]:
-        return self._evidence.kept(key, first_block, last_block)
+        return self.evidence.kept(key, first_block, last_block)
 
     def keep(self, key: bytes, rows: Sequence[Sequence[Any]], unread_blocks: Sequence[int]) -> None:
-        self._evidence.keep(key, rows, unread_blocks)
+        self.evidence.keep(key, rows, unread_blocks)

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from hashlib import blake2b
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import lz4.block
 import msgspec
@@ -11,11 +11,13 @@ import msgspec
 from indexer.node.client import ChainMovedError, Node
 from indexer.node.lookups import Lookups, Wanted
 from indexer.node.ranges import LogReader, Topics
-from indexer.store.chain import ChainStore
 from indexer.store.sql import statements
-from verifier.books.source import Ids, Lookup, Search, Seen
 from verifier.errors import ServiceError
+from verifier.evm.evidence import Ids, Lookup, Search, Seen
 from verifier.evm.logs import Header
+
+if TYPE_CHECKING:  # The second process has no database.
+    from indexer.store.chain import ChainStore
 
 SQL = statements(__file__)
 _MOST_IDS = 500
@@ -40,6 +42,19 @@ class Piece(msgspec.Struct):
         return [row for row in rows if row[0] <= self.last_block]
 
 
+class Order(msgspec.Struct):
+    """A search as it was last made."""
+
+    addresses: list[bytes]
+    last_block: int
+    ids: Sequence[bytes]
+    """Those that it did not find."""
+
+
+Row = tuple[bytes, int, int, bytes | None]
+"""A piece, after its key."""
+
+
 class Refusals:
     def __init__(self, pieces: Sequence[Piece]) -> None:
         self._runs = [range(piece.first_block, piece.last_block + 1) for piece in pieces if piece.data is None]
@@ -52,15 +67,26 @@ class Refusals:
 
 
 class Evidence:
-    def __init__(self, store: ChainStore | None, online: Callable[[int], Node | None]) -> None:
+    def __init__(self, store: "ChainStore | None", online: Callable[[int], Node | None]) -> None:
         self._store, self._online = store, online
         self._new: dict[bytes, list[Piece]] = {}
         self._readers: dict[Search, LogReader] = {}
         self._lookups: Lookups | None = None
+        self._orders: dict[Search, Order] = {}
 
-    def take_new(self) -> list[tuple[bytes, int, int, bytes | None]]:
+    def take_new(self) -> list[Row]:
         new, self._new = self._new, {}
         return [(key, each.first_block, each.last_block, each.data) for key, pieces in new.items() for each in pieces]
+
+    def take_in(self, rows: Sequence[Row]) -> None:
+        """What was fetched ahead."""
+        for key, *piece in rows:
+            self._new.setdefault(key, []).append(Piece(*piece))  # type: ignore[arg-type]
+
+    def take_orders(self) -> dict[Search, Order]:
+        """The searches that had to be made since the last call, and so are worth making ahead."""
+        orders, self._orders = self._orders, {}
+        return orders
 
     def may_be_stored(self, block_number: int) -> bool:
         """Reading waits for the step before to be written, so it is left out for blocks that no step has reached."""
@@ -134,7 +160,7 @@ class Evidence:
             unasked |= {address: left} if left else {}
         if unasked:
             first, last = min(each[0] for each in unasked.values()), max(each[-1] for each in unasked.values())
-            if may_fetch and (logs := self._fetch(search, list(unasked), first, last, [search.topics])) is not None:
+            if may_fetch and (logs := self.fetch(search, list(unasked), first, last)) is not None:
                 found.append(logs)
             else:
                 missed |= {(address, block) for address, numbers in unasked.items() for block in numbers}
@@ -153,16 +179,15 @@ class Evidence:
         if not may_fetch:
             self._add(_key(search, address), first, last, None)
             return None, last
-        wanted = list(ids()) if ids and self._online(first) else []
-        narrowed = [(*search.topics, wanted[at : at + _MOST_IDS]) for at in range(0, len(wanted), _MOST_IDS)]
-        return self._fetch(search, [address], first, last, narrowed or [search.topics]), last
+        return self.fetch(search, [address], first, last, ids() if ids and self._online(first) else ()), last
 
-    def _fetch(
-        self, search: Search, addresses: list[bytes], first: int, last: int, filters: Sequence[Topics]
+    def fetch(
+        self, search: Search, addresses: list[bytes], first: int, last: int, ids: Sequence[bytes] = ()
     ) -> list[Seen] | None:
         """A node that will not serve them costs a check, and does not stop the sync."""
         if not (node := self._online(first)):
             return None
+        narrowed = [(*search.topics, ids[at : at + _MOST_IDS]) for at in range(0, len(ids), _MOST_IDS)]
         if search not in self._readers:
             self._readers[search] = LogReader(node, is_confirmed=search.is_confirmed)
         reader, starts = self._readers[search], dict.fromkeys(addresses, 0)
@@ -172,7 +197,7 @@ class Evidence:
             return [Seen.of(log) for _, found in reader.ranges(starts, first, last, _NO_TIP) for log in found]
 
         try:
-            logs = [log for topics in filters for log in read(topics)]
+            logs = [log for topics in narrowed or [search.topics] for log in read(topics)]
         except ChainMovedError:
             raise
         except ServiceError:
@@ -180,6 +205,8 @@ class Evidence:
             for address in addresses:
                 self._add(_key(search, address), first, last, None)
             return None
+        awaited = set(ids).difference(log.topics[32:64] for log in logs) if ids else ()
+        self._orders[search] = Order(addresses, last, sorted(awaited))
         for address in addresses:
             self._add(_key(search, address), first, last, [log for log in logs if log.address == address])
         return logs

@@ -218,12 +218,19 @@ class Follower:
             return
         if is_final and second_process.is_worth_it(self._node, last.number - cursor.number):
             steps = second_process.steps(
-                self._node, store.state.id, self.writer.deriver.layouts(), starts, cursor, last
+                self._node,
+                store.state.id,
+                self.writer.deriver.layouts(),
+                starts,
+                cursor,
+                last,
+                lambda: self.writer.source.evidence.take_orders(),
             )
         else:
             steps = self._reader.steps(starts, cursor.number + 1, last.number, last, is_final=is_final, also=cursor)
         with closing(steps):
             for step in steps:
+                self.writer.source.evidence.take_in(step.evidence)
                 batch, end = rereader.derive(step, last), step.end
                 finality = {"final_block": end.number, "final_hash": end.hash, "final_time": end.time}
                 self.writer.append(

@@ -1,10 +1,12 @@
-"""Reads a long run of final blocks in a second process, which also decodes the logs and makes their rows."""
+"""Reads a long run of final blocks in a second process, which also decodes the logs, makes their rows, and scouts."""
 
 import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from queue import SimpleQueue
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,6 +15,7 @@ from indexer.node.ranges import Starts
 from indexer.node.steps import Step, StepReader
 from indexer.secrets import hide_url
 from indexer.store.log_rows import LogsWithRows, copy_data
+from indexer.sync.scout import Scout
 from indexer.threads import in_background, tune_interpreter
 from verifier.errors import CountroomError, ServiceError
 from verifier.evm.decoding import Layouts, decode_ahead
@@ -29,7 +32,13 @@ def is_worth_it(node: Node, blocks: int) -> bool:
 
 
 def steps(
-    node: Node, chain: int, layouts: Layouts, starts: Starts, cursor: Header, anchor: Header
+    node: Node,
+    chain: int,
+    layouts: Layouts,
+    starts: Starts,
+    cursor: Header,
+    anchor: Header,
+    take_orders: Callable[[], object],
 ) -> Generator[Step, None, None]:
     """The steps up to `anchor`. The job goes by pipe, so that the URLs stay out of the process list."""
     has_omitted_logs = any(endpoint.has_omitted_logs for endpoint in node.endpoints)
@@ -56,13 +65,23 @@ def steps(
                     raise step
                 ahead, last_block = in_background(pickle.load, reader.stdout), step.end.number
                 yield step
+                if last_block < anchor.number and (orders := take_orders()):
+                    with suppress(BrokenPipeError):  # It may have sent its last step already.
+                        pickle.dump(orders, reader.stdin)
+                        reader.stdin.flush()
         finally:
-            reader.stdin.close()
+            with suppress(BrokenPipeError):
+                reader.stdin.close()
 
 
 def _send(message: object) -> None:
     pickle.dump(message, sys.stdout.buffer)
     sys.stdout.buffer.flush()
+
+
+def _listen(orders: SimpleQueue[Any]) -> None:
+    while True:
+        orders.put(pickle.load(sys.stdin.buffer))
 
 
 def _read_steps(
@@ -75,13 +94,15 @@ def _read_steps(
     cursor: Header,
     anchor: Header,
 ) -> None:
+    orders: SimpleQueue[Any] = SimpleQueue()
     # Standard input closes when the parent stops listening, or dies.
-    in_background(os.read, 0, 1).add_done_callback(lambda _: os._exit(0))
+    in_background(_listen, orders).add_done_callback(lambda _: os._exit(0))
     tune_interpreter(switch_seconds=0.005)
     os.nice(10)  # It runs ahead, and the parent is the one to wait for.
     for url in settings.rpc:
         hide_url(url)
-    node, decode = Node(name, settings), decode_ahead(layouts)
+    node, decode, first_block = Node(name, settings), decode_ahead(layouts), cursor.number + 1
+    scout = Scout(node)
     for endpoint in node.endpoints:
         endpoint.has_omitted_logs = has_omitted_logs
     try:
@@ -89,13 +110,22 @@ def _read_steps(
             for step in StepReader(node).steps(
                 starts, cursor.number + 1, anchor.number, anchor, is_final=True, also=cursor
             ):
-                step.logs = LogsWithRows(PackedLogs.of(list(step.logs), decode).chunks, copy_data(chain, step.logs))
+                while not orders.empty():
+                    scout.add(orders.get())
+                logs = list(step.logs)
+                step.logs, log_count = (
+                    LogsWithRows(PackedLogs.of(logs, decode).chunks, copy_data(chain, logs)),
+                    len(logs),
+                )
+                del logs
+                step.evidence, first_block = scout.search(first_block, step.end.number, log_count), step.end.number + 1
                 _send(step)
                 step.logs = ()
         except CountroomError as error:
             _send(error)
     except BrokenPipeError:
-        os._exit(0)
+        pass
+    os._exit(0)  # A thread is still reading standard input, which an orderly exit would trip over.
 
 
 if __name__ == "__main__":

@@ -11,9 +11,9 @@ from msgspec import Struct, msgpack
 from verifier.books.book import Book
 from verifier.books.pairing import OpenBets
 from verifier.books.records import Contract
-from verifier.books.source import Ids, Lookup, Search, Seen
 from verifier.evm.abi import function
 from verifier.evm.addresses import keccak
+from verifier.evm.evidence import Ids, Lookup, Search, Seen
 from verifier.evm.logs import Position
 from verifier.rules import Bet, Game, known, unknown
 from verifier.rules.cursor import Cursor
@@ -83,7 +83,7 @@ class Vrf:
         self.coordinators, self._misses = book.memory.get(self._key, tuple[list[bytes], int], (given, 0))
         senders = sorted(each.rjust(32, b"\0") for each in (contract.address, *contract.settings.links.values()))
         self._of_requests = Search((_REQUESTED, (), (), tuple(senders)), is_confirmed=True)
-        self._of_fulfilments = Search((tuple(_SUCCESS_AT),), contract.address, is_confirmed=True)
+        self._of_fulfilments = Search((tuple(_SUCCESS_AT),), contract.address, True, self._of_requests)
         self._start_batch()
 
     def _start_batch(self) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 
 from verifier.books.cash.claim import CashClaim, doubt, wrong_fee, wrong_payment, wrong_stake
 from verifier.books.cash.transaction import has_sum
-from verifier.books.source import Lookup, Source
+from verifier.books.source import Source
 from verifier.evm.addresses import checksummed
+from verifier.evm.evidence import Lookup
 
 NO_EVIDENCE = "the node has neither call traces nor balances for its block"
 

@@ -9,13 +9,12 @@ from verifier.books.cash.claim import CashClaim, doubt
 from verifier.books.cash.transaction import Comparison, Move, plainly_agrees
 from verifier.books.memory import Memory
 from verifier.books.records import CASH_FAILED, BetRow, Placement
-from verifier.books.source import REFUSED, Lookup, Search, Source, Transfer, unpack_transfers
+from verifier.books.source import Source
 from verifier.books.verdict import NO_PAYOUT
-from verifier.evm.abi import function
+from verifier.evm.evidence import REFUSED, TRANSFER, Lookup, Search, Transfer, unpack_transfers
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 
-TRANSFER = function("Transfer(address,address,uint256)").topic
 _STAKES = b"stakes in doubt"
 _FEW = 2
 """Transactions, whose receipts cost no more calls than a search."""
