@@ -19,10 +19,10 @@ from countroom.devnet.dice import Dice
 from countroom.devnet.traffic import Planted, Traffic
 from countroom.reports.fees import fees
 from countroom.reports.findings import Filter, findings
+from countroom.reports.lp_report import lp_report
 from countroom.reports.period import Period
 from countroom.reports.session import Session
 from countroom.reports.shapes import Json
-from countroom.reports.statement import statement
 from countroom.sync import sync
 from indexer.store.database import Database
 from indexer.threads import in_background
@@ -74,7 +74,7 @@ def _index(config: Config, database: Database, traffic: Traffic) -> Json:
     with database.connect() as connection:
         session = Session(connection, config)
         found, _ = findings(session, Filter())
-        sums = {"fees": fees(session, Period()), "statement": statement(session, traffic.lps[0], Period())}
+        sums = {"fees": fees(session, Period()), "statement": lp_report(session, traffic.lps[0], Period())}
     planted = _tally(traffic.planted)
     seen = _tally(Planted(row["kind"], row["tx_hash"], row["block_number"]) for row in found)
     differences = {"missed": sorted((planted - seen).elements()), "unexpected": sorted((seen - planted).elements())}

@@ -111,6 +111,7 @@ def test_a_public_replica_opens_the_lps_paths_and_no_others(project, tx):
         ("incidents", "incidents"),
         ("fees?by=day,game", "fees --by day,game"),
         ("pools", "pools"),
+        ("pools?by=day&from=2024-02-25", "pools --by day --from 2024-02-25"),
         (f"lps/{LP}/statement?from=2024-02-25", f"statement {LP} --from 2024-02-25"),
         ("bets/{tx}", "explain {tx}"),
         ("fairness", "fairness"),

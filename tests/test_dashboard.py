@@ -104,6 +104,12 @@ def amount_in(row):
     return Decimal(row.get_by_role("cell").last.inner_text().replace(",", "").replace("−", "-"))
 
 
+def download(page, name):
+    with page.expect_download() as started:
+        page.get_by_role("link", name=name).click()
+    return list(csv.DictReader(started.value.path().read_text().splitlines()))
+
+
 def test_an_operator_follows_an_alert_to_the_arithmetic_and_acknowledges(page, site):
     page.goto(site.incidents["multiplier"])
     page.get_by_label("Token").fill("a guess")
@@ -170,15 +176,81 @@ def test_an_lp_reads_an_exact_statement_and_downloads_it(page, site):
     assert amount_in(rows.filter(has_text="Closing value")) * ETHER == int(site.pool.value(ALICE))
     expect(page.get_by_role("img", name="Fee income comes to")).to_have_count(3)
 
-    def download(name):
-        with page.expect_download() as started:
-            page.get_by_role("link", name=name).click()
-        return list(csv.DictReader(started.value.path().read_text().splitlines()))
+    journal = download(page, "Download CSV")
+    [fees] = [row for row in journal if (row["line"], row["symbol"]) == ("fee_income", "ETH")]
+    assert Decimal(fees["amount"]) * ETHER == fee_income
+    assert {row["symbol"] for row in journal} == {"ETH", SCRIPT, f"'{FORMULA}"}
+    assert {row["Currency"] for row in download(page, "Download for Koinly")} == {"ETH", SCRIPT, f"'{FORMULA}"}
+    in_base_units = page.request.get(f"/lp/download?address={ALICE}&format=csv").text().splitlines()
+    assert int(next(csv.DictReader(in_base_units))["fee_income"]) == fee_income
 
-    statement = download("Download CSV")
-    assert int(statement[0]["fee_income"]) == fee_income
-    assert {row["symbol"] for row in statement} == {"ETH", SCRIPT, f"'{FORMULA}"}
-    assert {row["Currency"] for row in download("Download for Koinly")} == {"ETH", SCRIPT, f"'{FORMULA}"}
+
+def test_a_reader_is_told_when_the_split_of_a_short_period_is_withheld(page):
+    for token, count in (READ_TOKEN, 3), (OPS_TOKEN, 0):
+        page.goto(f"/sign-in?token={token}")
+        page.goto(f"/lp?address={ALICE}&from=2024-05-20")
+        expect(page.get_by_text("only for whole calendar months")).to_have_count(count)
+        assert ("settlement_errors" in {row["line"] for row in download(page, "Download CSV")}) == (not count)
+
+
+def test_a_printed_page_names_its_gaps_and_loss_and_its_download_outlasts_new_blocks(page, project):
+    chain = Chain(head=0, block_seconds=60, genesis_time=1_769_644_800)  # 29 January 2026.
+    chain.mine(10)
+    pool = Pool(chain, complete=True)
+    pool.deposit(ALICE, 100 * ETHER)
+    chain.mine(1_440)
+    start_block = chain.head + 1
+    pool.deposit(BOB, 100 * ETHER)
+    with Node(chain) as node:
+        project.follow(chain, node, start_block=start_block).json("sync")
+        pool.steal(20 * ETHER)
+        project.json("sync")
+        pool.earn(2 * ETHER)
+        project.json("sync")
+        url = project.start("serve").url
+        project.json("statement", ALICE, "--to-block", start_block)  # Stores the shares that she began with.
+        page.goto(f"{url}/sign-in?token={READ_TOKEN}")
+        page.goto(f"{url}/lp?address={ALICE}&from=2026-01-29")
+        pool.earn(50 * ETHER)
+        pool.deposit(ALICE, ETHER)
+        project.json("sync")
+
+    with page.expect_download() as started:
+        page.get_by_role("link", name="Download CSV").click()
+    assert started.value.suggested_filename == f"journal-{ALICE}-2026-01-30-to-2026-01-30.csv"
+    assert [row["amount"] for row in download(page, "Download CSV")] == ["100", "-10", "1", "91"]
+    assert [row["Amount"] for row in download(page, "Download for Koinly")] == ["-9"]
+    link = page.get_by_role("link", name="Download CSV").get_attribute("href")
+    assert page.request.get(url + link.replace("pinned=e", "pinned=f")).status == 400
+
+    page.emulate_media(media="print")
+    printed = " ".join(page.get_by_role("main").inner_text().lower().split())
+    expected = [ALICE, "dates from 2026-01-29 00:00 utc to 2026-01-30 00:12 utc are missing", "incomplete"]
+    expected += ["30 jan 2026, 00:12 utc to 30 jan 2026, 00:14 utc", "gain −9.0000 eth", "return −9.00%"]
+    expected += ["as in a theft. your part, 10 eth", "opening value"]
+    places = [printed.index(words) for words in expected]
+    assert places == sorted(places)
+    page.goto(f"{url}/lp?address={ALICE}&to=2026-01-29")
+    expect(page.get_by_role("main")).to_contain_text("does not know whether")
+
+
+def test_a_download_is_refused_once_a_reorg_has_replaced_its_page(page, project):
+    chain = Chain()
+    chain.finality_depth = 20
+    pool = Pool(chain)
+    pool.deposit(ALICE, ETHER)
+    chain.mine(30)
+    pool.deposit(ALICE, ETHER)
+    with Node(chain) as node:
+        project.follow(chain, node).json("sync")
+        url = project.start("serve").url
+        page.goto(f"{url}/sign-in?token={READ_TOKEN}")
+        page.goto(f"{url}/lp?address={ALICE}&include_unfinalized=on")
+        chain.reorg(1)
+        chain.mine(2)
+        project.json("sync")
+    page.get_by_role("link", name="Download CSV").click()
+    expect(page.get_by_role("alert")).to_contain_text("Reload the statement")
 
 
 def test_anyone_can_use_the_calculator(page):

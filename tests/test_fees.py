@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 
-from tests.harness import READ_TOKEN
+from tests.harness import OPS_TOKEN
 from tests.scripted.abi import ZERO_ADDRESS
 from tests.scripted.betswirl import BetSwirl
 from tests.scripted.chain import Chain
@@ -87,7 +87,7 @@ def test_periods_that_cut_runs_and_days(project, played):
         return datetime.fromtimestamp(chain.blocks.timestamp(block) + seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
     def over_http(query):
-        return reported(server.get(f"/api/v1/fees?by=day&{query}", READ_TOKEN).json(), ["day"])
+        return reported(server.get(f"/api/v1/fees?by=day&{query}", OPS_TOKEN).json(), ["day"])
 
     for first, last in [*((edge, edge) for edge in edges[:6]), *(sorted(random.sample(edges, 2)) for _ in range(30))]:
         expected = summed(chain, [bet for bet in bets if first <= block_of(bet) <= last], ["day"])

@@ -22,7 +22,7 @@ COLUMNS = (
 ).split()
 HOLDER_COLUMNS = ("chain", "pool", "currency", "holder", "shares", "value", *PARTS, "symbol", "decimals")
 _RATES = ("fee_apr", "realised_return", "realised_apr", "worst_drawdown")
-_YEAR = 365 * 86_400
+YEAR = 365 * 86_400
 
 
 def stored_pools(session: Session, chain: Chain) -> list[tuple[StoredPool, str, int]]:
@@ -47,33 +47,39 @@ def pools(session: Session, include_unfinalized: bool = False, chain_name: str |
     for chain, block in session.chains_covering(Period(include_unfinalized=include_unfinalized), chain_name):
         now = (chain.indexed_time if include_unfinalized else chain.final_time) or 0
         for pool, kind, _ in stored_pools(session, chain):
-            ledger, reading = pool.ledger_at(block), pool.reading_at(block)
-            is_whole = reading[1] == ledger.supply if reading else pool.knows_all_shares(chain.indexed_block)
-            if reading:
-                ledger.read(reading[0])
-                ledger.supply = reading[1]
-            rows.append(
-                {
-                    **_identity(session, chain, pool),
-                    "kind": kind,
-                    "to_block": block,
-                    "reconciled": reading is not None,
-                    "assets": str(ledger.assets),
-                    "shares": str(ledger.supply),
-                    "share_price": decimal(Fraction(ledger.assets, ledger.supply)) if ledger.supply > 0 else None,
-                    "bets": ledger.bets,
-                    "volume": str(ledger.wagered),
-                    **amounts(dict(zip(PARTS, ledger.totals, strict=True))),
-                    "since": iso_time(ledger.opened_at),
-                    # Without its opening balances, the ledger does not know the capital that earned all this.
-                    **(_rates(ledger, now) if is_whole else dict.fromkeys(_RATES)),
-                }
-            )
+            rows.append(figures_at(session, chain, pool, kind, block, now)[0])
     return rows
 
 
+def figures_at(
+    session: Session, chain: Chain, pool: StoredPool, kind: str, block: int, now: int
+) -> tuple[Json, Ledger]:
+    """And the ledger that they come from."""
+    ledger, reading = pool.ledger_at(block), pool.reading_at(block)
+    is_whole = reading[1] == ledger.supply if reading else pool.knows_all_shares(chain.indexed_block)
+    if reading:
+        ledger.read(reading[0])
+        ledger.supply = reading[1]
+    figures = {
+        **_identity(session, chain, pool),
+        "kind": kind,
+        "to_block": block,
+        "reconciled": reading is not None,
+        "assets": str(ledger.assets),
+        "shares": str(ledger.supply),
+        "share_price": decimal(Fraction(ledger.assets, ledger.supply)) if ledger.supply > 0 else None,
+        "bets": ledger.bets,
+        "volume": str(ledger.wagered),
+        **amounts(dict(zip(PARTS, ledger.totals, strict=True))),
+        "since": iso_time(ledger.opened_at),
+        # Without its opening balances, the ledger does not know the capital that earned all this.
+        **(_rates(ledger, now) if is_whole else dict.fromkeys(_RATES)),
+    }
+    return figures, ledger
+
+
 def _rates(ledger: Ledger, now: int) -> dict[str, str | None]:
-    years = Fraction(now - (ledger.opened_at or now), _YEAR)
+    years = Fraction(now - (ledger.opened_at or now), YEAR)
     realised = Fraction(ledger.growth, RATIO_SCALE) - 1
     return {
         "fee_apr": decimal(Fraction(ledger.fee_yield, RATIO_SCALE) / years) if years > 0 else None,

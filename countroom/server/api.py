@@ -9,19 +9,21 @@ import msgspec
 from fastapi import APIRouter, Body, Depends, HTTPException, Path, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from countroom.reports import fees, incidents, koinly, pools, statement
+from countroom.reports import discretion, fees, incidents, journal, koinly, pool_history, pools, statement
 from countroom.reports.changes import changes
 from countroom.reports.explain import explain_stored
 from countroom.reports.fairness import fairness
 from countroom.reports.findings import Filter, findings
+from countroom.reports.lp_report import lp_report, why_empty
 from countroom.reports.period import Period, parse_period
+from countroom.reports.session import Session
 from countroom.reports.shapes import Json
 from countroom.reports.status import status
 from countroom.server.access import Role
 from countroom.server.context import Ctx
 from countroom.spreadsheet import to_csv
 from indexer.store import incidents as stored_incidents
-from verifier.errors import NotFoundError
+from verifier.errors import InputError, NotFoundError
 from verifier.evm.addresses import parse_hash
 from verifier.evm.logs import MAX_BLOCK
 
@@ -59,7 +61,12 @@ def _needs(role: Role) -> Any:
     return Depends(check)
 
 
+async def _is_operator(context: Ctx, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> bool:
+    return given is not None and context.access.role_of(given.credentials) == Role.OPERATOR
+
+
 READER, OPERATOR = _needs(Role.READER), _needs(Role.OPERATOR)
+IsOperator = Annotated[bool, Depends(_is_operator)]
 
 
 def documented(name: str, *, has_csv: bool = False) -> dict[int | str, dict[str, Any]]:
@@ -80,6 +87,17 @@ def reply(body: object, request: Request | None = None, after: object = None) ->
 def csv_reply(rows: Sequence[Json], columns: Sequence[str], name: str) -> Response:
     headers = {"Cache-Control": "no-store", "Content-Disposition": f'attachment; filename="{name}.csv"'}
     return Response(to_csv(rows, columns), media_type="text/csv", headers=headers)
+
+
+def statement_file(session: Session, report: Json, format: str, *, is_discreet: bool) -> Response:
+    if format == "csv":
+        return csv_reply(report["pools"], statement.COLUMNS, journal.file_name("statement", report))
+    if report["missing"] and not report["pools"]:  # An empty file would read as "held no shares".
+        raise InputError(" ".join([why_empty(report), *(gap["message"] for gap in report["missing"])]))
+    name = journal.file_name(format, report)
+    if format == "journal":
+        return csv_reply(journal.journal(session, report), journal.COLUMNS, name)
+    return csv_reply(koinly.koinly(session, report, is_discreet=is_discreet), koinly.COLUMNS, name)
 
 
 Block = Annotated[int | None, Query(ge=0, lt=MAX_BLOCK)]
@@ -108,6 +126,7 @@ PeriodQuery = Annotated[Period, Depends(_period)]
 @router.get("/fees", dependencies=[READER], responses=documented("fees", has_csv=True))
 def get_fees(
     context: Ctx,
+    is_operator: IsOperator,
     period: PeriodQuery,
     by: Annotated[
         list[str] | None, Query(description="Any of day, month, game and recipient.", examples=[["day"]])
@@ -117,33 +136,52 @@ def get_fees(
 ) -> Response:
     """Stakes, payouts and fees per chain and currency, as booked and as due."""
     grouping = fees.parse_grouping(",".join(by or []))
-    with context.session() as session:
+    with context.session() as session, session.snapshot():
         rows = fees.fees(session, period, grouping, chain)
+        is_narrowed = bool(grouping) or not discretion.is_all_time(period)
+        if is_narrowed and discretion.is_needed(session, is_operator=is_operator):
+            rows = discretion.without_amounts_due(rows)
     return csv_reply(rows, fees.columns(grouping), "fees") if format == "csv" else reply(rows)
 
 
-@router.get("/pools", dependencies=[READER], responses=documented("pools"))
-def get_pools(context: Ctx, include_unfinalized: bool = False, chain: str | None = None) -> Response:
+@router.get("/pools", dependencies=[READER], responses=documented("pools", has_csv=True))
+def get_pools(
+    context: Ctx,
+    is_operator: IsOperator,
+    period: PeriodQuery,
+    by: Literal["day", "month"] | None = None,
+    chain: str | None = None,
+    format: Literal["json", "csv"] = "json",
+) -> Response:
     """Each pool's assets, share price, volume, fee APR, realised return and worst drawdown."""
-    with context.session() as session:
-        return reply(pools.pools(session, include_unfinalized, chain))
+    with context.session() as session, session.snapshot():
+        columns: Sequence[str]
+        if pool_history.is_asked_for(period, by):
+            rows, columns = pool_history.pool_history(session, period, by, chain), pool_history.COLUMNS
+        else:
+            rows, columns = pools.pools(session, period.include_unfinalized, chain), pools.COLUMNS
+        is_narrowed = bool(by) or not discretion.is_all_time(period)
+        if is_narrowed and discretion.is_needed(session, is_operator=is_operator):
+            rows = discretion.without_amounts_due(rows)
+    return csv_reply(rows, columns, "pools") if format == "csv" else reply(rows)
 
 
 @router.get("/lps/{address}/statement", dependencies=[READER], responses=documented("statement", has_csv=True))
 def get_statement(
     context: Ctx,
+    is_operator: IsOperator,
     address: Annotated[str, Path(examples=[_EXAMPLES["statement"]["address"]])],
     period: PeriodQuery,
     by: Literal["day", "month"] | None = None,
     chain: str | None = None,
-    format: Literal["json", "csv", "koinly"] = "json",
+    format: Literal["json", "csv", "journal", "koinly"] = "json",
 ) -> Response:
     """One LP's roll-forward from opening to closing value."""
-    with context.session() as session:
-        if format == "koinly":
-            return csv_reply(koinly.koinly(session, address, period, chain), koinly.COLUMNS, "koinly")
-        report = statement.statement(session, address, period, by, chain)
-    return csv_reply(report["pools"], statement.COLUMNS, "statement") if format == "csv" else reply(report)
+    with context.session() as session, session.snapshot():
+        is_discreet = discretion.is_needed(session, is_operator=is_operator)
+        grouping = None if format == "koinly" else by
+        report = lp_report(session, address, period, grouping, chain, is_discreet=is_discreet)
+        return reply(report) if format == "json" else statement_file(session, report, format, is_discreet=is_discreet)
 
 
 @router.get("/status", dependencies=[OPERATOR], responses=documented("status"))

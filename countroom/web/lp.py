@@ -5,18 +5,21 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
+from countroom.reports import discretion
 from countroom.reports.labels import LINE_LABELS, LINE_SIGNS
+from countroom.reports.lines import LOSS_LABEL, by_pool, pool_key
+from countroom.reports.lp_report import loss_note, lp_report, why_empty
 from countroom.reports.period import Period, parse_period
 from countroom.reports.pools import pools
 from countroom.reports.session import Session, StaleError
 from countroom.reports.shapes import Json
-from countroom.reports.statement import statement
-from countroom.server.api import get_statement
+from countroom.server.api import statement_file
 from countroom.server.context import Ctx
 from countroom.web import charts
 from countroom.web.formats import period_name
+from countroom.web.pinning import pin, unpin
 from countroom.web.rendering import HEADERS, Page, render
-from countroom.web.visitor import READER
+from countroom.web.visitor import READER, visitor_of
 from verifier.books.deriver import DAY
 from verifier.errors import InputError
 
@@ -32,7 +35,11 @@ def show_statement(request: Request, context: Ctx, address: str = "") -> Respons
         with context.session() as session, session.snapshot():
             values["pools"] = pools(session)
             if address.strip():
-                values |= _statement(session, address, _period(request), values["pools"])
+                is_discreet = discretion.is_needed(session, is_operator=visitor_of(request).is_operator)
+                period = _period(request)
+                report = lp_report(session, address, period, is_discreet=is_discreet)
+                values["pinned"] = pin(report, context.access.ops_token)
+                values |= _drawn(session, report, period, values["pools"], is_discreet)
     except StaleError:
         raise
     except InputError as error:
@@ -41,8 +48,20 @@ def show_statement(request: Request, context: Ctx, address: str = "") -> Respons
 
 
 @router.get("/lp/download")
-def download(request: Request, context: Ctx, address: str, format: Literal["csv", "koinly"] = "csv") -> Response:
-    response = get_statement(context, address, _period(request), format=format)
+def download(
+    request: Request,
+    context: Ctx,
+    address: str,
+    format: Literal["journal", "csv", "koinly"] = "journal",
+    pinned: str = "",
+) -> Response:
+    with context.session() as session, session.snapshot():
+        is_discreet = discretion.is_needed(session, is_operator=visitor_of(request).is_operator)
+        if pinned:
+            report = unpin(session, pinned, context.access.ops_token)
+        else:
+            report = lp_report(session, address, _period(request), is_discreet=is_discreet)
+        response = statement_file(session, report, format, is_discreet=is_discreet)
     response.headers.update(HEADERS)
     return response
 
@@ -67,18 +86,19 @@ def _presets() -> dict[str, dict[str, object]]:
     return {name: {"from": str(start or ""), "to": str(end or "")} for name, (start, end) in spans.items()}
 
 
-def _statement(session: Session, address: str, period: Period, all_pools: list[Json]) -> Json:
-    report = statement(session, address, period)
+def _drawn(session: Session, report: Json, period: Period, all_pools: list[Json], is_discreet: bool) -> Json:
     if not report["pools"]:
-        return {"report": report}
+        return {"report": report, "why_empty": why_empty(report)}
     opened = [datetime.fromisoformat(pool["since"]).timestamp() for pool in all_pools if pool["since"]]
     ended = [datetime.fromisoformat(whole["to_time"]).timestamp() for whole in report["pools"] if whole["to_time"]]
     seconds = max(ended, default=0) - max(period.from_time or 0, min(opened, default=0))
-    by = "day" if seconds <= _MOST_DAYS * DAY else "month"
-    parts = statement(session, address, period, by)["pools"]
+    by = "day" if seconds <= _MOST_DAYS * DAY and not is_discreet else "month"
+    parts = by_pool(lp_report(session, report["address"], period, by, is_discreet=is_discreet)["pools"])
     for whole in report["pools"]:
-        own = [part for part in parts if all(part[key] == whole[key] for key in ("chain", "pool", "currency"))]
+        own = parts[pool_key(whole)]
         names = [period_name(part["period"]) for part in own]
         series = (charts.in_units(own, line, whole["decimals"]) for line in ("fee_income", "luck"))
         whole |= {"rows": list(zip(names, own, strict=True)), "chart": charts.running_totals(names, *series)}
-    return {"report": report, "by": by, "labels": LINE_LABELS, "signs": LINE_SIGNS}
+        whole["loss_note"] = loss_note(whole)
+    words = {"labels": LINE_LABELS, "signs": LINE_SIGNS, "loss_label": LOSS_LABEL}
+    return {"report": report, "by": by, "withheld_note": discretion.WITHHELD_NOTE, **words}

@@ -1,6 +1,6 @@
 """Reports as people read them: token units, symbols and checksummed addresses."""
 
-from countroom.cli.views.accounts import fees, holders, pools, statement
+from countroom.cli.views.accounts import fees, holders, pool_history, pools, statement
 from countroom.cli.views.explain import explanation
 from countroom.cli.views.figures import bet_counts, check_counts
 from countroom.cli.views.problems import changes, findings, incidents
@@ -16,6 +16,7 @@ __all__ = [
     "findings",
     "holders",
     "incidents",
+    "pool_history",
     "pools",
     "statement",
     "status",

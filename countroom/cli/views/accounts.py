@@ -5,7 +5,10 @@ from decimal import Decimal
 
 from countroom.cli.output import heading, table
 from countroom.cli.views.figures import percent
+from countroom.reports.coverage import readable_time
 from countroom.reports.labels import LINE_LABELS, LINE_SIGNS
+from countroom.reports.lines import LOSS, LOSS_LABEL, by_pool
+from countroom.reports.lp_report import loss_note, why_empty
 from countroom.reports.shapes import Json, token_of
 from verifier.evm.addresses import checksummed
 
@@ -42,20 +45,26 @@ def fees(rows: Sequence[Json], by: Sequence[str] = ()) -> None:
 
 def statement(report: Json) -> None:
     heading(f"Statement for {checksummed(report['address'])}")
+    for gap in report["missing"]:
+        print(gap["message"])
     if not report["pools"]:
-        print("This address held no shares in any indexed pool up to the end of this period.")
+        print(why_empty(report))
     for entry in report["pools"]:
         token = token_of(entry)
         when = f"{entry['period']}, " if entry["period"] else ""
         blocks = f"blocks {entry['from_block']} to {entry['to_block']}"
         print(f"\nPool {checksummed(entry['pool'])} on {entry['chain']}, {when}{blocks}")
-        table(
-            ["", f"{token.symbol}>"],
-            (
-                [f"{LINE_SIGNS[line]} {label}".lstrip(), token.fixed(int(entry[line]), token.decimals)]
-                for line, label in LINE_LABELS.items()
-            ),
-        )
+        rate = f", a return of {percent(entry['return'])}" if entry["return"] else ""
+        dates = f"{readable_time(entry['from_time'])} to {readable_time(entry['to_time'])}"
+        heading(f"Gain {token.exact(int(entry['gain']))} {token.symbol}{rate}, from {dates}")
+        if warning := loss_note(entry):
+            print(warning)
+        cells = []
+        for line, label in LINE_LABELS.items():
+            cells.append([f"{LINE_SIGNS[line]} {label}".lstrip(), token.fixed(int(entry[line]), token.decimals)])
+            if line == "other" and warning:
+                cells.append([f"    {LOSS_LABEL}", token.fixed(int(entry[LOSS]), token.decimals)])
+        table(["", f"{token.symbol}>"], cells)
         print(f"Closing shares {entry['closing_shares']}. Rules {entry['rules']}.")
         print(f"Last block {entry['to_block_hash'] or 'of unknown hash'}{'' if entry['final'] else ', not yet final'}.")
         if not entry["reconciled"]:
@@ -64,10 +73,12 @@ def statement(report: Json) -> None:
 
 def pools(rows: Sequence[Json]) -> None:
     if not rows:
-        print("No pool is indexed.")
+        print("No pool is indexed in this period.")
     for number, row in enumerate(rows):
         token = token_of(row)
         heading(f"{chr(10) * bool(number)}{checksummed(row['pool'])} on {row['chain']}, to block {row['to_block']}")
+        if "from_time" in row:
+            print(f"From {readable_time(row['from_time'])} to {readable_time(row['to_time'])}")
         money = {"assets": "Assets", "volume": "Volume"}
         money |= {line: LINE_LABELS[line] for line in ("fee_income", "luck", "settlement_errors")}
         rates = {
@@ -83,6 +94,30 @@ def pools(rows: Sequence[Json]) -> None:
         ]
         table(
             ["", ">"], [line for line in lines + [[name, percent(row[key])] for key, name in rates.items()] if line[1]]
+        )
+
+
+def pool_history(rows: Sequence[Json]) -> None:
+    if not rows:
+        print("No pool is indexed in this period.")
+    money = {"assets": "Assets", "volume": "Volume"}
+    money |= {line: LINE_LABELS[line] for line in ("fee_income", "luck", "settlement_errors")}
+    for number, ((chain, pool, _), own) in enumerate(by_pool(list(rows)).items()):
+        token = token_of(own[0])
+        heading(f"{chr(10) * bool(number)}{checksummed(pool)} on {chain}, in {token.symbol}")
+        table(
+            ["", "Bets>", *(f"{name}>" for name in money.values()), "Share price>", "Fee APR>", "Return>"],
+            (
+                [
+                    row["period"],
+                    f"{row['bets']:,}",
+                    *(token.fixed(int(row[key]), 4) for key in money),
+                    row["share_price"] and f"{Decimal(row['share_price']):.6f}",
+                    percent(row["fee_apr"]),
+                    percent(row["realised_return"]),
+                ]
+                for row in own
+            ),
         )
 
 

@@ -1,0 +1,50 @@
+-- name: own_moves
+-- A move belongs to the currency whose ledger has an entry at its log.
+FROM share_moves AS m
+CROSS JOIN LATERAL (
+    SELECT block_time FROM ledger
+    WHERE (chain, pool, currency, block_number, log_index) = (m.chain, m.pool, %(currency)s, m.block_number, m.log_index)
+    LIMIT 1
+) AS entry
+WHERE chain = %(chain)s AND pool = %(pool)s AND holder = %(holder)s AND block_number BETWEEN %(first)s AND %(last)s
+
+-- name: flows
+SELECT block_number, line, value
+-- include: own_moves
+AND line = ANY(%(lines)s)
+ORDER BY block_number, log_index
+
+-- name: movements
+SELECT block_number, block_time, line, value, (
+    SELECT tx_hash FROM logs WHERE (chain, block_number, log_index) = (m.chain, m.block_number, m.log_index)
+)
+-- include: own_moves
+AND line = ANY(%(lines)s) AND value <> 0
+ORDER BY block_number, log_index
+
+-- name: share_changes
+SELECT block_number, shares
+-- include: own_moves
+ORDER BY block_number, log_index
+
+-- name: shortfalls
+SELECT block_number, (losses ->> 'pool')::numeric, books
+FROM findings AS f
+CROSS JOIN LATERAL (
+    SELECT books FROM ledger
+    WHERE (chain, pool, currency) = (f.chain, f.contract, f.currency) AND block_number <= f.block_number
+    ORDER BY block_number DESC, log_index DESC LIMIT 1
+) AS entry
+WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s
+  AND kind = 'pool_balance' AND contract = %(pool)s AND currency = %(currency)s AND losses ->> 'pool' IS NOT NULL
+ORDER BY block_number DESC
+
+-- name: first_times
+-- Where a block's own time is not stored, that of the next stored block stands in.
+SELECT least(
+    (SELECT next_time FROM blocks WHERE chain = %(chain)s AND block_number = opening - 1),
+    (SELECT block_time FROM blocks WHERE chain = %(chain)s AND block_number >= opening ORDER BY block_number LIMIT 1),
+    (SELECT block_time FROM logs WHERE chain = %(chain)s AND block_number >= opening ORDER BY block_number LIMIT 1)
+)
+FROM unnest(%(blocks)s::bigint[]) WITH ORDINALITY AS given (opening, place)
+ORDER BY place
