@@ -175,8 +175,10 @@ def test_a_fee_to_a_stranger_is_caught(project):
         project.json("sync")
     [finding] = findings_of(project)
     assert (finding["tx_hash"], finding["actual"]) == (bet["close_tx"], {"treasury": "0"})
-    recipients = {row["recipient"] for row in project.json("fees", "--by", "recipient")}
-    assert recipients == {"lp", "treasury"}
+    for row in project.json("fees", "--include-unfinalized"):
+        stakes = [each["staked"] for each in settled(replay) if each["currency"] == row["currency"]]
+        due = str(sum((stake - stake * 98 // 100) // 2 for stake in stakes))
+        assert (row["recipients"], row["protocol_fee"]) == ({"lp": "0", "treasury": due}, due)
 
 
 def test_a_node_with_neither_traces_nor_old_balances_leaves_the_coin_unchecked_until_repair(project):

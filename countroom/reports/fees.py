@@ -38,16 +38,17 @@ def fees(session: Session, period: Period, by: Sequence[str] = (), chain_name: s
         scope = _scope(session, chain, period, last_block)
         totals = fetch_select(session.connection, _totals(keys), scope)
         shares: dict[tuple[object, ...], list[Row]] = {}
-        for share in fetch_select(session.connection, _split_totals(keys), scope) if "recipient" in by else []:
+        for share in fetch_select(session.connection, _split_totals(keys), scope):
             shares.setdefault(tuple(share[key] for key in ["currency", *keys]), []).append(share)
         for total in totals:
             group = {"chain": chain.name, **session.currency(chain.id, total["currency"])} | {k: total[k] for k in keys}
+            recipients = _recipients(total, shares.get(tuple(total[key] for key in ["currency", *keys]), []))
             if "recipient" in by:
-                split = shares.get(tuple(total[key] for key in ["currency", *keys]), [])
-                rows += [group | recipient for recipient in _recipients(total, split)]
+                rows += [group | recipient for recipient in recipients]
             else:
                 counts = {"bets": total["bets"], "unverified_bets": total["unverified_bets"]}
-                rows.append(group | counts | {name: str(total[name]) for name in AMOUNTS})
+                booked = {each["recipient"]: each["booked"] for each in recipients}
+                rows.append(group | counts | {name: str(total[name]) for name in AMOUNTS} | {"recipients": booked})
     return rows
 
 

@@ -1,5 +1,6 @@
 """Fees, statements and pools."""
 
+from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -39,7 +40,14 @@ def fees(rows: Sequence[Json], by: Sequence[str] = ()) -> None:
             if any(amount not in (None, row[name]) for name, amount in zip(sums, due, strict=True)):
                 cells.append([*[""] * len(by), "due", "", *(amount and token.fixed(int(amount), 4) for amount in due)])
         table([*keys, "", "Bets>", *(f"{name}>" for name in sums.values())], cells)
-        if unverified := sum(row["unverified_bets"] for row in group):
+        shares: Counter[str] = Counter()
+        for row in group:
+            shares.update({name: int(fee) for name, fee in row["recipients"].items() if name != "lp"})
+        if shares.keys() - {"protocol"}:
+            print(
+                f"The protocol fee went to: {', '.join(f'{name} {token.fixed(fee, 4)}' for name, fee in shares.items())}."
+            )
+        if unverified := sum(row["unverified_bets"] or 0 for row in group):
             print(f"{unverified:,} of these bets could not be verified, and count as booked.")
 
 
