@@ -167,6 +167,49 @@ def test_a_short_stake_makes_its_bet_mismatched_also_after_a_restart(project):
     assert (stake["due"], stake["moved"]) == (str(bet["staked"]), str(bet["staked"] - 5))
 
 
+@pytest.mark.parametrize(
+    ("name", "is_coin", "has_traces"), [("vault777", False, True), ("dice2win", True, True), ("dice2win", True, False)]
+)
+def test_repair_replaces_wrong_evidence_and_keeps_what_the_node_no_longer_has(project, name, is_coin, has_traces):
+    replay = Replay(name, has_traces=has_traces)
+    whole, bet = copy.deepcopy(replay.data), a_win(replay, is_coin)
+    tampering.misdirect(replay, bet, short_by=1)
+    with example(project, name, replay):
+        project.json("sync")
+        replay.has_traces, replay.state_blocks = False, 0
+        project.json("repair", "--from-block", 0, "--to-block", replay.head)
+        assert blamed(project) == {("transfer", bet["close_tx"])}
+        replay.data, replay.has_traces, replay.state_blocks = whole, has_traces, None
+        project.json("repair", "--from-block", 0, "--to-block", replay.head)
+    assert blamed(project) == set()
+    assert tally(project.json("status"))["cash"] == {"passed": len(settled(replay))}
+
+
+def test_a_bet_that_never_asks_the_coordinator_is_caught(project):
+    replay = Replay("overtime")
+    bet = a_win(replay)
+    for receipt in (replay.data["receipts"][bet[tx]] for tx in ("place_tx", "close_tx")):
+        receipt["logs"] = [log for log in receipt["logs"] if log["address"] != replay.data["addresses"]["Vrf"]]
+    with example(project, "overtime", replay):
+        project.json("sync")
+    assert blamed(project) == {("draw", bet["close_tx"])}
+
+
+def test_a_seed_that_only_a_search_garbled_is_no_finding(project):
+    class Garbling(Replay):
+        def logs(self, query):
+            return [
+                log | {"data": "0x" + "1" * 64 + log["data"][66:]} if log == seed else log
+                for log in super().logs(query)
+            ]
+
+    replay = Garbling("overtime")
+    seed = tampering.fulfilment_of(replay, a_win(replay))
+    with example(project, "overtime", replay):
+        assert tally(project.json("sync"))["draw"] == {"passed": len(settled(replay))}
+    assert replay.calls["eth_getTransactionReceipt"] == 1
+
+
 def test_a_fee_to_a_stranger_is_caught(project):
     replay = Replay("vault777")
     bet = a_win(replay, is_coin=False)

@@ -43,7 +43,10 @@ def why_unchecked(bet: ClosedBet, row: BetRow) -> dict[str, str]:
     reasons = {
         "draw": (row.draw_ok, draw or "its randomness could not be read"),
         "amounts": (row.amounts_ok, reason),
-        "cash": (row.cash_ok, cash if cash and cash != CASH_FAILED else "the node could not show all that it moved"),
+        "cash": (
+            row.cash_ok,
+            cash if cash and cash != CASH_FAILED else "its stake was not traced into the casino's contracts",
+        ),
     }
     return {check: why for check, (result, why) in reasons.items() if result is None}
 

@@ -5,6 +5,7 @@ from typing import Any
 from indexer.node.client import ChainMovedError
 from indexer.store import chain, history
 from indexer.store.chain import ChainStore
+from indexer.sync import disputes
 from indexer.sync.rereader import Rereader
 from indexer.sync.writer import Writer
 from verifier.errors import InputError
@@ -28,6 +29,8 @@ def repair_range(rereader: Rereader, first_block: int, last_block: int) -> dict[
         before = history.census(*scope)
         writer.add(writer.unseen(found))
         history.forget_unanswered(connection, state.id, first_block, last_block)
+        with connection.transaction():
+            disputes.ask_again(connection, state.id, node, next(iter(plan.starts)), first_block, last_block)
         derive_from = writer.store.state.derive_from
         writer.derive_again(first_block if derive_from is None else min(first_block, derive_from), rereader.progress)
         return history.census(*scope).changes_since(before)

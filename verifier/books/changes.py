@@ -96,7 +96,7 @@ class Changes:
             self.enter(contract, log, kind, name, words[0][12:] if len(words) > 1 else None, words[-1][12:])
             return words[-1][12:] if kind == "coordinator" else None
         if topic in (_GRANTED, _REVOKED) and len(words) == 3:
-            name, holder = f"role {to_hex(words[0])}", as_text(words[1][12:])
+            name, holder = f"role {to_hex(words[0])}" if any(words[0]) else "default admin role", as_text(words[1][12:])
             old, new = (None, holder) if topic == _GRANTED else (holder, None)
             self._add(contract, log, "role", name, old, new, (*log.position, log.block_time, log.tx_hash))
         elif topic == _ROLE_ADMIN and len(words) == 3:

@@ -233,6 +233,8 @@ class GameBook:
             return blame(as_booked(settlement, placement.bet), Failure(placement.reason or self.doubt, placement.fault))
         cursor.saw_change = False
         verdict = self._judge(placement.bet, settlement)
+        if self.vrf and any(fault.kind == "draw" for fault in verdict.faults) and self.vrf.was_garbled(placement.bet):
+            verdict = self._judge(placement.bet, settlement)
         if verdict.faults and (cursor.saw_change or placement.twin or twin):
             bets, settlements = filter(None, (placement.bet, placement.twin)), filter(None, (settlement, twin))
             for bet, each, cursor.reads_block_end in product(bets, settlements, (False, True)):

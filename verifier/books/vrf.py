@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from verifier.books.records import Contract
 from verifier.evm.abi import function
 from verifier.evm.addresses import keccak
 from verifier.evm.evidence import Ids, Lookup, Search, Seen
-from verifier.evm.logs import Position
+from verifier.evm.logs import Log, Position
 from verifier.rules import Bet, Game, known, unknown
 from verifier.rules.cursor import Cursor
 from verifier.rules.randomness import RiggedError
@@ -80,7 +80,8 @@ class Vrf:
         self._contract, self._game, self._open, self._book, self._cursor = contract, game, open_bets, book, cursor
         self._key = b"coordinators:" + contract.address
         given = [contract.settings.coordinator] if contract.settings.coordinator else []
-        self.coordinators, self._misses = book.memory.get(self._key, tuple[list[bytes], int], (given, 0))
+        kept = book.memory.get(self._key, tuple[list[bytes], int, bool], (given, 0, False))
+        self.coordinators, self._misses, self._has_requested = kept
         senders = sorted(each.rjust(32, b"\0") for each in (contract.address, *contract.settings.links.values()))
         self._of_requests = Search((_REQUESTED, (), (), tuple(senders)), is_confirmed=True)
         self._of_fulfilments = Search((tuple(_SUCCESS_AT),), contract.address, True, self._of_requests)
@@ -96,7 +97,7 @@ class Vrf:
 
     def finish_batch(self) -> None:
         if self.coordinators or self._misses:
-            self._book.memory.put(self._key, (self.coordinators, self._misses))
+            self._book.memory.put(self._key, (self.coordinators, self._misses, self._has_requested))
         self._start_batch()
 
     def add_coordinator(self, address: bytes) -> None:
@@ -114,7 +115,7 @@ class Vrf:
         """Asks the contract at first, and again, ever less often, while requests are missing."""
         self._search_requests(bet.log.block_number, bet.log.block_number)
         if bet.log.tx_hash in self._requests:
-            self._misses = 0
+            self._misses, self._has_requested = 0, True
             return
         self._misses += 1
         if self._misses in _ASKED_AT_MISS and (address := self._read_coordinator()):
@@ -141,21 +142,40 @@ class Vrf:
 
     def words(self, bet: Bet) -> Sequence[int]:
         found = self.fulfilment(bet)
-        if found == _UNFULFILLED and bet._wait.is_sure and not self._has_gap and self._cursor.log.tx_hash:
-            found = self._from_receipt(bet._wait.requests[0])
+        log, wait = self._cursor.log, getattr(bet, "_wait", None)
+        if wait and log.tx_hash and not isinstance(found, Fulfilment) and not self._has_gap:
+            # A search may have left a log out, so receipts have the last word.
+            if wait.is_sure and (receipt := self._receipt(log.block_number, log.tx_hash)):
+                self._read_fulfilments(receipt)
+                if not (found := self._fulfilments.get(wait.requests[0], "")):
+                    raise RiggedError("settled a bet before its VRF request was fulfilled")
+            elif self._has_requested and self._lacks(bet.log, _REQUESTED) and self._lacks(log, _SUCCESS_AT):
+                raise RiggedError("settled a bet for which it never asked its VRF coordinator")
         words: Sequence[int] = Words(found.seed) if isinstance(found, Fulfilment) else unknown(found)
         return words
 
-    def _from_receipt(self, request: tuple[bytes, bytes]) -> Fulfilment | str:
-        """A search may have left the fulfilment out, so the settlement's receipt has the last word."""
-        log = self._cursor.log
-        [receipt] = self._book.source.look_up(Lookup.LOGS, [(log.block_number, log.tx_hash)])
-        if receipt is None:
-            return _UNFULFILLED
-        self._read_fulfilments(msgpack.decode(receipt, type=list[Seen]))
-        if request not in self._fulfilments:
-            raise RiggedError("settled a bet before its VRF request was fulfilled")
-        return self._fulfilments[request]
+    def was_garbled(self, bet: Bet) -> bool:
+        """For a draw that seems wrong: takes its seed from the receipt, and returns whether that differs."""
+        found = self.fulfilment(bet)
+        if not isinstance(found, Fulfilment):
+            return False
+        receipt = self._receipt(found.position[0], found.tx_hash)
+        seeds = [
+            log.data[:32]
+            for log in receipt
+            if (log.address, log.topics[32:64]) in bet._wait.requests and log.log_index == found.position[1]
+        ]
+        was_garbled, found.seed = seeds not in ([], [found.seed]), (*seeds, found.seed)[0]
+        return was_garbled
+
+    def _receipt(self, block_number: int, tx_hash: bytes) -> list[Seen]:
+        [receipt] = self._book.source.look_up(Lookup.LOGS, [(block_number, tx_hash)])
+        return msgpack.decode(receipt, type=list[Seen]) if receipt else []
+
+    def _lacks(self, log: Log, topics: Container[bytes]) -> bool:
+        """From any address, as the coordinator may have changed where the node has no state to show it."""
+        receipt = self._receipt(log.block_number, log.tx_hash)
+        return bool(receipt) and not any(each.topics[:32] in topics for each in receipt)
 
     def _read_fulfilments(self, logs: Iterable[Seen]) -> None:
         for log in logs:

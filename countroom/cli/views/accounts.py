@@ -44,9 +44,8 @@ def fees(rows: Sequence[Json], by: Sequence[str] = ()) -> None:
         for row in group:
             shares.update({name: int(fee) for name, fee in row["recipients"].items() if name != "lp"})
         if shares.keys() - {"protocol"}:
-            print(
-                f"The protocol fee went to: {', '.join(f'{name} {token.fixed(fee, 4)}' for name, fee in shares.items())}."
-            )
+            named = ", ".join(f"{name} {token.fixed(fee, 4)}" for name, fee in shares.items())
+            print(f"The protocol fee went to: {named}.")
         if unverified := sum(row["unverified_bets"] or 0 for row in group):
             print(f"{unverified:,} of these bets could not be verified, and count as booked.")
 

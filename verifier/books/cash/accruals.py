@@ -146,6 +146,6 @@ class Accruals:
 
 
 def _wrong_accrual(account: Account, change: int, due: int) -> Fault:
-    name, template = account.recipient, f"changed its accrued {account} by {{}} where its events say {{}}"
+    name, template = account.recipient, f"had the accrued {account} change by {{}} where the events say {{}}"
     losses = {name: due - change} if change < due else {}
     return Fault("transfer", template, (change, due), {name: due}, {name: change}, losses)

@@ -58,7 +58,10 @@ def check_by_balances(
         is_whole = block.number not in unknown_blocks and all(
             not c.pool or c.pool.settings.complete for c in block.claims
         )
-        for address in block.payees:
+        for address, paid in block.payees.items():
+            is_more = (gains[block.number, address] or 0) > block.owed[address]
+            if is_more and (missing is None or -missing >= min(claim.sent for claim in paid) > 0):
+                doubt(paid, "what its player gained in that block may have come from elsewhere")
             is_explained |= _check_payee(
                 block, address, gains[block.number, address], missing if is_whole else None, source
             )

@@ -97,10 +97,9 @@ class Comparison:
             return
         elif not self._pool:
             for sender, receiver, amount in self._moves:
-                if sender not in self._house and receiver not in self._house and amount >= owed - received:
-                    doubt(
-                        self._stakes, f"its stake went to {checksummed(receiver)}, which is neither followed nor linked"
-                    )
+                is_outside = sender not in self._house and receiver not in self._house and sender not in self._paid_out
+                if is_outside and amount >= owed - received:
+                    doubt(self._stakes, f"its stake went to {checksummed(receiver)}, which is not its followed pool")
                     return
         culprit = next((claim for claim in self._stakes if claim.received == owed - received), self._stakes[0])
         culprit.moved = culprit.received + received - owed
@@ -157,6 +156,9 @@ class Comparison:
         if sent <= unaddressed <= sum(self._excesses().values()) or 0 <= sent - unaddressed <= spare:
             return
         if not self._pool:
+            # A game may pass its stakes on to a pool, but no more.
+            if sent - unaddressed > sum(claim.placement.staked for claim in self._payments if claim.placement):
+                doubt(self._payments, f"it also paid {self._named_strangers()}, whom no rule names")
             fees = {fee for claim in with_fees for _, address, fee in claim.fees if not address}
             if not fees <= {amount for _, receiver, amount in self._moves if receiver not in self._owed}:
                 doubt(with_fees, "the address that its fee is due to is not known")
