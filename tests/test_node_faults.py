@@ -570,3 +570,26 @@ def test_a_block_at_the_head_costs_three_requests(project, chain, yolo):
             follower.converge(is_polling=True)
     assert node.http_requests - before == 10 * 3
     assert_as_played(project.database_url, chain)
+
+
+@pytest.mark.parametrize("reason", ["out of range", "no credits", "pruned", "rate limit"])
+def test_a_contracts_revert_text_is_not_taken_for_the_nodes(reason):
+    assert classify(200, f"execution reverted: {reason}").cause is Cause.REVERTED
+
+
+@pytest.mark.parametrize(
+    ("message", "span"),
+    [
+        ("eth_getLogs is limited to 10k blocks", 10_000),
+        ("query exceeds max block range 2K", 2_000),
+        ("requested too many blocks from 0 to 90000, maximum is set to 2048", 2_048),
+        ("range 1000000 exceeds limit of 10000", 10_000),
+        ("range 9009594 is bigger than range limit 2000", 2_000),
+    ],
+)
+def test_the_limit_that_a_refusal_names_is_read(message, span):
+    assert classify(200, message).suggested_span() == span
+
+
+def test_a_spent_allowance_is_waited_out():
+    assert classify(402, "Payment Required").cause is Cause.RATE_LIMIT

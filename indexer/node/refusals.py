@@ -38,6 +38,7 @@ _WORDING = {
     r"not implemented|unimplemented|no such method|"
     r"unknown method|invalid (param|argument|block)",
 }
+_REVERT = r"(error: )?(execution |vm exception while processing transaction: )?revert"
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60}
 
 
@@ -51,20 +52,25 @@ class RefusalError(Exception):
         """The number of blocks that the message says would work."""
         number = r"(0x[0-9a-f]+|\d+)"
         text = re.sub(r"^http \d+", "", str(self).lower())  # Or "HTTP 400 ranges over..." would name a limit.
+        text = re.sub(r"\b(\d+)k\b", r"\g<1>000", text)
         if bounds := re.search(rf"\[{number},\s*{number}\]", text) or re.search(
             rf"range {number}\s*-\s*{number}", text
         ):
             first, last = (int(bound, 16 if bound.startswith("0x") else 10) for bound in bounds.groups())
             return last - first + 1
-        limit = re.search(r"(\d[\d,]*) (?:block|range)|(?:range|limit|max\w*)\D{0,12}(\d[\d,]*)", text)
-        if limit and self.cause is Cause.TOO_MANY_BLOCKS:
-            return int((limit[1] or limit[2]).replace(",", ""))
+        limits = re.findall(r"(\d[\d,]*) (?:block|range)|(?:range|limit|max\w*)\D{0,12}(\d[\d,]*)", text)
+        if limits and self.cause is Cause.TOO_MANY_BLOCKS:
+            return min(int("".join(limit).replace(",", "")) for limit in limits)  # It may name the range refused, too.
         return None
 
 
 def classify(status: int, message: str, retry_after: str = "") -> RefusalError:
     text = message.lower()
-    by_status = {429: Cause.RATE_LIMIT, 413: Cause.TOO_MANY_LOGS, 403: Cause.NO_HISTORY}.get(status)
+    if re.match(_REVERT, text):  # What follows is the contract's own wording, and says nothing of the node.
+        return RefusalError(Cause.REVERTED, message)
+    by_status = {429: Cause.RATE_LIMIT, 402: Cause.RATE_LIMIT, 413: Cause.TOO_MANY_LOGS, 403: Cause.NO_HISTORY}.get(
+        status
+    )
     by_status = by_status or (Cause.OVERLOADED if status >= 500 else Cause.OTHER)
     cause = next((cause for cause, wording in _WORDING.items() if re.search(wording, text)), by_status)
     wait = None
