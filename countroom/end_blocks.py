@@ -20,7 +20,7 @@ def read_end_blocks(session: Session, holder: bytes, period: Period, chain_name:
         plan = session.config.plans.get(chain.name)
         if not plan or not plan.settings.rpc:
             continue
-        vaults = {vault.contract.address: vault for vault in plan.deriver(Source()).vaults}
+        vaults = {(vault.contract.address, vault.currency): vault for vault in plan.deriver(Source()).vaults}
         starts = [vault.contract.settings.start_block for vault in vaults.values()]
         if not starts:
             continue
@@ -29,7 +29,7 @@ def read_end_blocks(session: Session, holder: bytes, period: Period, chain_name:
                 for seconds in filter(None, (period.from_time, period.before_time)):
                     _find_block(node, session, chain, min(starts), seconds)
                 for span in list(spans(session, period, chain.name)):
-                    if vault := vaults.get(span.pool.address):
+                    if vault := vaults.get((span.pool.address, span.pool.currency)):
                         _read_assets(node, vault, span)
                         _keep_last_header(node, span)
                         _read_opening_shares(node, vault, span, holder)
@@ -53,7 +53,7 @@ def _read_assets(node: Node, vault: Vault, span: Span) -> None:
         is_empty_opening = block < span.start_block and not pool.ledger_at(block).supply
         reading = pool.reading_at(block) or (None if is_empty_opening else vault.read(block, questions.once(node)))
         if reading:
-            ledgers.store_reading(pool.connection, pool.chain, pool.address, block, reading)
+            ledgers.store_reading(pool.connection, pool.chain, pool.address, pool.currency, block, reading)
 
 
 def _keep_last_header(node: Node, span: Span) -> None:
@@ -64,7 +64,7 @@ def _keep_last_header(node: Node, span: Span) -> None:
 
 
 def _read_opening_shares(node: Node, vault: Vault, span: Span, holder: bytes) -> None:
-    pool, call, block = span.pool, ledgers.shares_of(holder), span.start_block - 1
+    pool, call, block = span.pool, ledgers.shares_of(vault.account_of(holder)), span.start_block - 1
     is_known = pool.opening_shares(holder, pool.ledger_at(span.to_block)) is not None
     if not is_known and (shares := vault.read_shares(holder, block, questions.once(node))) is not None:
         pool.connection.execute(ledgers.SQL["store_call"], [pool.chain, pool.address, call, block, shares.to_bytes(32)])

@@ -267,7 +267,8 @@ def test_a_node_that_refuses_traces_in_any_words_is_asked_for_balances(project, 
 
 def test_a_stake_that_goes_to_an_address_of_no_rule_is_unchecked_and_no_finding(project):
     with example(project, "basedkeno", Replay("basedkeno")):
-        project.config.write_text(project.config.read_text().replace("pool = ", f'pool = "{STRANGER}" }} #'))
+        game_alone = project.config.read_text().rpartition("[[contracts]]")[0]
+        project.config.write_text(game_alone.replace("pool = ", f'pool = "{STRANGER}" }} #'))
         assert tally(project.json("sync"))["cash"] == {"unchecked": 80}
     assert findings_of(project) == []
 

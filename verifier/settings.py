@@ -44,5 +44,6 @@ class ContractSettings(Table):
     events: dict[str, str] = {}
     fields: dict[str, str] = {}
     currency: Address | None = None
+    currencies: list[Address] = []
     games: list[Address] | None = None
     complete: bool = False

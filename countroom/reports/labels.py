@@ -14,6 +14,7 @@ LINE_LABELS = {
     "dust": "Dust",
     "closing_value": "Closing value",
     "fee_income_booked": "Memo: fees as booked",
+    "edge_income": "Memo: edge in the odds",
 }
 LINE_SIGNS = dict.fromkeys(LINE_LABELS, "+") | {
     "opening_value": "",
@@ -21,4 +22,5 @@ LINE_SIGNS = dict.fromkeys(LINE_LABELS, "+") | {
     "transfers_out": "−",
     "closing_value": "=",
     "fee_income_booked": "",
+    "edge_income": "",
 }

@@ -20,7 +20,7 @@ COLUMNS = (
     "settlement_errors unverified fee_income_booked since fee_apr realised_return realised_apr "
     "worst_drawdown symbol decimals"
 ).split()
-HOLDER_COLUMNS = ("chain", "pool", "currency", "holder", "shares", "value", *PARTS, "symbol", "decimals")
+HOLDER_COLUMNS = ("chain", "pool", "currency", "holder", "shares", "value", *PARTS[:5], "symbol", "decimals")
 _RATES = ("fee_apr", "realised_return", "realised_apr", "worst_drawdown")
 YEAR = 365 * 86_400
 
@@ -56,7 +56,7 @@ def figures_at(
 ) -> tuple[Json, Ledger]:
     """And the ledger that they come from."""
     ledger, reading = pool.ledger_at(block), pool.reading_at(block)
-    is_whole = reading[1] == ledger.supply if reading else pool.knows_all_shares(chain.indexed_block)
+    is_whole = ledger.accounts_for(reading[1]) if reading else pool.knows_all_shares(chain.indexed_block)
     if reading:
         ledger.read(reading[0])
         ledger.supply = reading[1]
@@ -108,7 +108,7 @@ def holders(session: Session, include_unfinalized: bool = False, chain_name: str
 
 def _holdings(pool: StoredPool, block: int) -> Iterator[tuple[str | None, dict[str, int]]]:
     ledger = pool.ledger_at(block)
-    assets, supply = pool.reading_at(block) or (ledger.assets, ledger.supply)
+    assets, supply = pool.reading_at(block) or (ledger.assets, ledger.all_shares)
     rest = {"shares": supply, "value": assets, **dict(zip(PARTS, ledger.totals, strict=True))}
     every_move = pool.connection.execute(SQL["every_move"], pool.scope(block=block))
     for holder, own in groupby(every_move, key=lambda row: row[0]):

@@ -11,6 +11,6 @@ ORDER BY 2, 1
 
 -- name: every_move
 SELECT holder, block_number, shares, books
-FROM share_moves JOIN ledger USING (chain, pool, block_number, log_index)
+FROM share_moves JOIN ledger USING (chain, pool, currency, block_number, log_index)
 WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number <= %(block)s AND shares <> 0
 ORDER BY holder

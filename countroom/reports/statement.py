@@ -24,7 +24,7 @@ from verifier.evm.logs import MAX_BLOCK
 
 SQL = statements(__file__)
 COLUMNS = (
-    *("chain", "pool", "currency", "period", "from_block", "to_block", *LINES, "closing_shares"),
+    *("chain", "pool", "currency", "period", "from_block", "to_block", *LINES[:-1], "closing_shares"),
     *("reconciled", "final", "to_block_hash", "rules", "symbol", "decimals"),
 )
 _NAME_LENGTHS = {"day": len("2026-03-31"), "month": len("2026-03")}
@@ -129,7 +129,7 @@ def _entries(session: Session, span: Span, holder: bytes, by: str | None) -> Ite
             "final": after.block_number <= span.chain.final_block,
             "rules": span.chain.rules_hash,
             "reconciled": is_read and is_exact,
-            **amounts(lines),
+            **amounts(lines | {"unlogged_burns": after.unlogged_burns - before.unlogged_burns}),
         }
         held, before = lines["closing_shares"], after
 
@@ -179,6 +179,6 @@ def _name(seconds: int, by: str | None) -> str | None:
 
 def _require_all_shares(span: Span, closing: Cut) -> None:
     """Shares that no log or opening reading accounts for would make every holder's part wrong."""
-    supply = closing.ledger.supply
-    if not (closing.reading[1] == supply if closing.reading else span.pool.knows_all_shares(span.chain.indexed_block)):
+    ledger, reading = closing.ledger, closing.reading
+    if not (ledger.accounts_for(reading[1]) if reading else span.pool.knows_all_shares(span.chain.indexed_block)):
         raise missing_shares(span.pool, span.start_block)

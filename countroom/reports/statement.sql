@@ -14,7 +14,7 @@ SELECT greatest(-1, (
 
 -- name: shares_before
 SELECT sum(shares) FROM share_moves
-WHERE chain = %(chain)s AND pool = %(pool)s AND holder = %(holder)s AND block_number < %(first)s
+WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND holder = %(holder)s AND block_number < %(first)s
 
 -- name: moves
 -- The books come as text, which is half the size of bytea's hexadecimal.
@@ -23,7 +23,7 @@ SELECT block_number, shares, line, value, CASE WHEN shares <> 0 THEN (
     WHERE (chain, pool, currency, block_number, log_index) = (m.chain, m.pool, %(currency)s, m.block_number, m.log_index)
 ) END
 FROM share_moves AS m
-WHERE chain = %(chain)s AND pool = %(pool)s AND holder = %(holder)s AND block_number BETWEEN %(first)s AND %(last)s
+WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND holder = %(holder)s AND block_number BETWEEN %(first)s AND %(last)s
 ORDER BY block_number, log_index
 
 -- name: day_ends
@@ -33,7 +33,8 @@ SELECT b.block_number, block_hash, b.block_time, next_time, (
 ), assets, supply
 FROM blocks AS b
 LEFT JOIN LATERAL (
-    SELECT assets, supply FROM readings WHERE (chain, pool, block_number) = (b.chain, %(pool)s, b.block_number) LIMIT 1
+    SELECT assets, supply FROM readings
+    WHERE (chain, pool, block_number, currency) = (b.chain, %(pool)s, b.block_number, %(currency)s) LIMIT 1
 ) AS reading ON true
 WHERE b.chain = %(chain)s AND b.block_number >= %(first)s AND b.block_number < %(last)s AND next_time IS NOT NULL
 ORDER BY b.block_number

@@ -2,7 +2,23 @@
 
 from math import comb
 
-from countroom.rules import Bet, Claim, Game, Outcome, Refund, Turn, commit_reveal, keccak, on, require_between
+from countroom.rules import (
+    Bet,
+    Claim,
+    Deposit,
+    Game,
+    Loan,
+    Outcome,
+    Pool,
+    Refund,
+    Shares,
+    Turn,
+    Withdrawal,
+    commit_reveal,
+    keccak,
+    on,
+    require_between,
+)
 
 BALLS, DRAWN = 80, 20
 PAYTABLES = {
@@ -66,3 +82,41 @@ class Keno(Game):
         picks = len(bet.picks)
         ways = [comb(DRAWN, hits) * comb(BALLS - DRAWN, picks - hits) for hits in range(picks + 1)]
         return [(way, PAYTABLES[picks].get(hits, 0)) for hits, way in enumerate(ways)]
+
+
+class HousePool(Pool):
+    """It lends all that it has to a yield vault, and holds an LP's shares between a request and the withdrawal."""
+
+    abi = "HousePool.json"
+    takes_stakes_at_placement = True
+
+    @on("Deposit")
+    def deposit(self, lp, usdcIn, sharesOut):
+        return Deposit(usdcIn, lp, sharesOut)
+
+    @on("Withdraw")
+    def withdraw(self, lp, sharesIn, usdcOut):
+        return Withdrawal(usdcOut, lp, shares=sharesIn, burns=True)
+
+    @on("Transfer")
+    def transfer(self, from_, to, value):
+        """Shares in escrow are still their LP's."""
+        is_escrow = from_ == self.address or (to == self.address and any(self.later("WithdrawalRequested")))
+        return None if is_escrow else Shares(from_, to, value)
+
+    @on("DepositedToVault")
+    def lend(self, amount):
+        return Loan(amount, self.constant("vaultManager"))
+
+    @on("WithdrawnFromVault")
+    def recall(self, amount):
+        return Loan(-amount)
+
+    def assets(self):
+        return self.read("totalPool")
+
+    def supply(self):
+        return self.read("totalSupply")
+
+    def shares(self, holder):
+        return self.read("balanceOf", holder) + self.read("withdrawals", holder).shares

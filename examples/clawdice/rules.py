@@ -1,6 +1,19 @@
 """Clawdice: the player picks any odds, a block's hash decides, and a bet that is not claimed in time is forfeited."""
 
-from countroom.rules import Bet, Forfeit, Game, Settlement, block_hash, keccak, on, require
+from countroom.rules import (
+    Bet,
+    Deposit,
+    Forfeit,
+    Game,
+    Pool,
+    Settlement,
+    Shares,
+    Withdrawal,
+    block_hash,
+    keccak,
+    on,
+    require,
+)
 
 E = 10**18
 
@@ -38,3 +51,38 @@ class Clawdice(Game):
     def chances(self, bet):
         wins = self.ways_to_win(bet)
         return [(wins, self.payout(bet, True)), (E - wins, 0)]
+
+
+class Vault(Pool):
+    """An ERC-4626 vault with a second way in and out."""
+
+    abi = "ClawdiceVault.json"
+
+    @on("Deposit")
+    def deposit(self, sender, owner, assets, shares):
+        return Deposit(assets, owner, shares, payer=sender)
+
+    @on("Staked")
+    def stake(self, staker, assets, shares):
+        return Deposit(assets, staker, shares)
+
+    @on("Withdraw")
+    def withdraw(self, receiver, owner, assets):
+        return Withdrawal(assets, owner, receiver)
+
+    @on("Unstaked")
+    def unstake(self, staker, assets):
+        return Withdrawal(assets, staker)
+
+    @on("Transfer")
+    def transfer(self, from_, to, value):
+        return Shares(from_, to, value)
+
+    def assets(self):
+        return self.read("totalAssets")
+
+    def supply(self):
+        return self.read("totalSupply")
+
+    def shares(self, holder):
+        return self.read("balanceOf", holder)

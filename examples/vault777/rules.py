@@ -1,6 +1,6 @@
 """VAULT777, one of the ZKasino family: several rounds a bet, and one open bet a player."""
 
-from countroom.rules import Amounts, Bet, Game, Refund, Settlement, chainlink, on
+from countroom.rules import Amounts, Bet, Deposit, Game, Pool, Refund, Reward, Settlement, Withdrawal, chainlink, on
 
 ROLLS = 10**7
 
@@ -78,3 +78,33 @@ class Dice(Vault777):
 
     def chances(self, bet):
         return [(len(bet.winning), bet.multiplier), (ROLLS - len(bet.winning), 0)]
+
+
+class Staking(Pool):
+    """One pool for each token. LPs redeem at principal, and claim their rewards apart from it."""
+
+    abi = "VaultLP.json"
+    bears_results = False
+
+    @on("Deposited")
+    def deposit(self, user, token, amount, shares):
+        return Deposit(amount, user, shares, currency=token, mints=True)
+
+    @on("Withdrawn")
+    def withdraw(self, user, token, amount, shares):
+        return Withdrawal(amount, user, currency=token, shares=shares, burns=True)
+
+    @on("RewardsClaimed")
+    def claim(self, user, token, amount):
+        return Reward(amount, user, token)
+
+    def assets(self):
+        """It keeps every token's amounts with 18 decimals."""
+        pool = self.read("pools", self.currency)
+        return pool.totalStaked * 10**pool.decimals // 10**18
+
+    def supply(self):
+        return self.read("pools", self.currency).totalShares
+
+    def shares(self, holder):
+        return self.read("userInfo", self.currency, holder).shares

@@ -13,7 +13,7 @@ from indexer.store.embedded import EmbeddedPostgres
 from verifier.errors import InputError, ServiceError
 
 EMBEDDED = "embedded"
-REVISION = "0003"
+REVISION = "0004"
 """The newest migration. Comparing with it spares most commands the import of Alembic."""
 
 Connection = psycopg.Connection[TupleRow]

@@ -12,6 +12,15 @@ SQL = statements(__file__)
 decode_ledger = msgspec.json.Decoder(Ledger).decode
 
 
+class Drop(msgspec.Struct):
+    """Two readings between which a pool fell behind its ledger, or kept assets that had been withdrawn."""
+
+    block: Header
+    assets: int
+    earlier_block: int
+    earlier_assets: int
+
+
 class StoredPool(msgspec.Struct):
     connection: Connection
     chain: int
@@ -28,8 +37,8 @@ class StoredPool(msgspec.Struct):
             return Ledger()
         ledger = decode_ledger(entry[2])
         scope = self.scope(after_block=entry[0], after_index=entry[1], block=block_number)
-        for wagered, has_due, *amounts in self.connection.execute(SQL["bets_after"], scope).fetchall():
-            ledger.settle(wagered, tuple(amounts[:3]), tuple(amounts[3:]) if has_due else None)
+        for wagered, has_due, *amounts, edge in self.connection.execute(SQL["bets_after"], scope).fetchall():
+            ledger.settle(wagered, tuple(amounts[:3]), tuple(amounts[3:]) if has_due else None, edge)
         return ledger
 
     def last_reading(self, at_most: int) -> tuple[int, int, int] | None:
@@ -39,7 +48,7 @@ class StoredPool(msgspec.Struct):
     def knows_all_shares(self, at_most: int) -> bool:
         """False if the pool was indexed from after its first deposit, by a node that could not say what it held."""
         reading = self.last_reading(at_most)
-        return self.ledger_at(reading[0]).supply == reading[2] if reading else self.ledger_at(at_most).supply >= 0
+        return self.ledger_at(reading[0]).accounts_for(reading[2]) if reading else self.ledger_at(at_most).supply >= 0
 
     def opening_shares(self, holder: bytes, ledger: Ledger) -> int | None:
         """What the holder had before the pool's start block, if that is known."""
@@ -48,10 +57,9 @@ class StoredPool(msgspec.Struct):
         reply = fetch_value(self.connection, SQL["opening_shares"], self.scope(call=shares_of(holder)))
         return int.from_bytes(reply[:32]) if reply else None
 
-    def standing(self, block_number: int) -> tuple[int, int]:
-        """What the logs explain of its assets, and its supply."""
-        ledger = self.ledger_at(block_number)
-        return ledger.explained, ledger.supply
+    def drops_after(self, block_number: int) -> list[Drop]:
+        rows = self.connection.execute(SQL["drops_after"], self.scope(block=block_number)).fetchall()
+        return [Drop(Header(*row[:3]), *row[3:]) for row in rows]
 
     def has_unknown_stake(self, games: list[bytes], after_block: int, last_block: int) -> bool:
         scope = self.scope(after=after_block, block=last_block, games=games)
@@ -62,21 +70,23 @@ class StoredPool(msgspec.Struct):
         return reading[1:] if reading and reading[0] == block_number else None
 
 
-def shares_of(holder: bytes) -> bytes:
-    """The key in `calls` of a holder's opening shares, whichever getter gave them."""
-    return function("balanceOf(address)").call_data(holder)
+def shares_of(account: bytes) -> bytes:
+    """The key in `calls` of opening shares, whichever getter gave them. `account` is as `Vault.account_of` gives it."""
+    return function("balanceOf(address)").call_data(account[:20]) + account[20:]
 
 
 def store_reading(
     connection: Connection,
     chain: int,
     pool: bytes,
+    currency: bytes,
     block_number: int,
     reading: tuple[int, int] | None,
     *,
     is_provisional: bool = False,
 ) -> None:
-    connection.execute(SQL["store_reading"], [chain, pool, block_number, *(reading or (None, None)), is_provisional])
+    row = [chain, pool, block_number, *(reading or (None, None)), is_provisional, currency]
+    connection.execute(SQL["store_reading"], row)
 
 
 def store_block(connection: Connection, chain: int, block: Header, next_time: int | None = None) -> None:

@@ -6,7 +6,7 @@ LIMIT 1
 
 -- name: bets_after
 SELECT wagered, has_due, paid, lp_fee, protocol_fee,
-       coalesce(paid_due, paid), coalesce(lp_fee_due, lp_fee), coalesce(protocol_fee_due, protocol_fee)
+       coalesce(paid_due, paid), coalesce(lp_fee_due, lp_fee), coalesce(protocol_fee_due, protocol_fee), coalesce(edge, 0)
 FROM bets
 WHERE chain = %(chain)s AND block_number BETWEEN %(after_block)s AND %(block)s
   AND (block_number > %(after_block)s OR log_index > %(after_index)s) AND pool = %(pool)s AND currency = %(currency)s
@@ -14,13 +14,13 @@ ORDER BY block_number, log_index, part
 
 -- name: last_reading
 SELECT block_number, assets, supply FROM readings
-WHERE chain = %(chain)s AND pool = %(pool)s AND block_number <= %(block)s AND assets IS NOT NULL
+WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number <= %(block)s AND assets IS NOT NULL
 ORDER BY block_number DESC
 LIMIT 1
 
 -- name: store_reading
-INSERT INTO readings AS r VALUES (%s, %s, %s, %s, %s, %s)
-ON CONFLICT (chain, pool, block_number) DO UPDATE
+INSERT INTO readings AS r VALUES (%s, %s, %s, %s, %s, %s, %s)
+ON CONFLICT (chain, pool, block_number, currency) DO UPDATE
 SET assets = coalesce(r.assets, excluded.assets), supply = coalesce(r.supply, excluded.supply),
     is_provisional = r.is_provisional AND excluded.is_provisional
 
@@ -49,22 +49,23 @@ SELECT audited_block FROM contracts WHERE chain = %(chain)s AND address = %(pool
 
 -- name: readings_after
 SELECT block_number, assets FROM readings
-WHERE chain = %(chain)s AND pool = %(pool)s AND block_number > %(block)s AND assets IS NOT NULL
+WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number > %(block)s AND assets IS NOT NULL
 
 -- name: finish_audit
 WITH dropped AS (
     DELETE FROM readings
-    WHERE chain = %(chain)s AND pool = %(pool)s AND is_provisional AND block_number NOT IN (%(block)s, %(final)s)
-      AND EXISTS (SELECT FROM readings WHERE chain = %(chain)s AND pool = %(pool)s AND block_number = %(block)s)
+    WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND is_provisional AND block_number NOT IN (%(block)s, %(final)s)
+      AND EXISTS (SELECT FROM readings WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number = %(block)s)
 )
 UPDATE contracts SET audited_block = %(block)s WHERE chain = %(chain)s AND address = %(pool)s
 
 -- name: store_drop
-INSERT INTO drops VALUES (%s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING
+INSERT INTO drops VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING
 
 -- name: drops_after
 SELECT block_number, block_hash, block_time, assets, earlier_block, earlier_assets FROM drops
-WHERE chain = %(chain)s AND pool = %(pool)s AND block_number > %(block)s
+WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number > %(block)s
+ORDER BY block_number
 
 -- name: has_unknown_stake
 SELECT EXISTS (
@@ -75,7 +76,8 @@ SELECT EXISTS (
 
 -- name: opening_shares
 SELECT reply FROM calls JOIN contracts USING (chain, address)
-WHERE chain = %(chain)s AND address = %(pool)s AND data = %(call)s AND block_number = start_block - 1
+WHERE chain = %(chain)s AND address = %(pool)s AND data IN (%(call)s, %(call)s || %(currency)s)
+  AND block_number = start_block - 1
 
 -- name: store_call
 INSERT INTO calls VALUES (%s, %s, %s, %s, %s) ON CONFLICT ON CONSTRAINT calls_pkey DO UPDATE SET reply = excluded.reply

@@ -19,14 +19,14 @@ RUN_BLOCKS = 16_384
 _BETS = (
     f"bets ({', '.join(BetRow.__struct_fields__[:-1])}, chain)",
     "int8 int4 int4 int8 bytea bytea numeric bytea bytea bytea text text int8 int4 int4 int4 numeric bool "
-    "numeric numeric numeric numeric numeric numeric jsonb bool bool bool int2",
+    "numeric numeric numeric numeric numeric numeric jsonb bool bool bool numeric int2",
 )
 _PENDING = "pending", "int2 int8 int4 int4"
 _TURNS = "turns", "int2 int8 int8 int4 int8 int4 bool"
 _CHANGES = "changes", "int2 int8 int4 int4 int8 int4 int8 bytea bytea text text text text"
 _RULE_LOGS = "rule_logs", "int2 int8 int4"
 _LEDGER = "ledger", "int2 bytea bytea int8 int4 int8 numeric bytea"
-_MOVES = "share_moves", "int2 bytea bytea int8 int4 numeric text numeric"
+_MOVES = "share_moves", "int2 bytea bytea int8 int4 numeric text numeric bytea"
 
 
 def _copy(connection: Connection, table: tuple[str, str], rows: Iterable[Sequence[Any]]) -> None:
@@ -64,7 +64,11 @@ def write_batch(connection: Connection, chain: int, version: int, batch: Batch, 
     _copy(connection, _RULE_LOGS, [(chain, *position) for position in dict.fromkeys(batch.rule_logs)])
     entries = [(chain, e.pool, e.currency, *e.position, e.block_time, e.assets, e.books) for e in batch.ledger.values()]
     _copy(connection, _LEDGER, entries)
-    _copy(connection, _MOVES, [(chain, m.pool, m.holder, *m.position, m.shares, m.line, m.value) for m in batch.moves])
+    _copy(
+        connection,
+        _MOVES,
+        [(chain, m.pool, m.holder, *m.position, m.shares, m.line, m.value, m.currency) for m in batch.moves],
+    )
     write_findings(connection, chain, version, batch.findings)
     if batch.checkpoint:
         row = chain, last_block, batch.checkpoint.is_whole, msgspec.msgpack.encode(batch.checkpoint.entries)

@@ -5,19 +5,19 @@ from functools import cache
 from itertools import pairwise
 from typing import Protocol
 
-from msgspec import Struct
-
 from indexer.node import questions
 from indexer.node.client import Node
 from indexer.store import ledgers
 from indexer.store.chain import ChainStore
 from indexer.store.database import Connection, fetch_value
-from indexer.store.ledgers import StoredPool
+from indexer.store.ledgers import Drop, StoredPool
 from verifier.books.deriver import Deriver
+from verifier.books.ledger import Ledger
+from verifier.books.pool_gap import Gap
 from verifier.books.records import Finding
 from verifier.books.vault import Vault
 from verifier.books.verdict import shortfall
-from verifier.evm.logs import MAX_LOG_INDEX, Header, Log
+from verifier.evm.logs import MAX_LOG_INDEX, Log
 
 _LONG_STRETCH = 32
 _SAMPLES = 256
@@ -30,16 +30,11 @@ Stretch = tuple[int, int]
 """Two blocks at whose ends the assets are known."""
 
 
-class Drop(Struct):
-    block: Header
-    assets: int
-    earlier_block: int
-    earlier_assets: int
-
-
 class PoolHistory(Protocol):
-    def standing(self, block_number: int) -> tuple[int, int]:
-        """What the logs explain of the pool's assets at the block's end, and its supply."""
+    def ledger_at(self, block_number: int) -> Ledger: ...
+
+    def drops_after(self, block_number: int) -> list[Drop]:
+        """Those of earlier audits, in order."""
 
     def has_unknown_stake(self, games: list[bytes], after_block: int, last_block: int) -> bool: ...
 
@@ -49,7 +44,7 @@ class DropSearch:
 
     def __init__(self, vault: Vault, history: PoolHistory, node: Node, known_assets: dict[int, int]) -> None:
         self._vault, self._node, self._assets = vault, node, known_assets
-        self._explained = cache(lambda block: history.standing(block)[0])
+        self._ledger_at = cache(history.ledger_at)
         self._pruned_to = -1
 
     def drops(self, last_block: int) -> list[Drop]:
@@ -83,12 +78,18 @@ class DropSearch:
             if change and reads_left[kind] and (middle := self._read_between(earlier, later)) is not None:
                 reads_left[kind] -= 1
                 stretches += [(earlier, middle), (middle, later)]
-            elif change < 0:
+            elif change and self._is_telling(earlier, later):
                 losses.append((earlier, later))
         return sorted(losses)
 
+    def _is_telling(self, earlier: int, later: int) -> bool:
+        """Whether it shows a loss, or a withdrawal whose payment will later look like one."""
+        ledgers = self._ledger_at(earlier), self._ledger_at(later)
+        gap = Gap(*ledgers, self._assets[earlier], self._assets[later], later == earlier + 1)
+        return bool(gap.shortfall or gap.unpaid)
+
     def _unexplained(self, block: int) -> int:
-        return self._assets[block] - self._explained(block)
+        return self._assets[block] - self._ledger_at(block).explained
 
     def _read_between(self, earlier: int, later: int) -> int | None:
         """The middle block or, where the node has pruned that, a newer one."""
@@ -138,12 +139,19 @@ class Audit:
     def write(self, connection: Connection) -> None:
         pool, state = self._pool, self._state
         for block, reading in self._readings.items():
-            ledgers.store_reading(connection, pool.chain, pool.address, block, reading, is_provisional=True)
+            ledgers.store_reading(
+                connection, pool.chain, pool.address, pool.currency, block, reading, is_provisional=True
+            )
         connection.execute(ledgers.SQL["finish_audit"], pool.scope(block=state.indexed_block, final=state.final_block))
         for drop in self.drops:
             header = drop.block.number, drop.block.hash, drop.block.time
             row = [pool.chain, pool.address, *header, drop.assets, drop.earlier_block, drop.earlier_assets]
-            connection.execute(ledgers.SQL["store_drop"], row)
+            connection.execute(ledgers.SQL["store_drop"], [*row, pool.currency])
+
+
+def write_all(audits: list[Audit], connection: Connection) -> None:
+    for each in audits:
+        each.write(connection)
 
 
 def stored_findings(deriver: Deriver, store: ChainStore, after_block: int) -> list[Finding]:
@@ -151,21 +159,40 @@ def stored_findings(deriver: Deriver, store: ChainStore, after_block: int) -> li
     findings = []
     for vault in deriver.vaults:
         pool = StoredPool(store.connection, store.state.id, vault.contract.address, vault.currency)
-        rows = pool.connection.execute(ledgers.SQL["drops_after"], pool.scope(block=after_block)).fetchall()
-        drops = [Drop(Header(*row[:3]), *row[3:]) for row in rows]
-        findings += findings_of(vault, pool, drops)
+        findings += findings_of(vault, pool, pool.drops_after(after_block))
     return findings
 
 
 def findings_of(vault: Vault, pool: PoolHistory, drops: list[Drop]) -> list[Finding]:
-    return [found for drop in drops if (found := _finding(vault, pool, drop))]
+    """Assets that leave with no log are no loss as far as withdrawals were still waiting to be paid."""
+    if not any(_gap(pool, drop).shortfall for drop in drops):
+        return []
+    first_block = drops[0].block.number
+    has_withdrawals = pool.ledger_at(drops[-1].block.number).withdrawn > 0
+    earlier = [drop for drop in pool.drops_after(-1) if drop.block.number < first_block] if has_withdrawals else []
+    findings, unpaid = [], 0
+    for drop in earlier + drops:
+        gap = _gap(pool, drop)
+        unpaid += gap.unpaid
+        rounding = gap.after.most_rounding if unpaid else 0  # What burned shares fetch may have been estimated.
+        if gap.shortfall <= unpaid + rounding:
+            left = unpaid - gap.shortfall
+            unpaid = left if left > rounding else 0
+            continue
+        if drop.block.number >= first_block and (found := _finding(vault, pool, drop, gap.expected - unpaid)):
+            findings.append(found)
+        unpaid = 0
+    return findings
 
 
-def _finding(vault: Vault, pool: PoolHistory, drop: Drop) -> Finding | None:
+def _gap(pool: PoolHistory, drop: Drop) -> Gap:
+    before, after = pool.ledger_at(drop.earlier_block), pool.ledger_at(drop.block.number)
+    return Gap(before, after, drop.earlier_assets, drop.assets, drop.block.number == drop.earlier_block + 1)
+
+
+def _finding(vault: Vault, pool: PoolHistory, drop: Drop, expected: int) -> Finding | None:
     block, first_block = drop.block, drop.earlier_block + 1
-    explained = pool.standing(block.number)[0] - pool.standing(drop.earlier_block)[0]
-    expected = drop.earlier_assets + explained
-    if drop.assets >= expected or first_block < vault.contract.settings.start_block or _misses_bets(vault, pool, drop):
+    if first_block < vault.contract.settings.start_block or _misses_bets(vault, pool, drop):
         return None
     is_narrow = first_block == block.number
     where = f", after block {block.number}" if is_narrow else f", somewhere in blocks {first_block} to {block.number}"
@@ -178,7 +205,7 @@ def _misses_bets(vault: Vault, pool: PoolHistory, drop: Drop) -> bool:
     """The ledger cannot know the stake of a bet that it did not see placed, or a game's bets before its start."""
     for game in vault.games:
         last_unseen = game.settings.start_block - 1
-        could_play = drop.earlier_block < last_unseen and pool.standing(last_unseen)[1] != 0
+        could_play = drop.earlier_block < last_unseen and pool.ledger_at(last_unseen).supply != 0
         if could_play and not vault.book.source.starts_at_deployment(game.address, last_unseen + 1):
             return True
     return pool.has_unknown_stake([game.address for game in vault.games], drop.earlier_block, drop.block.number)

@@ -41,7 +41,7 @@ class ChainSource(Source):
         self._writes: list[Write] = []
         self._answers = Answers(store, self._online)
         self.evidence = evidence.Evidence(store, self._online)
-        self._readings: dict[tuple[bytes, int], Reading | None] = {}
+        self._readings: dict[tuple[bytes, bytes, int], Reading | None] = {}
         self._holders: set[tuple[bytes, bytes]] = set()
         self._from_deployment: dict[bytes, bool] = {}
         self._asked_tokens = set(self.tokens)
@@ -107,17 +107,16 @@ class ChainSource(Source):
         self.is_asked_often = False
         return self._answers.gather(rehearse, self, self.node)
 
-    def pool_reading(self, pool: bytes, block_number: int, read: Callable[[Ask], Reading | None]) -> Reading | None:
-        key = pool, block_number
+    def pool_reading(
+        self, pool: bytes, currency: bytes, block_number: int, read: Callable[[Ask], Reading | None]
+    ) -> Reading | None:
+        key = pool, currency, block_number
         if key not in self._readings:
             stored = self._select("reading", *key)
             node = None if stored else self._online(block_number)
             reading = read(questions.once(node)) if node else stored[0] if stored and stored[0][0] is not None else None
             if stored or node:
-                write = partial(
-                    ledgers.store_reading, chain=self._chain or 0, pool=pool, block_number=block_number, reading=reading
-                )
-                self._writes.append(write)
+                self._writes.append(lambda to: ledgers.store_reading(to, self._chain or 0, *key, reading))
             self._readings[key] = reading
         return self._readings[key]
 

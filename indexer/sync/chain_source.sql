@@ -9,7 +9,7 @@ ORDER BY placed_block IS NULL, CASE WHEN placed_block IS NULL THEN block_number 
 LIMIT 1
 
 -- name: reading
-SELECT assets, supply FROM readings WHERE (chain, pool, block_number) = (%s, %s, %s)
+SELECT assets, supply FROM readings WHERE (chain, pool, currency, block_number) = (%s, %s, %s, %s)
 
 -- name: has_call
 SELECT 1 FROM calls WHERE (chain, address, data, block_number) = (%s, %s, %s, %s)

@@ -17,6 +17,7 @@ from indexer.store.database import Connection, Database, DatabaseDownError, desc
 from indexer.sync import reviews, second_process
 from indexer.sync.fork import find_fork
 from indexer.sync.plan import Plan
+from indexer.sync.pool_getters import require_getters
 from indexer.sync.repair import repair_range
 from indexer.sync.rereader import Rereader
 from indexer.sync.writer import Progress, Writer
@@ -193,6 +194,7 @@ class Follower:
                     raise InputError(
                         f"There is no contract at {checksummed(address)} on {plan.name}. Check its address and chain."
                     )
+                require_getters(plan.followed[address], self._node)
             chain.register(connection, plan.name, plan.settings, plan.followed.values(), plan.rules_hash)
             self._is_registered = True
         state = chain.read_state(connection, plan.name)

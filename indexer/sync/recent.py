@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from indexer.node import questions
 from indexer.node.client import Node
 from indexer.node.steps import StepReader
+from indexer.store.ledgers import Drop
 from indexer.sync import audit
 from indexer.sync.chain_source import ChainSource
 from indexer.sync.plan import Plan
+from indexer.sync.pool_getters import require_getters
 from indexer.sync.silent import silent_ends
 from verifier.books.deriver import Deriver
+from verifier.books.ledger import Ledger
 from verifier.books.records import Batch, BetRow
 from verifier.books.vault import Vault
 from verifier.errors import InputError, ServiceError
@@ -33,6 +36,8 @@ class Recent:
 
 def check_recent(plan: Plan, node: Node, block_count: int | None) -> Recent:
     head = node.head()
+    for contract in plan.contracts:
+        require_getters(contract, node)
     last = node.header(end) if (end := plan.settings.end_block) is not None and end < head.number else head
     first_block, logs = _recent_logs(plan, node, last, block_count)
     narrowed, source = plan.starting_at(first_block), ChainSource(plan.settings, None, node)
@@ -106,7 +111,10 @@ class _History:
             if bet.status == "unverifiable" and (not bet.currency or (bet.placed_block and not bet.wagered))
         ]
 
-    def standing(self, block_number: int) -> tuple[int, int]:
+    def drops_after(self, block_number: int) -> list[Drop]:
+        return []
+
+    def ledger_at(self, block_number: int) -> Ledger:
         return self._standings[bisect_right(self._blocks, block_number)]
 
     def has_unknown_stake(self, games: list[bytes], after_block: int, last_block: int) -> bool:

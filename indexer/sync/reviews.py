@@ -1,5 +1,7 @@
 """What no single log shows: finality, stuck bets and pool balances. Each reads its blocks again before it concludes."""
 
+from functools import partial
+
 from indexer.store import history
 from indexer.sync import audit
 from indexer.sync.chain_source import ChainSource
@@ -55,14 +57,15 @@ def close_silent(rereader: Rereader) -> None:
 
 def audit_pools(rereader: Rereader) -> None:
     writer, node = rereader.writer, rereader.reader.node
-    for vault in writer.deriver.vaults:
-        check = audit.Audit(vault, writer.store, node)
-        if not check.run():
-            continue
-        spans = [(max(d.earlier_block + 1, d.block.number - NEAR_BLOCKS), d.block.number) for d in check.drops]
-        if rereader.read_again(spans):
-            return audit_pools(rereader)
-        node.confirm([rereader.anchor()])
-        writer.report(check.findings(), check.write)
-        rereader.committed("following", 0, 0)
+    # How far a contract is audited is kept once for all of its vaults, so they are written together.
+    checks = [check for vault in writer.deriver.vaults if (check := audit.Audit(vault, writer.store, node)).run()]
+    if not checks:
+        return None
+    drops = [drop for check in checks for drop in check.drops]
+    if rereader.read_again([(max(d.earlier_block + 1, d.block.number - NEAR_BLOCKS), d.block.number) for d in drops]):
+        return audit_pools(rereader)
+    node.confirm([rereader.anchor()])
+    findings = [finding for check in checks for finding in check.findings()]
+    writer.report(findings, partial(audit.write_all, checks))
+    rereader.committed("following", 0, 0)
     return None

@@ -61,9 +61,9 @@ class Pool:
         """Returns the shares minted. Like OpenZeppelin's vault, prices them with virtual shares and one asset."""
         with self.chain.transaction() as transaction:
             shares = assets * (self.supply() + self.virtual_shares) // (self.assets() + 1)
-            self._move_shares(ZERO_ADDRESS, owner, shares)
-            self._add("totalAssets", amount=assets)
-            self._emit("Deposit", sender=sender or owner, owner=owner, assets=assets, shares=shares)
+            self.move_shares(ZERO_ADDRESS, owner, shares)
+            self.add("totalAssets", amount=assets)
+            self.emit("Deposit", sender=sender or owner, owner=owner, assets=assets, shares=shares)
             transaction.notes.append(Moved(self.address, owner, shares, "deposits", Fraction(assets)))
         return shares
 
@@ -72,23 +72,23 @@ class Pool:
         with self.chain.transaction() as transaction:
             shares = self.shares(owner) if shares is None else shares
             assets = shares * (self.assets() + 1) // (self.supply() + self.virtual_shares)
-            self._move_shares(owner, ZERO_ADDRESS, shares)
-            self._add("totalAssets", amount=-assets)
-            self._emit("Withdraw", sender=owner, receiver=receiver or owner, owner=owner, assets=assets, shares=shares)
+            self.move_shares(owner, ZERO_ADDRESS, shares)
+            self.add("totalAssets", amount=-assets)
+            self.emit("Withdraw", sender=owner, receiver=receiver or owner, owner=owner, assets=assets, shares=shares)
             transaction.notes.append(Moved(self.address, owner, -shares, "withdrawals", Fraction(assets)))
         return assets
 
     def transfer(self, owner: str, receiver: str, shares: int) -> None:
         with self.chain.transaction() as transaction:
             value = Fraction(shares * self.assets(), self.supply())
-            self._move_shares(owner, receiver, shares)
+            self.move_shares(owner, receiver, shares)
             transaction.notes.append(Moved(self.address, owner, -shares, "transfers_out", value))
             transaction.notes.append(Moved(self.address, receiver, shares, "transfers_in", value))
 
     def mint(self, owner: str, shares: int) -> None:
         """Shares for nothing, as a manager's fee is paid."""
         with self.chain.transaction() as transaction:
-            self._move_shares(ZERO_ADDRESS, owner, shares)
+            self.move_shares(ZERO_ADDRESS, owner, shares)
             transaction.notes.append(Moved(self.address, owner, shares, "other", Fraction(0)))
 
     def earn(self, assets: int) -> Transaction:
@@ -128,24 +128,24 @@ class Pool:
 
     def _share_out(self, change: int, **lines: int) -> Transaction:
         with self.chain.transaction() as transaction:
-            self._add("totalAssets", amount=change)
+            self.add("totalAssets", amount=change)
             transaction.notes.append(Shared(self.address, self.supply(), lines))
         return transaction
 
-    def _move_shares(self, sender: str, receiver: str, shares: int) -> None:
+    def move_shares(self, sender: str, receiver: str, shares: int) -> None:
         for holder, change in (sender, -shares), (receiver, shares):
             if holder == ZERO_ADDRESS:
-                self._add("totalSupply", amount=-change)
+                self.add("totalSupply", amount=-change)
             else:
-                self._add("balanceOf", holder, amount=change)
-        self._emit("Transfer", **{"from": sender, "to": receiver, "value": shares})
+                self.add("balanceOf", holder, amount=change)
+        self.emit("Transfer", **{"from": sender, "to": receiver, "value": shares})
 
-    def _add(self, *getter: str, amount: int) -> None:
+    def add(self, *getter: str, amount: int) -> None:
         key = (self.address, *getter)
         total = (self.chain.state.read(key) or 0) + amount
         if total < 0:
             raise ValueError(f"The pool's {' '.join(getter)} would fall to {total}. Deposit more first.")
         self.chain.write(key, total)
 
-    def _emit(self, name: str, **values: object) -> None:
+    def emit(self, name: str, **values: object) -> None:
         self.chain.emit(event("erc4626", name, self.address, **values))

@@ -1,14 +1,17 @@
 """The books of a pool that has no shares, and states each currency's balance in its logs."""
 
+from contextlib import suppress
+
 import msgspec
 
 from verifier.books.book import Book
 from verifier.books.ledger import Ledger
-from verifier.books.records import ClosedBet, Contract, LedgerEntry
+from verifier.books.moves import add_move
+from verifier.books.records import ClosedBet, Contract, LedgerEntry, ShareMove
 from verifier.books.verdict import shortfall
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
-from verifier.rules import Balance, Deposit, Withdrawal
+from verifier.rules import Balance, Deposit, Owner, Pool, Withdrawal
 
 
 class _Statement(msgspec.Struct, gc=False):
@@ -20,18 +23,20 @@ class _Statement(msgspec.Struct, gc=False):
 
 
 class Bankroll:
-    records = (Deposit, Withdrawal, Balance)
+    records = (Deposit, Withdrawal, Balance, Owner)
 
-    def __init__(self, contract: Contract, book: Book) -> None:
-        self.contract, self._book = contract, book
+    def __init__(self, contract: Contract, rule: Pool, book: Book) -> None:
+        self.contract, self._rule, self._book = contract, rule, book
         self._ledgers: dict[bytes, Ledger] = {}
         self._stated: _Statement | None = None
         self._readings: dict[bytes, int] = {}
         """By currency, at the end of the block of its last change."""
         self._last_changes: dict[bytes, Log] = {}
         """By currency, for each ledger that has changed since its last entry in the history."""
+        self._handed_over: dict[bytes, Log] = {}
+        """By currency: the last log that changed the owner. Statements need an entry at it."""
 
-    def enter(self, record: Deposit | Withdrawal | Balance, log: Log) -> None:
+    def enter(self, record: Deposit | Withdrawal | Balance | Owner, log: Log) -> None:
         if isinstance(record, Balance):
             self._check_balance()
             ledger = self._change_ledger(log, record.currency)
@@ -42,21 +47,52 @@ class Bankroll:
             ledger.revalue(record.assets)
         else:
             currency = record.currency or self.contract.settings.currency or NATIVE
-            if isinstance(record, Deposit):
-                self._fund(log, currency, record.assets, record.balance)
-                self._book.claim_for_pool(self.contract, log, currency, record.payer, received=record.assets)
+            if isinstance(record, Owner):
+                self._check_balance()
+                self._hand_over(log, currency, record.holder)
+            elif isinstance(record, Deposit):
+                assets = record.assets or 0
+                self._fund(log, currency, assets, record.balance)
+                self._book.claim_for_pool(self.contract, log, currency, record.payer, received=assets)
             else:
-                if left := self._fund(log, currency, -record.assets, record.balance):
+                assets = record.assets or 0
+                if left := self._fund(log, currency, -assets, record.balance):
                     self._book.check_withdrawal(
-                        self.contract, log, currency, record.assets, max(left.assets, record.balance or 0)
+                        self.contract, log, currency, assets, max(left.assets, record.balance or 0)
                     )
-                self._book.claim_for_pool(self.contract, log, currency, record.receiver, sent=record.assets)
+                self._book.claim_for_pool(self.contract, log, currency, record.receiver, sent=assets)
+
+    def _find_owner(self, log: Log, currency: bytes) -> None:
+        owner = None
+        with suppress(Exception):  # Without an owner there is no statement, and all else is as right as before.
+            owner = self._rule.owner(currency)
+        if type(owner) is bytes and len(owner) == 20:
+            self._hand_over(log, currency, owner)
+
+    def _hand_over(self, log: Log, currency: bytes, owner: bytes) -> None:
+        ledger = self._ledger(currency)
+        if ledger.opened_at is None or owner == ledger.owner or not any(owner):
+            return
+        self._change_ledger(log, currency)
+        value = max(ledger.assets, 0)
+        if ledger.owner:
+            self._move(log, currency, ledger.owner, -1, "transfers_out", value)
+        self._move(log, currency, owner, 1, "transfers_in", value)
+        ledger.owner = owner
+        self._handed_over[currency] = log
+
+    def _move(self, log: Log, currency: bytes, holder: bytes, shares: int, line: str, value: int) -> None:
+        move = ShareMove(self.contract.address, holder, log.position, shares, line if value else None, value, currency)
+        add_move(self._book.batch.moves, move)
 
     def settle(self, bet: ClosedBet) -> None:
         assert bet.currency
         verdict, ledger = bet.verdict, self._change_ledger(bet.log, bet.currency)
-        change = ledger.count(verdict.wagered, verdict.booked.booking(), verdict.due.booking() if verdict.due else None)
+        due = verdict.due.booking() if verdict.due else None
+        change = ledger.count(verdict.wagered, verdict.booked.booking(), due, bet.edge or 0)
         self._check_balance(None if verdict.faults else change, is_followed=True)
+        if ledger.bets == 1 and not ledger.owner:
+            self._find_owner(bet.log, bet.currency)
 
     def assets(self, log: Log, *, should_read: bool) -> None:
         """Stakes are not checked against this pool."""
@@ -84,7 +120,11 @@ class Bankroll:
             ledger.opened_at = log.block_time
         if ledger.opened_at is None:
             return None
+        if not ledger.owner:
+            self._find_owner(log, currency)
         self._change_ledger(log, currency).fund(amount)
+        if ledger.owner:
+            self._move(log, currency, ledger.owner, 0, "deposits" if amount > 0 else "withdrawals", abs(amount))
         ledger.fund(max(-ledger.assets, 0))
         if balance is not None:
             self._readings[currency] = balance
@@ -104,13 +144,19 @@ class Bankroll:
         last_change = self._last_changes.get(currency)
         if last_change and last_change.block_number != log.block_number:
             self._add_entry(last_change, currency)
+        elif last_change and last_change is not log and self._handed_over.get(currency) is last_change:
+            self._write_entry(last_change, currency)
         self._last_changes[currency] = log
         return self._ledger(currency)
 
     def _add_entry(self, log: Log, currency: bytes) -> None:
-        ledger, pool = self._ledgers[currency], self.contract.address
+        ledger = self._ledgers[currency]
         # What the logs do not explain came by plain transfer: capital, and no return. A loss is left to be reported.
         ledger.fund(max(self._readings.pop(currency, 0) - ledger.assets, 0))
+        self._write_entry(log, currency)
+
+    def _write_entry(self, log: Log, currency: bytes) -> None:
+        ledger, pool = self._ledgers[currency], self.contract.address
         entry = LedgerEntry(pool, currency, log.position, log.block_time, ledger.assets, msgspec.json.encode(ledger))
         self._book.batch.ledger[pool, currency, log.position] = entry
 

@@ -7,6 +7,7 @@ from typing import Protocol
 from verifier.books.cash.cashier import Cashier
 from verifier.books.cash.claim import CashClaim
 from verifier.books.changes import Changes
+from verifier.books.edge import edge_of
 from verifier.books.memory import Memory
 from verifier.books.records import Batch, BetRow, ClosedBet, Contract, Finding, Placement, finding
 from verifier.books.runs import count_runs
@@ -30,6 +31,14 @@ class PoolBook(Protocol):
         """Puts running state into the memory, at the end of a batch."""
 
 
+class StakeTaker(Protocol):
+    """A pool whose assets include the stakes of open bets."""
+
+    def take_stake(self, log: Log, amount: int) -> None: ...
+
+    def return_stake(self, refund: ClosedBet) -> None: ...
+
+
 class Book:
     def __init__(
         self, chain_id: int, source: Source, memory: Memory, cursor: Cursor, contracts: Sequence[Contract]
@@ -39,7 +48,8 @@ class Book:
         self.batch = Batch()
         self.pools: dict[bytes, PoolBook] = {}
         self.backers: dict[tuple[bytes, bytes | None], PoolBook] = {}
-        """By game and currency."""
+        self.stake_takers: dict[tuple[bytes, bytes | None], StakeTaker] = {}
+        """Both by game and currency."""
         self.ignored: Counter[str] = Counter()
         """Logs that bear on no bet, by reason."""
         self.is_recalling = False
@@ -83,12 +93,20 @@ class Book:
             if pool and bet.log.block_number < pool.contract.settings.start_block:
                 pool = None
             elif pool:
+                bet.edge = edge_of(bet)
                 pool.settle(bet)
+        elif self.stake_takers and (taker := self.stake_takers.get((bet.contract.address, bet.currency))):
+            taker.return_stake(bet)
         row = bet.row(status, pool.contract.address if pool else None)
         self.batch.rows.append(row)
         if self.keeps_bets:
             self.batch.bets.append(bet)
         return row
+
+    def pass_stake(self, placement: Placement, log: Log, amount: int) -> None:
+        taker = self.stake_takers.get((placement.contract.address, placement.bet.currency))
+        if taker and not self.is_recalling:
+            taker.take_stake(log, amount)
 
     def report(
         self,

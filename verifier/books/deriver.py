@@ -14,6 +14,7 @@ from verifier.books.game_book import GameBook
 from verifier.books.memory import Memory
 from verifier.books.records import Batch, BetPlace, Contract, Placement
 from verifier.books.routes import Route
+from verifier.books.share_pool import SharePool
 from verifier.books.source import Source
 from verifier.books.vault import Vault
 from verifier.books.verdict import Fault
@@ -27,7 +28,7 @@ from verifier.rules.code import where
 from verifier.rules.cursor import Cursor, source_failures
 from verifier.rules.rule import Listener
 
-VERSION = 3
+VERSION = 4
 """Raise it when the same logs would give other rows: every database then derives again."""
 DAY = 86_400
 UNRECOGNISED_AFTER = 10
@@ -88,15 +89,16 @@ class Deriver:
 
     def _add(self, contract: Contract, rule: Rule) -> None:
         cursor, book, binding = self._cursor, self.book, rule._binding
-        books: GameBook | Vault | Bankroll
+        books: GameBook | SharePool | Bankroll
         if isinstance(rule, Game):
             books = self.games[contract.address] = GameBook(contract, rule, book, cursor)
         elif isinstance(rule, Pool) and contract.blueprint.defines("supply"):
-            books = book.pools[contract.address] = Vault(contract, rule, book, cursor)
-            books.back([each for each in self._contracts if not each.blueprint.is_pool])
-            self.vaults.append(books)
+            games = [each for each in self._contracts if not each.blueprint.is_pool]
+            books = book.pools[contract.address] = SharePool(contract, rule, book, cursor, games)
+            self.vaults += books.vaults.values()
         else:
-            books = book.pools[contract.address] = Bankroll(contract, book)
+            assert isinstance(rule, Pool)
+            books = book.pools[contract.address] = Bankroll(contract, rule, book)
         for link in binding.abis.keys() - {""} ^ contract.settings.links.keys():
             if link in binding.abis:
                 raise InputError(

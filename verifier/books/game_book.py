@@ -131,6 +131,8 @@ class GameBook:
             self._spoil(placement, log, failure)
         self.open.add(placement)
         book.opened[id(placement)] = placement
+        if book.stake_takers:
+            book.pass_stake(placement, log, placement.staked)
         if self._waits and not failure:
             book.tallies.open(placement)
         if bet.group is not None:
@@ -175,6 +177,8 @@ class GameBook:
         elif isinstance(record, Turn):
             for each in filter(None, (bet, placement.twin)):
                 vars(each).update(record.terms, key=bet.key, group=bet.group)
+            if placement.staked != staked:
+                book.pass_stake(placement, log, placement.staked - staked)
             if self._teller and placement.staked > staked:
                 self._teller.take_stake(placement, log, placement.staked - staked)
         if isinstance(record, Outcome):
@@ -272,7 +276,7 @@ class GameBook:
             return blame(verdict, Failure(placement.reason, placement.fault))
         verdict.due = Amounts(0)
         if not placement.outcome:
-            self._scorer.count_lapsed(placement, log)
+            self._scorer.count_lapsed(placement, log, verdict)
         return verdict
 
     def _take(self, placement: Placement, log: Log, verdict: Verdict) -> ClosedBet:

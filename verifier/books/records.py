@@ -131,6 +131,7 @@ class BetRow(Struct, gc=False):
     amounts_ok: bool | None
     cash_ok: bool | None
     """Each check passed, failed, or was not made."""
+    edge: int | None
     has_finding: bool
 
 
@@ -145,6 +146,8 @@ class ClosedBet(Struct, gc=False):
     currency: bytes | None
     placement: Placement | None
     verdict: Verdict
+    edge: int | None = None
+    """What its pool expected from the odds alone."""
 
     def row(self, status: str, pool: bytes | None) -> BetRow:
         log, placement, verdict = self.log, self.placement, self.verdict
@@ -184,6 +187,7 @@ class ClosedBet(Struct, gc=False):
             protocol_fee_due,
             split,
             *checks,
+            self.edge,
             bool(verdict.faults),
         )
 
@@ -268,6 +272,7 @@ class ShareMove(Struct):
     shares: int
     line: str | None
     value: int
+    currency: bytes
 
 
 class Checkpoint(Struct):

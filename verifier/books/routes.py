@@ -21,7 +21,7 @@ from verifier.books.failures import (
     salvage,
 )
 from verifier.books.game_book import GameBook
-from verifier.books.vault import Vault
+from verifier.books.share_pool import SharePool
 from verifier.books.verdict import Fault
 from verifier.evm.decoding import Decoder, UndecodableError, decoder
 from verifier.evm.logs import Log
@@ -31,14 +31,19 @@ from verifier.rules.rule import Arrange, Handler, Listener
 
 _SEVERAL = (list, tuple, GeneratorType)
 _OF_ANY_RULE = (Change, FeesAccrued, FeesPaid)
-_POOL_AMOUNTS = ("assets", "shares", "least_change", "paid_out", "balance")
+_POOL_AMOUNTS = ("assets", "shares", "least_change", "paid_out", "balance", "mints", "burns", "rounding")
 
 
 class Route:
     """One handler, for one topic of one contract."""
 
     def __init__(
-        self, versions: Sequence[Listener], rule: Rule, books: GameBook | Vault | Bankroll, book: Book, cursor: Cursor
+        self,
+        versions: Sequence[Listener],
+        rule: Rule,
+        books: GameBook | SharePool | Bankroll,
+        book: Book,
+        cursor: Cursor,
     ) -> None:
         self.remembers = versions[0].remembers
         self.is_a_pools = not isinstance(books, GameBook)
@@ -160,8 +165,9 @@ class Route:
         try:
             if type(record) not in books.records:
                 raise MisfitError(handler, f"this pool's handlers cannot return a {type(record).__name__}")
-            if not known(getattr(record, "balance", None)):
-                record.balance = None
+            for name in "balance", "borrower":  # The books can do without these.
+                if not known(getattr(record, name, None)):
+                    setattr(record, name, None)
             for name, value in asdict(record).items():
                 if value is not None:
                     check: Callable[..., None] = require_amount if name in _POOL_AMOUNTS else require_address

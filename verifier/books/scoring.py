@@ -30,12 +30,13 @@ class Scorer:
         else:
             self._count(placement, log, score)
 
-    def count_lapsed(self, placement: Placement, log: Log) -> None:
+    def count_lapsed(self, placement: Placement, log: Log, verdict: Verdict) -> None:
         """Players let their losses lapse. To leave those out would make the rest look too lucky."""
         game, bet = self._game, placement.bet
         try:
             game.prepare(bet)
-            score = score_of(game.chances(bet) or (), Play(bet.stake, [0], bet.unit or game.unit), is_fixed=False)
+            verdict.chances = game.chances(bet)
+            score = score_of(verdict.chances or (), Play(bet.stake, [0], bet.unit or game.unit), is_fixed=False)
         except Exception:
             return
         self._count(placement, log, score)

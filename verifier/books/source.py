@@ -72,7 +72,9 @@ class Source(History):
         """Fetches, many at once, what `rehearse` asks of the source that it is given. Returns how many."""
         return 0
 
-    def pool_reading(self, pool: bytes, block_number: int, read: Callable[[Ask], Reading | None]) -> Reading | None:
+    def pool_reading(
+        self, pool: bytes, currency: bytes, block_number: int, read: Callable[[Ask], Reading | None]
+    ) -> Reading | None:
         return None
 
     def note_opening_shares(

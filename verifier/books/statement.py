@@ -9,7 +9,8 @@ from verifier.books.ledger import PARTS, SHARE_SCALE, Ledger, value_of
 
 FLOWS = {"deposits": 1, "withdrawals": -1, "transfers_in": 1, "transfers_out": -1}
 """Each is stated as a positive amount, and counts towards the closing value with this sign."""
-LINES = ("opening_value", *FLOWS, *PARTS[:4], "other", "dust", "closing_value", PARTS[4])
+LINES = ("opening_value", *FLOWS, *PARTS[:4], "other", "dust", "closing_value", *PARTS[4:])
+_ROUNDED_LINES = 13
 
 
 class Move(Struct, gc=False):
@@ -38,12 +39,17 @@ class Cut(Struct):
     """`totalAssets` and `totalSupply`, if they were read at this block."""
 
     def value_of(self, shares: int) -> int:
-        return value_of(shares, *(self.reading or (self.ledger.assets, self.ledger.supply)))
+        return value_of(shares, *(self.reading or (self.ledger.assets, self.ledger.all_shares)))
 
     @property
     def unexplained(self) -> int:
         """Assets that no log accounts for: yield and donations, less thefts, and all from before the first log."""
         return (self.reading[0] if self.reading else self.ledger.assets) - self.ledger.explained
+
+    @property
+    def unlogged_burns(self) -> int:
+        """Shares that have left the supply with no log."""
+        return self.ledger.unlogged_burns + (self.ledger.supply - self.reading[1] if self.reading else 0)
 
 
 def earned(shares: int, opening: Ledger, moves: Sequence[Move], closing: Ledger) -> dict[str, int]:
@@ -66,7 +72,7 @@ def roll_forward(
 
     paid_in = sum(sign * lines[line] for line, sign in FLOWS.items())
     remainder = lines["closing_value"] - lines["opening_value"] - paid_in - sum(lines[part] for part in PARTS[:4])
-    logs_explain_all = closing.unexplained == opening.unexplained
+    logs_explain_all = (closing.unexplained, closing.unlogged_burns) == (opening.unexplained, opening.unlogged_burns)
     is_dust = logs_explain_all and abs(remainder) <= _most_rounding(shares, opening.ledger, moves, closing.ledger)
     lines["dust" if is_dust else "other"] = remainder
     return lines | {"closing_shares": closing_shares}
@@ -77,7 +83,7 @@ def _most_rounding(shares: int, opening: Ledger, moves: Sequence[Move], closing:
     ledgers = [opening, *(move.ledger for move in moves), closing]
     own = sum(move.ledger.most_rounding for move in moves)
     others = _accrued(_changes(shares, moves), [ledger.rounding_per_share for ledger in ledgers])
-    return len(LINES) + own + others
+    return _ROUNDED_LINES + own + others
 
 
 def _changes(shares: int, moves: Sequence[Move]) -> list[int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -9,40 +10,35 @@ import msgspec
 
 from verifier.books.book import Book
 from verifier.books.ledger import Ledger, value_of
+from verifier.books.moves import add_move
 from verifier.books.records import ClosedBet, Contract, LedgerEntry, ShareMove
 from verifier.books.source import Reading
+from verifier.books.unpriced import is_near, transfer_for
 from verifier.errors import InputError
 from verifier.evm.addresses import checksummed
 from verifier.evm.logs import MAX_LOG_INDEX, Header, Log, Position
-from verifier.evm.tokens import NATIVE
-from verifier.rules import Deposit, Pool, Shares, Withdrawal
+from verifier.rules import Deposit, Loan, Pool, Reward, Shares, Withdrawal
 from verifier.rules.cursor import CODE, Ask, Cursor, Question, source_failures
 
+VaultRecord = Deposit | Withdrawal | Shares | Reward | Loan
 _NOBODY = bytes(20)
 _BETS_PER_ENTRY = 256
 """A report replays at most this many bets to have the ledger at any block."""
 
 
 class Vault:
-    records = (Deposit, Withdrawal, Shares)
-
-    def __init__(self, contract: Contract, rule: Pool, book: Book, cursor: Cursor) -> None:
-        currency = contract.settings.currency
-        if currency is None:
-            raise InputError(
-                f'currency is missing. Give the token\'s address, or "{checksummed(NATIVE)}" for the coin.'
-            )
+    def __init__(self, contract: Contract, rule: Pool, book: Book, cursor: Cursor, currency: bytes) -> None:
         self.contract, self.book, self.currency = contract, book, currency
         self.games: list[Contract] = []
         self._rule, self._cursor = rule, cursor
-        self._key = b"ledger:" + contract.address
+        self._key = b"ledger:" + contract.address + currency
         self._is_open = self._key in book.memory.entries
         self._ledger = book.memory.get(self._key, Ledger, Ledger())
         self._block_opening = (-1, 0)
         """The current block, and `explained` before its logs."""
         self._entered_at: Position | None = None
-        self.history: dict[int, tuple[int, int]] | None = None
-        """If it is given a dictionary, it fills it with `explained` and `supply` before each block's logs."""
+        self.history: dict[int, Ledger] | None = None
+        """If it is given a dictionary, it fills it with the ledger before each block's logs."""
 
     def back(self, games: Sequence[Contract]) -> None:
         followed = {game.address: game for game in games}
@@ -53,6 +49,12 @@ class Vault:
             self.games.append(followed[game])
             if self.book.backers.setdefault((game, self.currency), self) is not self:
                 raise InputError("games must say which games each pool backs, since two pools share this currency.")
+            if self._rule.takes_stakes_at_placement:
+                self.book.stake_takers[game, self.currency] = self
+
+    def account_of(self, holder: bytes) -> bytes:
+        """Tells a holder's shares in this vault from those in the contract's others."""
+        return holder + self.currency if self.contract.settings.currencies else holder
 
     def _evaluate(self, getter: Callable[[], Any], block_number: int, ask: Ask) -> int | None:
         """A contract that does not exist yet holds nothing."""
@@ -64,7 +66,7 @@ class Vault:
 
         if block_number < 0:
             return 0
-        value = None
+        value, self._rule.currency = None, self.currency
         with source_failures(), self._cursor.at_end_of(block_number, noting), suppress(Exception):
             value = getter()
         if type(value) is int:
@@ -84,11 +86,13 @@ class Vault:
         return None if assets is None or supply is None else (assets, supply)
 
     @property
-    def standing(self) -> tuple[int, int]:
-        return self._ledger.explained, self._ledger.supply
+    def standing(self) -> Ledger:
+        return deepcopy(self._ledger)
 
     def _reading(self, block_number: int) -> Reading | None:
-        return self.book.source.pool_reading(self.contract.address, block_number, partial(self.read, block_number))
+        return self.book.source.pool_reading(
+            self.contract.address, self.currency, block_number, partial(self.read, block_number)
+        )
 
     def reach(self, block: Header) -> None:
         """Called before a block's logs, and at the end of a batch."""
@@ -111,15 +115,31 @@ class Vault:
         if last_block.number >= self.contract.settings.start_block:
             self.reach(last_block)
             if reading := self._reading(last_block.number):
+                self._ledger.read_supply(reading[1])
                 self._ledger.read(reading[0])
             self._add_entry((last_block.number, MAX_LOG_INDEX), last_block.time)
 
     def settle(self, bet: ClosedBet) -> None:
         booked, due = bet.verdict.booked, bet.verdict.due
         self._note_opening(bet.log.block_time)
-        self._ledger.settle(bet.verdict.wagered, booked.booking(), due.booking() if due else None)
-        if self._ledger.bets % _BETS_PER_ENTRY == 0 or self._entered_at == bet.log.position:
+        held = 0
+        if self._rule.takes_stakes_at_placement:
+            held = bet.placement.staked if bet.placement else bet.verdict.wagered
+        self._ledger.settle(bet.verdict.wagered, booked.booking(), due.booking() if due else None, bet.edge or 0, held)
+        # A bet's row does not say what the pool held of it, so reports could not replay such a bet.
+        if held or self._ledger.bets % _BETS_PER_ENTRY == 0 or self._entered_at == bet.log.position:
             self._add_entry(bet.log.position, bet.log.block_time)
+
+    def take_stake(self, log: Log, amount: int) -> None:
+        if log.block_number >= self.contract.settings.start_block:
+            self._ledger.take_stake(amount)
+            self._add_entry(log.position, log.block_time)
+
+    def return_stake(self, refund: ClosedBet) -> None:
+        log, refunded = refund.log, refund.verdict.refunded or 0
+        if log.block_number >= self.contract.settings.start_block:
+            self._ledger.return_stake(refund.placement.staked if refund.placement else refunded, refunded)
+            self._add_entry(log.position, log.block_time)
 
     def assets(self, log: Log, *, should_read: bool) -> int | None:
         if not self._is_open:
@@ -134,26 +154,99 @@ class Vault:
         after = self._reading(log.block_number)
         return max(assets, value_of(self._ledger.supply, *after)) if after else assets
 
-    def enter(self, record: Deposit | Withdrawal | Shares, log: Log) -> None:
-        ledger, book = self._ledger, self.book
+    def enter(self, record: VaultRecord, log: Log) -> None:
         if isinstance(record, Deposit):
-            ledger.quote(record.assets, record.shares)
-            ledger.fund(record.assets)
-            self._move(log, [(record.holder or _NOBODY, 0, "deposits", record.assets)])
-            book.claim_for_pool(
-                self.contract, log, self.currency, record.payer or record.holder, received=record.assets
-            )
+            self._deposit(record, log)
         elif isinstance(record, Withdrawal):
-            ledger.fund(-record.assets)
-            self._move(log, [(record.holder or _NOBODY, 0, "withdrawals", record.assets)])
-            book.claim_for_pool(self.contract, log, self.currency, record.receiver or record.holder, sent=record.assets)
-            book.check_withdrawal(self.contract, log, self.currency, record.assets, max(ledger.assets, 0))
+            self._withdraw(record, log)
+        elif isinstance(record, Reward):
+            # It goes straight to the holder's wallet, so it is withdrawn as it is earned.
+            self._move(log, [(record.holder, 0, "withdrawals", record.assets)])
+            self.book.claim_for_pool(self.contract, log, self.currency, record.holder, sent=record.assets)
+        elif isinstance(record, Loan):
+            self._ledger.loan_rounding += record.rounding
+            self._add_entry(log.position, log.block_time)
+            lent, returned = max(record.assets, 0), max(-record.assets, 0)
+            party = record.borrower if lent else None
+            self.book.claim_for_pool(self.contract, log, self.currency, party, received=returned, sent=lent)
         elif record.sender != record.receiver:
             self._transfer(log, record.sender, record.receiver, record.shares)
+
+    def _deposit(self, record: Deposit, log: Log) -> None:
+        ledger, holder, minted = self._ledger, record.holder or _NOBODY, record.shares * record.mints
+        assets = self._paid_for(record.shares, log) if record.assets is None else record.assets
+        if minted:
+            ledger.mint(minted)
+        ledger.quote(assets, record.shares)
+        ledger.deposit(assets)
+        self._move(log, [(holder, minted, "deposits" if assets or record.assets == 0 else None, assets)])
+        self.book.claim_for_pool(self.contract, log, self.currency, record.payer or record.holder, received=assets)
+
+    def _withdraw(self, record: Withdrawal, log: Log) -> None:
+        ledger, holder, burned = self._ledger, record.holder or _NOBODY, record.shares * record.burns
+        if record.assets is None:
+            assets, sent = self._redeem(holder, record.shares, log)
+        else:
+            assets = sent = record.assets
+            if burned and (booked := self._leave_queue(holder, burned)) is not None:
+                assets, burned = assets - booked, 0
+        if burned:
+            ledger.mint(-burned)
+        ledger.withdraw(assets)
+        self._move(log, [(holder, -burned, "withdrawals", assets)])
+        self.book.claim_for_pool(self.contract, log, self.currency, record.receiver or record.holder, sent=sent)
+        self.book.check_withdrawal(self.contract, log, self.currency, assets, max(ledger.assets, 0))
+
+    def _paid_for(self, shares: int, log: Log) -> int:
+        """0 for shares that were given for nothing, as a manager's fee is."""
+        worth, change = self._appraise(shares, log)
+        paid = transfer_for(self.book.source, log, self.currency, self.contract.address, worth, is_in=True)
+        if paid is not None:
+            return paid
+        if worth is None:
+            return max(change, 0)
+        return change if is_near(change, worth) else worth * (change > worth)
+
+    def _redeem(self, holder: bytes, shares: int, log: Log) -> tuple[int, int]:
+        """What burned shares fetch, and how much of that was seen to be sent. The rest waits in the queue."""
+        worth, change = self._appraise(shares, log)
+        paid = transfer_for(self.book.source, log, self.currency, self.contract.address, worth, is_in=False)
+        if paid is not None:
+            return paid, paid
+        assets = -change if is_near(-change, worth or 0) else worth or 0
+        queued_shares, queued_assets = self._queued(holder)
+        self.book.memory.put(self._key + holder, (queued_shares + shares, queued_assets + assets))
+        self._ledger.requested += assets
+        return assets, 0
+
+    def _queued(self, holder: bytes) -> tuple[int, int]:
+        return self.book.memory.get(self._key + holder, tuple[int, int], (0, 0))
+
+    def _leave_queue(self, holder: bytes, shares: int) -> int | None:
+        """If these shares were burned earlier, what was then booked as withdrawn for them."""
+        queued_shares, queued_assets = self._queued(holder)
+        if not queued_shares:
+            return None
+        shares = min(shares, queued_shares)
+        booked = queued_assets * shares // queued_shares
+        self.book.memory.put(self._key + holder, (queued_shares - shares, queued_assets - booked))
+        return booked
+
+    def _appraise(self, shares: int, log: Log) -> tuple[int | None, int]:
+        """What shares are worth just before the log, and the change in its block's assets that no log has explained."""
+        ledger = self._ledger
+        before, after = self._reading(log.block_number - 1), self._reading(log.block_number)
+        assets = before[0] + ledger.explained - self._block_opening[1] if before else ledger.assets
+        worth = value_of(shares, assets, ledger.supply) if ledger.supply > 0 else None
+        return worth, after[0] - assets if before and after else 0
 
     def _transfer(self, log: Log, sender: bytes, receiver: bytes, shares: int) -> None:
         if _NOBODY in (sender, receiver):
             holder, minted = (receiver, shares) if sender == _NOBODY else (sender, -shares)
+            if holder == self.contract.address and minted < 0:  # It may only now log what left the supply before.
+                logged_late = min(-minted, self._ledger.unlogged_burns)
+                self._ledger.unlogged_burns -= logged_late
+                self._ledger.supply += logged_late
             self._ledger.mint(minted)
             self._move(log, [(holder, minted, None, 0)])
         else:
@@ -163,14 +256,12 @@ class Vault:
     def _move(self, log: Log, moves: list[tuple[bytes, int, str | None, int]]) -> None:
         pool, entered = self.contract.address, self.book.batch.moves
         for holder, shares, line, value in moves:
-            if entered and (entered[-1].pool, entered[-1].holder, entered[-1].position) == (pool, holder, log.position):
-                same = entered.pop()  # One event can both take assets in and mint their shares.
-                shares, line, value = shares + same.shares, line or same.line, value + same.value
-            entered.append(ShareMove(pool, holder, log.position, shares, line, value))
+            add_move(entered, ShareMove(pool, holder, log.position, shares, line, value, self.currency))
             if self._ledger.opening_supply:
                 # A statement needs what the holder had before we began, and the node may not keep that for long.
                 opening = self.contract.settings.start_block - 1
-                self.book.source.note_opening_shares(pool, holder, opening, partial(self.read_shares, holder, opening))
+                read = partial(self.read_shares, holder, opening)
+                self.book.source.note_opening_shares(pool, self.account_of(holder), opening, read)
         self._note_opening(log.block_time)
         self._add_entry(log.position, log.block_time)
 

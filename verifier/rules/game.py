@@ -31,6 +31,8 @@ class Game(Rule):
     """Whether a bet stays open until its player acts. It is then never `stuck`."""
     accrued_fees: ClassVar[bool] = False
     """Whether fees stay in the casino's contracts until they are withdrawn. Defining `accrued` says so too."""
+    books_edge_as_fee: ClassVar[bool] = False
+    """Whether the `lp` fee is all of the pool's income, so that no edge is worked out from the chances."""
     keepers: ClassVar[Sequence[str]] = ()
     """Getters of the addresses that have power over the game, where these can change with no event."""
     calculator: ClassVar[Calculator | None] = None

@@ -1,5 +1,6 @@
 """The rule of a pool, and what its handlers return."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from msgspec import Struct
@@ -8,22 +9,29 @@ from verifier.rules.rule import Rule
 
 
 class Deposit(Struct):
-    assets: int
+    assets: int | None
+    """None if no event says what the shares cost. That is then found from the transaction, or the pool's getters."""
     holder: bytes | None = None
     shares: int = 0
-    """What the assets bought. It gives the price, and `Shares` moves them."""
+    """What the assets bought."""
     payer: bytes | None = None
     currency: bytes | None = None
     balance: int | None = None
     """For a pool with no shares: what it holds at the end of the block, if that can be read."""
+    mints: bool = False
+    """Whether it also gives the holder those shares. If not, a `Shares` record must."""
 
 
 class Withdrawal(Struct):
-    assets: int
+    assets: int | None
+    """None if shares are burned, and what they fetch is in no event or is paid later."""
     holder: bytes | None = None
     receiver: bytes | None = None
     currency: bytes | None = None
     balance: int | None = None
+    shares: int = 0
+    burns: bool = False
+    """Whether it also takes those shares from the holder. If not, a `Shares` record must."""
 
 
 class Shares(Struct):
@@ -32,6 +40,25 @@ class Shares(Struct):
     sender: bytes
     receiver: bytes
     shares: int
+    currency: bytes | None = None
+
+
+class Reward(Struct):
+    """Income that is paid to a holder apart from their shares, and not out of the pool's assets."""
+
+    assets: int
+    holder: bytes
+    currency: bytes | None = None
+
+
+class Loan(Struct):
+    """Assets go to another vault or, if negative, come back. They count as the pool's all along."""
+
+    assets: int
+    borrower: bytes | None = None
+    currency: bytes | None = None
+    rounding: int = 2
+    """The base units that the pool can lose as the other vault rounds to whole shares."""
 
 
 class Balance(Struct):
@@ -45,13 +72,25 @@ class Balance(Struct):
     """What the pool sent the bet's player, likewise."""
 
 
-PoolRecord = Deposit | Withdrawal | Shares | Balance
+class Owner(Struct):
+    """A pool with no shares passes, whole, to this holder."""
+
+    holder: bytes
+    currency: bytes | None = None
 
 
 class Pool(Rule):
     """Backs games. One with shares defines the three getters, and one that has none states its Balance in its logs."""
 
-    options: ClassVar = {"abi", "links", "currency", "games", "complete"}
+    options: ClassVar = {"abi", "links", "currency", "currencies", "games", "complete"}
+    takes_stakes_at_placement: ClassVar[bool] = False
+    """Whether its assets include the stakes of open bets."""
+    bears_results: ClassVar[bool] = True
+    """False if its holders redeem at principal, whatever the bets did."""
+    required_getters: ClassVar[Sequence[str]] = ()
+    """Signatures, with no parameter or one address. A contract that lacks one is refused."""
+    currency: bytes
+    """While one of the three getters runs: the currency whose pool is meant."""
 
     def assets(self) -> int:
         raise NotImplementedError
@@ -61,3 +100,7 @@ class Pool(Rule):
 
     def shares(self, holder: bytes) -> int:
         raise NotImplementedError
+
+    def owner(self, currency: bytes) -> bytes | None:
+        """For a pool with no shares: whose it is. It is asked at its first bet, and at deposits until it is known."""
+        return None

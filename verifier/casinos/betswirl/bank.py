@@ -10,6 +10,7 @@ from verifier.rules import (
     Emitted,
     FeesAccrued,
     FeesPaid,
+    Owner,
     Pool,
     Withdrawal,
     known,
@@ -141,5 +142,12 @@ class Bank(Pool):
         return Change("team wallet", wallet, previous, "role")
 
     @on("TokenBankrollProviderTransferAccepted")
-    def set_provider(self, token: bytes, previous: bytes, provider: bytes) -> Change:
-        return Change(f"bankroll provider of 0x{token.hex()}", provider, previous, "owner")
+    def set_provider(self, token: bytes, previous: bytes, provider: bytes) -> list[Change | Owner]:
+        return [Change(f"bankroll provider of 0x{token.hex()}", provider, previous, "owner"), Owner(provider, token)]
+
+    def owner(self, currency: bytes) -> bytes | None:
+        """A token with no provider belongs to the Bank's admin, who alone can deposit or withdraw it."""
+        provider: bytes = self.stored("tokens", currency)[3]
+        if known(provider) and any(provider):
+            return provider
+        return self.tx.sender if self.event.name in ("Deposit", "Withdraw") else None

@@ -80,6 +80,7 @@ def split_fee(fee: int, rates_bps: Mapping[str, int]) -> dict[str, int]:
 class BetSwirlGame(Game):
     """A bet takes its edge and table at placement, and its fee split from the Bank's logs before its Roll."""
 
+    books_edge_as_fee = True
     options: ClassVar = {"check_transfers", "coordinator"}
     accrued_fees = True
     needs_history = False

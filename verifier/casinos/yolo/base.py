@@ -47,6 +47,7 @@ def _terms(work_out: Callable[..., dict[str, Any]], rules: Rules, choice: Sequen
 
 
 class YoloGame(Game):
+    books_edge_as_fee = True
     options: ClassVar = Game.options - {"links"} | {"rules", "events", "fields"}
     choice_names: ClassVar[Sequence[str]]
 

@@ -1,0 +1,35 @@
+"""Refuses a contract that is not the kind of pool that the configuration says."""
+
+from indexer.node.client import Node
+from indexer.node.refusals import Cause, RefusalError
+from verifier.books.records import Contract
+from verifier.errors import InputError
+from verifier.evm.abi import function
+from verifier.evm.addresses import checksummed, to_hex
+from verifier.rules import Pool
+
+
+def require_getters(contract: Contract, node: Node) -> None:
+    rule, address = contract.blueprint.rule, contract.address
+    signatures = rule.required_getters if issubclass(rule, Pool) else ()
+    missing = [each for each in signatures if _lacks(node, address, each)]
+    if missing and node.code(address, None):
+        raise InputError(
+            f"The contract at {checksummed(address)} is no {contract.settings.kind} pool: it lacks "
+            f"{', '.join(missing)}. Check its address, or write a Pool rule for it."
+        )
+
+
+def _lacks(node: Node, address: bytes, signature: str) -> bool:
+    """Only a revert or an empty reply shows that. A node that fails shows nothing."""
+    arguments = [] if signature.endswith("()") else [address]
+    params = [{"to": to_hex(address), "data": to_hex(function(signature).call_data(*arguments))}, "latest"]
+    try:
+        reply = node.ask(
+            lambda endpoint: endpoint.call("eth_call", params, str),
+            pass_on=(Cause.REVERTED, Cause.NO_HISTORY, Cause.UNSUPPORTED),
+            doubt=(Cause.OTHER, Cause.UNKNOWN_BLOCK),
+        )
+    except RefusalError as refusal:
+        return refusal.cause is Cause.REVERTED
+    return reply == "0x"

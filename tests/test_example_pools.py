@@ -1,0 +1,172 @@
+"""The recorded casinos' pools, against each recording's truth and the pools' own getters."""
+
+from collections import Counter
+from fractions import Fraction
+
+import pytest
+
+from tests.recordings.replay import Replay
+from tests.scripted.abi import ZERO_ADDRESS
+from tests.test_examples import example, findings_of
+from tests.test_statements import SIGNS
+from tests.test_three_checks import betswirl
+from verifier.evm.abi import function
+
+POOLS = {"clawdice": "ClawdiceVault", "basedkeno": "HousePool", "vault777": "VaultLP"}
+
+
+def read(replay, contract, signature, *addresses, block=None):
+    """The reply's words."""
+    data = function(signature).call_data(*(bytes.fromhex(each[2:]) for each in addresses))
+    request = {"to": replay.data["addresses"][contract], "data": "0x" + data.hex()}
+    reply = replay.call(request, None if block is None else hex(block))
+    return [int(reply[at : at + 64], 16) for at in range(2, len(reply), 64)]
+
+
+def value_by_getters(replay, name, lp, currency, block=None):
+    pool = POOLS[name]
+    if name == "vault777":
+        principal = read(replay, pool, "userInfo(address,address)", currency, lp, block=block)[0]
+        return principal if currency == ZERO_ADDRESS else principal // 10**12
+    [shares], [supply] = (
+        read(replay, pool, *call, block=block) for call in (("balanceOf(address)", lp), ("totalSupply()",))
+    )
+    if name == "basedkeno":
+        shares += read(replay, pool, "withdrawals(address)", lp, block=block)[0]
+    return (
+        shares * read(replay, pool, "totalPool()" if name == "basedkeno" else "totalAssets()", block=block)[0] // supply
+    )
+
+
+def statements(project, lp, *options):
+    entries = project.json("statement", lp, "--include-unfinalized", *options)["pools"]
+    for entry in entries:
+        assert sum(sign * int(entry[line]) for line, sign in SIGNS.items()) == int(entry["closing_value"])
+    return entries
+
+
+def lps_of(replay):
+    return sorted({move["lp"] for move in replay.data["truth"]["lp_moves"]})
+
+
+def total(entries, line):
+    return sum(int(entry[line]) for entry in entries)
+
+
+def assert_as_recorded(project, replay, name):
+    for lp in lps_of(replay):
+        entries = statements(project, lp)
+        moves = [move["paid_in"] for move in replay.data["truth"]["lp_moves"] if move["lp"] == lp]
+        assert total(entries, "deposits") == sum(move for move in moves if move > 0)
+        assert total(entries, "withdrawals") == -sum(move for move in moves if move < 0)
+        for entry in entries:
+            assert int(entry["closing_value"]) == value_by_getters(replay, name, lp, entry["currency"])
+            assert (entry["reconciled"], entry["transfers_in"], entry["transfers_out"]) == (True, "0", "0")
+    assert findings_of(project) == []
+
+
+@pytest.mark.parametrize("state_blocks", [None, 16])
+@pytest.mark.parametrize("name", POOLS)
+def test_each_lps_statement_matches_the_recording_and_the_pools_getters(project, name, state_blocks):
+    replay = Replay(name, state_blocks=state_blocks)
+    with example(project, name, replay):
+        project.json("sync")
+        assert_as_recorded(project, replay, name)
+
+
+@pytest.mark.parametrize("state_blocks", [None, 16])
+def test_the_standard_kind_finds_what_a_second_entry_point_took_and_paid(project, state_blocks):
+    replay = Replay("clawdice", state_blocks=state_blocks)
+    with example(project, "clawdice", replay):
+        project.edit("rules.py:Vault", "erc4626")
+        project.json("sync")
+        assert_as_recorded(project, replay, "clawdice")
+
+
+def test_the_standard_kind_refuses_a_pool_that_is_no_erc4626_vault(project):
+    with example(project, "basedkeno", Replay("basedkeno")):
+        project.edit("rules.py:HousePool", "erc4626")
+        for command in "try", "sync":
+            result = project.run(command)
+            assert (result.status, "it lacks asset(), totalAssets()." in result.err) == (2, True)
+
+
+def test_an_edge_in_the_odds_is_fee_income(project):
+    replay = Replay("clawdice")
+    with example(project, "clawdice", replay):
+        project.json("sync")
+        entries = [entry for lp in lps_of(replay) for entry in statements(project, lp)]
+        halfway = [entry for lp in lps_of(replay) for entry in statements(project, lp, "--to-block", 200)]
+    bets = replay.data["truth"]["bets"]
+    staked, paid = (sum(bet[key] for bet in bets) for key in ("staked", "received"))
+    assert abs(Fraction(total(entries, "fee_income"), staked) - Fraction(1, 100)) < Fraction(1, 10**12)
+    assert total(entries, "edge_income") == total(entries, "fee_income")
+    assert abs(total(entries, "fee_income") + total(entries, "luck") - (staked - paid)) <= 2
+    assert total(entries, "fee_income_booked") == total(entries, "other") == total(halfway, "other") == 0
+    assert 0 < total(halfway, "edge_income") < total(entries, "edge_income")
+
+
+def test_open_stakes_and_shares_in_escrow_keep_their_value_and_only_yield_is_other(project):
+    replay = Replay("basedkeno")
+    with example(project, "basedkeno", replay):
+        project.json("sync")
+        for block in 21, 36, 240:  # One stake is open, then two, and then shares are in escrow.
+            for lp in lps_of(replay):
+                [entry] = statements(project, lp, "--to-block", block)
+                assert int(entry["closing_value"]) == value_by_getters(replay, "basedkeno", lp, None, block)
+                assert block == 240 or entry["other"] == "0"
+        entries = [entry for lp in lps_of(replay) for entry in statements(project, lp)]
+    won = sum(bet["staked"] - bet["received"] for bet in replay.data["truth"]["bets"])
+    assert abs(total(entries, "fee_income") + total(entries, "luck") - won) <= 2
+
+
+def test_a_theft_from_a_pool_that_lends_is_found_to_the_base_unit(project):
+    replay = Replay("basedkeno")
+    readings = replay.data["getters"][replay.data["addresses"]["HousePool"]]
+    changes = readings["0x" + function("totalPool()").call_data().hex()]
+    changes.append([245, f"0x{int(changes[-1][1], 16) - 1:064x}"])
+    with example(project, "basedkeno", replay):
+        project.json("sync")
+    assert [
+        (f["kind"], f["block_number"], int(f["expected"]["assets"]) - int(f["actual"]["assets"]))
+        for f in findings_of(project)
+    ] == [("pool_balance", 245, 1)]
+
+
+def test_lps_who_redeem_at_principal_have_no_luck_and_earn_what_they_claim(project):
+    replay = Replay("vault777")
+    with example(project, "vault777", replay):
+        project.json("sync")
+        entries = [entry for lp in lps_of(replay) for entry in statements(project, lp)]
+    assert Counter(entry["decimals"] for entry in entries) == {18: 2, 6: 2}
+    assert {entry[line] for entry in entries for line in ("luck", "fee_income", "dust")} == {"0"}
+    assert sorted(int(entry["other"]) for entry in entries) == [0, 0, 0, 294_000]
+
+
+@pytest.mark.parametrize(("name", "start_block"), [("vault777", 18), ("basedkeno", 11)])
+def test_a_pool_that_is_followed_late_opens_at_its_getters(project, name, start_block):
+    replay = Replay(name)
+    with example(project, name, replay):
+        before, _, after = project.config.read_text().rpartition(f"start_block = {start_block}")
+        project.config.write_text(f"{before}start_block = 100{after}")
+        project.json("sync")
+        for lp in lps_of(replay):
+            for entry in statements(project, lp):
+                assert int(entry["opening_value"]) == value_by_getters(replay, name, lp, entry["currency"], 99) > 0
+                assert int(entry["closing_value"]) == value_by_getters(replay, name, lp, entry["currency"])
+    assert findings_of(project) == []
+
+
+def test_a_bankrolls_provider_has_a_statement_of_all_of_it(project):
+    replay = Replay("betswirl")
+    provider, usdc = "0xf39fd6e51aad88f6f4ce6ab8827279cfffb92266", replay.data["addresses"]["USDC"]
+    with betswirl(project, replay):
+        project.json("sync")
+        entries = {entry["currency"]: entry for entry in statements(project, provider)}
+    for currency in ZERO_ADDRESS, usdc:
+        assert [int(entries[currency]["closing_value"])] == read(replay, "Bank", "getBalance(address)", currency)
+        assert (entries[currency]["edge_income"], entries[currency]["transfers_in"]) == ("0", "0")
+        assert int(entries[currency]["fee_income"]) > 0
+    topics = [f"0x{function('Deposit(address,uint256)').topic.hex()}", f"0x{usdc[2:]:0>64}"]
+    deposited = sum(int(log["data"], 16) for log in replay.logs({"fromBlock": "earliest", "topics": topics}))
+    assert (entries[usdc]["deposits"], entries[usdc]["other"]) == (str(deposited), "0")
