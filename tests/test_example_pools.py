@@ -170,3 +170,52 @@ def test_a_bankrolls_provider_has_a_statement_of_all_of_it(project):
     topics = [f"0x{function('Deposit(address,uint256)').topic.hex()}", f"0x{usdc[2:]:0>64}"]
     deposited = sum(int(log["data"], 16) for log in replay.logs({"fromBlock": "earliest", "topics": topics}))
     assert (entries[usdc]["deposits"], entries[usdc]["other"]) == (str(deposited), "0")
+
+
+OWNER = "0xf39fd6e51aad88f6f4ce6ab8827279cfffb92266"
+
+
+def held(replay, pool, currency, block):
+    if currency != ZERO_ADDRESS:
+        token = next(name for name, address in replay.data["addresses"].items() if address == currency)
+        return read(replay, token, "balanceOf(address)", pool, block=block)[0]
+    return int(replay.result("eth_getBalance", [pool, hex(block)]), 16)
+
+
+@pytest.mark.parametrize(("name", "pools", "funded_by"), [("overtime", 4, 52), ("dice2win", 1, 5), ("monadflip", 1, 2)])
+def test_an_owners_bankroll_has_a_statement_that_closes_at_its_balance(project, name, pools, funded_by):
+    replay = Replay(name)
+    with example(project, name, replay):
+        project.json("sync")
+        entries = statements(project, OWNER)
+    assert len(entries) == pools
+    fees = read(replay, "CoinFlipV2", "houseFees()")[0] if name == "monadflip" else 0
+    for entry in entries:
+        place = replay, entry["pool"], entry["currency"]
+        assert int(entry["deposits"]) == held(*place, funded_by)
+        assert int(entry["closing_value"]) == held(*place, replay.head) - fees
+        assert entry["reconciled"]
+    bets = replay.data["truth"]["bets"]
+    losers_wei = sum(bet["received"] == 1 for bet in bets)
+    assert total(entries, "other") + total(entries, "dust") == -losers_wei
+    won = sum(bet["staked"] - bet["received"] for bet in bets) + losers_wei - fees
+    assert total(entries, "fee_income") + total(entries, "luck") == won
+    assert findings_of(project) == []
+
+
+@pytest.mark.parametrize("name", ["overtime", "dice2win", "monadflip"])
+def test_a_bankroll_on_a_node_with_no_old_state_raises_nothing(project, name):
+    with example(project, name, Replay(name, state_blocks=16)):
+        project.json("sync")
+        assert statements(project, OWNER)
+    assert findings_of(project) == []
+
+
+@pytest.mark.parametrize(("change", "findings"), [(10**18, []), (-(10**18), [("pool_balance", 423)])])
+def test_a_top_up_is_no_finding_and_coin_that_leaves_with_no_log_is_one(project, change, findings):
+    replay = Replay("dice2win")
+    balances = replay.data["balances"][replay.data["addresses"]["Dice2Win"]]
+    balances.append([423, hex(int(balances[-1][1], 16) + change)])
+    with example(project, "dice2win", replay):
+        project.json("sync")
+    assert [(finding["kind"], finding["block_number"]) for finding in findings_of(project)] == findings

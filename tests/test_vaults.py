@@ -2,13 +2,16 @@
 
 import pytest
 
+from tests import test_statements
 from tests.indexing import assert_same_state, stored_state
 from tests.scripted.abi import ZERO_ADDRESS, address_of
-from tests.test_statements import ALICE, BOB, ETH, world  # noqa: F401
+from tests.test_statements import ALICE, BOB, ETH
+
+world = test_statements.world
 
 
 @pytest.fixture
-def vault(world):  # noqa: F811
+def vault(world):
     """Alice has 300 shares, each worth 1 ETH."""
     world.open().deposit(ALICE, 300 * ETH)
     world.chain.mine(3)
@@ -92,7 +95,7 @@ def test_a_supply_that_falls_with_no_log_is_yield(vault):
     assert_only_a_theft_is_found(vault)
 
 
-def test_entry_and_exit_fees_are_their_payers_cost_and_no_theft(world):  # noqa: F811
+def test_entry_and_exit_fees_are_their_payers_cost_and_no_theft(world):
     world.open()
     act(world, ALICE, 300 * ETH, 300 * ETH, event=("Deposit", 303 * ETH, 300 * ETH))
     world.pool.earn(30 * ETH)
@@ -150,7 +153,7 @@ def test_shares_that_wait_in_the_vault_are_withdrawn_by_their_owner(vault):
     assert_only_a_theft_is_found(vault)
 
 
-def test_a_token_with_no_symbol_keeps_its_decimals(world):  # noqa: F811
+def test_a_token_with_no_symbol_keeps_its_decimals(world):
     token = world.chain.deploy(address_of("nameless"), getters={"decimals()": ("uint8", 6)})
     world.open(token).deposit(ALICE, 5_000_000)
     world.sync()

@@ -108,7 +108,7 @@ def holders(session: Session, include_unfinalized: bool = False, chain_name: str
 
 def _holdings(pool: StoredPool, block: int) -> Iterator[tuple[str | None, dict[str, int]]]:
     ledger = pool.ledger_at(block)
-    assets, supply = pool.reading_at(block) or (ledger.assets, ledger.all_shares)
+    assets, supply = ledger.totals_by(pool.reading_at(block))
     rest = {"shares": supply, "value": assets, **dict(zip(PARTS, ledger.totals, strict=True))}
     every_move = pool.connection.execute(SQL["every_move"], pool.scope(block=block))
     for holder, own in groupby(every_move, key=lambda row: row[0]):

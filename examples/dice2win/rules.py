@@ -1,14 +1,44 @@
 """dice2win: a bet's terms are in calldata, its key is a commitment, and no event gives its result."""
 
-from countroom.rules import NATIVE, Amounts, Bet, Game, Refund, Settlement, commit_reveal, keccak, on
+from countroom.rules import (
+    NATIVE,
+    Amounts,
+    Bet,
+    Expense,
+    Game,
+    Pool,
+    Refund,
+    Settlement,
+    Withdrawal,
+    commit_reveal,
+    keccak,
+    on,
+)
 
 ETH = 10**18
 MAX_MASK_MODULO = 40
 JACKPOT_ODDS = 1_000
 
 
+class Bankroll(Pool):
+    takes_stakes_at_placement = True
+
+    @on("Payment")
+    def pay(self, beneficiary, amount):
+        if not amount:
+            return Expense(1)  # What a loser is sent.
+        return Withdrawal(amount, receiver=beneficiary) if self.tx.function == "withdrawFunds" else None
+
+    def assets(self):
+        return self.balance()
+
+    def owner(self, currency):
+        return self.constant("owner")
+
+
 class Dice2Win(Game):
     abi = "Dice2Win.json"
+    bankroll = Bankroll
     randomness = commit_reveal
     keepers = ("croupier", "secretSigner")
 

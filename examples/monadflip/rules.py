@@ -1,12 +1,35 @@
 """Monad Flip: a fee on every stake, and a refund that emits nothing."""
 
-from countroom.rules import NATIVE, Amounts, Bet, Game, Refund, Settlement, on
+from countroom.rules import NATIVE, Amounts, Bet, Deposit, Game, Owner, Pool, Refund, Settlement, Withdrawal, on
 
 CANCELLED = 2
 
 
+class Bankroll(Pool):
+    takes_stakes_at_placement = True
+
+    @on("HouseFundsDeposited")
+    def deposit(self, sender, amount):
+        return Deposit(amount, payer=sender)
+
+    @on("HouseFundsWithdrawn")
+    def withdraw(self, owner, amount):
+        return Withdrawal(amount, receiver=owner)
+
+    @on("OwnershipTransferred")
+    def hand_over(self, newOwner):
+        return Owner(newOwner)
+
+    def assets(self):
+        return self.balance() - self.read("houseFees")
+
+    def owner(self, currency):
+        return self.constant("owner")
+
+
 class CoinFlip(Game):
     abi = "CoinFlipV2.json"
+    bankroll = Bankroll
 
     @on("BetPlaced")
     def place(self, gameId, player, amount, choice):

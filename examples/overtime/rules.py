@@ -2,15 +2,41 @@
 
 from math import comb
 
-from countroom.rules import Bet, Game, Refund, Settlement, chainlink, on
+from countroom.rules import Bet, Expense, Game, Owner, Pool, Refund, Settlement, Withdrawal, chainlink, on
 
 E = 10**18
+
+
+class Bankroll(Pool):
+    """Dice has one of its own, and the core has Plinko's. Their owner funds them by plain transfers."""
+
+    abi = "CasinoCoreV2.json"
+    takes_stakes_at_placement = True
+
+    @on("WithdrawnCollateral")
+    def withdraw(self, collateral, recipient, amount):
+        return Withdrawal(amount, receiver=recipient, currency=collateral)
+
+    @on("ReferrerPaid")
+    def pay_referrer(self, referrer, amount, collateral):
+        return Expense(amount, referrer, collateral)
+
+    @on("OwnerChanged")
+    def hand_over(self, newOwner):
+        return Owner(newOwner)
+
+    def assets(self):
+        return self.balance()
+
+    def owner(self, currency):
+        return self.constant("owner")
 
 
 class Dice(Game):
     """A twenty-sided die, over or under a target."""
 
     abi = "Dice.json"
+    bankroll = Bankroll
     randomness = chainlink
 
     @on("BetPlaced")

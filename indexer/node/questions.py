@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from indexer.node.client import Node
 from verifier.evm.addresses import to_hex
-from verifier.rules.cursor import ALWAYS, BLOCK_HASH, BLOCK_TIME, CODE, TRANSACTION, Ask, Question
+from verifier.rules.cursor import ALWAYS, BALANCE, BLOCK_HASH, BLOCK_TIME, CODE, TRANSACTION, Ask, Question
 
 
 class _WireTransaction(Struct):
@@ -55,6 +55,11 @@ def once(node: Node) -> Ask:
     def ask(question: Question) -> bytes | None:
         if question.data == CODE:
             return node.code(question.address, question.block_number)
+        if question.data == BALANCE:
+            balance = node.lookup("eth_getBalance", [to_hex(question.address), hex(question.block_number)], str)
+            with suppress(ValueError, OverflowError):
+                return int(balance or "", 16).to_bytes(32)
+            return None
         return node.call(question.address, question.data, question.block_number) if question.address else None
 
     return ask

@@ -14,9 +14,9 @@ from verifier.books.game_book import GameBook
 from verifier.books.memory import Memory
 from verifier.books.records import Batch, BetPlace, Contract, Placement
 from verifier.books.routes import Route
-from verifier.books.share_pool import SharePool
 from verifier.books.source import Source
 from verifier.books.vault import Vault
+from verifier.books.vaults import Vaults
 from verifier.books.verdict import Fault
 from verifier.errors import InputError, suggestion
 from verifier.evm.abi import Function
@@ -89,12 +89,17 @@ class Deriver:
 
     def _add(self, contract: Contract, rule: Rule) -> None:
         cursor, book, binding = self._cursor, self.book, rule._binding
-        books: GameBook | SharePool | Bankroll
+        books: GameBook | Vaults | Bankroll
         if isinstance(rule, Game):
             books = self.games[contract.address] = GameBook(contract, rule, book, cursor)
-        elif isinstance(rule, Pool) and contract.blueprint.defines("supply"):
+            if rule.bankroll and contract.settings.currencies:
+                self._add(contract, rule.bankroll(contract.blueprint.bind(cursor, contract.settings)))
+            elif contract.settings.currencies:
+                raise InputError("currencies applies only to a game whose rule has a bankroll. Remove it.")
+        elif isinstance(rule, Pool) and type(rule).assets is not Pool.assets:
             games = [each for each in self._contracts if not each.blueprint.is_pool]
-            books = book.pools[contract.address] = SharePool(contract, rule, book, cursor, games)
+            games = games if contract.blueprint.is_pool else [contract]
+            books = book.pools[contract.address] = Vaults(contract, rule, book, cursor, games)
             self.vaults += books.vaults.values()
         else:
             assert isinstance(rule, Pool)

@@ -68,6 +68,8 @@ class Ledger(Struct, omit_defaults=True):
     """A share's price at the last of those, less `gain_per_share` then. Scaled by SHARE_SCALE."""
     owner: bytes | None = None
     """Of a pool with no shares. They count as the holder of its only one."""
+    lacks_capital: bool = False
+    """Whether what its owner put in is still unknown, so that no rate of return can be worked out."""
 
     def __post_init__(self) -> None:
         if len(self.totals) < len(PARTS):  # Written by an earlier release, and not yet derived again.
@@ -82,6 +84,11 @@ class Ledger(Struct, omit_defaults=True):
     def gain_per_share(self) -> int:
         return sum(self.per_share[:4])
 
+    def totals_by(self, reading: tuple[int, int] | None) -> tuple[int, int]:
+        """Its assets and all its shares, from a reading if there is one."""
+        assets, supply = reading or (self.assets, self.supply)
+        return assets, 1 if self.owner else supply
+
     def accounts_for(self, supply: int) -> bool:
         """A pool's supply can fall with no log, as locked profit is released. It cannot rise so."""
         return supply <= self.supply + self.unlogged_burns
@@ -89,7 +96,7 @@ class Ledger(Struct, omit_defaults=True):
     @property
     def is_invested(self) -> bool:
         """What is left in a vault after its last share is nobody's capital, and has no rate of return."""
-        return self.assets > 0 and (self.supply > 0 or not self.share_changes)
+        return self.assets > 0 and not self.lacks_capital and (self.supply > 0 or not self.share_changes)
 
     @property
     def most_rounding(self) -> int:
@@ -140,6 +147,11 @@ class Ledger(Struct, omit_defaults=True):
     def withdraw(self, amount: int) -> None:
         self.fund(-amount)
         self.withdrawn += amount
+
+    def spend(self, amount: int) -> None:
+        """A cost that is no part of a bet's result."""
+        self.explained -= amount
+        self.revalue(self.assets - amount)
 
     def mint(self, shares: int) -> None:
         """Or if negative, burn."""

@@ -21,7 +21,7 @@ from verifier.books.failures import (
     salvage,
 )
 from verifier.books.game_book import GameBook
-from verifier.books.share_pool import SharePool
+from verifier.books.vaults import Vaults
 from verifier.books.verdict import Fault
 from verifier.evm.decoding import Decoder, UndecodableError, decoder
 from verifier.evm.logs import Log
@@ -41,7 +41,7 @@ class Route:
         self,
         versions: Sequence[Listener],
         rule: Rule,
-        books: GameBook | SharePool | Bankroll,
+        books: GameBook | Vaults | Bankroll,
         book: Book,
         cursor: Cursor,
     ) -> None:

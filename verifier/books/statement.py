@@ -39,7 +39,7 @@ class Cut(Struct):
     """`totalAssets` and `totalSupply`, if they were read at this block."""
 
     def value_of(self, shares: int) -> int:
-        return value_of(shares, *(self.reading or (self.ledger.assets, self.ledger.all_shares)))
+        return value_of(shares, *self.ledger.totals_by(self.reading))
 
     @property
     def unexplained(self) -> int:

@@ -17,10 +17,10 @@ from verifier.books.unpriced import is_near, transfer_for
 from verifier.errors import InputError
 from verifier.evm.addresses import checksummed
 from verifier.evm.logs import MAX_LOG_INDEX, Header, Log, Position
-from verifier.rules import Deposit, Loan, Pool, Reward, Shares, Withdrawal
+from verifier.rules import Deposit, Expense, Loan, Owner, Pool, Reward, Shares, Withdrawal
 from verifier.rules.cursor import CODE, Ask, Cursor, Question, source_failures
 
-VaultRecord = Deposit | Withdrawal | Shares | Reward | Loan
+VaultRecord = Deposit | Withdrawal | Shares | Reward | Loan | Expense | Owner
 _NOBODY = bytes(20)
 _BETS_PER_ENTRY = 256
 """A report replays at most this many bets to have the ledger at any block."""
@@ -82,8 +82,11 @@ class Vault:
 
     def read(self, block_number: int, ask: Ask) -> Reading | None:
         assets = self.read_assets(block_number, ask)
-        supply = None if assets is None else self._evaluate(self._rule.supply, block_number, ask)
+        supply = None if assets is None else self._read_supply(block_number, ask)
         return None if assets is None or supply is None else (assets, supply)
+
+    def _read_supply(self, block_number: int, ask: Ask) -> int | None:
+        return self._evaluate(self._rule.supply, block_number, ask)
 
     @property
     def standing(self) -> Ledger:
@@ -169,7 +172,12 @@ class Vault:
             lent, returned = max(record.assets, 0), max(-record.assets, 0)
             party = record.borrower if lent else None
             self.book.claim_for_pool(self.contract, log, self.currency, party, received=returned, sent=lent)
-        elif record.sender != record.receiver:
+        elif isinstance(record, Expense):
+            self._ledger.spend(record.assets)
+            self._add_entry(log.position, log.block_time)
+            if record.receiver:
+                self.book.claim_for_pool(self.contract, log, self.currency, record.receiver, sent=record.assets)
+        elif isinstance(record, Shares) and record.sender != record.receiver:
             self._transfer(log, record.sender, record.receiver, record.shares)
 
     def _deposit(self, record: Deposit, log: Log) -> None:
@@ -195,7 +203,11 @@ class Vault:
         ledger.withdraw(assets)
         self._move(log, [(holder, -burned, "withdrawals", assets)])
         self.book.claim_for_pool(self.contract, log, self.currency, record.receiver or record.holder, sent=sent)
-        self.book.check_withdrawal(self.contract, log, self.currency, assets, max(ledger.assets, 0))
+        if (left := self._left_after(log)) is not None:
+            self.book.check_withdrawal(self.contract, log, self.currency, assets, left)
+
+    def _left_after(self, withdrawal: Log) -> int | None:
+        return max(self._ledger.assets, 0)
 
     def _paid_for(self, shares: int, log: Log) -> int:
         """0 for shares that were given for nothing, as a manager's fee is."""

@@ -9,7 +9,7 @@ from verifier.odds.offer import kelly_fraction
 from verifier.rules.cursor import Emitted
 from verifier.rules.game import Chances, Game
 from verifier.rules.offline import Calculator, Option, Row, RowFault, Sheet
-from verifier.rules.pool import Balance, Deposit, Loan, Owner, Pool, Reward, Shares, Withdrawal
+from verifier.rules.pool import Balance, Deposit, Expense, Loan, Owner, Pool, Reward, Shares, Withdrawal
 from verifier.rules.randomness import Words, block_hash, chainlink, commit_reveal, keccak
 from verifier.rules.records import (
     BPS,
@@ -52,6 +52,7 @@ __all__ = [
     "Deposit",
     "Emitted",
     "Event",
+    "Expense",
     "FeesAccrued",
     "FeesPaid",
     "Forfeit",

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 CODE, BLOCK_HASH, BLOCK_TIME, TRANSACTION = b"code", b"hash", b"time", b"transaction:"
 """In place of call data, for what is not a getter. A transaction's hash follows the last."""
+BALANCE = b"balance"
+"""Likewise, for a pool's reading of the coin."""
 ALWAYS = -2
 _position = attrgetter("block_number", "log_index")
 

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any, ClassVar, Protocol
 
 from verifier.rules.offline import Calculator, Row, RowFault
+from verifier.rules.pool import Pool
 from verifier.rules.records import Amounts, Bet, Forfeit, Play, Refund, Settlement
 from verifier.rules.rule import Rule
 from verifier.rules.unknowns import unknown
@@ -22,7 +23,7 @@ class OpenBets(Protocol):
 class Game(Rule):
     """Says what a contract should do. It needs handlers, and either `payout` or `multiplier` with `unit`."""
 
-    options: ClassVar = {"abi", "links", "currency", "check_transfers", "fee_recipient", "coordinator"}
+    options: ClassVar = {"abi", "links", "currency", "currencies", "check_transfers", "fee_recipient", "coordinator"}
     unit: ClassVar[int] = 0
     """The multiplier that stands for 1×."""
     player_decides: ClassVar[bool] = False
@@ -31,6 +32,8 @@ class Game(Rule):
     """Whether a bet stays open until its player acts. It is then never `stuck`."""
     accrued_fees: ClassVar[bool] = False
     """Whether fees stay in the casino's contracts until they are withdrawn. Defining `accrued` says so too."""
+    bankroll: ClassVar[type[Pool] | None] = None
+    """For a contract that holds its own: that pool's rule. It is followed in the configuration's `currencies`."""
     books_edge_as_fee: ClassVar[bool] = False
     """Whether the `lp` fee is all of the pool's income, so that no edge is worked out from the chances."""
     keepers: ClassVar[Sequence[str]] = ()

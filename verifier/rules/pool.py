@@ -1,11 +1,15 @@
 """The rule of a pool, and what its handlers return."""
 
 from collections.abc import Sequence
+from operator import index
 from typing import ClassVar
 
 from msgspec import Struct
 
+from verifier.evm.tokens import NATIVE
+from verifier.rules.cursor import BALANCE
 from verifier.rules.rule import Rule
+from verifier.rules.unknowns import UnknownError
 
 
 class Deposit(Struct):
@@ -61,6 +65,15 @@ class Loan(Struct):
     """The base units that the pool can lose as the other vault rounds to whole shares."""
 
 
+class Expense(Struct):
+    """The pool pays for something that is no bet's payout or fee."""
+
+    assets: int
+    receiver: bytes | None = None
+    """Leave it out if a Settlement's `sent` already includes the payment."""
+    currency: bytes | None = None
+
+
 class Balance(Struct):
     """A pool states its assets, after booking a bet. The next Settlement that names the pool is that bet."""
 
@@ -80,7 +93,7 @@ class Owner(Struct):
 
 
 class Pool(Rule):
-    """Backs games. One with shares defines the three getters, and one that has none states its Balance in its logs."""
+    """Backs games. With shares it defines the three getters. With an owner it defines `assets`, or logs its Balance."""
 
     options: ClassVar = {"abi", "links", "currency", "currencies", "games", "complete"}
     takes_stakes_at_placement: ClassVar[bool] = False
@@ -100,6 +113,15 @@ class Pool(Rule):
 
     def shares(self, holder: bytes) -> int:
         raise NotImplementedError
+
+    def balance(self) -> int:
+        """What the contract holds of the currency, for `assets` to return."""
+        if self.currency != NATIVE:
+            return index(self.read("balanceOf(address) returns (uint256)", self.address, at=self.currency))
+        reply = self._cursor.ask(self.address, BALANCE, self.log.block_number)
+        if reply is None:
+            raise UnknownError("the contract's balance could not be read")
+        return int.from_bytes(reply)
 
     def owner(self, currency: bytes) -> bytes | None:
         """For a pool with no shares: whose it is. It is asked at its first bet, and at deposits until it is known."""

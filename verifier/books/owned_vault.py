@@ -1,0 +1,84 @@
+"""The books of a bankroll that has one owner, and a getter or a balance for its assets."""
+
+from contextlib import suppress
+
+from verifier.books.records import ClosedBet
+from verifier.books.vault import Vault, VaultRecord
+from verifier.evm.logs import MAX_LOG_INDEX, Header, Log
+from verifier.rules import Deposit, Owner, Withdrawal
+from verifier.rules.cursor import Ask
+
+_BEFORE_LOGS = -1
+
+
+class OwnedVault(Vault):
+    """Owners top up by plain transfer, so what a reading shows beyond the ledger is their deposit, and no return."""
+
+    def enter(self, record: VaultRecord, log: Log) -> None:
+        ledger = self._ledger
+        if isinstance(record, Owner):
+            if ledger.opened_at is not None:  # Until then the getter will tell.
+                self._hand_over(log, record.holder)
+            return
+        self._take_up(log)
+        if isinstance(record, Deposit | Withdrawal):
+            record.holder = ledger.owner
+        super().enter(record, log)
+
+    def take_stake(self, log: Log, amount: int) -> None:
+        self._take_up(log)
+        super().take_stake(log, amount)
+
+    def settle(self, bet: ClosedBet) -> None:
+        self._take_up(bet.log)
+        super().settle(bet)
+
+    def close_day(self, last_block: Header) -> None:
+        if self._ledger.opened_at is not None and (reading := self._reading(last_block.number)):
+            end = Log(last_block.number, MAX_LOG_INDEX, last_block.hash, last_block.time, b"", b"", b"", b"")
+            self._top_up(end, reading[0])
+            self._ledger.revalue(reading[0])
+        super().close_day(last_block)
+
+    def _read_supply(self, block_number: int, ask: Ask) -> int:
+        return 0
+
+    def _left_after(self, withdrawal: Log) -> int | None:
+        """The ledger lacks the day's top-ups."""
+        reading = self._reading(withdrawal.block_number)
+        return reading[0] if reading else None
+
+    def _take_up(self, log: Log) -> None:
+        """At its first log, finds whose it is and what they have put in."""
+        ledger = self._ledger
+        if ledger.opened_at is not None or log.block_number < self.contract.settings.start_block:
+            return
+        ledger.opened_at, ledger.lacks_capital, owner = log.block_time, True, None
+        with suppress(Exception):  # Without an owner there is no statement, and all else is as right as before.
+            owner = self._rule.owner(self.currency)
+        if type(owner) is bytes and len(owner) == 20:
+            # The statement has a row for each log, so what came before this one is dated at the block's start.
+            before = Log(log.block_number, _BEFORE_LOGS, log.block_hash, log.block_time, b"", b"", b"", b"")
+            ledger.owner = owner
+            reading = self._reading(log.block_number - 1)
+            ledger.lacks_capital = reading is None
+            is_carried_in = ledger.assets > 0
+            ledger.assets = reading[0] if reading else ledger.assets
+            line = None if ledger.assets <= 0 else "transfers_in" if is_carried_in else "deposits"
+            self._move(before, [(owner, 1, line, max(ledger.assets, 0))])
+
+    def _top_up(self, log: Log, assets: int) -> None:
+        ledger = self._ledger
+        surplus, ledger.lacks_capital = assets - ledger.assets, False
+        if surplus > 0:
+            ledger.assets = assets
+            if ledger.owner:
+                self._move(log, [(ledger.owner, 0, "deposits", surplus)])
+
+    def _hand_over(self, log: Log, owner: bytes) -> None:
+        ledger = self._ledger
+        previous, value = ledger.owner, max(ledger.assets, 0)
+        if owner != previous and any(owner):
+            ledger.owner = owner
+            moves: list[tuple[bytes, int, str | None, int]] = [(owner, 1, "transfers_in", value)]
+            self._move(log, moves + ([(previous, -1, "transfers_out", value)] if previous else []))
