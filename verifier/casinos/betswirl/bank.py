@@ -79,6 +79,7 @@ class Bank(Pool):
     options: ClassVar = {"complete"}
     needs_history = False
     splits: dict[bytes, dict[str, int]] = {}
+    providers: dict[bytes, bytes] = {}
 
     @remember("SetTokenHouseEdgeSplit")
     def set_split(self, token: bytes, dividend: int, affiliate: int, treasury: int, team: int) -> Change:
@@ -141,13 +142,20 @@ class Bank(Pool):
     def set_team_wallet(self, previous: bytes, wallet: bytes) -> Change:
         return Change("team wallet", wallet, previous, "role")
 
+    @remember("TokenBankrollProviderTransferAccepted")
+    def set_provider(self, token: bytes, previous: bytes, provider: bytes) -> Change:
+        self.providers[token] = provider
+        return Change(f"bankroll provider of 0x{token.hex()}", provider, previous, "owner")
+
     @on("TokenBankrollProviderTransferAccepted")
-    def set_provider(self, token: bytes, previous: bytes, provider: bytes) -> list[Change | Owner]:
-        return [Change(f"bankroll provider of 0x{token.hex()}", provider, previous, "owner"), Owner(provider, token)]
+    def hand_over(self, token: bytes, provider: bytes) -> Owner:
+        return Owner(provider, token)
 
     def owner(self, currency: bytes) -> bytes | None:
         """A token with no provider belongs to the Bank's admin, who alone can deposit or withdraw it."""
-        provider: bytes = self.stored("tokens", currency)[3]
-        if known(provider) and any(provider):
+        provider = self.providers.get(currency)
+        if provider is None and not self.is_from_deployment:
+            provider = self.read("tokens", currency, since=self.settings.start_block - 1)[3]
+        if known(provider) and provider and any(provider):
             return provider
         return self.tx.sender if self.event.name in ("Deposit", "Withdraw") else None
