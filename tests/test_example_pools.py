@@ -133,6 +133,19 @@ def test_a_theft_from_a_pool_that_lends_is_found_to_the_base_unit(project):
     ] == [("pool_balance", 245, 1)]
 
 
+def test_two_currencies_that_are_drained_in_one_block_are_two_findings(project):
+    replay = Replay("overtime")
+    tokens, dice = [replay.data["addresses"][name] for name in ("USDC", "WETH")], replay.data["addresses"]["Dice"]
+    for token in tokens:
+        call = function("balanceOf(address)").call_data(bytes.fromhex(dice[2:]))
+        replay.data["getters"][token]["0x" + call.hex()].append([replay.head, "0x" + "00" * 32])
+    with example(project, "overtime", replay):
+        project.json("sync")
+    assert sorted((f["kind"], f["currency"]) for f in findings_of(project)) == [
+        ("pool_balance", each) for each in tokens
+    ]
+
+
 def test_lps_who_redeem_at_principal_have_no_luck_and_earn_what_they_claim(project):
     replay = Replay("vault777")
     with example(project, "vault777", replay):

@@ -1,5 +1,7 @@
 """Vaults whose logs do not match their supply or their assets."""
 
+from random import Random
+
 import pytest
 
 from tests import test_statements
@@ -113,6 +115,30 @@ def test_a_theft_in_a_deposits_block_is_not_taken_for_a_fee(vault, fee):
     act(vault, BOB, 100 * ETH, 100 * ETH - 1_000, event=("Deposit", 100 * ETH + fee, 100 * ETH))
     vault.sync()
     assert losses(vault) == [1_000]
+
+
+@pytest.mark.parametrize("state_depth", [None, 4])
+@pytest.mark.parametrize("unit", [ETH, 10**6])
+def test_fees_among_bets_and_yield_raise_nothing(world, unit, state_depth):
+    """The arithmetic is that of OpenZeppelin's ERC4626Fees, at 1% each way."""
+    pool, random = world.open(), Random(unit)
+    world.node.state_depth = state_depth
+    for turn in range(40):
+        lp, assets, supply = random.choice((ALICE, BOB)), pool.assets() + 1, pool.supply() + 1
+        if turn % 3 == 2 and (shares := pool.shares(lp) // random.randint(2, 9)):
+            gross = shares * assets // supply
+            act(world, lp, -shares, -gross, event=("Withdraw", gross * 100 // 101, shares))
+        else:
+            paid = random.randint(100 * unit, 900 * unit)
+            net = paid * 100 // 101
+            act(world, lp, net * supply // assets, net, event=("Deposit", paid, net * supply // assets))
+        world.flip(random.randint(1, unit), wins=random.random() < 0.5)
+        if turn % 5 == 4:
+            pool.earn(random.randint(1, unit))
+        if turn % 10 == 9:
+            world.sync()
+    assert losses(world) == []
+    assert lines(world, ALICE, "closing_value") == [int(pool.value(ALICE))]
 
 
 CLAIM = ("Withdraw", 100 * ETH, 100 * ETH)

@@ -198,7 +198,9 @@ def _finding(vault: Vault, pool: PoolHistory, drop: Drop, expected: int) -> Find
     where = f", after block {block.number}" if is_narrow else f", somewhere in blocks {first_block} to {block.number}"
     end_of_block = Log(block.number, MAX_LOG_INDEX, block.hash, block.time, b"", vault.contract.address, b"", b"")
     fault = shortfall(expected, drop.assets, where)
-    return vault.book.finding(vault.contract, end_of_block, fault, None, vault.currency)
+    currencies = vault.contract.settings.currencies  # Each that is drained in one block needs a finding of its own.
+    part = currencies.index(vault.currency) if currencies else 0
+    return vault.book.finding(vault.contract, end_of_block, fault, None, vault.currency, part)
 
 
 def _misses_bets(vault: Vault, pool: PoolHistory, drop: Drop) -> bool:
