@@ -1,5 +1,7 @@
 """The recorded casinos' pools, against each recording's truth and the pools' own getters."""
 
+import csv
+import io
 from collections import Counter
 from fractions import Fraction
 
@@ -232,3 +234,19 @@ def test_a_top_up_is_no_finding_and_coin_that_leaves_with_no_log_is_one(project,
     with example(project, "dice2win", replay):
         project.json("sync")
     assert [(finding["kind"], finding["block_number"]) for finding in findings_of(project)] == findings
+
+
+@pytest.mark.parametrize("name", [*POOLS, "overtime", "dice2win", "monadflip"])
+def test_each_pools_journal_adds_up_to_its_closing_value(project, name):
+    replay = Replay(name)
+    with example(project, name, replay):
+        project.json("sync")
+        for lp in lps_of(replay) or [OWNER]:
+            rows = list(csv.DictReader(io.StringIO(project.run("statement", lp, "--format", "journal").out)))
+            sums = Counter()
+            for row in rows:
+                sums[row["pool"], row["currency"]] += Fraction(row["amount"]) * (
+                    -1 if row["line"] == "closing_value" else 1
+                )
+            assert set(sums.values()) == {0}
+            assert lp == OWNER or all(row["tx_hash"] for row in rows if row["line"] in ("deposits", "withdrawals"))

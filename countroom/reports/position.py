@@ -57,7 +57,7 @@ class Position:
         for block, missing, books in shortfalls:  # Newest first, so that later moves can be undone one by one.
             while changes and changes[-1][0] > block:
                 shares -= changes.pop()[1]
-            if (supply := decode_ledger(books).supply) > 0:
+            if (supply := decode_ledger(books).all_shares) > 0:
                 losses.append((block, -(missing * shares // supply)))
         return losses
 

@@ -1,12 +1,13 @@
 -- name: own_moves
--- A move belongs to the currency whose ledger has an entry at its log.
+-- A move's block has an entry in the ledger, which gives its time.
 FROM share_moves AS m
 CROSS JOIN LATERAL (
     SELECT block_time FROM ledger
-    WHERE (chain, pool, currency, block_number, log_index) = (m.chain, m.pool, %(currency)s, m.block_number, m.log_index)
+    WHERE (chain, pool, currency, block_number) = (m.chain, m.pool, m.currency, m.block_number)
     LIMIT 1
 ) AS entry
-WHERE chain = %(chain)s AND pool = %(pool)s AND holder = %(holder)s AND block_number BETWEEN %(first)s AND %(last)s
+WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND holder = %(holder)s
+  AND block_number BETWEEN %(first)s AND %(last)s
 
 -- name: flows
 SELECT block_number, line, value
