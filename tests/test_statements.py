@@ -10,7 +10,7 @@ from random import Random
 
 import pytest
 
-from tests.harness import READ_TOKEN
+from tests.harness import OPS_TOKEN
 from tests.scripted.abi import ZERO_ADDRESS, address_of, event
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
@@ -322,7 +322,8 @@ def test_csv_has_the_jsons_figures_and_koinlys_rows_add_up_to_them(world):
     for row in rows:
         sums[row["Description"]] += Fraction(row["Amount"]) * 10**6
     assert all(sums[line] == sign * int(entry[line]) for line, sign in SIGNS.items() if line != "opening_value")
-    assert {row["Koinly Date"] for row in rows} == {f"2026-{day} 23:59:00 UTC" for day in ("01-30", "01-31", "02-01")}
+    day_ends = {f"2026-{day} 23:59:00 UTC" for day in ("01-30", "01-31", "02-01")}
+    assert {row["Koinly Date"] for row in rows if not row["TxHash"]} == day_ends
     assert {row["Currency"] for row in rows} == {"USD"}
 
 
@@ -422,7 +423,7 @@ def test_http_gives_the_commands_statement_and_never_reaches_a_node(world):
 
     def over_http(query):
         requests = world.node.http_requests
-        [entry] = server.get(f"{path}?{query}", READ_TOKEN).json()["pools"]
+        [entry] = server.get(f"{path}?{query}", OPS_TOKEN).json()["pools"]
         assert world.node.http_requests == requests
         return entry
 
