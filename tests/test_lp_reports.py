@@ -8,10 +8,14 @@ from fractions import Fraction
 import pytest
 
 from tests.harness import OPS_TOKEN, READ_TOKEN
-from tests.scripted.abi import address_of
+from tests.recordings.replay import Replay
+from tests.scripted.abi import ZERO_ADDRESS, address_of
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
+from tests.test_example_pools import POOLS, lps_of, value_by_getters
+from tests.test_examples import example
 from tests.test_statements import ALICE, BOB, CAROL, ETH, JANUARY_29, SIGNS, World
+from tests.test_three_checks import betswirl
 
 DAY_BLOCKS = 1_440
 
@@ -205,6 +209,40 @@ def test_the_journal_and_koinlys_rows_add_up_to_the_wei_and_koinly_gets_no_dust(
     assert "withdrawals" in {row["Description"] for row in moves}
     for row in moves:
         assert row["Koinly Date"][5:10] == ("01-29", "01-30", "01-31", "02-01")[dates[row["TxHash"]]]
+
+
+@pytest.mark.parametrize("name", POOLS)
+def test_a_recorded_pools_journal_has_its_true_movements_and_sums_to_its_getters(project, name):
+    replay = Replay(name)
+    with example(project, name, replay):
+        project.json("sync")
+        for lp in lps_of(replay):
+            options = "statement", lp, "--include-unfinalized"
+            journal, koinly = (rows_of(project.run(*options, "--format", form).out) for form in ("journal", "koinly"))
+            moves = Counter()  # The truth adds up a transaction's currencies.
+            for entry in project.json(*options)["pools"]:
+                *rows, last = [row for row in journal if row["currency"] == entry["currency"]]
+                unit, value = 10 ** entry["decimals"], value_by_getters(replay, name, lp, entry["currency"])
+                assert sum(Fraction(row["amount"]) for row in rows) * unit == Fraction(last["amount"]) * unit == value
+                assert sum(Fraction(r["Amount"]) for r in koinly if r["Currency"] == entry["symbol"]) * unit == value
+                for row in rows:
+                    if row["tx_hash"]:
+                        moves[row["date"], row["tx_hash"]] += Fraction(row["amount"]) * unit
+            truth = [move["paid_in"] for move in replay.data["truth"]["lp_moves"] if move["lp"] == lp]
+            assert sorted(moves.values()) == sorted(filter(None, truth))
+        assert project.json("pools", "--by", "day", "--include-unfinalized")
+
+
+def test_a_bankrolls_owner_has_a_journal_with_hashes(project):
+    replay = Replay("betswirl")
+    with betswirl(project, replay):
+        project.json("sync")
+        owner = "0xf39fd6e51aad88f6f4ce6ab8827279cfffb92266"
+        journal = rows_of(project.run("statement", owner, "--include-unfinalized", "--format", "journal").out)
+    for currency in ZERO_ADDRESS, replay.data["addresses"]["USDC"]:
+        *rows, last = [row for row in journal if row["currency"] == currency]
+        assert sum(Fraction(row["amount"]) for row in rows) == Fraction(last["amount"]) > 0
+        assert {bool(row["tx_hash"] and row["date"]) for row in rows if row["line"] == "deposits"} == {True}
 
 
 def test_koinly_is_never_given_base_units(world):

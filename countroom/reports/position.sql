@@ -1,11 +1,5 @@
 -- name: own_moves
--- A move's block has an entry in the ledger, which gives its time.
 FROM share_moves AS m
-CROSS JOIN LATERAL (
-    SELECT block_time FROM ledger
-    WHERE (chain, pool, currency, block_number) = (m.chain, m.pool, m.currency, m.block_number)
-    LIMIT 1
-) AS entry
 WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND holder = %(holder)s
   AND block_number BETWEEN %(first)s AND %(last)s
 
@@ -16,7 +10,10 @@ AND line = ANY(%(lines)s)
 ORDER BY block_number, log_index
 
 -- name: movements
-SELECT block_number, block_time, line, value, (
+-- A bankroll's ledger has one entry a block, which need not be at the move's own log.
+SELECT block_number, (
+    SELECT max(block_time) FROM ledger WHERE (chain, pool, currency, block_number) = (m.chain, m.pool, m.currency, m.block_number)
+), line, value, (
     SELECT tx_hash FROM logs WHERE (chain, block_number, log_index) = (m.chain, m.block_number, m.log_index)
 )
 -- include: own_moves
