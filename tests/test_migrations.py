@@ -15,7 +15,12 @@ from tests.scripted.node import Node
 from tests.scripted.yolo import Yolo
 from verifier.books.suspicion import RULE_IS_SUSPECT
 
-RELEASED = {"0001_schema.sql": "f35bca48b214179c"}
+RELEASED = {
+    "0001_schema.sql": "f35bca48b214179c",
+    "0002_rules.sql": "c0e845bc46e1b37b",
+    "0003_checks.sql": "b7493abdab5a96bf",
+    "0004_pools.sql": "9198ccf3dc7502bc",
+}
 
 
 @contextmanager

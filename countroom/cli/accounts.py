@@ -6,6 +6,7 @@ import typer
 
 from countroom.cli.options import Chain, Csv, End, FromBlock, Json, Partial, Start, ToBlock, Unfinalized, open_session
 from countroom.cli.output import emit, note
+from countroom.reports.wording import why_empty
 from verifier.errors import InputError, ServiceError
 
 app = typer.Typer()
@@ -61,7 +62,7 @@ def statement(
     from countroom.cli import views
     from countroom.end_blocks import read_end_blocks
     from countroom.reports import journal, koinly
-    from countroom.reports.lp_report import lp_report, why_empty
+    from countroom.reports.lp_report import lp_report
     from countroom.reports.period import parse_period
     from countroom.reports.statement import COLUMNS
     from verifier.errors import require_choice

@@ -7,6 +7,7 @@ from countroom.reports.pools import stored_pools
 from countroom.reports.position import first_times
 from countroom.reports.session import Chain, Session
 from countroom.reports.shapes import Json, iso_time
+from countroom.reports.wording import readable_time
 from indexer import presets
 from indexer.store.database import fetch_value
 from indexer.store.ledgers import StoredPool
@@ -105,7 +106,3 @@ def _gap(chain: str | None, message: str, **known: object) -> Json:
 
 def _moment(seconds: int) -> str:
     return readable_time(iso_time(seconds if seconds > 0 else None))
-
-
-def readable_time(time: str | None) -> str:
-    return f"{time[:10]} {time[11:16]} UTC" if time else "an unknown time"

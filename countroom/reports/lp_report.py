@@ -10,10 +10,10 @@ from countroom.reports.period import Period
 from countroom.reports.pools import stored_pools
 from countroom.reports.position import Position, first_times
 from countroom.reports.session import Session, report
-from countroom.reports.shapes import Json, decimal, iso_time, token_of
+from countroom.reports.shapes import Json, decimal, iso_time
 from countroom.reports.statement import statement
 from verifier.books.statement import FLOWS
-from verifier.evm.addresses import checksummed, parse_address, to_hex
+from verifier.evm.addresses import parse_address, to_hex
 
 Dated = list[tuple[int, int]]
 """Amounts, each after its block's number."""
@@ -45,23 +45,6 @@ def lp_report(
     if not result["pools"]:
         missing += coverage.not_yet_final(session, parse_address(address), period, chain_name)
     return {"address": result["address"], "missing": missing, "pools": result["pools"]}
-
-
-def why_empty(result: Json) -> str:
-    address = checksummed(result["address"])
-    if result["missing"]:
-        return f"countroom does not know whether {address} held shares in this period: the index does not cover it."
-    return f"{address} held no shares in any indexed pool, up to the end of this period or the last final block."
-
-
-def loss_note(entry: Json) -> str | None:
-    if not (loss := int(entry[LOSS] or 0)):
-        return None
-    token = token_of(entry)
-    return (
-        "Loss: assets left the pool that no bet or withdrawal explains, as in a theft. "
-        f"Your part, {token.exact(-loss)} {token.symbol}, is within “Other”. It is neither luck nor yield."
-    )
 
 
 def _add_figures(position: Position, entries: list[Json]) -> None:

@@ -14,11 +14,12 @@ from countroom.reports.changes import changes
 from countroom.reports.explain import explain_stored
 from countroom.reports.fairness import fairness
 from countroom.reports.findings import Filter, findings
-from countroom.reports.lp_report import lp_report, why_empty
+from countroom.reports.lp_report import lp_report
 from countroom.reports.period import Period, parse_period
 from countroom.reports.session import Session
 from countroom.reports.shapes import Json
 from countroom.reports.status import status
+from countroom.reports.wording import why_empty
 from countroom.server.access import Role
 from countroom.server.context import Ctx
 from countroom.spreadsheet import to_csv

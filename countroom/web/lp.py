@@ -8,11 +8,12 @@ from fastapi import APIRouter, Request, Response
 from countroom.reports import discretion
 from countroom.reports.labels import LINE_LABELS, LINE_SIGNS
 from countroom.reports.lines import LOSS_LABEL, by_pool, pool_key
-from countroom.reports.lp_report import loss_note, lp_report, why_empty
+from countroom.reports.lp_report import lp_report
 from countroom.reports.period import Period, parse_period
 from countroom.reports.pools import pools
 from countroom.reports.session import Session, StaleError
 from countroom.reports.shapes import Json
+from countroom.reports.wording import loss_note, why_empty
 from countroom.server.api import statement_file
 from countroom.server.context import Ctx
 from countroom.web import charts

@@ -6,11 +6,10 @@ from decimal import Decimal
 
 from countroom.cli.output import heading, table
 from countroom.cli.views.figures import percent
-from countroom.reports.coverage import readable_time
 from countroom.reports.labels import LINE_LABELS, LINE_SIGNS
 from countroom.reports.lines import LOSS, LOSS_LABEL, by_pool
-from countroom.reports.lp_report import loss_note, why_empty
 from countroom.reports.shapes import Json, token_of
+from countroom.reports.wording import loss_note, readable_time, why_empty
 from verifier.evm.addresses import checksummed
 
 

@@ -1,0 +1,26 @@
+"""Sentences about a statement, for the command, the page and the files. It needs no database."""
+
+from countroom.reports.lines import LOSS
+from countroom.reports.shapes import Json, token_of
+from verifier.evm.addresses import checksummed
+
+
+def readable_time(time: str | None) -> str:
+    return f"{time[:10]} {time[11:16]} UTC" if time else "an unknown time"
+
+
+def loss_note(entry: Json) -> str | None:
+    if not (loss := int(entry[LOSS] or 0)):
+        return None
+    token = token_of(entry)
+    return (
+        "Loss: assets left the pool that no bet or withdrawal explains, as in a theft. "
+        f"Your part, {token.exact(-loss)} {token.symbol}, is within “Other”. It is neither luck nor yield."
+    )
+
+
+def why_empty(result: Json) -> str:
+    address = checksummed(result["address"])
+    if result["missing"]:
+        return f"countroom does not know whether {address} held shares in this period: the index does not cover it."
+    return f"{address} held no shares in any indexed pool, up to the end of this period or the last final block."
