@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from fractions import Fraction
 
@@ -219,11 +220,32 @@ def test_an_owners_bankroll_has_a_statement_that_closes_at_its_balance(project, 
 
 
 @pytest.mark.parametrize("name", ["overtime", "dice2win", "monadflip"])
-def test_a_bankroll_on_a_node_with_no_old_state_raises_nothing(project, name):
-    with example(project, name, Replay(name, state_blocks=16)):
+def test_a_bankroll_on_a_node_with_no_old_state_calls_no_capital_a_gain(project, name):
+    replay = Replay(name, state_blocks=16)
+    with example(project, name, replay):
         project.json("sync")
-        assert statements(project, OWNER)
+        result = project.run("statement", OWNER)
+        assert (result.status, "What the owner put into" in result.err) == (2, True)
+        assert {pool["realised_return"] for pool in project.json("pools")} == {None}
+        replay.state_blocks = None
+        project.json("repair", "--from-block", 0, "--to-block", replay.head)
+        assert abs(total(statements(project, OWNER), "other")) < 100
     assert findings_of(project) == []
+
+
+@pytest.mark.parametrize("name", ["overtime", "dice2win", "monadflip"])
+def test_a_bankroll_that_is_followed_late_opens_at_its_balance_and_has_lost_nothing(project, name):
+    replay = Replay(name)
+    with example(project, name, replay):
+        project.config.write_text(re.sub(r"start_block = \d+", "start_block = 100", project.config.read_text()))
+        project.json("sync")
+        entries = statements(project, OWNER)
+        assert project.run("try", "--last", replay.head - 99).status == 0
+    fees = read(replay, "CoinFlipV2", "houseFees()", block=99)[0] if name == "monadflip" else 0
+    for entry in entries:
+        assert int(entry["opening_value"]) == held(replay, entry["pool"], entry["currency"], 99) - fees
+        assert entry["transfers_in"] == "0"
+    assert entries and findings_of(project) == []
 
 
 @pytest.mark.parametrize(("change", "findings"), [(10**18, []), (-(10**18), [("pool_balance", 423)])])

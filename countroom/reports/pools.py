@@ -73,7 +73,7 @@ def figures_at(
         **amounts(dict(zip(PARTS, ledger.totals, strict=True))),
         "since": iso_time(ledger.opened_at),
         # Without its opening balances, the ledger does not know the capital that earned all this.
-        **(_rates(ledger, now) if is_whole else dict.fromkeys(_RATES)),
+        **(_rates(ledger, now) if is_whole and not ledger.lacks_capital else dict.fromkeys(_RATES)),
     }
     return figures, ledger
 

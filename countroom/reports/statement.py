@@ -110,12 +110,19 @@ def _entries(session: Session, span: Span, holder: bytes, by: str | None) -> Ite
     flows = [Flow(block, line, value) for block, _, line, value, _ in rows if line]
     if shares is None and not rows:
         return
+    if closing.ledger.lacks_capital:
+        raise InputError(
+            f"What the owner put into {checksummed(pool.address)} is unknown, since the node had no state from its "
+            "first bet or a day's end since. Run `countroom repair` with an archive node, or keep `countroom run` "
+            "going past midnight UTC."
+        )
 
     held, before = shares or 0, opening
     for end in _ends(span, closing, by):
         after = end.cut
         lines = roll_forward(held, before, _between(moves, before, after), _between(flows, before, after), after)
         is_read = bool(after.reading and (before.reading or not before.ledger.supply))
+        is_read &= not (before.ledger.lacks_capital or after.ledger.lacks_capital)
         is_exact = (span.starts_exactly or before is not opening) and (span.ends_exactly or after is not closing)
         yield {
             "chain": span.chain.name,

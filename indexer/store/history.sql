@@ -115,7 +115,8 @@ WHERE chain = %(chain)s AND first_block > %(block)s - %(run_blocks)s
   AND (verified + mismatched + unverifiable + refunded = 0 OR first_block > %(block)s)
 
 -- name: rewind_ledger
--- An entry for the end of the checkpoint's block was made by the batch after it.
+-- An entry or a move at the end of the checkpoint's block was made by the batch after it.
+WITH moves AS (DELETE FROM share_moves WHERE (chain, block_number, log_index) = (%(chain)s, %(block)s, 2147483647))
 DELETE FROM ledger
 WHERE chain = %(chain)s AND block_number >= %(block)s AND (block_number > %(block)s OR log_index = 2147483647)
 

@@ -71,7 +71,8 @@ ORDER BY block_number
 SELECT EXISTS (
     SELECT FROM bets
     WHERE chain = %(chain)s AND block_number > %(after)s AND block_number <= %(block)s AND contract = ANY(%(games)s)
-      AND status = 'unverifiable' AND (currency IS NULL OR wagered = 0 AND placed_block IS NOT NULL)
+      AND (status = 'unverifiable' AND (currency IS NULL OR wagered = 0 AND placed_block IS NOT NULL)
+           OR status = 'refunded' AND placed_block IS NULL)
 )
 
 -- name: opening_shares

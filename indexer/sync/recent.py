@@ -108,7 +108,8 @@ class _History:
         self._unknown = [
             bet
             for bet in bets
-            if bet.status == "unverifiable" and (not bet.currency or (bet.placed_block and not bet.wagered))
+            if (bet.status == "unverifiable" and (not bet.currency or (bet.placed_block and not bet.wagered)))
+            or (bet.status == "refunded" and bet.placed_block is None)
         ]
 
     def drops_after(self, block_number: int) -> list[Drop]:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from verifier.books.records import ClosedBet
+from verifier.books.records import ClosedBet, ShareMove
 from verifier.books.vault import Vault, VaultRecord
 from verifier.evm.logs import MAX_LOG_INDEX, Header, Log
 from verifier.rules import Deposit, Owner, Withdrawal
@@ -24,6 +24,26 @@ class OwnedVault(Vault):
         if isinstance(record, Deposit | Withdrawal):
             record.holder = ledger.owner
         super().enter(record, log)
+
+    def reach(self, block: Header) -> None:
+        """After a late start, what it already holds is its owner's opening value."""
+        was_open = self._is_open
+        super().reach(block)
+        if self._is_open and not was_open and self._ledger.assets > 0:
+            opening = self.contract.settings.start_block - 1, MAX_LOG_INDEX
+            with self._cursor.at_end_of(opening[0]):
+                owner = self._ledger.owner = self._read_owner()
+            if owner:
+                self.book.batch.moves.append(
+                    ShareMove(self.contract.address, owner, opening, 1, None, 0, self.currency)
+                )
+                self._add_entry(opening, 0)
+
+    def _read_owner(self) -> bytes | None:
+        owner = None
+        with suppress(Exception):  # Without an owner there is no statement, and all else is as right as before.
+            owner = self._rule.owner(self.currency)
+        return owner if type(owner) is bytes and len(owner) == 20 else None
 
     def take_stake(self, log: Log, amount: int) -> None:
         self._take_up(log)
@@ -53,19 +73,19 @@ class OwnedVault(Vault):
         ledger = self._ledger
         if ledger.opened_at is not None or log.block_number < self.contract.settings.start_block:
             return
-        ledger.opened_at, ledger.lacks_capital, owner = log.block_time, True, None
-        with suppress(Exception):  # Without an owner there is no statement, and all else is as right as before.
-            owner = self._rule.owner(self.currency)
-        if type(owner) is bytes and len(owner) == 20:
-            # The statement has a row for each log, so what came before this one is dated at the block's start.
-            before = Log(log.block_number, _BEFORE_LOGS, log.block_hash, log.block_time, b"", b"", b"", b"")
+        ledger.opened_at, ledger.lacks_capital = log.block_time, not ledger.owner
+        if not (owner := self._read_owner()):
+            return
+        # The statement has a row for each log, so what came before this one is dated at the block's start.
+        before = Log(log.block_number, _BEFORE_LOGS, log.block_hash, log.block_time, b"", b"", b"", b"")
+        reading = self._reading(log.block_number - 1)
+        if ledger.owner:
+            self._hand_over(before, owner)
+        else:
             ledger.owner = owner
-            reading = self._reading(log.block_number - 1)
-            ledger.lacks_capital = reading is None
-            is_carried_in = ledger.assets > 0
-            ledger.assets = reading[0] if reading else ledger.assets
-            line = None if ledger.assets <= 0 else "transfers_in" if is_carried_in else "deposits"
-            self._move(before, [(owner, 1, line, max(ledger.assets, 0))])
+            self._move(before, [(owner, 1, None, 0)])
+        if reading:
+            self._top_up(before, reading[0])
 
     def _top_up(self, log: Log, assets: int) -> None:
         ledger = self._ledger
