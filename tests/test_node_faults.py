@@ -12,6 +12,7 @@ from indexer.node.ceiling import Ceiling
 from indexer.node.refusals import Cause, classify
 from indexer.settings import ChainSettings
 from indexer.store.database import Database
+from indexer.store.log_rows import LogsWithRows, copy_data
 from indexer.sync import second_process
 from indexer.threads import in_background
 from tests.indexing import assert_as_played, following, shorten_pauses
@@ -24,6 +25,7 @@ from tests.scripted.server import API_KEY, Reply, refusal
 from tests.scripted.yolo import PLAYER, Yolo
 from tests.scripted.yolo_games import Flipper
 from verifier.errors import ServiceError
+from verifier.evm.logs import Log, PackedLogs
 
 
 @pytest.fixture(autouse=True)
@@ -593,3 +595,12 @@ def test_the_limit_that_a_refusal_names_is_read(message, span):
 
 def test_a_spent_allowance_is_waited_out():
     assert classify(402, "Payment Required").cause is Cause.RATE_LIMIT
+
+
+def test_logs_that_were_decoded_ahead_get_their_data_back_from_their_rows():
+    originals = [b"", b"\1" * 32, bytes(300) + b"\7"]
+    logs = [
+        Log(5, index, b"\2" * 32, 9, b"\3" * 32, b"\4" * 20, b"\5" * 32, data) for index, data in enumerate(originals)
+    ]
+    rows = copy_data(1, logs)
+    assert [log.data for log in LogsWithRows(PackedLogs.of(logs, lambda _: (1,)).chunks, rows).whole()] == originals

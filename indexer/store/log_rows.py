@@ -18,6 +18,17 @@ _COMPRESSED_FROM_BYTES = 128
 class LogsWithRows(PackedLogs):
     rows: bytes = b""
 
+    def whole(self) -> list[Log]:
+        """With the data that decoding dropped, which only the rows still hold."""
+        logs, at = list(self), len(_HEADER)
+        for log in logs:
+            at, fields = at + 2, []
+            for _ in COLUMNS.split():
+                start, at = at + 4, at + 4 + int.from_bytes(self.rows[at : at + 4])
+                fields.append(self.rows[start:at])
+            log.data = lz4.block.decompress(fields[-1]) if any(fields[-2]) else fields[-1]
+        return logs
+
 
 def copy_data(chain: int, logs: Iterable[Log]) -> bytes:
     parts = [_HEADER]

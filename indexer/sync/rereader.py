@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from indexer.node.ranges import Starts
 from indexer.node.steps import Step, StepReader
+from indexer.store.log_rows import LogsWithRows
 from indexer.sync.writer import Progress, Writer
 from verifier.books.records import Batch
 from verifier.evm.logs import Header, Log
@@ -83,9 +84,9 @@ class Rereader:
             if not found:
                 return batch
             cursor = writer.store.state.indexed_block
-            step.logs = sorted(
-                [*step.logs, *(log for log in found if log.block_number > cursor)], key=lambda log: log.position
-            )
+            logs = step.logs.whole() if isinstance(step.logs, LogsWithRows) else list(step.logs)
+            logs += [log for log in found if log.block_number > cursor]
+            step.logs = sorted(logs, key=lambda log: log.position)
             if earlier := [log for log in found if log.block_number <= cursor]:
                 self.add(earlier)
                 self.derive_again()

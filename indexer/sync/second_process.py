@@ -98,7 +98,6 @@ def _read_steps(
     # Standard input closes when the parent stops listening, or dies.
     in_background(_listen, orders).add_done_callback(lambda _: os._exit(0))
     tune_interpreter(switch_seconds=0.005)
-    os.nice(10)  # It runs ahead, and the parent is the one to wait for.
     for url in settings.rpc:
         hide_url(url)
     node, decode, first_block = Node(name, settings), decode_ahead(layouts), cursor.number + 1
@@ -113,11 +112,9 @@ def _read_steps(
                 while not orders.empty():
                     scout.add(orders.get())
                 logs = list(step.logs)
-                step.logs, log_count = (
-                    LogsWithRows(PackedLogs.of(logs, decode).chunks, copy_data(chain, logs)),
-                    len(logs),
-                )
-                del logs
+                rows, log_count = copy_data(chain, logs), len(logs)
+                step.logs = LogsWithRows(PackedLogs.of(logs, decode).chunks, rows)
+                del logs, rows
                 step.evidence, first_block = scout.search(first_block, step.end.number, log_count), step.end.number + 1
                 _send(step)
                 step.logs = ()

@@ -62,8 +62,11 @@ class PackedLogs(Struct):
 
     @staticmethod
     def of(logs: Sequence[Log], decode: Callable[[Log], Any]) -> "PackedLogs":
+        """A log that is decoded gives up its data, which is most of its size."""
         for log in logs:
             log.values = decode(log)
+            if log.values is not None:
+                log.data = None  # type: ignore[assignment]
         return PackedLogs([marshal.dumps(list(map(astuple, chunk)), _PLAIN_MARSHAL) for chunk in in_chunks(logs)])
 
     def __iter__(self) -> Iterator[Log]:
