@@ -10,22 +10,13 @@ import pytest
 from tests.harness import OPS_TOKEN, READ_TOKEN
 from tests.recordings.replay import Replay
 from tests.scripted.abi import ZERO_ADDRESS, address_of
-from tests.scripted.chain import Chain
-from tests.scripted.node import Node
 from tests.test_example_pools import POOLS, lps_of, value_by_getters
 from tests.test_examples import example
-from tests.test_statements import ALICE, BOB, CAROL, ETH, JANUARY_29, SIGNS, World
+from tests.test_statements import ALICE, BOB, CAROL, ETH, SIGNS
+from tests.test_statements import world as world
 from tests.test_three_checks import betswirl
 
 DAY_BLOCKS = 1_440
-
-
-@pytest.fixture
-def world(project):
-    chain = Chain(head=0, block_seconds=60, genesis_time=JANUARY_29)
-    chain.mine(10)
-    with Node(chain) as node:
-        yield World(project, chain, node)
 
 
 def rows_of(text):

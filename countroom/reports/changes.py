@@ -1,10 +1,10 @@
 """Changes to contracts' rates, tables and keepers, in the order of the chain."""
 
 import re
-from operator import eq, ge, le, lt
 
 import sqlalchemy as sa
 
+from countroom.reports.filters import conditions
 from countroom.reports.period import Period
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, hex_or_none, iso_time, log_index_or_none
@@ -30,18 +30,16 @@ def changes(
 ) -> tuple[list[Json], str | None]:
     """Also returns the `after` of the next page, if there is one."""
     names, column = {each.id: each.name for each in session.chains(chain)}, CHANGES.c
-    tests = [
-        (eq, column.kind, kind and require_choice("kind", kind, KINDS)),
-        (eq, column.contract, contract and parse_address(contract)),
-        (ge, column.block_time, period.from_time),
-        (lt, column.block_time, period.before_time),
-        (ge, column.block_number, period.from_block),
-        (le, column.block_number, period.to_block),
-    ]
+    narrowed = conditions(
+        CHANGES,
+        names,
+        period,
+        kind=kind and require_choice("kind", kind, KINDS),
+        contract=contract and parse_address(contract),
+    )
     is_its_contract = (CONTRACTS.c.chain == column.chain) & (CONTRACTS.c.address == column.contract)
     query = sa.select(CHANGES, CONTRACTS.c.kind.label("game"), CONTRACTS.c.title).join(CONTRACTS, is_its_contract)
-    query = query.where(column.chain == sa.any_(sa.literal(list(names))))
-    query = query.where(*(compare(field, value) for compare, field, value in tests if value not in (None, "")))
+    query = query.where(*narrowed)
     if after:
         if not re.fullmatch(r"[0-9]{1,18}(-[0-9]{1,18}){5}", after):
             raise InputError("`after` is not a page marker. Take it from the Link header of the page before.")

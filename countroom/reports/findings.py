@@ -1,11 +1,12 @@
 """Findings, in the order of the chain."""
 
 import re
-from operator import eq, ge, gt, le, lt
+from operator import gt, lt
 
 import sqlalchemy as sa
 from msgspec import Struct
 
+from countroom.reports.filters import conditions
 from countroom.reports.period import Period
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, stored_finding
@@ -35,20 +36,17 @@ def findings(
     """Also returns the `after` of the next page, if there is one."""
     names = {chain.id: chain.name for chain in session.chains(wanted.chain)}
     games = {each.settings.kind: None for plan in session.config.plans.values() for each in plan.contracts} | KINDS
-    column, period = FINDINGS.c, wanted.period
-    tests = [
-        (eq, column.kind, wanted.kind and require_choice("kind", wanted.kind, SEVERITY)),
-        (eq, column.severity, wanted.severity and require_choice("severity", wanted.severity, SEVERITIES)),
-        (eq, column.game, wanted.game and require_choice("game", wanted.game, games)),
-        (eq, column.player, wanted.player and parse_address(wanted.player)),
-        (eq, column.incident, wanted.incident),
-        (ge, column.block_time, period.from_time),
-        (lt, column.block_time, period.before_time),
-        (ge, column.block_number, period.from_block),
-        (le, column.block_number, period.to_block),
-    ]
-    query = FINDINGS.select().where(column.chain == sa.any_(sa.literal(list(names))))
-    query = query.where(*(compare(field, value) for compare, field, value in tests if value not in (None, "")))
+    narrowed = conditions(
+        FINDINGS,
+        names,
+        wanted.period,
+        kind=wanted.kind and require_choice("kind", wanted.kind, SEVERITY),
+        severity=wanted.severity and require_choice("severity", wanted.severity, SEVERITIES),
+        game=wanted.game and require_choice("game", wanted.game, games),
+        player=wanted.player and parse_address(wanted.player),
+        incident=wanted.incident,
+    )
+    query = FINDINGS.select().where(*narrowed)
     if after:
         query = query.where((lt if newest_first else gt)(sa.tuple_(*_ORDER), _parse_cursor(after)))
     query = query.order_by(*(map(sa.desc, _ORDER) if newest_first else _ORDER)).limit(limit and limit + 1)

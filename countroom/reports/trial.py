@@ -62,11 +62,11 @@ def _add(trial: Trial, chain: str, recent: Recent) -> None:
                 f"the {check} unchecked, as {reasons[check]}" for check in reasons.keys() - {"amounts"}
             )
         if row.status == "mismatched" and len(trial.workings) < WORKINGS_SHOWN:
+            faults = [*bet.verdict.faults, *(claim.fault for claim in claims_of(batch, bet))]
             own = [
                 derived_finding(chain, f)
                 for f in findings
-                if f.fault in [*bet.verdict.faults, *(claim.fault for claim in claims_of(batch, bet))]
-                and f.tx_hash in (row.tx_hash, bet.placement and bet.placement.log.tx_hash)
+                if f.fault in faults and f.tx_hash in (row.tx_hash, bet.placement and bet.placement.log.tx_hash)
             ]
             trial.workings.append(
                 explanation(row.tx_hash, chain, [closed_bet(deriver, batch, bet, row)], own, indexed=False)

@@ -28,7 +28,7 @@ _STALLED_HEAD_SECONDS = 2
 _BATCHES_IN_FLIGHT = 6
 _MAY_PASS = (Cause.UNKNOWN_BLOCK, Cause.OTHER, Cause.DROPPED)
 _REPLICA_LAG_BLOCKS = 16
-_CANNOT_ANSWER = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED)
+CANNOT_ANSWER = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED)
 
 
 class ChainMovedError(ServiceError):
@@ -103,7 +103,7 @@ class Node(Failover):
                 *([] if self._knows_finality else [Cause.OVERLOADED, Cause.DROPPED]),
             ]
             with suppress(RefusalError):
-                final = self.ask(lambda endpoint: _header(endpoint, "finalized"), pass_on=_CANNOT_ANSWER, doubt=doubt)
+                final = self.ask(lambda endpoint: _header(endpoint, "finalized"), pass_on=CANNOT_ANSWER, doubt=doubt)
                 self._knows_finality = True
                 return final if final.number < head.number else head
             self._ask_finality_at = time.monotonic() + _NO_FINALITY_SECONDS
@@ -150,9 +150,7 @@ class Node(Failover):
     def lookup(self, method: str, params: list[Any], result_type: type[T]) -> T | None:
         """None for a block or transaction that the node does not have."""
         with suppress(RefusalError):
-            return self.ask(
-                lambda each: each.call(method, params, result_type), pass_on=_CANNOT_ANSWER, doubt=_MAY_PASS
-            )
+            return self.ask(lambda each: each.call(method, params, result_type), pass_on=CANNOT_ANSWER, doubt=_MAY_PASS)
         return None
 
     def try_many(self, method: str, calls: list[list[Any]], result_type: type[T]) -> Sequence[T | None]:
@@ -213,7 +211,7 @@ class Node(Failover):
                 raise empty
 
         try:
-            self.ask(has_code, pass_on=_CANNOT_ANSWER, doubt=_MAY_PASS)
+            self.ask(has_code, pass_on=CANNOT_ANSWER, doubt=_MAY_PASS)
         except RefusalError as refusal:
             return refusal is empty
         return False
@@ -224,13 +222,13 @@ class Node(Failover):
         def read(number: int | None, *doubt: Cause) -> bytes:
             params = [subject, "latest" if number is None else hex(number)]
             return self.ask(
-                lambda each: a2b_hex(each.call(method, params, str)[2:]), pass_on=_CANNOT_ANSWER, doubt=doubt
+                lambda each: a2b_hex(each.call(method, params, str)[2:]), pass_on=CANNOT_ANSWER, doubt=doubt
             )
 
         try:
             return read(block_number, *_MAY_PASS)
         except RefusalError as refusal:
-            if refusal.cause in _CANNOT_ANSWER or not insist or block_number is None:
+            if refusal.cause in CANNOT_ANSWER or not insist or block_number is None:
                 return None
         # In words that we do not know, the node may be saying that it has no old state. Then it answers for the head.
         with suppress(RefusalError):

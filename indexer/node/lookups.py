@@ -8,12 +8,12 @@ from typing import Any
 
 from msgspec import Struct, field, msgpack
 
-from indexer.node.client import Node
+from indexer.node.client import CANNOT_ANSWER, Node
 from indexer.node.refusals import Cause, RefusalError
 from verifier.errors import ServiceError
 from verifier.evm.addresses import to_hex
 from verifier.evm.evidence import REFUSED, TRANSFER, Lookup, Seen, Transfer, pack_transfers
-from verifier.evm.logs import WireLog
+from verifier.evm.logs import Log, WireLog
 from verifier.evm.tokens import NATIVE
 
 Wanted = Sequence[tuple[int, bytes]]
@@ -22,7 +22,6 @@ _ALONE = 2
 """The newest are asked for alone, to learn whether the node has any."""
 _FIRST_RUN, _LONGEST_RUN = 20, 2_000
 _UNSUPPORTED_SECONDS = 600
-_CERTAIN = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED)
 _DOUBTFUL = (Cause.UNKNOWN_BLOCK, Cause.OTHER, Cause.TOO_MANY_BLOCKS, Cause.TOO_MANY_LOGS)
 _FOR_TRACES = (Cause.TIMEOUT, Cause.OVERLOADED, Cause.DROPPED)
 _MOVE_VALUE = {"CALL", "CREATE", "CREATE2", "SELFDESTRUCT"}
@@ -122,11 +121,13 @@ class Lookups:
         is_untried = is_trace and method not in self._supported
         doubt = [*_DOUBTFUL, *_FOR_TRACES * is_trace, *[Cause.RATE_LIMIT] * is_untried]
         try:
-            result = self._node.ask(lambda each: each.call(method, params, result_type), pass_on=_CERTAIN, doubt=doubt)
+            result = self._node.ask(
+                lambda each: each.call(method, params, result_type), pass_on=CANNOT_ANSWER, doubt=doubt
+            )
         except RefusalError as refusal:
             if method not in self._supported and refusal.cause not in (Cause.NO_HISTORY, Cause.UNKNOWN_BLOCK):
                 self._retry_at[method] = time.monotonic() + _UNSUPPORTED_SECONDS * (
-                    is_untried or refusal.cause in _CERTAIN
+                    is_untried or refusal.cause in CANNOT_ANSWER
                 )
             return None
         self._supported.add(method)
@@ -176,16 +177,19 @@ def _payments(top: _Call) -> Iterator[Transfer]:
         waiting += reversed(call.calls or []) if not call.error else []
 
 
-def _logs(block_number: int, receipt: _Receipt) -> bytes | None:
+def _own_logs(block_number: int, receipt: _Receipt) -> list[Log] | None:
+    """A receipt with no logs, or from another block, is not this transaction's whole story."""
     logs = [log.parse() for log in receipt.logs]
-    return msgpack.encode(list(map(Seen.of, logs))) if logs and logs[0].block_number == block_number else None
+    return logs if logs and logs[0].block_number == block_number else None
+
+
+def _logs(block_number: int, receipt: _Receipt) -> bytes | None:
+    logs = _own_logs(block_number, receipt)
+    return None if logs is None else msgpack.encode(list(map(Seen.of, logs)))
 
 
 def _transfers(block_number: int, receipt: _Receipt) -> bytes | None:
-    """A receipt with no logs, or from another block, is not this transaction's whole story."""
-    logs = [log.parse() for log in receipt.logs]
-    if logs and logs[0].block_number != block_number:
+    if (logs := _own_logs(block_number, receipt)) is None:
         return None
     transfers = [log for log in logs if log.topics[:32] == TRANSFER and len(log.topics) == 96 and len(log.data) == 32]
-    packed = pack_transfers([(t.address, t.topics[44:64], t.topics[76:], int.from_bytes(t.data)) for t in transfers])
-    return packed if logs else None
+    return pack_transfers([(t.address, t.topics[44:64], t.topics[76:], int.from_bytes(t.data)) for t in transfers])

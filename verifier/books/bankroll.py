@@ -1,12 +1,11 @@
 """The books of a pool that has no shares, and states each currency's balance in its logs."""
 
-from contextlib import suppress
-
 import msgspec
 
 from verifier.books.book import Book
 from verifier.books.ledger import Ledger
 from verifier.books.moves import add_move
+from verifier.books.owned_vault import read_owner
 from verifier.books.records import ClosedBet, Contract, LedgerEntry, ShareMove
 from verifier.books.verdict import shortfall
 from verifier.evm.logs import Log
@@ -63,10 +62,7 @@ class Bankroll:
                 self._book.claim_for_pool(self.contract, log, currency, record.receiver, sent=assets)
 
     def _find_owner(self, log: Log, currency: bytes) -> None:
-        owner = None
-        with suppress(Exception):  # Without an owner there is no statement, and all else is as right as before.
-            owner = self._rule.owner(currency)
-        if type(owner) is bytes and len(owner) == 20:
+        if owner := read_owner(self._rule, currency):
             self._hand_over(log, currency, owner)
 
     def _hand_over(self, log: Log, currency: bytes, owner: bytes) -> None:

@@ -62,7 +62,7 @@ class Book:
             and not source.is_rehearsal
             and any(not c.blueprint.is_pool and c.settings.check_transfers for c in contracts)
         ):
-            house = {address for each in contracts for address in (each.address, *each.settings.links.values())}
+            house = {address for each in contracts for address in each.with_links}
             self.cashier = Cashier(source, memory, house)
         self.changes = Changes(self, cursor)
         self.liabilities: list[Callable[[bytes, bytes], int]] = []

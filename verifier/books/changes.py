@@ -64,7 +64,7 @@ class Changes:
         key = b"value:" + log.address + name.encode()
         before, after = self._memory.get(key, str | None, None) if old is None else as_text(old), as_text(new)  # type: ignore[arg-type]
         self._memory.put(key, after)
-        self._add(contract, log, kind, name, before, after, (*log.position, log.block_time, log.tx_hash))
+        self._add(contract, log, kind, name, before, after)
 
     def _add(
         self,
@@ -74,10 +74,12 @@ class Changes:
         name: str,
         old: str | None,
         new: str | None,
-        place: tuple[Any, ...],
+        place: tuple[Any, ...] | None = None,
     ) -> None:
+        """`place` is for a change that was made before the log at which it is noticed."""
         if old == new or self._book.is_recalling:
             return
+        place = place or (*log.position, log.block_time, log.tx_hash)
         changes, name = self._book.batch.changes, plain_text(name, 200)
         part = changes[-1].part + 1 if changes and changes[-1].noticed_at == log.position else 0
         changes.append(ChangeRow(log.position, part, *place, contract.address, kind, name, old, new))  # type: ignore[call-arg]
@@ -98,7 +100,7 @@ class Changes:
         if topic in (_GRANTED, _REVOKED) and len(words) == 3:
             name, holder = f"role {to_hex(words[0])}" if any(words[0]) else "default admin role", as_text(words[1][12:])
             old, new = (None, holder) if topic == _GRANTED else (holder, None)
-            self._add(contract, log, "role", name, old, new, (*log.position, log.block_time, log.tx_hash))
+            self._add(contract, log, "role", name, old, new)
         elif topic == _ROLE_ADMIN and len(words) == 3:
             self.enter(contract, log, "role", f"admin of role {to_hex(words[0])}", words[1], words[2])
         return None
@@ -145,8 +147,7 @@ class Changes:
             for name, value in vars(rule).items():
                 if not name.startswith("_"):
                     for path, old, new in _differences(name, before.get(name, getattr(type(rule), name, None)), value):
-                        place = *log.position, log.block_time, log.tx_hash
-                        self._add(contract, log, kind_of(new), path, as_text(old), as_text(new), place)
+                        self._add(contract, log, kind_of(new), path, as_text(old), as_text(new))
 
         return enter_changes
 

@@ -5,10 +5,17 @@ from contextlib import suppress
 from verifier.books.records import ClosedBet, ShareMove
 from verifier.books.vault import Vault, VaultRecord
 from verifier.evm.logs import MAX_LOG_INDEX, Header, Log
-from verifier.rules import Deposit, Owner, Withdrawal
+from verifier.rules import Deposit, Owner, Pool, Withdrawal
 from verifier.rules.cursor import Ask
 
 _BEFORE_LOGS = -1
+
+
+def read_owner(rule: Pool, currency: bytes) -> bytes | None:
+    owner = None
+    with suppress(Exception):  # Without an owner there is no statement, and all else is as right as before.
+        owner = rule.owner(currency)
+    return owner if type(owner) is bytes and len(owner) == 20 else None
 
 
 class OwnedVault(Vault):
@@ -32,18 +39,12 @@ class OwnedVault(Vault):
         if self._is_open and not was_open and self._ledger.assets > 0:
             opening = self.contract.settings.start_block - 1, MAX_LOG_INDEX
             with self._cursor.at_end_of(opening[0]):
-                owner = self._ledger.owner = self._read_owner()
+                owner = self._ledger.owner = read_owner(self._rule, self.currency)
             if owner:
                 self.book.batch.moves.append(
                     ShareMove(self.contract.address, owner, opening, 1, None, 0, self.currency)
                 )
                 self._add_entry(opening, 0)
-
-    def _read_owner(self) -> bytes | None:
-        owner = None
-        with suppress(Exception):  # Without an owner there is no statement, and all else is as right as before.
-            owner = self._rule.owner(self.currency)
-        return owner if type(owner) is bytes and len(owner) == 20 else None
 
     def take_stake(self, log: Log, amount: int) -> None:
         self._take_up(log)
@@ -74,7 +75,7 @@ class OwnedVault(Vault):
         if ledger.opened_at is not None or log.block_number < self.contract.settings.start_block:
             return
         ledger.opened_at, ledger.lacks_capital = log.block_time, not ledger.owner
-        if not (owner := self._read_owner()):
+        if not (owner := read_owner(self._rule, self.currency)):
             return
         # The statement has a row for each log, so what came before this one is dated at the block's start.
         before = Log(log.block_number, _BEFORE_LOGS, log.block_hash, log.block_time, b"", b"", b"", b"")

@@ -32,6 +32,11 @@ class Contract(Struct, frozen=True):
             settings.address, settings.name or blueprint.rule.title or blueprint.rule.__name__, settings, blueprint
         )
 
+    @property
+    def with_links(self) -> tuple[bytes, ...]:
+        """Its own address, and those of the contracts that its rule links."""
+        return self.address, *self.settings.links.values()
+
     def starting_at(self, block_number: int) -> "Contract":
         return Contract.of(self.settings.model_copy(update={"start_block": block_number}), self.blueprint)
 

@@ -82,7 +82,7 @@ class Vrf:
         given = [contract.settings.coordinator] if contract.settings.coordinator else []
         kept = book.memory.get(self._key, tuple[list[bytes], int, bool], (given, 0, False))
         self.coordinators, self._misses, self._has_requested = kept
-        senders = sorted(each.rjust(32, b"\0") for each in (contract.address, *contract.settings.links.values()))
+        senders = sorted(each.rjust(32, b"\0") for each in contract.with_links)
         self._of_requests = Search((_REQUESTED, (), (), tuple(senders)), is_confirmed=True)
         self._of_fulfilments = Search((tuple(_SUCCESS_AT),), contract.address, True, self._of_requests)
         self._start_batch()

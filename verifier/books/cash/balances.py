@@ -23,7 +23,7 @@ class _Block:
         self.payees: dict[bytes, list[CashClaim]] = {}
         for claim in claims:
             self.gain_due += claim.received
-            for address, amount in (claim.party, claim.sent), *(fee[1:] for fee in claim.fees):
+            for address, amount in claim.payments:
                 if amount and address not in house:
                     self.gain_due -= amount
                     if address:
@@ -33,7 +33,7 @@ class _Block:
                     else:
                         doubt([claim], "balances do not show a fee whose address is not known")
         contracts = [each for claim in claims for each in (claim.contract, claim.pool) if each]
-        self.house = {address for each in contracts for address in (each.address, *each.settings.links.values())}
+        self.house = {address for each in contracts for address in each.with_links}
 
 
 def check_by_balances(

@@ -36,6 +36,11 @@ class CashClaim(Struct, gc=False):
     moved: int | None = None
     """To or from the party, where that is not as claimed."""
 
+    @property
+    def payments(self) -> list[tuple[bytes | None, int]]:
+        """What should leave, after the address that it is due to: the party's, and then each fee."""
+        return [(self.party, self.sent), *(fee[1:] for fee in self.fees)]
+
     def blame(self, fault: Fault) -> None:
         self.fault = self.fault or fault
 

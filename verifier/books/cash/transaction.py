@@ -16,7 +16,7 @@ _MOST_SUMMED = 12
 def plainly_agrees(claims: Sequence[CashClaim], moves: Sequence[Move], house: Collection[bytes]) -> bool:
     """The usual case: just the stakes came in, and each address was sent just what it is owed."""
     left: dict[bytes | None, int] = {}
-    stakes = 0
+    stakes, has_stakes = 0, any(claim.received for claim in claims)
     for claim in claims:
         stakes += claim.received
         left[claim.party] = left.get(claim.party, 0) + claim.sent
@@ -26,7 +26,7 @@ def plainly_agrees(claims: Sequence[CashClaim], moves: Sequence[Move], house: Co
         if receiver not in house:
             if sender in house:
                 left[receiver] = left.get(receiver, 0) - amount
-        elif sender not in house and any(claim.received for claim in claims):
+        elif sender not in house and has_stakes:
             stakes -= amount
     return not stakes and not any(left.values())
 
@@ -51,7 +51,7 @@ class Comparison:
         self._paid_in: dict[bytes, int] = {}
         self._paid_out: dict[bytes, int] = {}
         for claim in claims:
-            for address, amount in (claim.party, claim.sent), *(fee[1:] for fee in claim.fees):
+            for address, amount in claim.payments:
                 if address not in house:
                     self._owed[address] = self._owed.get(address, 0) + amount
         for sender, receiver, amount in moves:
@@ -150,10 +150,11 @@ class Comparison:
 
     def _judge_strangers(self) -> None:
         strangers, unaddressed = self._strangers(), self._owed.get(None, 0)
-        sent = sum(self._excesses().values()) - sum(claim.slack for claim in self._claims)
+        excess = sum(self._excesses().values())
+        sent = excess - sum(claim.slack for claim in self._claims)
         spare = max(sum(self._paid_in.values()) - self._staked, 0) if self._is_native and self._staked else 0
         with_fees = [claim for claim in self._payments if any(not fee[1] for fee in claim.fees)]
-        if sent <= unaddressed <= sum(self._excesses().values()) or 0 <= sent - unaddressed <= spare:
+        if sent <= unaddressed <= excess or 0 <= sent - unaddressed <= spare:
             return
         if not self._pool:
             # A game may pass its stakes on to a pool, but no more.

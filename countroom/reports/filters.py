@@ -1,0 +1,23 @@
+"""Narrows a list of things that happened on the chain."""
+
+from collections.abc import Collection
+from operator import eq, ge, le, lt
+from typing import Any
+
+import sqlalchemy as sa
+
+from countroom.reports.period import Period
+
+
+def conditions(table: sa.Table, chains: Collection[int], period: Period, **equal: Any) -> list[sa.ColumnElement[bool]]:
+    """`equal` gives values by column. One that is None or empty narrows nothing."""
+    column = table.c
+    tests = [
+        *((eq, column[name], value) for name, value in equal.items()),
+        (ge, column.block_time, period.from_time),
+        (lt, column.block_time, period.before_time),
+        (ge, column.block_number, period.from_block),
+        (le, column.block_number, period.to_block),
+    ]
+    given = [compare(field, value) for compare, field, value in tests if value not in (None, "")]
+    return [column.chain == sa.any_(sa.literal(list(chains))), *given]
