@@ -1,5 +1,6 @@
 """Connections to a database that is at this release's format."""
 
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from indexer.store.embedded import EmbeddedPostgres
 from verifier.errors import InputError, ServiceError
 
 EMBEDDED = "embedded"
-REVISION = "0004"
+REVISION = max(each.name[:4] for each in (files("indexer.migrations") / "versions").iterdir() if each.name[0] == "0")
 """The newest migration. Comparing with it spares most commands the import of Alembic."""
 
 Connection = psycopg.Connection[TupleRow]
