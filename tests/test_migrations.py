@@ -55,7 +55,7 @@ def test_a_database_of_format_0001_opens_whole_and_syncs_on(new_project):
     project, clean, history = new_project("template0"), new_project(), History()
     migrate(project.database_url, "0001")
     released = restore(project.database_url, "0001")
-    messages = project.sql("SELECT * FROM outbox ORDER BY 1")
+    messages = project.sql("SELECT id, incident, type, note, queued_at, body FROM outbox ORDER BY 1")
     assert {incident["state"] for incident in released["incidents"]} == {"open", "acknowledged", "resolved"}
 
     def assert_reports_as_released():
@@ -77,7 +77,7 @@ def test_a_database_of_format_0001_opens_whole_and_syncs_on(new_project):
         history.go_on()
         project.json("sync")
         clean.follow(history.chain, node).json("sync")
-    assert project.sql("SELECT * FROM outbox ORDER BY 1") == messages
+    assert project.sql("SELECT id, incident, type, note, queued_at, body FROM outbox ORDER BY 1") == messages
     assert_as_played(project.database_url, history.chain)
     derived = stored_state(clean.database_url)
     del derived["logs"]  # The old ones stay uncompressed.

@@ -1,0 +1,38 @@
+"""What the daemon must keep doing, and how that last went.
+
+To report a duty is to have it watched: one that has kept failing for `max_lag_seconds` fails /healthz and pages. That
+takes two failures so far apart, with no success between them, so whoever reports a failure must also try again.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psycopg
+
+from indexer.secrets import scrub
+from indexer.store.database import Connection, describe
+from indexer.store.sql import statements
+from verifier.evm.tokens import plain_text
+
+SQL = statements(__file__)
+_MAX_ERROR_LENGTH = 500
+
+
+@contextmanager
+def attempt(connection: Connection, chain: int | None, name: str) -> Iterator[None]:
+    """Use it outside any transaction, whose rollback would take the record of the failure with it."""
+    try:
+        yield
+    except Exception as error:
+        with suppress(psycopg.Error):  # The database may be what failed, and its loss is noticed without a record.
+            note(connection, chain, name, error)
+        raise
+    note(connection, chain, name, None)
+
+
+def note(connection: Connection, chain: int | None, name: str, error: Exception | str | None) -> None:
+    """With no error it is a success. A repeat of the last outcome is written only now and then."""
+    cause = describe(error) if isinstance(error, psycopg.Error) else error
+    words = None if cause is None else " ".join(scrub(str(cause) or type(cause).__name__).split())
+    scope = {"chain": chain, "name": name, "error": words and plain_text(words, _MAX_ERROR_LENGTH)}
+    connection.execute(SQL["note"], scope)
