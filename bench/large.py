@@ -1,4 +1,4 @@
-"""A busy year of one pool: by default 1,000,000 bets and 10,000 LPs, then a fifth as much again to sync under load.
+"""A busy year of one pool: 1,000,000 bets, 500,000 players and 10,000 LPs, then a fifth more to sync under load.
 
 Scripting each bet would take a quarter of an hour. So every outcome of a few wagers is scripted once, as a card, and
 bets are cards drawn at random, which is fair play, and stamped with a block and a player.
@@ -23,12 +23,14 @@ YEAR_BLOCKS = 365 * 86_400 // 2
 YEAR_END = FIRST_BLOCK + YEAR_BLOCKS
 BUSY_LP = address_of("busy LP")
 """Makes a tenth of all moves, as a market maker might: 2,500 a year at full size."""
+BUSY_PLAYER = address_of("busy player")
+"""Places a tenth of all bets, as a bot might."""
 _GAMES = (Flipper, Quantum, LaserBlast)
 _BETS_PER_LP = 100
 _BETS_PER_MOVE = 40
 _BETS_PER_FAULT = 1_000
 _BETS_PER_YIELD = 10_000
-_PLAYERS = 2_000
+_BETS_PER_PLAYER = 2
 _UNFINALIZED_BLOCKS = 100
 _LOG = (
     '{"address":"%s","topics":["%s"],"data":"0x%064x%s%s","blockNumber":"%#x","blockHash":"%s","blockTimestamp":"%#x",'
@@ -46,8 +48,12 @@ def lps(bets: int) -> list[str]:
     return [address_of(f"LP {number}") for number in range(max(bets // _BETS_PER_LP, 2))]
 
 
+def player(number: int) -> str:
+    return address_of(f"player {number}")
+
+
 def large_history(bets: int) -> History:
-    return cached(f"large-{bets}", lambda history: _write(history, bets))
+    return cached(f"year-{bets}", lambda history: _write(history, bets))
 
 
 def _write(history: History, bets: int) -> None:
@@ -59,9 +65,9 @@ def _write(history: History, bets: int) -> None:
                 script.move_shares()
             if number % _BETS_PER_YIELD == _BETS_PER_YIELD - 1:
                 script.pool.earn(script.pool.assets() // 10_000)
-            script.bet()
-        for _ in range(_UNFINALIZED_BLOCKS // 2):  # So that a reorg has bets to undo.
-            script.bet()
+            script.bet(number)
+        for number in range(_UNFINALIZED_BLOCKS // 2):  # So that a reorg has bets to undo.
+            script.bet(number)
     history.chain_parts = script.chain.blocks, script.chain.contracts, script.chain.state, _UNFINALIZED_BLOCKS
 
 
@@ -72,7 +78,6 @@ class _Script:
         Yolo(self.chain, games=_GAMES)
         self._tape, self._file, self._random = tape, file, Random(0)
         self._holders, self._newcomers = holders, iter(holders)
-        self._players = [address_of(f"player {number}")[2:].zfill(64) for number in range(_PLAYERS)]
         self._decks, self._faulty = _decks()
         self.pool.deposit(BUSY_LP, 10**22)
 
@@ -87,27 +92,34 @@ class _Script:
         else:
             pool.transfer(holder, random.choice(self._holders), shares)
 
-    def bet(self) -> None:
+    def bet(self, number: int) -> None:
         if self.chain.transactions:
             for log in self.chain.logs():
                 self._tape.add(log, self._file.write(json.dumps(log).encode() + b","))
             self.chain.transactions.clear()
         random = self._random
         card = random.choice(self._faulty if random.random() * _BETS_PER_FAULT < 1 else random.choice(self._decks))
-        placed_at, player = self.chain.head + 1, random.choice(self._players)
+        placed_at, bettor = self.chain.head + 1, self._bettor(number)[2:].zfill(64)
         self.chain.mine(2)
-        self._stamp(card.placed, placed_at, placed_at, player)
-        self._stamp(card.settled, placed_at + 1, placed_at, player)
+        self._stamp(card.placed, placed_at, placed_at, bettor)
+        self._stamp(card.settled, placed_at + 1, placed_at, bettor)
         bet = card.settlement
         assets = self.pool.assets() + bet.wagered - bet.booked.payout - bet.booked.other_fees
         self.chain.state.write((self.pool.address, "totalAssets"), assets, placed_at + 1)
 
-    def _stamp(self, log: Log, block: int, placed_at: int, player: str) -> None:
+    def _bettor(self, number: int) -> str:
+        """Every other bet is a newcomer's."""
+        newcomer, turn = divmod(number, _BETS_PER_PLAYER)
+        if not turn:
+            return player(newcomer)
+        return BUSY_PLAYER if self._random.random() < 0.2 else player(self._random.randint(0, newcomer))
+
+    def _stamp(self, log: Log, block: int, placed_at: int, bettor: str) -> None:
         """Both events begin with the bet's block and its player."""
         tape, blocks = self._tape, self.chain.blocks
         block_hash = blocks.hash(block)
         tx_hash = "0x" + block_hash[:1:-1][10:] + block_hash[-10:]
-        event = log.address, log.topics[0], placed_at, player, log.data[64:].hex()
+        event = log.address, log.topics[0], placed_at, bettor, log.data[64:].hex()
         size = self._file.write((_LOG % (*event, block, block_hash, blocks.timestamp(block), tx_hash)).encode())
         tape.stream_numbers.append(tape.streams.setdefault((log.address, log.topics), len(tape.streams)))
         tape.block_numbers.append(block)
