@@ -9,7 +9,8 @@ from collections.abc import Callable
 import psycopg
 
 from countroom.alerts import outbox
-from countroom.alerts.receivers import DeliveryError, Message, Receiver
+from countroom.alerts.messages import Message
+from countroom.alerts.receivers import DeliveryError, Receiver
 from countroom.config import Config
 from countroom.reports.session import Session
 from indexer.store.database import Connection, Database

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import msgspec
 
-from countroom.alerts.receivers import Message, Receiver, envelope
+from countroom.alerts.messages import Message, envelope
+from countroom.alerts.receivers import Receiver
 from countroom.reports.incidents import incident
 from countroom.reports.session import Session
 from indexer.store.database import Connection, Row, fetch, fetch_value

@@ -12,8 +12,10 @@ import msgspec
 import urllib3
 from standardwebhooks import Webhook
 
+from countroom.alerts.messages import Message, bare_incident, envelope
 from countroom.config import AlertSettings, Config
-from countroom.reports.shapes import Json, iso_time
+from countroom.reports.incident_text import details
+from countroom.reports.shapes import Json
 from indexer.secrets import scrub
 from verifier.books.verdict import SEVERITIES
 from verifier.errors import InputError
@@ -24,36 +26,6 @@ _HARMLESS_IN_CHAT = str.maketrans({"<": "‹", ">": "›", "@": "＠", "[": "(",
 """Token symbols are written by strangers, and Apprise turns mentions and links in the text back on."""
 _PAGERDUTY_ACTIONS = {"acknowledged": "acknowledge", "resolved": "resolve", "retracted": "resolve"}
 _APPRISE_TYPES = {"critical": "failure", "warning": "warning", "info": "info"}
-
-
-class Message(msgspec.Struct):
-    id: str
-    """The same for every attempt."""
-    dedup_key: str
-    """The same for every message about one incident."""
-    body: Json
-
-    @property
-    def event(self) -> str:
-        return str(self.body["type"]).removeprefix("incident.")
-
-
-def envelope(event: str, incident: Json, note: str | None = None) -> Json:
-    return {"type": f"incident.{event}", "timestamp": iso_time(datetime.now(UTC)), "data": incident | {"note": note}}
-
-
-def bare_incident(kind: str, severity: str, summary: str) -> Json:
-    """For an incident that is not in the database."""
-    return {
-        "id": 0,
-        "kind": kind,
-        "severity": severity,
-        "chain": None,
-        "contract": None,
-        "count": 1,
-        "tx_hashes": [],
-        "summary": summary,
-    }
 
 
 class DeliveryError(Exception):
@@ -149,7 +121,7 @@ class AppriseReceiver(Receiver):
     def send(self, message: Message) -> None:
         event, data = message.event, message.body["data"]
         title = f"countroom: {data['severity']} {data['kind']} incident {event}"
-        text = "\n".join(filter(None, [data["summary"], data["note"], *data["tx_hashes"][:1]]))
+        text = "\n".join(filter(None, [data["summary"], *details(data), data["note"], *data["tx_hashes"][:1]]))
         body = "\n".join(filter(None, [text.translate(_HARMLESS_IN_CHAT).replace("://", ": //"), data.get("url")]))
         kind = "success" if event in ("resolved", "retracted") else _APPRISE_TYPES[data["severity"]]
         if not self._apprise.notify(body=body, title=title, notify_type=kind, body_format="text"):

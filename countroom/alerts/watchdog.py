@@ -12,7 +12,8 @@ import psycopg
 from countroom.alerts import outbox
 from countroom.alerts.conditions import Conditions
 from countroom.alerts.courier import Courier
-from countroom.alerts.receivers import DeliveryError, Message, bare_incident, envelope, request
+from countroom.alerts.messages import Message, bare_incident, envelope
+from countroom.alerts.receivers import DeliveryError, request
 from countroom.config import Config
 from countroom.reports.session import Session
 from indexer.store.database import Connection, Database
@@ -80,7 +81,7 @@ class Watchdog:
 
     def _tell(self, level: int, event: str, summary: str) -> None:
         logger.log(level, summary)
-        body = envelope(event, bare_incident("database", "critical", summary))
+        body = envelope(event, bare_incident("database", "critical", summary, is_ongoing=event == "opened"))
         for courier in self._couriers:
             courier.send_directly(Message(f"countroom-{self._outage_id}-{event}", "countroom-database", body))
 

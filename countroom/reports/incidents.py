@@ -1,7 +1,9 @@
 """Incidents, each with a summary that stands by itself in a page or a chat message."""
 
-from countroom.reports.session import Session, report
-from countroom.reports.shapes import Json, hex_or_none, iso_time, token_of
+from countroom.reports.advice import ADVICE
+from countroom.reports.incident_text import who_lost
+from countroom.reports.session import Chain, Session, report
+from countroom.reports.shapes import Json, hex_or_none, iso_time
 from indexer.store.database import Row, fetch
 from indexer.store.rows import RUN_BLOCKS
 from indexer.store.sql import statements
@@ -13,6 +15,9 @@ SQL = statements(__file__)
 STATES = ("open", "acknowledged", "resolved", "retracted")
 COLUMNS = ("id", "state", "severity", "kind", "chain", "contract", "count", "opened_at", "closed_at", "summary")
 MAX_ID = 2**63 - 1
+MAX_PLAYERS = 20
+_QUIET_SECONDS = 3_600
+"""With no finding for so long, an incident is no longer going on."""
 
 
 @report
@@ -35,32 +40,53 @@ def incident(session: Session, incident_id: int) -> Json:
 
 
 def _described(session: Session, rows: list[Row]) -> list[Json]:
-    stale = {chain.id for chain in session.all_chains() if chain.is_stale}
-    losses: dict[int, list[Json]] = {}
-    sums = session.connection.execute(SQL["losses"], [[row["id"] for row in rows]]).fetchall()
-    for id_, chain, currency, party, amount in sums:
-        losses.setdefault(id_, []).append({"party": party, "amount": str(amount), **session.currency(chain, currency)})
-    suspects = {row["id"] for row in rows if _is_rule_suspect(session, row)}
-    return [
-        {
-            "id": row["id"],
-            "state": row["state"],
-            "severity": row["severity"],
-            "kind": row["kind"],
-            "chain": row["chain_name"],
-            "contract": hex_or_none(row["contract"]),
-            "count": row["count"],
-            "tx_hashes": [to_hex(tx_hash) for tx_hash in dict.fromkeys(row["tx_hashes"] or []) if tx_hash],
-            "summary": _summary(row, losses.get(row["id"], []), row["chain"] in stale)
-            + f" {RULE_IS_SUSPECT}" * (row["id"] in suspects),
-            "losses": losses.get(row["id"], []),
-            "opened_at": iso_time(row["opened_at"]),
-            "closed_at": iso_time(row["closed_at"]),
-            "notes": row["notes"],
-            "url": f"{session.config.public_url}/incidents/{row['id']}",
-        }
-        for row in rows
-    ]
+    chains = {chain.id: chain for chain in session.all_chains()}
+    return [_describe(session, row, chains.get(row["chain"])) for row in rows]
+
+
+def _describe(session: Session, row: Row, chain: Chain | None) -> Json:
+    losses: list[Json] = []
+    by_player: list[Json] = []
+    sums = fetch(session.connection, SQL["losses"], {"id": row["id"], "limit": MAX_PLAYERS})
+    for each in sums:
+        amount = {"amount": str(each["amount"]), **session.currency(row["chain"], each["currency"])}
+        if each["player"]:
+            by_player.append({"player": to_hex(each["player"]), **amount})
+        else:
+            losses.append({"party": each["party"], **amount})
+    return {
+        "id": row["id"],
+        "state": row["state"],
+        "severity": row["severity"],
+        "kind": row["kind"],
+        "chain": row["chain_name"],
+        "contract": hex_or_none(row["contract"]),
+        "count": row["count"],
+        "tx_hashes": [to_hex(tx_hash) for tx_hash in dict.fromkeys(row["tx_hashes"] or []) if tx_hash],
+        "summary": _summary(row, losses, bool(chain and chain.is_stale))
+        + f" {RULE_IS_SUSPECT}" * _is_rule_suspect(session, row),
+        "losses": losses,
+        "losses_by_player": by_player,
+        "more_losses_by_player": sums[-1]["count"] - len(by_player) if by_player else 0,
+        "is_ongoing": _is_ongoing(row, chain),
+        "last_finding_at": iso_time(row["last_time"]),
+        "advice": ADVICE[row["kind"]],
+        "opened_at": iso_time(row["opened_at"]),
+        "closed_at": iso_time(row["closed_at"]),
+        "notes": row["notes"],
+        "url": f"{session.config.public_url}/incidents/{row['id']}",
+    }
+
+
+def _is_ongoing(row: Row, chain: Chain | None) -> bool:
+    """By the chain's own time, so that a fault does not seem to have stopped merely because indexing has."""
+    if row["closed_at"] or row["kind"] == "deep_reorg":
+        return False
+    if row["detail"] or row["kind"] == "stuck":  # These resolve themselves when they end.
+        return True
+    if chain is None or chain.has_ended or row["last_time"] is None:
+        return False
+    return bool((chain.indexed_time or 0) - row["last_time"] < _QUIET_SECONDS)
 
 
 def _is_rule_suspect(session: Session, row: Row) -> bool:
@@ -75,7 +101,7 @@ def _is_rule_suspect(session: Session, row: Row) -> bool:
 
 def _summary(row: Row, losses: list[Json], is_stale: bool) -> str:
     if row["detail"]:
-        is_named = row["chain_name"] in row["detail"].replace(":", " ").split()
+        is_named = not row["chain_name"] or row["chain_name"] in row["detail"].replace(":", " ").split()
         return str(row["detail"] if is_named else f"On {row['chain_name']}: {row['detail']}")
     where = f"{checksummed(row['contract'])} on {row['chain_name']}"
     caveat = " (Stale: the rules have changed since.)" if is_stale else ""
@@ -83,6 +109,5 @@ def _summary(row: Row, losses: list[Json], is_stale: bool) -> str:
         return f"No {row['kind']} finding is left for {where}."
     if row["count"] == 1:
         return f"{row['first_message']} At {where}.{caveat}"
-    lost = [f"the {loss['party']} lost {token_of(loss).short(int(loss['amount']))}" for loss in losses]
-    total = f" In all, {'; '.join(lost)}." if lost else ""
+    total = f" In all, {who_lost(losses, len(losses))}." if losses else ""
     return f"{row['count']:,} {row['kind']} findings at {where}.{total} The first: {row['first_message']}{caveat}"

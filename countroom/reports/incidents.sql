@@ -1,7 +1,8 @@
 -- name: incidents
-SELECT incidents.*, chains.name AS chain_name, first.messages[1] AS first_message, first.tx_hashes, first.first_block
+SELECT incidents.*, chains.name AS chain_name, first.messages[1] AS first_message, first.tx_hashes, first.first_block,
+       (SELECT block_time FROM findings WHERE incident = incidents.id ORDER BY block_number DESC LIMIT 1) AS last_time
 FROM incidents
-JOIN chains ON chains.id = incidents.chain
+LEFT JOIN chains ON chains.id = incidents.chain
 CROSS JOIN LATERAL (
     SELECT array_agg(message) AS messages, array_agg(tx_hash) AS tx_hashes, min(block_number) AS first_block
     FROM (SELECT message, tx_hash, block_number FROM findings WHERE incident = incidents.id ORDER BY block_number, log_index LIMIT 20) AS few
@@ -23,8 +24,18 @@ CROSS JOIN LATERAL (
 LIMIT %(limit)s
 
 -- name: losses
-SELECT incident, chain, currency, loss.key, sum(loss.value::numeric)
-FROM findings, jsonb_each(losses) AS loss
-WHERE incident = ANY(%s::bigint[])
-GROUP BY 1, 2, 3, 4
-ORDER BY 1, 3, 4
+-- Each party's sums, and then the players' largest. Currencies do not compare, so they take turns.
+WITH sums AS MATERIALIZED (
+    SELECT currency, loss.key AS party, CASE WHEN loss.key = 'player' THEN player END AS player,
+           sum(loss.value::numeric) AS amount
+    FROM findings, jsonb_each(losses) AS loss
+    WHERE incident = %(id)s
+    GROUP BY 1, 2, 3
+)
+(SELECT currency, party, NULL AS player, sum(amount) AS amount, NULL AS count FROM sums GROUP BY 1, 2 ORDER BY 1, 2)
+UNION ALL
+(
+    SELECT currency, party, player, amount, (SELECT count(player) FROM sums) FROM sums WHERE player IS NOT NULL
+    ORDER BY row_number() OVER (PARTITION BY currency ORDER BY amount DESC, player), currency
+    LIMIT %(limit)s
+)

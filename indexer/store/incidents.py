@@ -1,11 +1,15 @@
 """Incidents, and the outbox of messages about them. One incident gathers the findings of one contract and kind."""
 
+import re
+
 from indexer.store.database import Connection, fetch_value
 from indexer.store.sql import statements
 from verifier.errors import InputError, NotFoundError
 
 SQL = statements(__file__)
 MAX_NOTE_LENGTH = 2_000
+_ALSO_TEXT = re.compile(r"[ \t\r\n\xa0\u2000-\u200d\u202f\u3000\U000e0020-\U000e007f\U0001f000-\U0001faff]")
+"""What a note may hold though Python does not call it printable: spaces, what joins emoji and Persian, new emoji."""
 
 
 def gather(connection: Connection, chain: int) -> None:
@@ -85,7 +89,7 @@ def queue(connection: Connection, incident: int, event: str, note: str | None = 
 
 
 def _lock(connection: Connection, incident: int, note: str | None) -> str:
-    if note and (len(note) > MAX_NOTE_LENGTH or not "".join(note.split()).isprintable()):
+    if note and (len(note) > MAX_NOTE_LENGTH or not _ALSO_TEXT.sub("", note).isprintable()):
         raise InputError(f"A note is plain text of at most {MAX_NOTE_LENGTH:,} characters.")
     state: str | None = fetch_value(
         connection, "SELECT state FROM incidents WHERE id = %s FOR NO KEY UPDATE", [incident]

@@ -61,6 +61,7 @@ WITH gone AS (
 -- include: uncount_gone
 
 -- name: set_state
+-- A request that is sent again changes nothing.
 UPDATE incidents
 SET state = %(state)s,
     closed_at = CASE WHEN %(state)s <> 'acknowledged' THEN coalesce(closed_at, now()) END,
@@ -69,3 +70,4 @@ SET state = %(state)s,
         'time', to_char(now() AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')
     )
 WHERE id = %(id)s
+  AND (state <> %(state)s OR %(note)s::text IS NOT NULL AND %(note)s IS DISTINCT FROM notes -> -1 ->> 'note')

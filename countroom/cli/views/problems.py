@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from countroom.cli.output import sentence, styled
+from countroom.reports.incident_text import details
 from countroom.reports.shapes import Json
 from verifier.evm.addresses import checksummed
 
@@ -34,6 +35,7 @@ def incidents(rows: Sequence[Json]) -> None:
         print(
             f"#{row['id']}  {styled(row['state'])}  {styled(row['severity'])}  {row['kind']}  since {row['opened_at']}"
         )
-        sentence(row["summary"])
+        for text in row["summary"], *details(row):
+            sentence(text)
         for entry in row["notes"]:
             print(f"  {entry['time']} {entry['state']}{': ' + entry['note'] if entry['note'] else ''}")

@@ -1,5 +1,6 @@
 """Fees that stay in a contract until they are withdrawn, held against its getters and against those withdrawals."""
 
+from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import Any
@@ -58,6 +59,7 @@ class Accruals:
         actual = self._changes(due) if due else {}
         # A contract that answers only some of its getters may not be the one that the rule describes.
         unread = {block for account, blocks in due.items() for block in blocks if (account, block) not in actual}
+        losses = _losses(due, actual)
         for account, changes in entries.items():
             wrong = {block for block, change in due[account].items() if actual.get((account, block)) != change}
             by_wrong_block: dict[int, list[CashClaim]] = {}
@@ -70,7 +72,8 @@ class Accruals:
                 elif block in unknown_blocks and not isinstance(self._rule, Pool):
                     doubt(claims, "its block also holds a bet whose fees are not known")
                 else:
-                    claims[0].blame(_wrong_accrual(account, actual[account, block], due[account][block]))
+                    lost = {} if claims[0].fault else losses.pop((account.currency, block), {})
+                    claims[0].blame(_wrong_accrual(account, actual[account, block], due[account][block], lost))
                     doubt(claims[1:], "the fees accrued in its block are wrong, and may be another bet's")
 
     def _check_withdrawals(self, account: Account, changes: Sequence[tuple[CashClaim, int]]) -> None:
@@ -145,7 +148,19 @@ class Accruals:
         return value if type(value) is int else None
 
 
-def _wrong_accrual(account: Account, change: int, due: int) -> Fault:
+def _losses(
+    due: dict[Account, dict[int, int]], actual: dict[tuple[Account, int], int]
+) -> dict[tuple[bytes, int], dict[str, int]]:
+    """By currency and block. What one recipient got of another's fee costs the pool nothing, but any more does."""
+    changes: dict[tuple[bytes, int], Counter[str]] = {}
+    for (account, block), change in actual.items():
+        if excess := change - due[account][block]:
+            lost = changes.setdefault((account.currency, block), Counter())
+            lost[account.recipient] += max(-excess, 0)
+            lost["pool"] += excess
+    return {place: dict(+lost) for place, lost in changes.items()}
+
+
+def _wrong_accrual(account: Account, change: int, due: int, losses: dict[str, int]) -> Fault:
     name, template = account.recipient, f"had the accrued {account} change by {{}} where the events say {{}}"
-    losses = {name: due - change} if change < due else {}
     return Fault("transfer", template, (change, due), {name: due}, {name: change}, losses)
