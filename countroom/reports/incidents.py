@@ -45,15 +45,13 @@ def _described(session: Session, rows: list[Row]) -> list[Json]:
 
 
 def _describe(session: Session, row: Row, chain: Chain | None) -> Json:
-    losses: list[Json] = []
-    by_player: list[Json] = []
-    sums = fetch(session.connection, SQL["losses"], {"id": row["id"], "limit": MAX_PLAYERS})
-    for each in sums:
-        amount = {"amount": str(each["amount"]), **session.currency(row["chain"], each["currency"])}
-        if each["player"]:
-            by_player.append({"player": to_hex(each["player"]), **amount})
-        else:
-            losses.append({"party": each["party"], **amount})
+    def amount(each: Row) -> Json:
+        return {"amount": str(each["amount"]), **session.currency(row["chain"], each["currency"])}
+
+    scope = {"id": row["id"], "limit": MAX_PLAYERS}
+    losses = [{"party": each["party"], **amount(each)} for each in fetch(session.connection, SQL["losses"], scope)]
+    has_players = any(loss["party"] == "player" for loss in losses)
+    players = fetch(session.connection, SQL["losses_by_player"], scope) if has_players else []
     return {
         "id": row["id"],
         "state": row["state"],
@@ -66,8 +64,8 @@ def _describe(session: Session, row: Row, chain: Chain | None) -> Json:
         "summary": _summary(row, losses, bool(chain and chain.is_stale))
         + f" {RULE_IS_SUSPECT}" * _is_rule_suspect(session, row),
         "losses": losses,
-        "losses_by_player": by_player,
-        "more_losses_by_player": sums[-1]["count"] - len(by_player) if by_player else 0,
+        "losses_by_player": [{"player": to_hex(each["player"]), **amount(each)} for each in players],
+        "more_losses_by_player": players[0]["count"] - len(players) if players else 0,
         "is_ongoing": _is_ongoing(row, chain),
         "last_finding_at": iso_time(row["last_time"]),
         "advice": ADVICE[row["kind"]],

@@ -24,18 +24,18 @@ CROSS JOIN LATERAL (
 LIMIT %(limit)s
 
 -- name: losses
--- Each party's sums, and then the players' largest. Currencies do not compare, so they take turns.
-WITH sums AS MATERIALIZED (
-    SELECT currency, loss.key AS party, CASE WHEN loss.key = 'player' THEN player END AS player,
-           sum(loss.value::numeric) AS amount
-    FROM findings, jsonb_each(losses) AS loss
-    WHERE incident = %(id)s
-    GROUP BY 1, 2, 3
-)
-(SELECT currency, party, NULL AS player, sum(amount) AS amount, NULL AS count FROM sums GROUP BY 1, 2 ORDER BY 1, 2)
-UNION ALL
-(
-    SELECT currency, party, player, amount, (SELECT count(player) FROM sums) FROM sums WHERE player IS NOT NULL
-    ORDER BY row_number() OVER (PARTITION BY currency ORDER BY amount DESC, player), currency
-    LIMIT %(limit)s
-)
+SELECT currency, party, sum((losses -> party)::numeric) AS amount
+FROM (SELECT currency, losses, jsonb_object_keys(losses) AS party FROM findings WHERE incident = %(id)s) AS each
+GROUP BY 1, 2
+ORDER BY 1, 2
+
+-- name: losses_by_player
+-- The largest first. Currencies do not compare, so they take turns.
+SELECT currency, player, amount, count(*) OVER () AS count
+FROM (
+    SELECT currency, player, sum((losses -> 'player')::numeric) AS amount FROM findings
+    WHERE incident = %(id)s AND losses ? 'player' AND player IS NOT NULL
+    GROUP BY 1, 2
+) AS sums
+ORDER BY row_number() OVER (PARTITION BY currency ORDER BY amount DESC, player), currency
+LIMIT %(limit)s
