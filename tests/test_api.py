@@ -30,6 +30,7 @@ FOR_OPERATORS = [
     "/api/v1/incidents",
     "/api/v1/incidents/{id}/ack",
     "/api/v1/incidents/{id}/resolve",
+    "/api/v1/bets",
     "/api/v1/bets/{tx}",
     "/api/v1/fairness",
     "/metrics",
@@ -108,6 +109,7 @@ def test_a_public_replica_opens_the_lps_paths_and_no_others(project, tx):
         ("findings", "findings"),
         ("findings?severity=critical&game=yolo.flipper", "findings --severity critical --game yolo.flipper"),
         ("findings?from_block=500&to=2024-02-25", "findings --from-block 500 --to 2024-02-25"),
+        ("bets?status=mismatched&newest_first=true", "bets --status mismatched --newest-first"),
         ("incidents", "incidents"),
         ("fees?by=day,game", "fees --by day,game"),
         ("pools", "pools"),
@@ -130,7 +132,7 @@ def test_csv_is_the_command_s_too(project, server):
     assert served == printed
 
 
-@pytest.mark.parametrize("path", ["findings?severity=critical", "incidents?"])
+@pytest.mark.parametrize("path", ["findings?severity=critical", "incidents?", "bets?", "bets?newest_first=true"])
 def test_following_links_gives_every_row_once(server, path):
     url, rows = f"/api/v1/{path}&limit=3", []
     while url:
@@ -147,6 +149,9 @@ def test_following_links_gives_every_row_once(server, path):
     [
         ("findings?kind=multiplyer", None, 400, 'Did you mean "multiplier"?'),
         ("findings?after=x", None, 400, "Link header"),
+        ("bets?after=1-2", None, 400, "Link header"),
+        ("bets?status=won", None, 400, "no status"),
+        ("bets?player=0x12", None, 400, "not an address"),
         ("findings?limit=1001", None, 422, "limit"),
         ("findings?chain=%00", None, 404, "no chain"),
         ("findings?from=yesterday", None, 400, "such as 2026-03-31"),

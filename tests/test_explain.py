@@ -1,19 +1,22 @@
 """`explain` gives the same account from the database and from the node."""
 
 import csv
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
+from tests.recordings.replay import Replay
 from tests.scripted import faults
-from tests.scripted.abi import ZERO_ADDRESS, Log, address_of
+from tests.scripted.abi import ZERO_ADDRESS, Log, address_of, event
 from tests.scripted.betswirl import BetSwirl
 from tests.scripted.betswirl_games import CoinToss, Dice
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
 from tests.scripted.pool import Pool
 from tests.scripted.yolo import Yolo
-from tests.scripted.yolo_games import Flipper
+from tests.scripted.yolo_games import DontFallIn, Flipper
+from tests.test_examples import each_example, example
 
 ETH = 10**18
 
@@ -142,3 +145,77 @@ def test_transactions_that_hold_no_bet(project, world):
     unknown = project.run("explain", "0x" + "ab" * 32)
     assert (unknown.status, "no node has it" in unknown.err) == (2, True)
     assert project.run("explain", "0x12").status == 2
+
+
+def test_each_transaction_of_a_bet_gives_the_same_account(world, explain):
+    def reveal(bet):
+        key = {"blockNumber": bet.block_number, "player": bet.player, "tiles": 1}
+        address = world.yolo.addresses[DontFallIn]
+        return world.chain.emit(event("yolo.dontfallin", "DontFallIn__TilesRevealed", address, **key)).hash
+
+    with world.chain.transaction() as placing:
+        bet = world.yolo.place(DontFallIn())
+    neighbour = world.yolo.place(DontFallIn(), player=address_of("neighbour"))
+    first, of_neighbour, second = reveal(bet), reveal(neighbour), reveal(bet)
+    world.chain.mine(2_000)
+    hashes = [placing.hash, first, second, world.yolo.settle(bet, None, "multiplier").tx_hash]
+    reports = [explain(each) for each in hashes]
+    assert all((each["bets"], each["findings"]) == (reports[0]["bets"], reports[0]["findings"]) for each in reports)
+    assert statuses(reports[0]) == (["mismatched"], ["multiplier"])
+    steps = [(each["step"], each["tx_hash"]) for each in reports[0]["bets"][0]["transactions"]]
+    assert steps == list(zip(["placement", "turn", "turn", "settlement"], hashes, strict=True))
+    assert [(each["status"], each["player"]) for each in explain(of_neighbour)["bets"]] == [
+        ("pending", neighbour.player)
+    ]
+
+
+def test_a_finding_at_the_placement_is_shown_with_the_settlement_too(project, world):
+    yolo = Yolo(world.chain, pools=[pool := Pool(world.chain)])
+    world.chain.contracts[yolo.addresses[Flipper]].settings["rules"] = [{"max_bet_factor_bps": 10_000}]
+    pool.deposit(address_of("lp"), 10 * ETH)
+    settlement = yolo.settle(yolo.place(Flipper(), ETH), [False])
+    project.follow(world.chain, world.node).json("sync")
+    assert statuses(project.json("explain", settlement.tx_hash)) == (["verified"], ["over_max_bet"])
+
+
+@each_example
+def test_an_examples_bet_is_the_same_from_its_placement_and_its_close(project, name):
+    replay = Replay(f"{name}-overpays")
+    with example(project, name, replay):
+        project.json("sync")
+    played = next(bet for bet in replay.data["truth"]["bets"] if bet["due"] != bet["received"])
+    [bet] = project.json("explain", played["place_tx"])["bets"]
+    hashes = [each["tx_hash"] for each in bet["transactions"]]
+    assert (hashes[0], hashes[-1], len(bet["findings"])) == (played["place_tx"], played["close_tx"], 1)
+    for tx_hash in hashes:
+        assert bet in project.json("explain", tx_hash)["bets"]
+    if name == "basedkeno":
+        assert [each["step"] for each in bet["transactions"]] == ["placement", "turn", "turn", "claim"]
+
+
+def test_the_wrong_round_stop_or_refund_is_marked(world, explain):
+    def marks(tx_hash):
+        return [(mark["what"], mark["round"], mark["note"]) for mark in explain(tx_hash)["bets"][0]["marks"]]
+
+    yolo = world.yolo
+    assert marks(yolo.settle(yolo.place(Flipper(), ETH, 2), [True, True]).tx_hash) == []
+    overpaid = yolo.settle(yolo.place(Flipper(), ETH, 2), [True, True], "multiplier")
+    assert marks(overpaid.tx_hash) == [("payout", 1, "overpaid")]
+    cut_short = yolo.settle(yolo.place(Flipper(), ETH, 3), [True, False, True], "stop_rule")
+    assert marks(cut_short.tx_hash) == [("stop", 2, "play ended with no stop reached, in a bet of 3 rounds")]
+    stopped = yolo.place(Flipper(), ETH, 3, stop_loss=-2 * ETH)
+    played_on = yolo.settle(replace(stopped, stop_loss=0), [False] * 3)
+    assert marks(played_on.tx_hash) == [("stop", 3, "played after the stop in round 2")]
+    short = yolo.refund(yolo.place(Flipper(), ETH), ETH // 2)
+    assert marks(short.hash) == [("refund", None, "refunded 0.5000 ETH where 1.0000 ETH was staked")]
+
+
+def test_a_pools_transaction_says_what_it_moved(project, world):
+    Pool(world.chain).deposit(lp := address_of("lp"), 3 * ETH)
+    project.follow(world.chain, world.node).json("sync")
+    report = project.json("explain", tx_hash := world.chain.transactions[-1].hash)
+    assert [(move["line"], move["holder"], move["amount"]) for move in report["moves"]] == [
+        ("deposits", lp, str(3 * ETH))
+    ]
+    assert "Deposit" in [each["name"] for each in report["events"]]
+    assert "Deposits: 3 ETH" in project.run("explain", tx_hash).out

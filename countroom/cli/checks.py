@@ -5,10 +5,13 @@ from typing import Annotated
 import typer
 
 from countroom.cli.options import Chain, Csv, End, FromBlock, Json, Start, ToBlock, open_session
-from countroom.cli.output import emit
+from countroom.cli.output import emit, stream
 from verifier.errors import NotFoundError, ServiceError
 
 app = typer.Typer()
+Game = Annotated[str | None, typer.Option(help="A contract kind, such as yolo.flipper.")]
+Address = Annotated[str | None, typer.Option(metavar="ADDRESS")]
+Limit = Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="Only the first N.")]
 
 
 @app.command()
@@ -27,40 +30,73 @@ def findings(
     context: typer.Context,
     kind: Annotated[str | None, typer.Option(help="Such as multiplier, or stuck.")] = None,
     severity: Annotated[str | None, typer.Option(help="info, warning or critical.")] = None,
-    game: Annotated[str | None, typer.Option(help="A contract kind, such as yolo.flipper.")] = None,
-    player: Annotated[str | None, typer.Option(metavar="ADDRESS")] = None,
+    game: Game = None,
+    player: Address = None,
+    contract: Address = None,
     incident: Annotated[int | None, typer.Option(metavar="ID")] = None,
     chain: Chain = None,
     start: Start = None,
     end: End = None,
     from_block: FromBlock = None,
     to_block: ToBlock = None,
-    limit: Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="Only the first N.")] = None,
+    limit: Limit = None,
     json: Json = False,
     csv: Csv = False,
 ) -> None:
     """List discrepancies, in the order of the chain."""
     from countroom.cli import views
-    from countroom.reports.findings import Filter, findings
+    from countroom.reports.findings import Filter, list_findings
     from countroom.reports.incidents import incident as describe_incident
+    from countroom.reports.paging import rows_of
     from countroom.reports.period import parse_period
     from countroom.reports.shapes import FINDING_COLUMNS
 
-    wanted = Filter(chain, kind, severity, game, player, incident, parse_period(start, end, from_block, to_block))
-    with open_session(context) as session:
-        rows, _ = findings(session, wanted, limit=limit)
+    period = parse_period(start, end, from_block, to_block)
+    with open_session(context) as session, session.snapshot():
+        rows = rows_of(
+            list_findings(session, Filter(chain, kind, severity, game, player, incident, period, contract)), limit
+        )
         if incident is not None:
             describe_incident(session, incident)  # Refuses one that does not exist.
         is_indexed = any(each.indexed_time is not None for each in session.all_chains())
-    nothing = "Nothing is indexed yet, so nothing has been checked. Run `countroom sync`."
-    emit(rows, views.findings if is_indexed else lambda _: print(nothing), json, csv, FINDING_COLUMNS)
+        nothing = "Nothing is indexed yet, so nothing has been checked. Run `countroom sync`."
+        stream(rows, views.findings if is_indexed else lambda _: print(nothing), json, csv, FINDING_COLUMNS)
+
+
+@app.command()
+def bets(
+    context: typer.Context,
+    player: Address = None,
+    game: Game = None,
+    contract: Address = None,
+    status: Annotated[str | None, typer.Option(help="verified, mismatched, unverifiable, pending or refunded.")] = None,
+    chain: Chain = None,
+    start: Start = None,
+    end: End = None,
+    from_block: FromBlock = None,
+    to_block: ToBlock = None,
+    limit: Limit = None,
+    newest_first: Annotated[bool, typer.Option("--newest-first", help="Begin with each chain's latest.")] = False,
+    json: Json = False,
+    csv: Csv = False,
+) -> None:
+    """List bets with their three checks, in the order of the chain."""
+    from countroom.cli import views
+    from countroom.reports.bets import COLUMNS, Filter, list_bets
+    from countroom.reports.paging import rows_of
+    from countroom.reports.period import parse_period
+
+    wanted = Filter(chain, status, game, player, contract, parse_period(start, end, from_block, to_block))
+    with open_session(context) as session, session.snapshot():
+        rows = rows_of(list_bets(session, wanted, newest_first=newest_first), limit)
+        stream((row | row["checks"] for row in rows) if csv else rows, views.bets, json, csv, COLUMNS)
 
 
 @app.command()
 def changes(
     context: typer.Context,
     kind: Annotated[str | None, typer.Option(help="rate, table, owner, role, coordinator or implementation.")] = None,
-    contract: Annotated[str | None, typer.Option(metavar="ADDRESS")] = None,
+    contract: Address = None,
     chain: Chain = None,
     start: Start = None,
     end: End = None,
@@ -71,18 +107,18 @@ def changes(
 ) -> None:
     """List each change of a rate, table, owner, role, coordinator or implementation, with its old and new value."""
     from countroom.cli import views
-    from countroom.reports.changes import COLUMNS, changes
+    from countroom.reports.changes import COLUMNS, list_changes
+    from countroom.reports.paging import rows_of
     from countroom.reports.period import parse_period
 
     period = parse_period(start, end, from_block, to_block)
-    with open_session(context) as session:
-        rows, _ = changes(session, period, chain, kind, contract)
-    emit(rows, views.changes, json, csv, COLUMNS)
+    with open_session(context) as session, session.snapshot():
+        stream(rows_of(list_changes(session, period, chain, kind, contract)), views.changes, json, csv, COLUMNS)
 
 
 @app.command()
 def explain(context: typer.Context, tx: str, chain: Chain = None, json: Json = False, csv: Csv = False) -> None:
-    """Show a settlement's arithmetic, round by round. Asks the node if the transaction is not indexed."""
+    """Show a bet's checks and arithmetic, from any of its transactions. Asks the node if that is not indexed."""
     from countroom.cli import views
     from countroom.reports.explain import ROUND_COLUMNS, explain_from_node, explain_stored
     from verifier.evm.addresses import parse_hash

@@ -3,15 +3,17 @@
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import msgspec
 
-from countroom.spreadsheet import to_csv
+from countroom.spreadsheet import write_csv
 from verifier.errors import InputError
 
 T = TypeVar("T")
+_ROWS_AT_ONCE = 1_000
 
 STYLES = {
     "critical": "bold red",
@@ -40,11 +42,34 @@ def emit(
     if as_json and as_csv:
         raise InputError("Give --json or --csv, not both.")
     if as_json:
-        sys.stdout.write(msgspec.json.format(msgspec.json.encode(result)).decode() + "\n")
+        print(_indented(result))
     elif as_csv:
-        sys.stdout.write(to_csv(result if rows is None else rows, columns))  # type: ignore[arg-type]
+        write_csv(sys.stdout, result if rows is None else rows, columns)  # type: ignore[arg-type]
     else:
         show(result)
+
+
+def stream(
+    rows: Iterator[T], show: Callable[[Sequence[T]], None], as_json: bool, as_csv: bool, columns: Sequence[str]
+) -> None:
+    """As `emit`, for a list of any length: only a part of it is in memory at a time."""
+    parts = iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), [])
+    if as_csv:
+        emit(rows, print, as_json, as_csv, columns)
+    elif not (first := next(parts, [])):
+        emit(first, show, as_json)
+    elif as_json:
+        sys.stdout.write(_indented(first).removesuffix("\n]"))
+        for part in parts:
+            sys.stdout.write("," + _indented(part).removeprefix("[").removesuffix("\n]"))
+        print("\n]")
+    else:
+        for part in chain([first], parts):
+            show(part)
+
+
+def _indented(result: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(result)).decode()
 
 
 def note(text: str) -> None:

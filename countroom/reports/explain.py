@@ -1,28 +1,22 @@
-"""A transaction's bets, from the database or from the node."""
+"""A transaction's bets, from the database or from the node. Each of a bet's transactions gives the same account."""
 
-from operator import attrgetter
-from typing import Any
-
+from countroom.reports import transactions
 from countroom.reports.explain_search import Search
+from countroom.reports.explain_stored import StoredBets, Told
 from countroom.reports.session import Chain, Session, report
-from countroom.reports.shapes import Json, derived_finding, stored_finding
+from countroom.reports.shapes import Json, derived_finding
+from countroom.reports.story import event_name
 from countroom.reports.working import closed_bet, open_bet
 from indexer.node.client import Node
-from indexer.store import history
-from indexer.store.chain import ChainStore, read_state
-from indexer.store.database import Row, fetch, fetch_value
-from indexer.store.sql import statements
 from indexer.sync.chain_source import ChainSource
 from indexer.sync.plan import Plan
 from indexer.sync.recent import recall_rules
 from verifier.books.deriver import Deriver
-from verifier.books.records import BetPlace
+from verifier.errors import NotFoundError
 from verifier.evm.addresses import parse_hash, to_hex
-from verifier.evm.logs import MAX_LOG_INDEX, Log, Position
+from verifier.evm.logs import Log
 
-SQL = statements(__file__)
 ROUND_COLUMNS = ("tx_hash", "log_index", "game", "status", "round", "result", "multiplier", "due", "paid")
-_VERDICT = ("status", "reason", "draw_ok", "amounts_ok", "cash_ok")
 _NEEDS_HISTORY = (
     "admin",
     "double_settlement",
@@ -36,117 +30,48 @@ _NEEDS_HISTORY = (
 """The kinds that one bet's own logs cannot show."""
 
 
+def explain_indexed(session: Session, tx: str) -> Json:
+    """For a server, which never asks a node."""
+    if (result := explain_stored(session, parse_hash(tx))) is None:
+        raise NotFoundError("No indexed bet or pool has this transaction. `countroom explain` can ask the node.")
+    return result
+
+
 @report
 def explain_stored(session: Session, tx_hash: bytes) -> Json | None:
-    """Verdicts and findings are the stored ones. The arithmetic is worked out again from the stored logs."""
-    for chain in session.chains():
-        scope = {"chain": chain.id, "tx": tx_hash}
-        block = fetch_value(session.connection, SQL["block"], scope)
-        if block is None:
-            continue
-        bets = _Stored(session, chain).bets_of(tx_hash, block)
-        closing: dict[str, list[Any]] = {
-            "closing": [parse_hash(bet["tx_hash"]) for bet in bets],
-            "blocks": [bet["block_number"] for bet in bets],
-            "log_indexes": [MAX_LOG_INDEX if bet["log_index"] is None else bet["log_index"] for bet in bets],
-        }
-        closing["placing"] = [
-            parse_hash(bet["placed_tx_hash"])
-            for bet in bets
-            if bet["checks"]["cash"] == "failed" and bet["placed_tx_hash"]
-        ]
-        found = [stored_finding(chain.name, row) for row in fetch(session.connection, SQL["findings"], scope | closing)]
-        for bet in bets:
-            _show_wrong_stake(bet, found)
-        return explanation(tx_hash, chain.name, bets, found, indexed=True)
+    chains = [chain for chain in session.chains() if chain.name in session.config.plans]
+    blocks = transactions.blocks_of(session, tx_hash)
+    for chain in chains:
+        if chain.id in blocks:
+            stored = StoredBets(session, chain)
+            logs = stored.logs_of(tx_hash, blocks[chain.id])
+            result = _stored(stored, chain, tx_hash, logs, stored.bets_of(logs))
+            events = _events(session.config.plan(chain.name), stored.blank, logs)
+            return result | {"events": events, "moves": transactions.pool_moves(session, chain, logs)}
+    for chain in chains:
+        if found := transactions.failed_draw(session, chain, tx_hash):
+            (answer, request), stored = found, StoredBets(session, chain)
+            logs = stored.logs_of(request.tx_hash, request.block_number)
+            told = stored.bets_of(logs, answer.block_number) if logs else []
+            own = [(story, bet) for story, bet in told if story.failed_draw and story.failed_draw.tx_hash == tx_hash]
+            return _stored(stored, chain, tx_hash, [], own)
     return None
+
+
+def _stored(stored: StoredBets, chain: Chain, tx_hash: bytes, logs: list[Log], told: list[Told]) -> Json:
+    found = stored.findings_near([*logs, *(log for story, _ in told for log in story.logs)])
+    result = _gathered(tx_hash, chain.name, told, found, indexed=True)
+    for bet in result["bets"]:
+        _show_wrong_stake(bet, found)
+    return result
 
 
 def _show_wrong_stake(bet: Json, findings: list[Json]) -> None:
     """A stored bet's placement is only recalled, so what came in for it is in its finding alone."""
     for finding in findings:
-        is_its = (finding["kind"], finding["tx_hash"], finding["player"]) == (
-            "transfer",
-            bet["placed_tx_hash"],
-            bet["player"],
-        )
-        if is_its and "stake" in finding["actual"] and bet["cash"]:
+        if finding["id"] in bet["findings"] and "stake" in finding["actual"] and bet["cash"]:
             shortfall = int(finding["expected"]["stake"]) - int(finding["actual"]["stake"])
             bet["cash"][0]["moved"] = str(int(bet["cash"][0]["due"]) - shortfall)
-
-
-class _Stored:
-    def __init__(self, session: Session, chain: Chain) -> None:
-        self._connection, self._chain = session.connection, chain.id
-        self._plan, state = session.config.plan(chain.name), read_state(session.connection, chain.name)
-        assert state
-        self._source = ChainSource(self._plan.settings, ChainStore(session.connection, state), None)
-        self._of_rules = history.rule_positions(session.connection, chain.id)
-
-    def _fetch(self, name: str, **scope: object) -> list[Row]:
-        return fetch(self._connection, SQL[name], {"chain": self._chain, **scope})
-
-    def bets_of(self, tx_hash: bytes, block: int) -> list[Json]:
-        """Those that the transaction closed, then those that it placed or took a turn in, as they have ended since."""
-        closed = self._closed_in(tx_hash, block)
-        logs = self._logs_of(tx_hash, block)
-        turned = self._fetch("turned", block=block, log_indexes=[log.log_index for log in logs])
-        positions = {log.position for log in logs} | {(row["placed_block"], row["placed_log_index"]) for row in turned}
-        deriver = self._recalled(positions, history.logs_of_bets(self._connection, self._chain, positions))
-        bets, later = [bet for _, bet in closed], {}
-        for placement in sorted(deriver.open_bets(), key=attrgetter("place")):
-            (number, log_index), part = placement.log.position, placement.part
-            if (number, log_index) not in positions or any(place == placement.place for place, _ in closed):
-                continue
-            still_open = [row["part"] for row in self._fetch("open_at", block=number, log_index=log_index)]
-            if part in still_open:
-                bets.append(open_bet(deriver, placement))
-                continue
-            count = sum(each.log is placement.log for each in deriver.open_bets()) - len(still_open)
-            for row in self._fetch("closing", block=number, log_index=log_index, count=count):
-                if row["tx_hash"] not in later:
-                    later[row["tx_hash"]] = self._closed_in(row["tx_hash"], row["block_number"])
-                if row["placed_part"] == part:
-                    bets += [bet for place, bet in later[row["tx_hash"]] if place == placement.place]
-        return sorted(bets, key=lambda bet: bet["status"] == "pending")
-
-    def _closed_in(self, tx_hash: bytes, block: int) -> list[tuple[BetPlace | None, Json]]:
-        rows = self._fetch("closed_in", block=block, tx=tx_hash)
-        if not rows:
-            return []
-        logs = self._logs_of(tx_hash, block)
-        stored = {(row["log_index"], _place(row) or row["part"]): row for row in rows}
-        places = [place for row in rows if (place := _place(row))]
-        of_bets = history.logs_of_bets(self._connection, self._chain, {place[:2] for place in places})
-        deriver = self._recalled(
-            {logs[0].position}, {position for position in of_bets if position < logs[0].position}, logs[0].position
-        )
-        deriver.keep_open(places)
-        deriver.book.keeps_bets = True
-        batch, bets = deriver.derive(logs), []
-        for bet, derived in zip(batch.bets, batch.rows, strict=True):
-            place = bet.placement.place if bet.placement else None
-            row = stored.get((bet.log.log_index, place or bet.part), {})
-            for name in _VERDICT if row else ():
-                setattr(derived, name, row[name])
-            bets.append((place, closed_bet(deriver, batch, bet, derived)))
-        return bets
-
-    def _logs_of(self, tx_hash: bytes, block: int) -> list[Log]:
-        return [
-            log for log in history.logs_between(self._connection, self._chain, block, block) if log.tx_hash == tx_hash
-        ]
-
-    def _recalled(self, around: set[Position], of_bets: set[Position], before: Position | None = None) -> Deriver:
-        end = before or (max(around | of_bets)[0], MAX_LOG_INDEX)
-        of_rules = {position for position in self._of_rules if position < end}
-        deriver = self._plan.deriver(self._source)
-        deriver.recall(history.transactions_at(self._connection, self._chain, of_bets | of_rules), of_bets, of_rules)
-        return deriver
-
-
-def _place(row: Row) -> BetPlace | None:
-    return None if row["placed_block"] is None else (row["placed_block"], row["placed_log_index"], row["placed_part"])
 
 
 def explain_from_node(plan: Plan, tx_hash: bytes) -> Json | None:
@@ -155,33 +80,47 @@ def explain_from_node(plan: Plan, tx_hash: bytes) -> Json | None:
         [receipt] = node.receipt_logs([tx_hash])
         if receipt is None:
             return None
-        if not any(log.address in plan.starts for log in receipt):
+        if not (own := [log for log in receipt if log.address in plan.starts]):
             return explanation(tx_hash, plan.name, [], [], indexed=False)
         search = Search(plan, node, receipt)
         deriver = search.plan().deriver(ChainSource(plan.settings, None, node))
         recall_rules(deriver, plan, node, search.first_block)
         deriver.book.keeps_bets = True
         batch = deriver.derive(search.needed_logs())
+        told = []
+        for story in search.stories(deriver, batch):
+            if story.close:
+                row = next(row for bet, row in zip(batch.bets, batch.rows, strict=True) if bet is story.close)
+                bet = closed_bet(deriver, batch, story.close, row)
+            else:
+                assert story.placement
+                bet = open_bet(deriver, story.placement)
+            told.append((story, bet | {"reason": search.gap(*story.last.log.position) or bet["reason"]}))
 
+    found = [each for each in batch.findings if each.fault.kind not in _NEEDS_HISTORY] + search.double_settlements()
+    result = _gathered(tx_hash, plan.name, told, [derived_finding(plan.name, each) for each in found], indexed=False)
+    return result | {"events": _events(plan, deriver, own)}
+
+
+def _gathered(tx_hash: bytes, chain: str, told: list[Told], candidates: list[Json], *, indexed: bool) -> Json:
+    """With every finding of its bets, and the transaction's own."""
     bets = [
-        closed_bet(deriver, batch, bet, row)
-        for bet, row in zip(batch.bets, batch.rows, strict=True)
-        if tx_hash in (bet.log.tx_hash, bet.placement and bet.placement.log.tx_hash)
+        bet | {"transactions": story.transactions(), "findings": [each["id"] for each in story.findings(candidates)]}
+        for story, bet in told
     ]
-    bets += [open_bet(deriver, placement) for placement in batch.opened if placement.log.tx_hash == tx_hash]
-    for bet in bets:
-        bet["reason"] = search.gap(bet["block_number"], bet["log_index"]) or bet["reason"]
-    positions = {(bet["block_number"], bet["log_index"]) for bet in bets}
-    candidates = [
-        each for each in batch.findings if each.fault.kind not in _NEEDS_HISTORY
-    ] + search.double_settlements()
-    findings = [
-        derived_finding(plan.name, each)
-        for each in candidates
-        if each.tx_hash == tx_hash or (each.block_number, each.log_index) in positions
+    ids = {each for bet in bets for each in bet["findings"]}
+    findings = [each for each in candidates if each["id"] in ids or each["tx_hash"] == to_hex(tx_hash)]
+    return explanation(tx_hash, chain, bets, findings, indexed=indexed)
+
+
+def _events(plan: Plan, deriver: Deriver, logs: list[Log]) -> list[Json]:
+    return [
+        {"contract": to_hex(log.address), "title": plan.followed[log.address].title, "name": event_name(deriver, log)}
+        for log in logs
+        if log.address in plan.followed
     ]
-    return explanation(tx_hash, plan.name, bets, findings, indexed=False)
 
 
 def explanation(tx_hash: bytes, chain: str, bets: list[Json], findings: list[Json], *, indexed: bool) -> Json:
-    return {"tx_hash": to_hex(tx_hash), "chain": chain, "indexed": indexed, "bets": bets, "findings": findings}
+    known = {"tx_hash": to_hex(tx_hash), "chain": chain, "indexed": indexed, "bets": bets, "findings": findings}
+    return known | {"events": [], "moves": []}

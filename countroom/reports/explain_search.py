@@ -1,13 +1,17 @@
 """Finds on a node the other halves of a transaction's bets: placements before it, and settlements after it."""
 
+from collections.abc import Iterable
+
+from countroom.reports.story import Story
 from indexer.node.client import Node
 from indexer.node.steps import StepReader
 from indexer.sync.chain_source import ChainSource
 from indexer.sync.plan import Plan
-from verifier.books.records import Finding
+from verifier.books.deriver import Deriver
+from verifier.books.records import Batch, Finding
 from verifier.books.source import Source
 from verifier.errors import ServiceError
-from verifier.evm.logs import Log
+from verifier.evm.logs import Log, Position
 from verifier.rules.cursor import TRANSACTION, Question
 
 _REACHES = (0, 50, 250, 1_000, 4_000, 20_000, 100_000)
@@ -38,6 +42,7 @@ class Search:
         }
         self.first_block, self._last = block + 1, block
         self._chain = ChainSource(plan.settings, None, node)
+        self._may_be_a_turn = any(not plan.followed[log.address].blueprint.is_pool for log in self._logs.values())
         self._pair()
         self._look_back(block)
         self._look_ahead(block)
@@ -48,7 +53,8 @@ class Search:
             if not self._read(first, self.first_block - 1):
                 break
             self.first_block = first
-            if all(bet.placement or bet.verdict.faults for bet in self._closed):
+            is_found = self._open or self._closed or not self._may_be_a_turn
+            if is_found and all(bet.placement or bet.verdict.faults for bet in self._closed):
                 return
         for bet in self._closed:
             if not bet.placement and bet.bet_id < self.first_block:  # An id this small may be the placement's block.
@@ -72,12 +78,31 @@ class Search:
         return True
 
     def _pair(self) -> None:
-        tx_hash = self._tx_hash
         deriver = self._plan.deriver(_Pairing(self._chain))
         deriver.book.keeps_bets = True
         self._batch = batch = deriver.derive([log for _, log in sorted(self._logs.items())])
-        self._open = [placement for placement in batch.opened if placement.log.tx_hash == tx_hash]
-        self._closed = [b for b in batch.bets if tx_hash in (b.log.tx_hash, b.placement and b.placement.log.tx_hash)]
+        stories = self.stories(deriver, batch)
+        self._open = [story.placement for story in stories if story.placement and not story.close]
+        self._closed = [story.close for story in stories if story.close]
+
+    def stories(self, deriver: Deriver, batch: Batch) -> list[Story]:
+        """Of the batch's bets that have a log in the transaction."""
+        chain_id, asked = self._plan.settings.chain_id, [e for e in self._logs.values() if e.tx_hash == self._tx_hash]
+        stories = [Story(chain_id, deriver, bet.placement, bet) for bet in batch.bets]
+        stories += [Story(chain_id, deriver, placement, None) for placement in batch.opened]
+        tied: dict[Position, list[Log]] = {}
+        for turn in batch.turns:
+            tied.setdefault(turn.placement, []).append(self._logs[turn.log])
+
+        def is_asked_for(story: Story, logs: Iterable[Log]) -> bool:
+            topics, turns = (
+                story.unhandled_topics(),
+                tied.get(story.placement.log.position, []) if story.placement else [],
+            )
+            story.add_turns(turns, [log for log in logs if log.topics[:32] in topics])
+            return any(log.tx_hash == self._tx_hash for log in story.logs)
+
+        return [each for each in stories if is_asked_for(each, asked) and is_asked_for(each, self._logs.values())]
 
     def plan(self) -> Plan:
         """As if indexing began where the search ended, so that earlier rules are read from the contracts."""

@@ -7,6 +7,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from countroom.reports.period import Period
+from countroom.reports.session import Session
+from verifier.casinos import KINDS
+from verifier.errors import require_choice
 
 
 def conditions(table: sa.Table, chains: Collection[int], period: Period, **equal: Any) -> list[sa.ColumnElement[bool]]:
@@ -21,3 +24,8 @@ def conditions(table: sa.Table, chains: Collection[int], period: Period, **equal
     ]
     given = [compare(field, value) for compare, field, value in tests if value not in (None, "")]
     return [column.chain == sa.any_(sa.literal(list(chains))), *given]
+
+
+def require_game(session: Session, kind: str) -> str:
+    configured = {each.settings.kind: None for plan in session.config.plans.values() for each in plan.contracts}
+    return require_choice("game", kind, configured | KINDS)

@@ -68,14 +68,22 @@ def token_of(row: Mapping[str, Any]) -> Token:
     return Token(f"base units of {checksummed(row['currency'])}", 0) if row["currency"] else UNKNOWN_TOKEN
 
 
+def place_fields(chain: str | None, row: Mapping[str, Any]) -> Json:
+    """Where and when a stored row happened."""
+    return {
+        "chain": chain,
+        "block_number": row["block_number"],
+        "log_index": log_index_or_none(row["log_index"]),
+        "time": iso_time(row["block_time"]),
+        "tx_hash": hex_or_none(row["tx_hash"]),
+        "contract": to_hex(row["contract"]),
+    }
+
+
 def stored_finding(chain: str | None, row: Mapping[str, Any]) -> Json:
     return {
         "id": row["id"].hex(),
-        "chain": chain,
-        "block_number": row["block_number"],
-        "tx_hash": hex_or_none(row["tx_hash"]),
-        "log_index": log_index_or_none(row["log_index"]),
-        "contract": to_hex(row["contract"]),
+        **place_fields(chain, row),
         "game": row["game"],
         "player": hex_or_none(row["player"]),
         "currency": hex_or_none(row["currency"]),
@@ -84,7 +92,6 @@ def stored_finding(chain: str | None, row: Mapping[str, Any]) -> Json:
         "expected": amounts(row["expected"]),
         "actual": amounts(row["actual"]),
         "message": row["message"],
-        "time": iso_time(row["block_time"]),
         "incident": row.get("incident"),
     }
 

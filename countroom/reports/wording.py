@@ -1,4 +1,4 @@
-"""Sentences about a statement, for the command, the page and the files. It needs no database."""
+"""Sentences about a statement or a bet, for the command, the page and the files. It needs no database."""
 
 from countroom.reports.lines import LOSS
 from countroom.reports.shapes import Json, token_of
@@ -17,6 +17,11 @@ def loss_note(entry: Json) -> str | None:
         "Loss: assets left the pool that no bet or withdrawal explains, as in a theft. "
         f"Your part, {token.exact(-loss)} {token.symbol}, is within “Other”. It is neither luck nor yield."
     )
+
+
+def notes_at(bet: Json, round_number: int | None) -> list[str]:
+    """What is wrong in one round or, with None, in no particular round."""
+    return [mark["note"] for mark in bet["marks"] if mark["round"] == round_number]
 
 
 def why_empty(result: Json) -> str:

@@ -1,5 +1,6 @@
 """One bet's arithmetic, round by round, due beside paid."""
 
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import zip_longest
 from typing import Any
@@ -8,11 +9,14 @@ from countroom.reports.shapes import Json, amounts, checks_of, currency_fields, 
 from verifier.books.cash.claim import CashClaim
 from verifier.books.cash.teller import SWITCHED_OFF
 from verifier.books.deriver import Deriver
+from verifier.books.judge import Judge
 from verifier.books.records import CASH_FAILED, Batch, BetRow, ClosedBet, Placement
 from verifier.books.verdict import Verdict
 from verifier.evm.addresses import to_hex
+from verifier.evm.logs import Log
 from verifier.evm.tokens import plain_text
 from verifier.rules import known
+from verifier.rules.cursor import source_failures
 
 _STOPS = ("stop_gain", "stop_loss")
 
@@ -31,6 +35,7 @@ def closed_bet(deriver: Deriver, batch: Batch, bet: ClosedBet, row: BetRow) -> J
         "actual": None if is_refund else amounts(verdict.booked.by_name()),
         "cash": _cash(claims_of(batch, bet), bet, row),
         "rounds": _rounds(verdict),
+        "marks": list(_marks(deriver, bet.placement, bet.log, verdict)) if bet.placement else [],
     }
 
 
@@ -81,22 +86,73 @@ def _cash(claims: list[CashClaim], bet: ClosedBet, row: BetRow) -> list[Json]:
     return lines
 
 
-def open_bet(deriver: Deriver, placement: Placement) -> Json:
+def waiting(placement: Placement) -> Json:
+    """How an open bet stands."""
     won = placement.outcome
-    return _common(deriver, placement, placement, placement.bet.player, placement.bet.currency) | {
+    return {
         "status": "pending",
         "reason": "it has won, and waits for its player's claim" if won and won.due else won and won.reason,
         "checks": checks_of(*(won.checks if won else (None, None, None))),
+        "owed": str(won.due.payout) if won and won.due else None,
+    }
+
+
+def open_bet(deriver: Deriver, placement: Placement) -> Json:
+    won = placement.outcome
+    return _common(deriver, placement, placement, placement.bet.player, placement.bet.currency) | {
+        **waiting(placement),
         "unchecked": {},
         "refunded": None,
         "cap": None,
         "cash": [],
         "wagered": "0",
-        "owed": str(won.due.payout) if won and won.due else None,
         "expected": None,
         "actual": None,
         "rounds": _rounds(won) if won else [],
+        "marks": list(_marks(deriver, placement, None, won)) if won else [],
     }
+
+
+def _marks(deriver: Deriver, placement: Placement, log: Log | None, verdict: Verdict) -> Iterator[Json]:
+    """Where the bet went wrong: in a round's result or payout, at a stop, or in its refund."""
+    kinds, bet, game = (
+        {fault.kind for fault in verdict.faults},
+        placement.bet,
+        deriver.games[placement.contract.address].game,
+    )
+    rounds = _rounds(verdict)
+
+    def mark(what: str, note: str, number: int | None = None) -> Json:
+        return {"what": what, "round": number, "note": note}
+
+    if "draw" in kinds:
+        for each, drawn in zip(rounds, map(_text, _drawn(deriver, placement, log)), strict=False):
+            if each["result"] != drawn:
+                yield mark("result", f"its randomness gives {drawn}", each["round"])
+    for each in rounds:
+        if None not in (each["due"], each["paid"]) and each["due"] != each["paid"]:
+            yield mark("payout", "overpaid" if int(each["paid"]) > int(each["due"]) else "underpaid", each["round"])
+    if "stop_rule" in kinds:
+        stop = game.stops(bet, verdict.payouts or [int(each["due"]) for each in rounds])
+        if stop is None:
+            yield mark("stop", f"play ended with no stop reached, in a bet of {bet.rounds} rounds", len(rounds) or None)
+        for each in [] if stop is None else rounds[stop:]:
+            yield mark(
+                "stop", f"played after the stop in round {stop}" if stop else "played after its stop", each["round"]
+            )
+    token = deriver.book.source.token(bet.currency)
+    for fault in verdict.faults:
+        if fault.kind == "refund":
+            yield mark("refund", fault.template.format(*token.apart(fault.amounts)))
+
+
+def _drawn(deriver: Deriver, placement: Placement, log: Log | None) -> Sequence[Any]:
+    """The results that follow from the bet's randomness, as far as that is known."""
+    contract, cursor = placement.contract, deriver._cursor
+    cursor.log = log or cursor.log
+    with source_failures():
+        fair = Judge(deriver.games[contract.address].game, contract.blueprint).would_pay(placement.bet)
+    return fair.results if fair else ()
 
 
 def _common(
@@ -122,6 +178,7 @@ def _common(
         "staked": str(placement.staked) if placement else None,
         "stake": str(placement.bet.stake) if placement else None,
         **stops,
+        "rounds_bought": placement.bet.rounds if placement else None,
         "choice": {name: _text(value) for name, value in terms.items() if value is not None},
         "owed": None,
     }

@@ -9,12 +9,13 @@ import msgspec
 from fastapi import APIRouter, Body, Depends, HTTPException, Path, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from countroom.reports import discretion, fees, incidents, journal, koinly, pool_history, pools, statement
-from countroom.reports.changes import changes
-from countroom.reports.explain import explain_stored
+from countroom.reports import bets, discretion, fees, incidents, journal, koinly, pool_history, pools, statement
+from countroom.reports.changes import list_changes
+from countroom.reports.explain import explain_indexed
 from countroom.reports.fairness import fairness
 from countroom.reports.findings import Filter, findings
 from countroom.reports.lp_report import lp_report
+from countroom.reports.paging import first_page
 from countroom.reports.period import Period, parse_period
 from countroom.reports.session import Session
 from countroom.reports.shapes import Json
@@ -24,8 +25,7 @@ from countroom.server.access import Role
 from countroom.server.context import Ctx
 from countroom.spreadsheet import to_csv
 from indexer.store import incidents as stored_incidents
-from verifier.errors import InputError, NotFoundError
-from verifier.evm.addresses import parse_hash
+from verifier.errors import InputError
 from verifier.evm.logs import MAX_BLOCK
 
 MAX_PAGE = 1_000
@@ -201,13 +201,14 @@ def get_findings(
     severity: str | None = None,
     game: str | None = None,
     player: str | None = None,
+    contract: str | None = None,
     chain: str | None = None,
     incident: Annotated[int | None, Query(ge=1, le=incidents.MAX_ID)] = None,
     limit: Limit = 100,
     after: str | None = None,
 ) -> Response:
     """Discrepancies, in the order of the chain."""
-    wanted = Filter(chain, kind, severity, game, player, incident, period)
+    wanted = Filter(chain, kind, severity, game, player, incident, period, contract)
     with context.session() as session:
         rows, cursor = findings(session, wanted, limit=limit, after=after)
     return reply(rows, request, cursor)
@@ -225,8 +226,8 @@ def get_changes(
     after: str | None = None,
 ) -> Response:
     """Each change of a rate, table, owner, role, coordinator or implementation, in the order of the chain."""
-    with context.session() as session:
-        rows, cursor = changes(session, period, chain, kind, contract, limit=limit, after=after)
+    with context.session() as session, session.snapshot():
+        rows, cursor = first_page(list_changes(session, period, chain, kind, contract, after), limit)
     return reply(rows, request, cursor)
 
 
@@ -260,14 +261,32 @@ def resolve(context: Ctx, id: IncidentId, note: Note = None, query_note: NoteInQ
         return reply(incidents.incident(session, id))
 
 
+@router.get("/bets", dependencies=[OPERATOR], responses=documented("bets"))
+def get_bets(
+    context: Ctx,
+    request: Request,
+    period: PeriodQuery,
+    player: str | None = None,
+    game: str | None = None,
+    contract: str | None = None,
+    status: str | None = None,
+    chain: str | None = None,
+    newest_first: bool = False,
+    limit: Limit = 100,
+    after: str | None = None,
+) -> Response:
+    """Bets with their three checks, in the order of the chain."""
+    wanted = bets.Filter(chain, status, game, player, contract, period)
+    with context.session() as session, session.snapshot():
+        rows, cursor = first_page(bets.list_bets(session, wanted, after, newest_first=newest_first), limit)
+    return reply(rows, request, cursor)
+
+
 @router.get("/bets/{tx}", dependencies=[OPERATOR], responses=documented("bet"))
-def get_bets(context: Ctx, tx: Annotated[str, Path(examples=[_EXAMPLES["bet"]["tx_hash"]])]) -> Response:
-    """A transaction's bets, round by round, due beside paid."""
+def get_bet(context: Ctx, tx: Annotated[str, Path(examples=[_EXAMPLES["bet"]["tx_hash"]])]) -> Response:
+    """The bets that a transaction placed, played on or closed: round by round, due beside paid."""
     with context.session() as session:
-        report = explain_stored(session, parse_hash(tx))
-    if report is None:
-        raise NotFoundError("No indexed bet was settled in this transaction. `countroom explain` can ask the node.")
-    return reply(report)
+        return reply(explain_indexed(session, tx))
 
 
 @router.get("/fairness", dependencies=[OPERATOR], responses=documented("fairness"))

@@ -23,21 +23,32 @@ def _table(name: str, *groups: tuple[str, Any]) -> sa.Table:
 
 
 CONTRACTS = _table("contracts", ("chain", sa.SmallInteger), ("address", sa.LargeBinary), ("kind title", sa.Text))
-BETS = _table("bets", ("chain", sa.SmallInteger), ("block_number", sa.BigInteger))
+_AT_LOG = ("chain", sa.SmallInteger), ("block_number", sa.BigInteger), ("log_index", sa.Integer)
+LOGS = _table("logs", *_AT_LOG, ("block_time", sa.BigInteger))
+PENDING = _table("pending", *_AT_LOG, ("part", sa.Integer))
+BETS = _table(
+    "bets",
+    *_AT_LOG,
+    ("part rounds", sa.Integer),
+    ("block_time", sa.BigInteger),
+    ("tx_hash contract player currency", sa.LargeBinary),
+    ("status reason", sa.Text),
+    ("has_due draw_ok amounts_ok cash_ok", sa.Boolean),
+    ("wagered paid paid_due lp_fee protocol_fee", sa.Numeric),
+)
 FINDINGS = _table(
     "findings",
-    ("chain", sa.SmallInteger),
-    ("log_index", sa.Integer),
-    ("block_number block_time incident", sa.BigInteger),
+    *_AT_LOG,
+    ("block_time incident", sa.BigInteger),
     ("id tx_hash contract player currency", sa.LargeBinary),
     ("game kind severity message", sa.Text),
     ("expected actual", JSONB),
 )
 CHANGES = _table(
     "changes",
-    ("chain", sa.SmallInteger),
-    ("log_index noticed_log_index part", sa.Integer),
-    ("block_number noticed_block block_time", sa.BigInteger),
+    *_AT_LOG,
+    ("noticed_log_index part", sa.Integer),
+    ("noticed_block block_time", sa.BigInteger),
     ("tx_hash contract", sa.LargeBinary),
     ("kind name old new", sa.Text),
 )

@@ -1,13 +1,20 @@
 """One transaction's bets, round by round."""
 
 from countroom.cli.output import heading, styled, table
+from countroom.reports.labels import LINE_LABELS
 from countroom.reports.shapes import Json, token_of
+from countroom.reports.wording import notes_at
 from verifier.evm.addresses import checksummed
 
 
 def explanation(report: Json) -> None:
     if not report["bets"] and not report["findings"]:
         print("This transaction holds no bet of a followed contract.")
+    for move in report["moves"]:
+        amount = f"{token_of(move).exact(int(move['amount']))} {token_of(move).symbol}"
+        print(f"{LINE_LABELS.get(move['line'], move['line'])}: {amount}, for {checksummed(move['holder'])}")
+    for event in [] if report["bets"] else report["events"]:
+        print(f"{event['title']} logged {event['name'] or 'an unknown event'}.")
     for bet in report["bets"]:
         token = token_of(bet)
 
@@ -38,6 +45,10 @@ def explanation(report: Json) -> None:
             if bet[key] is not None:
                 why = ", which is all that the bankroll could pay" if key == "cap" else ""
                 print(f"{label:8}{token.exact(int(bet[key]))} {token.symbol}{why}")
+        for each in bet.get("transactions", ()):
+            print(f"  {each['step']:12}block {each['block_number']}  {each['tx_hash'] or 'with no event'}")
+        for note in notes_at(bet, None):
+            print(f"Wrong:  {note}")
         if bet["rounds"]:
             has_payouts = bet["rounds"][0]["paid"] is not None
             print()
@@ -57,7 +68,7 @@ def explanation(report: Json) -> None:
                         r["multiplier"],
                         shown(r["due"]),
                         shown(r["paid"]),
-                        _mark(r["due"], r["paid"]),
+                        "; ".join(filter(None, [_mark(r["due"], r["paid"]), *notes_at(bet, r["round"])])),
                     ]
                     for r in bet["rounds"]
                 ),

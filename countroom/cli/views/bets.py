@@ -1,0 +1,32 @@
+"""A list of bets."""
+
+from collections.abc import Sequence
+
+from countroom.cli.output import table
+from countroom.reports.shapes import Json, token_of
+from verifier.books.verdict import CHECKS
+from verifier.evm.addresses import checksummed
+
+
+def bets(rows: Sequence[Json]) -> None:
+    if not rows:
+        print("No bets.")
+        return
+    headers = ["Time", "Chain", "Game", "Player", "Stake>", "Paid>", "Status", *map(str.capitalize, CHECKS)]
+    table([*headers, "Transaction"], map(_cells, rows))
+
+
+def _cells(row: Json) -> list[str | None]:
+    token, has_played = token_of(row), row["rounds"] > 0
+    stake = row["wagered"] if has_played else row["staked"]
+    return [
+        row["time"],
+        row["chain"],
+        row["title"],
+        row["player"] and checksummed(row["player"]),
+        stake and token.short(int(stake)),
+        token.short(int(row["paid"])) if has_played else None,
+        row["status"],
+        *row["checks"].values(),
+        row["tx_hash"],
+    ]
