@@ -91,8 +91,8 @@ class Config:
         if contracts_only:
             document = {key: value for key, value in document.items() if key in ("chains", "contracts")}
             for chain in document["chains"].values() if isinstance(document.get("chains"), dict) else []:
-                if isinstance(chain, dict) and not with_nodes:
-                    chain.pop("rpc", None)
+                for key in (["ws"] if with_nodes else ["ws", "rpc"]) if isinstance(chain, dict) else []:
+                    chain.pop(key, None)
         file = _validate(_File, _expand(document, ""), "")
         self.database_url = file.database_url
         self.data_dir = self._beside(file.data_dir)
@@ -156,6 +156,7 @@ class Config:
 
 
 def chain_settings(name: str, table: dict[str, Any]) -> ChainSettings:
+    secrets.note_name(name)
     return _validate(ChainSettings, table, f"chains.{name}.")
 
 

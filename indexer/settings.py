@@ -1,34 +1,57 @@
 """A `[chains.NAME]` table of the configuration."""
 
 import re
+from functools import partial
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from indexer.secrets import hide_url
+from indexer.secrets import hide, hide_url
 from verifier.settings import BlockNumber, Table
 
 
 def _one_or_more(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | dict) else value
 
 
-def _http_url(url: str) -> str:
+def _as_table(value: object) -> object:
+    return {"url": _url("http", value)} if isinstance(value, str) else value
+
+
+def _url(scheme: str, url: str) -> str:
     hide_url(url)
-    if not re.fullmatch(
-        r"(?i)https?://([^/@\s]*@)?([\w.-]+|\[[\da-f:]+\])(:(\d{1,4}|[1-5]\d{4}|6[0-5]\d{3}))?([/?#]\S*)?", url
-    ):
-        raise ValueError("it should be a URL that begins with http:// or https://")
+    host_and_port = r"([\w.-]+|\[[\da-f:]+\])(:(\d{1,4}|[1-5]\d{4}|6[0-5]\d{3}))?"
+    if not re.fullmatch(rf"(?i){scheme}s?://([^/@\s]*@)?{host_and_port}([/?#]\S*)?", url):
+        raise ValueError(f"it should be a URL that begins with {scheme}:// or {scheme}s://")
     return url
 
 
-HttpUrl = Annotated[str, AfterValidator(_http_url)]
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        for part in (value, *value.split()[-1:]):  # "Bearer KEY" may come back as the key alone.
+            hide(part)
+        if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not re.fullmatch(r"[ -~]+", value.strip()):
+            raise ValueError("each should have a name of letters, digits and hyphens, and a value of one plain line")
+    return {name.lower(): value.strip() for name, value in headers.items()}
+
+
+HttpUrl = Annotated[str, AfterValidator(partial(_url, "http"))]
+WsUrl = Annotated[str, AfterValidator(partial(_url, "ws"))]
 Seconds = Annotated[float, Field(gt=0, le=10**10)]
+
+
+class Rpc(Table):
+    url: HttpUrl
+    headers: Annotated[dict[str, str], AfterValidator(_headers)] = {}
 
 
 class ChainSettings(Table):
     chain_id: int = Field(gt=0, lt=2**63)
-    rpc: Annotated[list[HttpUrl], BeforeValidator(_one_or_more), Field(repr=False)] = []
+    rpc: Annotated[
+        list[Annotated[Rpc, BeforeValidator(_as_table)]], BeforeValidator(_one_or_more), Field(repr=False)
+    ] = []
+    ws: WsUrl | None = Field(None, repr=False)
+    requests_per_day: int | None = Field(None, ge=100, le=10**10)
     poll_seconds: Seconds = 0.5
     max_lag_seconds: Seconds = 120
     timeout_seconds: Seconds = 10

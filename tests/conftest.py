@@ -10,6 +10,9 @@ from hypothesis import settings
 from indexer.store.database import Database
 from indexer.store.embedded import EmbeddedPostgres
 from tests.harness import SHARED_DATA, Project
+from tests.indexing import assert_as_played, shorten_pauses
+from tests.scripted.chain import Chain
+from tests.scripted.yolo import Yolo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -50,6 +53,34 @@ def new_project(postgres, tmp_path):
 @pytest.fixture
 def project(new_project):
     return new_project()
+
+
+@pytest.fixture
+def short_pauses(monkeypatch):
+    shorten_pauses(monkeypatch)
+
+
+@pytest.fixture
+def chain():
+    return Chain()
+
+
+@pytest.fixture
+def yolo(chain):
+    games = Yolo(chain)
+    games.play(20, fault_rate=0.2, gap_blocks=2)
+    return games
+
+
+@pytest.fixture
+def sync(project, chain):
+    """Syncs from these nodes, and checks that the database holds all that was played."""
+
+    def run(*nodes, **settings):
+        project.follow(chain, *nodes, **settings).json("sync")
+        assert_as_played(project.database_url, chain)
+
+    return run
 
 
 @pytest.fixture

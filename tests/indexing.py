@@ -6,10 +6,12 @@ from contextlib import contextmanager
 import psycopg
 
 from countroom.config import Config
-from indexer.node import failover
+from indexer.node import client, failover
+from indexer.settings import ChainSettings
 from indexer.store import history
 from indexer.store.database import Database, fetch
 from indexer.sync import follower
+from tests.scripted.faults import on_range
 from tests.scripted.records import expected
 
 TABLES = "logs bets pending turns rule_logs totals split_totals findings ledger share_moves changes".split()
@@ -73,3 +75,14 @@ def following(project, progress=lambda *_: None):
     [plan] = Config(project.config).plans.values()
     with follower.Follower(plan, Database(project.database_url, None), progress) as instance:
         yield instance
+
+
+def client_of(*nodes, **settings):
+    return client.Node("test", ChainSettings(chain_id=31337, rpc=[node.url for node in nodes], **settings))
+
+
+def spans_of(node):
+    """Collects the number of blocks in each range that is asked for from now on."""
+    spans = []
+    node.hooks.append(on_range(lambda first, last, _logs: spans.append(last - first + 1)))
+    return spans

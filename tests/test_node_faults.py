@@ -9,16 +9,13 @@ import pytest
 
 from indexer.node import client, endpoint, failover, ranges, steps
 from indexer.node.ceiling import Ceiling
-from indexer.node.refusals import Cause, classify
-from indexer.settings import ChainSettings
 from indexer.store.database import Database
 from indexer.store.log_rows import LogsWithRows, copy_data
 from indexer.sync import second_process
 from indexer.threads import in_background
-from tests.indexing import assert_as_played, following, shorten_pauses
+from tests.indexing import assert_as_played, client_of, following, spans_of
 from tests.scripted import faults
-from tests.scripted.chain import Chain
-from tests.scripted.faults import always, on_logs, on_range, only, times
+from tests.scripted.faults import always, on_logs, only, times
 from tests.scripted.node import Node
 from tests.scripted.pool import Pool
 from tests.scripted.server import API_KEY, Reply, refusal
@@ -27,48 +24,11 @@ from tests.scripted.yolo_games import Flipper
 from verifier.errors import ServiceError
 from verifier.evm.logs import Log, PackedLogs
 
-
-@pytest.fixture(autouse=True)
-def _short_pauses(monkeypatch):
-    shorten_pauses(monkeypatch)
-
-
-@pytest.fixture
-def chain():
-    return Chain()
-
-
-@pytest.fixture
-def yolo(chain):
-    games = Yolo(chain)
-    games.play(20, fault_rate=0.2, gap_blocks=2)
-    return games
-
-
-@pytest.fixture
-def sync(project, chain):
-    """Syncs from these nodes, and checks that the database holds all that was played."""
-
-    def run(*nodes, **settings):
-        project.follow(chain, *nodes, **settings).json("sync")
-        assert_as_played(project.database_url, chain)
-
-    return run
-
-
-def spans_of(node):
-    """Collects the number of blocks in each range that is asked for from now on."""
-    spans = []
-    node.hooks.append(on_range(lambda first, last, _logs: spans.append(last - first + 1)))
-    return spans
+pytestmark = pytest.mark.usefixtures("short_pauses")
 
 
 def hide_block(number):
     return on_logs(lambda logs: [log for log in logs if int(log["blockNumber"], 16) != number])
-
-
-def client_of(*nodes, **settings):
-    return client.Node("test", ChainSettings(chain_id=31337, rpc=[node.url for node in nodes], **settings))
 
 
 @pytest.fixture
@@ -177,25 +137,11 @@ def test_a_ceiling_is_tried_again_and_lifted_if_it_has_gone():
     assert sizes == [3, 3, 3, 6, 100]
 
 
-@pytest.mark.parametrize(
-    ("status", "message", "cause"),
-    [
-        (200, "query returned more than 10000 results. Try with this block range [0x1, 0x9].", Cause.TOO_MANY_LOGS),
-        (200, "project ID request rate exceeded", Cause.RATE_LIMIT),
-        (400, "rate limit reached for this block range", Cause.RATE_LIMIT),
-        (200, "block range extends beyond current head block", Cause.UNKNOWN_BLOCK),
-        (200, "invalid block range params", Cause.OTHER),
-    ],
-)
-def test_refusals_are_told_apart_by_their_words(status, message, cause):
-    assert classify(status, message).cause is cause
-
-
 def test_old_blocks_refused_with_403_need_an_archive_node(project, chain, yolo):
     with Node(chain, faults.publicnode(oldest_block=150)) as node:
         result = project.follow(chain, node).run("sync")
     assert result.status == 3 and "need an archive node" in result.err
-    assert node.calls["eth_getLogs"] == 1
+    assert node.calls["eth_getLogs"] == 2  # The range, and its first block alone.
 
 
 def test_old_blocks_come_from_the_endpoint_that_has_them(chain, yolo, sync):
@@ -572,29 +518,6 @@ def test_a_block_at_the_head_costs_three_requests(project, chain, yolo):
             follower.converge(is_polling=True)
     assert node.http_requests - before == 10 * 3
     assert_as_played(project.database_url, chain)
-
-
-@pytest.mark.parametrize("reason", ["out of range", "no credits", "pruned", "rate limit"])
-def test_a_contracts_revert_text_is_not_taken_for_the_nodes(reason):
-    assert classify(200, f"execution reverted: {reason}").cause is Cause.REVERTED
-
-
-@pytest.mark.parametrize(
-    ("message", "span"),
-    [
-        ("eth_getLogs is limited to 10k blocks", 10_000),
-        ("query exceeds max block range 2K", 2_000),
-        ("requested too many blocks from 0 to 90000, maximum is set to 2048", 2_048),
-        ("range 1000000 exceeds limit of 10000", 10_000),
-        ("range 9009594 is bigger than range limit 2000", 2_000),
-    ],
-)
-def test_the_limit_that_a_refusal_names_is_read(message, span):
-    assert classify(200, message).suggested_span() == span
-
-
-def test_a_spent_allowance_is_waited_out():
-    assert classify(402, "Payment Required").cause is Cause.RATE_LIMIT
 
 
 def test_logs_that_were_decoded_ahead_get_their_data_back_from_their_rows():

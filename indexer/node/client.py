@@ -28,7 +28,9 @@ _STALLED_HEAD_SECONDS = 2
 _BATCHES_IN_FLIGHT = 6
 _MAY_PASS = (Cause.UNKNOWN_BLOCK, Cause.OTHER, Cause.DROPPED)
 _REPLICA_LAG_BLOCKS = 16
-CANNOT_ANSWER = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED)
+_EMPTY_HEIGHTS = (2, 48)
+"""How far to look on each side of a height that has no block."""
+CANNOT_ANSWER = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED, Cause.NO_BLOCK)
 
 
 class ChainMovedError(ServiceError):
@@ -126,15 +128,33 @@ class Node(Failover):
         return self.headers([number])[number]
 
     def headers(self, numbers: Iterable[int]) -> dict[int, Header]:
+        """A height with no block has the hash and time of the last block before it."""
         wanted = sorted(set(numbers))
-        try:
-            replies = self._many("eth_getBlockByNumber", [[hex(number), False] for number in wanted], _WireHeader)
-            headers = {header.number: header for header in map(_WireHeader.parse, replies)}
-        except (RefusalError, ValueError):
-            headers = {}
+        headers = self._headers(wanted)
         if missing := [number for number in wanted if number not in headers]:
-            raise ChainMovedError(f"The node of chains.{self.name} does not have block {missing[0]}.")
+            headers |= self._headers(missing, may_fail=True) if len(wanted) > 1 else {}
+            for number in missing:
+                headers[number] = headers.get(number) or self._stand_in(number)
         return headers
+
+    def _headers(self, numbers: Sequence[int], *, may_fail: bool = False) -> dict[int, Header]:
+        calls = [[hex(number), False] for number in numbers]
+        with suppress(RefusalError, ValueError):
+            replies = self._many("eth_getBlockByNumber", calls, _WireHeader, may_fail=may_fail)
+            return {header.number: header for header in map(_WireHeader.parse, filter(None, replies))}
+        return {}
+
+    def _stand_in(self, number: int) -> Header:
+        """Only the next block's parent tells an empty height from a node that lags."""
+        for reach in _EMPTY_HEIGHTS if number < self.highest_block else ():
+            heights = range(max(number - reach, 0), min(number + reach, self.highest_block) + 1)
+            near = self._headers(heights, may_fail=True)
+            if number in near:
+                return near[number]
+            before, after = ([near[n] for n in sorted(near) if (n > number) == is_after] for is_after in (False, True))
+            if before and after and after[0].parent_hash == before[-1].hash:
+                return Header(number, before[-1].hash, before[-1].time, before[-1].hash)
+        raise ChainMovedError(f"The node of chains.{self.name} does not have block {number}.")
 
     def receipt_logs(self, tx_hashes: Sequence[bytes]) -> list[list[Log] | None]:
         """None for a transaction that the node does not have."""
@@ -176,7 +196,7 @@ class Node(Failover):
             try:
                 replies = endpoint.batch(method, batch, result_type, may_fail=may_fail)
             except RefusalError as refusal:
-                if len(batch) == 1 or refusal.cause in (Cause.UNKNOWN_BLOCK, Cause.UNREACHABLE):
+                if len(batch) == 1 or refusal.cause in (Cause.UNKNOWN_BLOCK, Cause.NO_BLOCK, Cause.UNREACHABLE):
                     raise
                 # Providers refuse a large batch in any words, rate limits among them.
                 endpoint.batch_size.lower(max(len(batch) // 2, min(len(batch) - 1, 3)), len(batch))
@@ -187,7 +207,7 @@ class Node(Failover):
             return replies
 
         while len(results) < len(calls):
-            results += self.ask(next_batch, pass_on=[Cause.UNSUPPORTED], doubt=[Cause.UNKNOWN_BLOCK])
+            results += self.ask(next_batch, pass_on=[Cause.UNSUPPORTED, Cause.NO_BLOCK], doubt=[Cause.UNKNOWN_BLOCK])
         return results
 
     def call(self, address: bytes, data: bytes, block_number: int | None, *, insist: bool = False) -> bytes | None:
@@ -228,6 +248,8 @@ class Node(Failover):
         try:
             return read(block_number, *_MAY_PASS)
         except RefusalError as refusal:
+            if refusal.cause is Cause.NO_BLOCK and block_number:
+                return self._read_state(method, subject, block_number - 1, insist)
             if refusal.cause in CANNOT_ANSWER or not insist or block_number is None:
                 return None
         # In words that we do not know, the node may be saying that it has no old state. Then it answers for the head.

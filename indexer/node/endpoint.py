@@ -10,24 +10,30 @@ from urllib.parse import unquote
 
 import msgspec
 import urllib3
-from urllib3.exceptions import HTTPError, NewConnectionError, ReadTimeoutError
+from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError, ReadTimeoutError
 
+from indexer.http import cut_off_after, pool_for
 from indexer.node.ceiling import Ceiling
+from indexer.node.meter import Meter
 from indexer.node.refusals import Cause, RefusalError, classify
+from indexer.node.state_check import StateCheck
+from indexer.node.window import MOST_IN_FLIGHT, Window
 from indexer.secrets import scrub
 from verifier.evm.tokens import plain_text
 
 if TYPE_CHECKING:  # The second process starts sooner without pydantic.
-    from indexer.settings import ChainSettings
+    from indexer.settings import ChainSettings, Rpc
 
 T = TypeVar("T")
 
 MAX_REPLY_BYTES = 24 * 2**20
 MAX_BLOCK_REPLY_BYTES = 256 * 2**20
 """For the logs of one block, which cannot be asked for in parts."""
-_METHOD_NOT_FOUND = -32601
+_MEANINGS = {"-32601": "method not found", "3": "reverted"}
+"""Of the only error codes on which providers agree."""
 _TIMEOUTS_PER_REPLY = 6
 """A reply that keeps trickling in is given this many times `timeout_seconds`."""
+_PUSHING_BACK = (Cause.RATE_LIMIT, Cause.OVERLOADED, Cause.TIMEOUT, Cause.DROPPED)
 
 
 class _Reply(msgspec.Struct, Generic[T]):
@@ -42,14 +48,16 @@ def _reply_decoder(result_type: Any) -> msgspec.json.Decoder[Any]:
 
 
 class Endpoint:
-    def __init__(self, url: str, settings: "ChainSettings") -> None:
-        parts = urllib3.util.parse_url(url)
-        self.url = url
-        self.host = parts.netloc
+    def __init__(self, rpc: "Rpc", settings: "ChainSettings", meter: Meter) -> None:
+        parts = urllib3.util.parse_url(rpc.url)
+        self.rpc = rpc
+        self.host = scrub(parts.netloc or "")
+        self.window = Window()
         self.is_chain_checked = False
         self.head_block = -1
         self.has_omitted_logs = False
-        self.takes_block_hash = True
+        self.block_hash_refusals = 0
+        """In a row, of requests for one block's logs by its hash."""
         self.batch_size = Ceiling(100, patience=16)
         self.failures = 0
         self.is_rate_limited = False
@@ -57,16 +65,17 @@ class Endpoint:
         self.shunned_until = 0.0
         """After it hung. Until then it is asked only if every other endpoint is down."""
         self._sent_at = 0.0
-        self._settings = settings
-        self._path = parts.request_uri
+        self._settings, self._meter = settings, meter
+        self._state_check = StateCheck(lambda method, params: self._batch(method, [params], str, MAX_REPLY_BYTES)[0])
+        self._url = parts._replace(auth=None, fragment=None).url
         self._headers = urllib3.make_headers(
             accept_encoding="gzip", user_agent="countroom", basic_auth=parts.auth and unquote(parts.auth)
-        ) | {"content-type": "application/json"}
-        self._pool = urllib3.connection_from_url(url, maxsize=12, timeout=settings.timeout_seconds, retries=False)
+        ) | {"content-type": "application/json", **rpc.headers}
+        self._pool = pool_for(rpc.url, maxsize=MOST_IN_FLIGHT, timeout=settings.timeout_seconds)
         self._turn = threading.Lock()
 
     def close(self) -> None:
-        self._pool.close()
+        self._pool.clear()
 
     def call(self, method: str, params: Sequence[Any], result_type: type[T], max_bytes: int = MAX_REPLY_BYTES) -> T:
         return self.batch(method, [params], result_type, max_bytes)[0]
@@ -81,6 +90,21 @@ class Endpoint:
         may_fail: bool = False,
     ) -> list[T]:
         """A null result is a refusal: it never means "nothing". With `may_fail`, a call that fails alone is None."""
+        with self.window.slot() as sent_at:
+            try:
+                results = self._batch(method, calls, result_type, max_bytes, may_fail)
+            except RefusalError as refusal:
+                if refusal.cause in _PUSHING_BACK:
+                    self.window.narrow(sent_at)
+                raise
+            if time.monotonic() - sent_at < self._settings.timeout_seconds / 4:
+                self.window.widen()
+        return self._state_check.vetted(method, calls, results, may_fail=may_fail)
+
+    def _batch(
+        self, method: str, calls: Sequence[Sequence[Any]], result_type: type[T], max_bytes: int, may_fail: bool = False
+    ) -> list[T]:
+        self._meter.add({method: len(calls)})
         requests = [
             {"jsonrpc": "2.0", "id": n, "method": method, "params": params} for n, params in enumerate(calls, 1)
         ]
@@ -114,31 +138,31 @@ class Endpoint:
                 self._sent_at = time.monotonic()
         try:
             response = self._pool.urlopen(
-                "POST", self._path, msgspec.json.encode(payload), self._headers, redirect=False, preload_content=False
+                "POST",
+                self._url,
+                False,
+                body=msgspec.json.encode(payload),
+                headers=self._headers,
+                preload_content=False,
             )
-            with closing(response):
-                body = _read(response, max_bytes, _TIMEOUTS_PER_REPLY * self._settings.timeout_seconds)
+            with closing(response), cut_off_after(_TIMEOUTS_PER_REPLY * self._settings.timeout_seconds, response):
+                body = _read(response, max_bytes)
         except ReadTimeoutError:
             raise RefusalError(Cause.TIMEOUT, f"no reply within {self._settings.timeout_seconds:g} s") from None
         except NewConnectionError as error:
             raise RefusalError(Cause.UNREACHABLE, f"could not connect ({error.__cause__})") from None
+        except ProxyError as error:
+            reason = error.original_error.__cause__ or error.original_error
+            raise RefusalError(Cause.UNREACHABLE, safe(f"could not connect through the proxy ({reason})")) from None
         except (HTTPError, OSError) as error:
             raise RefusalError(Cause.DROPPED, safe(f"the connection failed ({error})")) from None
         return response.status, response.headers.get("retry-after", ""), body
 
 
-def _read(response: urllib3.BaseHTTPResponse, max_bytes: int, seconds: float) -> bytes:
+def _read(response: urllib3.BaseHTTPResponse, max_bytes: int) -> bytes:
     """In one call, which costs a third of reading in chunks."""
     is_oversized = (response.length_remaining or 0) > max_bytes
-    body = b""
-    if not is_oversized:
-        timer = threading.Timer(seconds, response.shutdown)
-        timer.daemon = True
-        timer.start()
-        try:
-            body = response.read(max_bytes + 1)
-        finally:
-            timer.cancel()
+    body = b"" if is_oversized else response.read(max_bytes + 1)
     if is_oversized or len(body) > max_bytes:
         raise RefusalError(Cause.TOO_MANY_LOGS, f"a reply of more than {max_bytes >> 20} MiB")
     return body
@@ -147,7 +171,7 @@ def _read(response: urllib3.BaseHTTPResponse, max_bytes: int, seconds: float) ->
 def _error_text(error: Any) -> str:
     if not isinstance(error, dict):
         return str(error)
-    details = "method not found" if error.get("code") == _METHOD_NOT_FOUND else error.get("data")
+    details = _MEANINGS.get(str(error.get("code")), error.get("data"))
     if isinstance(details, dict) and isinstance(rate := details.get("rate"), dict):  # Infura's way to name a wait.
         details = f"retry in {rate.get('backoff_seconds', 1)}s"
     return f"{error.get('message')}{f' ({details})' if isinstance(details, str) else ''}"

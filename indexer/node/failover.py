@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from indexer.node.endpoint import Endpoint, safe
+from indexer.node.meter import Meter
 from indexer.node.refusals import Cause, RefusalError
 from verifier.errors import InputError, ServiceError
 
@@ -28,13 +29,22 @@ _SECOND_OPINION_SECONDS = 2
 _BRIEF_SECONDS = 0.3
 
 
+class NodeError(ServiceError):
+    """No endpoint would answer."""
+
+
+class NoHistoryError(NodeError):
+    """Every endpoint has dropped the blocks that were asked for."""
+
+
 class Failover:
     def __init__(self, name: str, settings: "ChainSettings") -> None:
         if not settings.rpc:
             raise InputError(f"chains.{name}.rpc names no node. Add its URL.")
         self.name = name
         self.settings = settings
-        self.endpoints = [Endpoint(url, settings) for url in settings.rpc]
+        self.meter = Meter()
+        self.endpoints = [Endpoint(rpc, settings, self.meter) for rpc in settings.rpc]
         self._is_closed = False
 
     def __enter__(self) -> Self:
@@ -56,7 +66,7 @@ class Failover:
         """Tries endpoints until one answers.
 
         A refusal is raised for the caller to handle once every endpoint that is up has given one whose cause is in
-        `pass_on`, or in `doubt` and keeps coming. Any other failure that lasts is a ServiceError.
+        `pass_on`, or in `doubt` and keeps coming. Any other failure that lasts is a NodeError.
         """
         candidates, attempts, started = list(self.endpoints), 0, time.monotonic()
         doubts: Counter[Endpoint] = Counter()
@@ -80,7 +90,7 @@ class Failover:
                         raise self._failure(endpoint, refusal) from None
                 else:
                     waited = time.monotonic() - started
-                    attempts += refusal.cause is not Cause.RATE_LIMIT or waited > _MAX_RATE_LIMITED_SECONDS
+                    attempts += not _is_worth_waiting(refusal) or waited > _MAX_RATE_LIMITED_SECONDS
                     is_new = not any(each.is_chain_checked for each in self.endpoints)
                     patience = _FIRST_CONTACT_ATTEMPTS if is_new else MAX_ATTEMPTS
                     if attempts >= patience * len(self.endpoints) or (is_new and attempts and waited > 15):
@@ -137,21 +147,28 @@ class Failover:
 
     def _rest(self, endpoint: Endpoint, refusal: RefusalError) -> None:
         pause = min(0.02 * 2 ** min(endpoint.failures, 10), _MAX_PAUSE_SECONDS)
-        endpoint.is_rate_limited = refusal.cause is Cause.RATE_LIMIT
+        endpoint.is_rate_limited = _is_worth_waiting(refusal)
         if endpoint.is_rate_limited:
             pause = max(pause, _RATE_LIMIT_PAUSE_SECONDS)
-        elif refusal.cause is Cause.TIMEOUT and len(self.endpoints) > 1:
+        elif (refusal.cause is Cause.TIMEOUT or refusal.is_allowance_spent) and len(self.endpoints) > 1:
             self.endpoints = sorted(self.endpoints, key=lambda each: each is endpoint)
             endpoint.shunned_until = time.monotonic() + _SHUNNED_SECONDS
-        endpoint.failures += 1
+        endpoint.failures += endpoint.ready_at <= time.monotonic()  # Requests that fail together count once.
         endpoint.ready_at = max(endpoint.ready_at, time.monotonic() + (refusal.wait_seconds or pause))
         logger.debug("node refused", extra={"chain": self.name, "host": endpoint.host, "reason": str(refusal)})
 
-    def _failure(self, endpoint: Endpoint, refusal: RefusalError) -> ServiceError:
-        advice = f"Check chains.{self.name}.rpc."
+    def _failure(self, endpoint: Endpoint, refusal: RefusalError) -> NodeError:
+        failed = f"The node at {endpoint.host} failed: {str(refusal).rstrip('.')}."
         if refusal.cause is Cause.NO_HISTORY and endpoint.is_chain_checked:
-            advice = "These blocks need an archive node: use one, or raise start_block."
-        return ServiceError(f"The node at {endpoint.host} failed: {str(refusal).rstrip('.')}. {advice}")
+            return NoHistoryError(f"{failed} These blocks need an archive node.")
+        if refusal.is_allowance_spent:
+            advice = f"Its allowance is spent: add a spare to chains.{self.name}.rpc, or set ws or requests_per_day."
+            return NodeError(f"{failed} {advice}")
+        return NodeError(f"{failed} Check chains.{self.name}.rpc.")
+
+
+def _is_worth_waiting(refusal: RefusalError) -> bool:
+    return refusal.cause is Cause.RATE_LIMIT and not refusal.is_allowance_spent
 
 
 def _is_down(endpoint: Endpoint) -> bool:

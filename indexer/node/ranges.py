@@ -5,11 +5,12 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from operator import attrgetter
+from typing import Any
 
 from indexer.node.ceiling import Ceiling
 from indexer.node.client import ChainMovedError, Node
 from indexer.node.endpoint import MAX_BLOCK_REPLY_BYTES, MAX_REPLY_BYTES, Endpoint
-from indexer.node.failover import MAX_ATTEMPTS
+from indexer.node.failover import MAX_ATTEMPTS, NodeError, NoHistoryError
 from indexer.node.refusals import Cause, RefusalError
 from indexer.threads import in_background
 from verifier.evm.addresses import to_hex
@@ -19,10 +20,13 @@ LOGS_PER_REPLY = 3_000
 """What we aim for. Larger replies save little time and cost memory."""
 _FIRST_SPAN = 2_000
 _MAX_SPAN = 2_000_000
-_IN_FLIGHT, _IN_FLIGHT_WHEN_SPARSE = 3, 8
+_IN_FLIGHT_WHEN_DENSE = 3
+"""Thinner replies are fetched further ahead, as far as the node allows, up to as many logs and bytes as these hold."""
+_BLOCK_HASH_TRIES = 3
 _CONFIRMATIONS_ONCE_CAUGHT = 3
 _TOO_LARGE = (Cause.TOO_MANY_BLOCKS, Cause.TOO_MANY_LOGS)
-_MAYBE_TOO_LARGE = (Cause.TIMEOUT, Cause.OTHER, Cause.OVERLOADED)
+_WHATEVER_THE_SIZE = (Cause.RATE_LIMIT, Cause.UNREACHABLE, Cause.UNKNOWN_BLOCK, Cause.NO_HISTORY)
+_UNEXPLAINED_TRIES = 3
 
 Starts = Mapping[bytes, int]
 """The contracts to ask for, each with its first block."""
@@ -41,29 +45,48 @@ class LogReader:
         self._span = _FIRST_SPAN
         self._span_cap = Ceiling(_MAX_SPAN, patience=512)
         self._was_refused = False
+        self._ahead = _IN_FLIGHT_WHEN_DENSE
+        self._widest_served = 0
+        """Since the last failure for no known reason."""
+        self._unexplained: int | None = None
+        """The last span that kept failing for no known reason, until one as wide is served."""
+
+    @property
+    def span(self) -> int:
+        """The blocks that one request is expected to cover."""
+        return self._span
+
+    @property
+    def span_cap(self) -> int | None:
+        return self._span_cap.value if self._span_cap.is_lowered else None
 
     def narrow(self, topics: Topics) -> None:
         self._filter = {"topics": [list(map(to_hex, each)) or None for each in topics]} if topics else {}
 
     def ranges(self, starts: Starts, first: int, last: int, tip: Header) -> Iterator[tuple[int, list[Log]]]:
-        """Yields the last block and the logs of consecutive ranges, and fetches a few ahead."""
+        """Yields the last block and the logs of consecutive ranges, and fetches some ahead."""
         in_flight: deque[tuple[int, Future[tuple[int, list[Log]]]]] = deque()
-        window = _IN_FLIGHT
+        trial: Future[Any] | None = None
         while in_flight or first <= last:
-            while first <= last and len(in_flight) < window:
-                end = min(first + self._span - 1, last)
+            while first <= last and len(in_flight) < self._ahead:
+                # One request at a time tries a span wider than any that was served, so that a refusal wastes one.
+                is_trial = self._span > self._widest_served > 0 and (not trial or trial.done())
+                span = self._span if is_trial else min(self._span, self._widest_served or self._span)
+                end = min(first + span - 1, last)
                 in_flight.append((end, in_background(self._read, starts, first, end, tip)))
-                first = end + 1
+                first, trial = end + 1, in_flight[-1][1] if is_trial else trial
             asked_end, future = in_flight.popleft()
             end, logs = future.result()
-            if end < asked_end:  # The ranges behind this one are too large as well.
-                first = end + 1
-                in_flight.clear()
-            is_sparse = (
-                len(logs) < LOGS_PER_REPLY // 8 and self._span_cap.is_lowered and self._span == self._span_cap.value
-            )
-            window = _IN_FLIGHT_WHEN_SPARSE if is_sparse else _IN_FLIGHT
+            self._adapt_ahead(len(logs))
             yield end, logs
+            if end < asked_end:
+                yield from self.ranges(starts, end + 1, asked_end, tip)
+
+    def _adapt_ahead(self, log_count: int) -> None:
+        """While ranges can still grow, more requests would only cost more."""
+        most = 3 * self._node.endpoints[0].window.size // 2 if self._span >= self._span_cap.value // 2 else 0
+        fitting = _IN_FLIGHT_WHEN_DENSE * LOGS_PER_REPLY // max(log_count, 1)
+        self._ahead = max(min(most, fitting, self._ahead + 16), _IN_FLIGHT_WHEN_DENSE)
 
     def _read(self, starts: Starts, first: int, last: int, tip: Header) -> tuple[int, list[Log]]:
         """As much of the range as the node will give at once: the last block read, and the logs."""
@@ -118,55 +141,82 @@ class LogReader:
         self, starts: Starts, first: int, last: int, tip: Header, avoid: Endpoint | None
     ) -> tuple[Endpoint, list[Log]]:
         span = last - first + 1
-        causes: list[Cause] = []
+        refusals: list[RefusalError] = []
 
         def request(endpoint: Endpoint) -> tuple[Endpoint, list[Log]]:
-            # Asked for blocks past its head, a node returns what it has with no error.
-            if endpoint.head_block < last:
-                endpoint.head_block = int(endpoint.call("eth_blockNumber", [], str), 16)
-                if endpoint.head_block < last:
-                    raise RefusalError(Cause.UNKNOWN_BLOCK, f"it has not reached block {last}")
-            by_hash = first == last == tip.number and endpoint.takes_block_hash
+            _require_block(endpoint, last)
+            by_hash = first == last == tip.number and not refusals and endpoint.block_hash_refusals < _BLOCK_HASH_TRIES
             bounds = {"blockHash": to_hex(tip.hash)} if by_hash else {"fromBlock": hex(first), "toBlock": hex(last)}
             query = {"address": [to_hex(address) for address in starts], **bounds, **self._filter}
-            max_bytes = MAX_REPLY_BYTES if span > 1 else MAX_BLOCK_REPLY_BYTES
+            max_bytes = MAX_REPLY_BYTES * _IN_FLIGHT_WHEN_DENSE // self._ahead if span > 1 else MAX_BLOCK_REPLY_BYTES
             try:
                 reply = endpoint.call("eth_getLogs", [query], list[WireLog], max_bytes)
             except RefusalError as refusal:
-                causes.append(refusal.cause)
-                if by_hash and sum(cause in (Cause.UNSUPPORTED, Cause.OTHER) for cause in causes) >= 2:
-                    endpoint.takes_block_hash = False
-                is_repeated = sum(cause in _MAYBE_TOO_LARGE for cause in causes) >= 3
-                if span > 1 and (refusal.cause in _TOO_LARGE or is_repeated):
+                refusals.append(refusal)
+                if by_hash and refusal.cause not in (Cause.RATE_LIMIT, Cause.UNREACHABLE):
+                    endpoint.block_hash_refusals += 1
+                    return request(endpoint)
+                unexplained = sum(each.cause not in _WHATEVER_THE_SIZE for each in refusals)
+                if span > 1 and (refusal.cause in _TOO_LARGE or unexplained >= _UNEXPLAINED_TRIES):
                     self._shrink_span(span, refusal)
                     endpoint.failures = 0
                     raise _SpanShrankError from None
                 raise
+            if by_hash:
+                endpoint.block_hash_refusals = 0
             return endpoint, _asked_for(reply, starts, first, last)
 
         try:
             return self._node.ask(request, avoid=avoid, doubt=[Cause.UNKNOWN_BLOCK])
         except RefusalError as refusal:
             raise ChainMovedError(f"The node of chains.{self._node.name} lacks block {last}: {refusal}.") from None
+        except NoHistoryError:
+            if span == 1:
+                raise
+            self._request(starts, first, first, tip, None)  # If that is served, the range was only too wide.
+            self._shrink_span(span, RefusalError(Cause.TOO_MANY_BLOCKS, ""))
+            raise _SpanShrankError from None
+        except NodeError as error:
+            if span == 1 and refusals and refusals[-1].cause in (Cause.OTHER, Cause.UNSUPPORTED, *_TOO_LARGE):
+                raise NodeError(f"{error} It serves no logs, even of a single block.") from None
+            raise
 
     def _shrink_span(self, span: int, refusal: RefusalError) -> None:
         is_capped = refusal.cause is Cause.TOO_MANY_BLOCKS
         smaller = refusal.suggested_span()
         if not smaller or not 0 < smaller < span:
             smaller = _round_below(span) if is_capped else span // 2
+        if refusal.cause not in _TOO_LARGE:
+            # An outage fails every size. A cap in unknown words fails again after smaller ranges were served.
+            is_capped = self._unexplained is not None and self._span >= span > self._widest_served > 0
+            smaller = self._widest_served if is_capped else min(smaller, max(span // 4, 1))
+            self._unexplained, self._widest_served = span, 0
         self._span, self._was_refused = min(self._span, smaller), True
         if is_capped:
             self._span_cap.lower(smaller, span)
+        else:
+            self._ahead = _IN_FLIGHT_WHEN_DENSE
 
     def _adapt_span(self, span: int, log_count: int) -> None:
         """Grows quickly until the first refusal, and slowly after it."""
         self._span_cap.note_success(span)
+        self._widest_served = max(self._widest_served, span)
+        if self._unexplained and span >= self._unexplained:
+            self._unexplained = None
         ideal = span * LOGS_PER_REPLY // max(log_count, 1)
         if ideal < span:
             self._span = max(min(ideal, self._span), 1)
-        elif span >= self._span // 2:
-            grown = self._span + self._span // 4 + 1 if self._was_refused else self._span * 4
+        elif span > self._span // 2:
+            grown = self._span + self._span // 4 + 1 if self._was_refused else self._span * 5
             self._span = min(ideal, grown, self._span_cap.value)
+
+
+def _require_block(endpoint: Endpoint, number: int) -> None:
+    """Asked for blocks past its head, a node returns what it has with no error."""
+    if endpoint.head_block < number:
+        endpoint.head_block = int(endpoint.call("eth_blockNumber", [], str), 16)
+        if endpoint.head_block < number:
+            raise RefusalError(Cause.UNKNOWN_BLOCK, f"it has not reached block {number}")
 
 
 def _round_below(span: int) -> int:

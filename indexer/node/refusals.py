@@ -14,6 +14,8 @@ class Cause(Enum):
     REVERTED = auto()
     UNSUPPORTED = auto()
     UNKNOWN_BLOCK = auto()
+    NO_BLOCK = auto()
+    """The chain has made none at that height."""
     OTHER = auto()
     """The node answered, with an error that we do not know or a reply that makes no sense."""
     TIMEOUT = auto()
@@ -24,21 +26,23 @@ class Cause(Enum):
 
 
 _WORDING = {
-    Cause.RATE_LIMIT: r"rate.?limit|request rate|too many requests|request count|request limit|requests? per|"
-    r"per second|compute units|throughput|quota|credits",
+    Cause.REVERTED: r"revert|invalid opcode|invalid jump|out of gas",  # First: the rest may be the contract's words.
+    Cause.RATE_LIMIT: r"rate.?limit|request rate|too many requests|request count|request limit|requests? per|rps limit|"
+    r"per second|compute units|throughput|quota|credits|capacity limit|payment required",
     Cause.TOO_MANY_LOGS: r"more than [\d,]+ (results|logs)|response (size|is too|too)|too many (results|logs)|"
     r"max(imum)? results|exceeds? (the )?limit of [\d,]+ (results|logs)|query timeout",
-    Cause.NO_HISTORY: r"archive|missing trie node|pruned|historical state|state (at block \S+ )?(is )?"
-    r"(not |un)available|history (is|has been)|blockoutofrange|no state",
-    Cause.UNKNOWN_BLOCK: r"unknown block|(header|block)( \S+)? not found|beyond (the )?(current )?head",
+    Cause.NO_HISTORY: r"archive|missing trie node|prun(ed|ing)|historical state|state (at block \S+ )?(is )?"
+    r"(not |un)available|history (is|has been)|blockoutofrange|no state|old data not available",
+    Cause.NO_BLOCK: r"null round",
+    Cause.UNKNOWN_BLOCK: r"unknown block|(header|block)( \S+)? not found|beyond (the )?(current )?head|"
+    r"unfinalized data|after last accepted block|is not executed",
     Cause.OTHER: r"invalid block range",  # From geth, this can be a replica that lags. It names no limit.
     Cause.TOO_MANY_BLOCKS: r"range|[\d,]+k? blocks|too many blocks",
-    Cause.REVERTED: r"revert|invalid opcode|invalid jump|out of gas",
     Cause.UNSUPPORTED: r"method.*(not found|not exist|not available|not allowed)|not supported|unsupported|"
-    r"not implemented|unimplemented|no such method|"
-    r"unknown method|invalid (param|argument|block)",
+    r"not implemented|unimplemented|no such method|unknown method|invalid (param|argument|block)",
 }
-_REVERT = r"(error: )?(execution |vm exception while processing transaction: )?revert"
+_BY_STATUS = {402: Cause.RATE_LIMIT, 403: Cause.NO_HISTORY, 413: Cause.TOO_MANY_LOGS, 429: Cause.RATE_LIMIT}
+_SPENT = r"^http 402|daily|monthly"
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60}
 
 
@@ -47,6 +51,11 @@ class RefusalError(Exception):
         super().__init__(message)
         self.cause = cause
         self.wait_seconds = wait_seconds
+
+    @property
+    def is_allowance_spent(self) -> bool:
+        """A rate limit that lasts for hours."""
+        return self.cause is Cause.RATE_LIMIT and bool(re.search(_SPENT, str(self).lower()))
 
     def suggested_span(self) -> int | None:
         """The number of blocks that the message says would work."""
@@ -58,7 +67,7 @@ class RefusalError(Exception):
         ):
             first, last = (int(bound, 16 if bound.startswith("0x") else 10) for bound in bounds.groups())
             return last - first + 1
-        limits = re.findall(r"(\d[\d,]*) (?:block|range)|(?:range|limit|max\w*)\D{0,12}(\d[\d,]*)", text)
+        limits = re.findall(r"(\d[\d,]*) (?:block|range)|(?:range|limit|filter|max\w*)\D{0,12}(\d[\d,]*)", text)
         if limits and self.cause is Cause.TOO_MANY_BLOCKS:
             return min(int("".join(limit).replace(",", "")) for limit in limits)  # It may name the range refused, too.
         return None
@@ -66,12 +75,7 @@ class RefusalError(Exception):
 
 def classify(status: int, message: str, retry_after: str = "") -> RefusalError:
     text = message.lower()
-    if re.match(_REVERT, text):  # What follows is the contract's own wording, and says nothing of the node.
-        return RefusalError(Cause.REVERTED, message)
-    by_status = {429: Cause.RATE_LIMIT, 402: Cause.RATE_LIMIT, 413: Cause.TOO_MANY_LOGS, 403: Cause.NO_HISTORY}.get(
-        status
-    )
-    by_status = by_status or (Cause.OVERLOADED if status >= 500 else Cause.OTHER)
+    by_status = _BY_STATUS.get(status, Cause.OVERLOADED if status >= 500 else Cause.OTHER)
     cause = next((cause for cause, wording in _WORDING.items() if re.search(wording, text)), by_status)
     wait = None
     if retry_after.isdecimal():

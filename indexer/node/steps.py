@@ -20,12 +20,14 @@ class Step(Struct):
     end: Header
     evidence: list[Any] = []
     """What was fetched ahead for it."""
+    calls: dict[str, int] = {}
+    """What another process asked of the node for it, by method."""
 
 
 class StepReader:
     def __init__(self, node: Node, topics: Topics = ()) -> None:
         self.node = node
-        self._logs = LogReader(node, topics)
+        self.logs = LogReader(node, topics)
 
     def steps(
         self, starts: Starts, first: int, last: int, anchor: Header, *, is_final: bool, also: Header | None = None
@@ -52,7 +54,7 @@ class StepReader:
     def _groups(self, starts: Starts, first: int, last: int, anchor: Header) -> Iterator[tuple[list[Log], int]]:
         logs: list[Log] = []
         deadline = time.monotonic() + _MAX_STEP_SECONDS
-        for end, found in self._logs.ranges(starts, first, last, anchor):
+        for end, found in self.logs.ranges(starts, first, last, anchor):
             logs += found
             if end == last or len(logs) >= LOGS_PER_REPLY * 7 // 4 or time.monotonic() > deadline:
                 yield logs, end

@@ -4,6 +4,7 @@ from bisect import bisect_left
 
 from indexer.node.client import Node
 from indexer.node.endpoint import Endpoint
+from indexer.node.meter import Meter
 from indexer.node.refusals import RefusalError
 from indexer.settings import ChainSettings
 from verifier.errors import ServiceError
@@ -16,8 +17,8 @@ class NoStateError(Exception):
 
 
 def chain_id_of(settings: ChainSettings) -> int:
-    for url in settings.rpc * 2:
-        endpoint = Endpoint(url, settings)
+    for rpc in settings.rpc * 2:
+        endpoint = Endpoint(rpc, settings, Meter())
         try:
             return int(endpoint.call("eth_chainId", [], str), 16)
         except (RefusalError, ValueError) as error:

@@ -21,7 +21,7 @@ from indexer.sync.pool_getters import require_getters
 from indexer.sync.repair import repair_range
 from indexer.sync.rereader import Rereader
 from indexer.sync.writer import Progress, Writer
-from verifier.errors import InputError, ServiceError
+from verifier.errors import InputError
 from verifier.evm.addresses import checksummed
 from verifier.evm.logs import Header
 
@@ -32,6 +32,7 @@ _SETBACKS = 14
 """In a row with no progress, before giving up. With the pauses between them, that is about 35 seconds."""
 _MAX_PAUSE_SECONDS = 5.0
 _CONFLICTS_BEFORE_LEAVING = 5
+_MAY_PASS = ChainMovedError, ConflictError, DatabaseDownError
 _POLLS_PER_REVIEW = 10
 """Finality, stuck bets and pool balances are looked at this much less often than the head."""
 _SILENT_SECONDS = 60
@@ -119,7 +120,7 @@ class Follower:
                     self._conflicts += 1
                 else:
                     setbacks += 1
-                if setbacks > _SETBACKS or type(error) is ServiceError or not self._is_registered:
+                if setbacks > _SETBACKS or not isinstance(error, _MAY_PASS) or not self._is_registered:
                     raise error from None
                 logger.info("starting the step again", extra={"chain": self.plan.name, "reason": str(error)})
                 time.sleep(min(0.01 * 2 ** min(setbacks + self._conflicts, 10), _MAX_PAUSE_SECONDS))

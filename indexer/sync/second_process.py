@@ -10,10 +10,10 @@ from queue import SimpleQueue
 from types import SimpleNamespace
 from typing import Any
 
+from indexer import secrets
 from indexer.node.client import Node
 from indexer.node.ranges import Starts
 from indexer.node.steps import Step, StepReader
-from indexer.secrets import hide_url
 from indexer.store.log_rows import LogsWithRows, copy_data
 from indexer.sync.scout import Scout
 from indexer.threads import in_background, tune_interpreter
@@ -22,6 +22,8 @@ from verifier.evm.decoding import Layouts, decode_ahead
 from verifier.evm.logs import Header, PackedLogs
 
 WORTH_IT_FROM_BLOCKS = 20_000
+_LEARNT = ("has_omitted_logs", "is_chain_checked", "head_block")
+"""Of each endpoint."""
 _MALLOC = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "30000000", "MALLOC_TRIM_THRESHOLD_": "100000000"}
 """Has glibc reuse one reply's memory for the next, in whichever thread, instead of faulting in new pages."""
 
@@ -41,16 +43,19 @@ def steps(
     take_orders: Callable[[], object],
 ) -> Generator[Step, None, None]:
     """The steps up to `anchor`. The job goes by pipe, so that the URLs stay out of the process list."""
-    has_omitted_logs = any(endpoint.has_omitted_logs for endpoint in node.endpoints)
     # In the order that has proved best, so that an endpoint which hangs or lags is not the first one asked.
-    settings = SimpleNamespace(**node.settings.model_dump() | {"rpc": [endpoint.url for endpoint in node.endpoints]})
+    rpc = [SimpleNamespace(**endpoint.rpc.model_dump()) for endpoint in node.endpoints]
+    settings = SimpleNamespace(**node.settings.model_dump() | {"rpc": rpc})
+    learnt = [{name: getattr(endpoint, name) for name in _LEARNT} for endpoint in node.endpoints]
     command = [sys.executable, "-P", "-m", "countroom.own_packages", __name__]
     pipe, environment = subprocess.PIPE, os.environ | _MALLOC
     with subprocess.Popen(
         command, stdin=pipe, stdout=pipe, pipesize=2**20, env=environment, start_new_session=True
     ) as reader:
         assert reader.stdin and reader.stdout
-        pickle.dump((node.name, settings, has_omitted_logs, chain, layouts, starts, cursor, anchor), reader.stdin)
+        pickle.dump(
+            (node.name, settings, secrets.known(), learnt, chain, layouts, starts, cursor, anchor), reader.stdin
+        )
         reader.stdin.flush()
         ahead, last_block = in_background(pickle.load, reader.stdout), cursor.number
         try:
@@ -64,6 +69,7 @@ def steps(
                 if isinstance(step, CountroomError):
                     raise step
                 ahead, last_block = in_background(pickle.load, reader.stdout), step.end.number
+                node.meter.add(step.calls)
                 yield step
                 if last_block < anchor.number and (orders := take_orders()):
                     with suppress(BrokenPipeError):  # It may have sent its last step already.
@@ -87,7 +93,8 @@ def _listen(orders: SimpleQueue[Any]) -> None:
 def _read_steps(
     name: str,
     settings: Any,
-    has_omitted_logs: bool,
+    hidden: list[str],
+    learnt: list[dict[str, Any]],
     chain: int,
     layouts: Layouts,
     starts: Starts,
@@ -98,12 +105,12 @@ def _read_steps(
     # Standard input closes when the parent stops listening, or dies.
     in_background(_listen, orders).add_done_callback(lambda _: os._exit(0))
     tune_interpreter(switch_seconds=0.005)
-    for url in settings.rpc:
-        hide_url(url)
+    for secret in hidden:
+        secrets.hide(secret)
     node, decode, first_block = Node(name, settings), decode_ahead(layouts), cursor.number + 1
     scout = Scout(node)
-    for endpoint in node.endpoints:
-        endpoint.has_omitted_logs = has_omitted_logs
+    for endpoint, facts in zip(node.endpoints, learnt, strict=True):
+        vars(endpoint).update(facts)
     try:
         try:
             for step in StepReader(node).steps(
@@ -116,6 +123,7 @@ def _read_steps(
                 step.logs = LogsWithRows(PackedLogs.of(logs, decode).chunks, rows)
                 del logs, rows
                 step.evidence, first_block = scout.search(first_block, step.end.number, log_count), step.end.number + 1
+                step.calls = node.meter.take()
                 _send(step)
                 step.logs = ()
         except CountroomError as error:

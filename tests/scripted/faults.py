@@ -142,6 +142,28 @@ def geth_batch_limit(max_calls: int = 1_000) -> Hook:
     return hook
 
 
+def capped(max_blocks: int, refuse: Reply) -> Hook:
+    return on_range(lambda first, last, _logs: refuse if last - first >= max_blocks else None)
+
+
+def empty_heights(node: Node, heights: set[int], answer: Reply | None) -> Hook:
+    """As Filecoin's null rounds. With no `answer`, the block before is given in its place."""
+
+    def made_before(number: int) -> int:
+        return made_before(number - 1) if number in heights else number
+
+    def hook(call: Call, reply: Reply) -> Reply | None:
+        if call.method != "eth_getBlockByNumber" or not reply.result:
+            return None
+        number = int(reply.result["number"], 16)
+        if number in heights and answer and call.params[0].startswith("0x"):
+            return answer
+        header = node.answer(Call(call.method, [hex(made_before(number)), False])).result
+        return Reply(header | {"parentHash": node.chain.blocks.hash(made_before(made_before(number) - 1))})
+
+    return hook
+
+
 # Wrong answers with no error
 
 empty = on_logs(lambda logs: [])

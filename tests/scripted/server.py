@@ -3,8 +3,8 @@
 import json
 import socket
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from random import Random
@@ -62,6 +62,8 @@ class RpcServer:
         self.latency_seconds = latency_seconds
         self.calls: Counter[str] = Counter()
         self.http_requests = 0
+        self.last_request: tuple[str, dict[str, str]] = ("", {})  # Its target and headers.
+        self.in_flight = self.most_in_flight = 0
         self.port = 0
         self._counting = Lock()
         self._shuffle = Random(0).shuffle
@@ -80,6 +82,17 @@ class RpcServer:
 
     def __exit__(self, *_: object) -> None:
         self._listener.stop()
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        with self._counting:
+            self.in_flight += 1
+            self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        try:
+            yield
+        finally:
+            with self._counting:
+                self.in_flight -= 1
 
     def exchange(self, request: Any) -> tuple[list[Reply], list[bytes | FileSlice]]:
         """The replies to one HTTP request, and the pieces of the body that holds them."""
@@ -114,7 +127,7 @@ def _render(call: Call, reply: Reply) -> tuple[bytes | FileSlice, ...]:
 class _Listener(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
-    request_queue_size = 128
+    request_queue_size = 512
 
     def __init__(self, rpc: RpcServer) -> None:
         super().__init__(("127.0.0.1", rpc.port), _Connection)
@@ -159,7 +172,11 @@ class _Connection(BaseHTTPRequestHandler):
         length = int(self.headers["Content-Length"])
         if len(request := self.rfile.read(length)) < length:
             raise ConnectionResetError
-        replies, pieces = self.server.rpc.exchange(json.loads(request))
+        self.server.rpc.last_request = self.path, {name.lower(): value for name, value in self.headers.items()}
+        with self.server.rpc.busy():
+            self._reply(*self.server.rpc.exchange(json.loads(request)))
+
+    def _reply(self, replies: list[Reply], pieces: list[bytes | FileSlice]) -> None:
         delay = self.server.rpc.latency_seconds + max((reply.delay_seconds for reply in replies), default=0)
         drop_after = next((reply.drop_after_bytes for reply in replies if reply.drop_after_bytes is not None), None)
         if self.server.stopping.wait(delay) or drop_after == 0:
