@@ -4,7 +4,7 @@ import json
 import time
 from collections import defaultdict
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
 
@@ -17,6 +17,8 @@ SECRET = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 ROUTING_KEY = "R0UT1NGK3Y0123456789abcdef012345"
 URL_KEY = "T0K3N-in-the-path"
 HANG = None
+DRIBBLE = 0
+"""A status: the reply's headers come a byte at a time, without end."""
 
 
 @dataclass
@@ -24,6 +26,7 @@ class Attempt:
     headers: dict
     text: str
     status: int | None
+    at: float = field(default_factory=time.monotonic)
 
     @property
     def body(self):
@@ -37,6 +40,8 @@ class Inbox(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.attempts = defaultdict(list)
         self.statuses = defaultdict(lambda: [200])
+        self.reply_headers = defaultdict(dict)
+        self.delays = defaultdict(int)
         self.closing = Event()
         Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
@@ -83,7 +88,15 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.closing.wait()
             return
         with suppress(OSError):
+            if status == DRIBBLE:
+                self.wfile.write(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+                while not self.server.closing.wait(0.05):
+                    self.wfile.write(b"z")
+                return
+            self.server.closing.wait(self.server.delays[name])
             self.send_response(status)
+            for header in self.server.reply_headers[name].items():
+                self.send_header(*header)
             self.send_header("Content-Length", "0")
             self.end_headers()
 

@@ -9,11 +9,14 @@ import re
 import pytest
 from standardwebhooks import Webhook
 
-from countroom.alerts import outbox
+from countroom.alerts import outbox, sending
+from countroom.alerts.receivers import receivers, try_out
+from countroom.config import Config
 from indexer.store.database import Database
 from tests.harness import free_port, wait_for
-from tests.on_call import HANG, ROUTING_KEY, SECRET, Inbox, Table
+from tests.on_call import DRIBBLE, HANG, ROUTING_KEY, SECRET, Inbox, Table
 from tests.scripted.node import Node
+from tests.scripted.pool import Pool
 from tests.scripted.yolo import ADDRESSES
 from tests.scripted.yolo_games import Flipper
 
@@ -184,9 +187,10 @@ def test_delivery_outlasts_dead_receivers_and_a_kill(project, table, inbox):
     inbox.wait("fee_total")
     wait_for(lambda: len(inbox.attempts["down"]) >= 2)
 
-    wait_for(lambda: inbox.taken("pd"))
+    wait_for(lambda: len(inbox.taken("pd")) == 2)
     tried = [(attempt.body["payload"]["class"], attempt.status) for attempt in inbox.attempts["pd"]]
-    assert tried == [("multiplier", 429), ("multiplier", 400), ("fee_total", 200)]
+    assert tried == [("multiplier", 429), ("multiplier", 400), ("multiplier", 200), ("fee_total", 200)]
+    assert ["custom_details" in event["payload"] for event in inbox.taken("pd")] == [False, True]
     failures = dict(re.findall(r'delivery_failures{receiver="alerts\[(\d).* (.*)', daemon.get("/metrics").text))
     assert float(failures["1"]) > float(failures["3"]) == 0
 
@@ -265,3 +269,80 @@ def test_a_receiver_that_could_never_work_is_refused(project, table, entry, comp
     project.append(f"[[alerts]]\n{entry}")
     result = project.run("alerts", "test")
     assert (result.status, complaint in result.err, "hunter2" in result.err) == (2, True, False)
+
+
+@pytest.mark.parametrize("does_reverify", [False, True])
+def test_a_warning_that_turns_critical_reaches_the_pager(project, inbox, does_reverify):
+    table = Table(pools=[])
+    pool = Pool(table.chain)
+    pool.deposit(table.players[0], 10**20)
+    with Node(table.chain) as node:
+        project.follow(table.chain, node, poll_seconds=0.05)
+        project.append(inbox.webhook() + inbox.webhook("pager", 'min_severity = "critical"'))
+        pool.steal(10**18)
+        daemon = project.start()
+        warning = inbox.wait("pool_balance")
+        project.json("ack", warning["id"])
+        inbox.wait("pool_balance", "acknowledged")
+        wait_for(lambda: project.sql("SELECT count(*) FROM deliveries") == [(2,)])
+        daemon.kill()
+        project.edit('kind = "erc4626"', 'kind = "erc4626"\ncomplete = true')
+        if does_reverify:
+            project.json("reverify")
+        else:  # As if only the next theft were critical.
+            project.json("sync")
+            project.sql("UPDATE incidents SET severity = 'warning', state = 'acknowledged'")
+            project.sql("DELETE FROM outbox WHERE body IS NULL; UPDATE outbox SET audience = NULL")
+            pool.steal(10**18)
+            project.json("sync")
+        project.start()
+        paged = inbox.wait("pool_balance", name="pager")
+        assert (warning["severity"], paged["severity"], paged["state"]) == ("warning", "critical", "open")
+        assert (paged["id"], paged["count"]) == (warning["id"], 1 if does_reverify else 2)
+        project.json("resolve", paged["id"])
+        for name in "hook", "pager":
+            inbox.wait("pool_balance", "resolved", name)
+    assert inbox.events("pool_balance") == ["opened", "acknowledged", "updated", "resolved"]
+    assert inbox.events("pool_balance", "pager") == ["opened", "resolved"]
+
+
+def test_an_update_does_not_wait_for_a_clock_that_was_set_back(project, table):
+    table.win("multiplier")
+    project.json("sync")
+    project.sql("UPDATE outbox SET body = '{}'; UPDATE incidents SET told_count = 0, told_at = now() + '1 day'")
+    with Database(project.database_url, None).connect() as connection:
+        outbox.queue_updates(connection)
+    assert project.sql("SELECT type FROM outbox ORDER BY id") == [("opened",), ("updated",)]
+
+
+def test_a_receiver_may_take_five_seconds(project, table, inbox):
+    inbox.delays.update(hook=5, chat=5)
+    project.append(inbox.webhook() + inbox.apprise())
+    assert [row["delivered"] for row in project.json("alerts", "test")] == [True, True]
+
+
+def test_a_reply_that_comes_a_byte_at_a_time_is_given_up(project, table, inbox, monkeypatch):
+    project.append(inbox.webhook() + inbox.pagerduty() + inbox.apprise())
+    inbox.statuses.update({name: [DRIBBLE, 200] for name in ("hook", "pd", "chat")})
+    for receiver in receivers(Config(project.config)):
+        with monkeypatch.context() as patch:
+            patch.setattr(sending, "TIMEOUT_SECONDS", 0.5)
+            assert try_out(receiver) == "no answer within 0.5 s"
+        assert try_out(receiver) is None
+
+
+def test_retry_after_is_obeyed_and_gone_is_for_good(project, table, inbox):
+    inbox.statuses.update(hook=[429, 200], gone=[410, 200], garbled=[503, 200])
+    inbox.reply_headers.update(hook={"Retry-After": "3"}, garbled={"Retry-After": "soon"})
+    project.append(inbox.webhook() + inbox.webhook("gone") + inbox.webhook("garbled"))
+    daemon = project.start()
+    table.win("multiplier")
+    for name in "hook", "garbled":
+        inbox.wait("multiplier", name=name)
+    refused, taken = inbox.attempts["hook"]
+    assert taken.at - refused.at >= 3
+    assert len(inbox.attempts["gone"]) == 1
+    assert "gone for good" in daemon.log
+    daemon.kill()
+    project.start()
+    inbox.wait("multiplier", name="gone")

@@ -6,11 +6,17 @@ import signal
 import socket
 import stat
 import subprocess
+import time
 
 import psycopg
 import pytest
 import urllib3
 
+from countroom.config import Config
+from countroom.devnet.anvil import Anvil
+from indexer.store import duties
+from indexer.store.database import Database
+from indexer.sync.writer import reverify_chain
 from tests.harness import COMMAND, OPS_TOKEN, READ_TOKEN, free_port, run, wait_for
 from tests.on_call import ROUTING_KEY, SECRET, URL_KEY, Inbox, Table
 from tests.scripted import faults
@@ -327,3 +333,202 @@ def test_serve_needs_no_node_and_keeps_its_own_token_private(project, table, nod
     assert json.loads(serving)["ops_token_in"] == str(token_file)
     assert token not in serving
     assert server.returncode == 0
+
+
+def keep_failing(project, *names, until):
+    with Database(project.database_url, None).connect() as connection:
+
+        def fail():
+            for name in names:
+                duties.note(connection, 1, name, f"No broom for {name}.")
+            return until()
+
+        return wait_for(fail)
+
+
+def succeed(project, *names):
+    with Database(project.database_url, None).connect() as connection:
+        for name in names:
+            duties.note(connection, 1, name, None)
+
+
+def test_any_duty_that_keeps_failing_pages_once_and_one_failure_does_not(project, table, node, inbox):
+    project.follow(table.chain, node, **IMPATIENT).append(inbox.webhook())
+    add_heartbeat(project, inbox)
+    with table.ticking():
+        daemon = project.start()
+        wait_for_health(daemon)
+        keep_failing(project, "dusting", until=lambda: True)
+        keep_failing(project, "sweeping", "mopping", until=inbox.taken)
+        blind = inbox.wait("blind")
+        assert (blind["severity"], blind["is_ongoing"], "No broom for" in blind["summary"]) == ("critical", True, True)
+        keep_failing(project, "sweeping", "mopping", until=lambda: len(daemon.get("/healthz").json()["reasons"]) == 2)
+        beats, health = len(inbox.attempts["beat"]), daemon.get("/healthz", token=None)
+        assert (health.status, "sweeping" in health.text, "broom" in health.text) == (503, True, False)
+        wait_for(lambda: all(name in project.json("incidents")[0]["summary"] for name in ("sweeping", "mopping")))
+        succeed(project, "mopping")
+        table.win("multiplier")
+        inbox.wait("multiplier")
+        assert len(inbox.attempts["beat"]) <= beats + 1
+        succeed(project, "sweeping")
+        assert "dusting" not in inbox.wait("blind", "resolved")["summary"]
+        wait_for_health(daemon)
+        wait_for_a_beat(inbox)
+    assert [event for event in inbox.events("blind") if event != "updated"] == ["opened", "resolved"]
+
+
+def test_a_graver_duty_reaches_the_pager_after_a_lesser_one_was_acknowledged(project, table, node, inbox):
+    project.follow(table.chain, node, **IMPATIENT)
+    project.append(inbox.webhook() + inbox.webhook("pager", 'min_severity = "critical"'))
+    with table.ticking():
+        project.start()
+        keep_failing(project, "history", "finality", until=lambda: len(inbox.taken()) == 2)
+        lesser = inbox.wait("blind")
+        assert lesser["severity"] == inbox.wait("finality")["severity"] == "warning"
+        project.json("ack", lesser["id"])
+        keep_failing(project, "reading state", until=lambda: inbox.taken("pager"))
+    paged = inbox.wait("blind", name="pager")
+    assert (paged["id"], paged["state"], "reading state" in paged["summary"]) == (lesser["id"], "open", True)
+
+
+def test_a_receiver_that_keeps_refusing_is_reported_to_the_others(project, table, node, inbox):
+    inbox.statuses["pd"] = [400]
+    project.follow(table.chain, node, **IMPATIENT).append(inbox.pagerduty() + inbox.webhook())
+    with table.ticking():
+        daemon = project.start()
+        table.win("multiplier")
+        undelivered = inbox.wait("undelivered")
+        assert "Delivery to alerts[0] (pagerduty) has kept failing" in undelivered["summary"]
+        assert "does not accept its routing_key" in undelivered["summary"]
+        wait_for_health(daemon, "alerts[0] (pagerduty)")
+        assert daemon.get(f"/incidents/{undelivered['id']}").status == 200
+        assert daemon.stop() == 0
+
+        project.edit(ROUTING_KEY, "a-right-routing-key")
+        inbox.statuses["pd"] = [200]
+        daemon = project.start()
+        inbox.wait("undelivered", "resolved")
+        wait_for_health(daemon)
+        wait_for(lambda: inbox.taken("pd"))
+    assert [event["payload"]["class"] for event in inbox.taken("pd") if "payload" in event] == ["multiplier"]
+
+
+def test_a_courier_that_cannot_read_the_outbox_says_so(project, table, node, inbox):
+    project.follow(table.chain, node, **IMPATIENT).append(inbox.webhook())
+    with table.ticking():
+        daemon = project.start()
+        wait_for_health(daemon)
+        project.sql("ALTER TABLE deliveries RENAME TO mislaid")
+        table.win("multiplier")
+        assert '"deliveries" does not exist' in inbox.wait("database")["summary"]
+        wait_for_health(daemon, "alerts[0] (webhook)")
+        assert 1 <= daemon.log.count("outbox not read") <= 2
+        project.sql("ALTER TABLE mislaid RENAME TO deliveries")
+        inbox.wait("multiplier")
+        inbox.wait("database", "resolved")
+        wait_for_health(daemon)
+
+
+FILL_THE_DISK = """
+    CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+    CREATE TRIGGER full_disk BEFORE INSERT ON deliveries EXECUTE FUNCTION refuse()
+"""
+
+
+def test_a_full_disk_is_one_page_and_repeats_no_other(project, table, node, inbox):
+    other = Table(2)
+    with Node(other.chain) as other_node, table.ticking(), other.ticking():
+        project.follow(table.chain, node, **IMPATIENT)
+        project.append(chain_tables(other.chain, other_node.url, name="other", **IMPATIENT) + inbox.webhook())
+        daemon = project.start()
+        wait_for_health(daemon)
+        project.sql(FILL_THE_DISK)
+        table.win("multiplier")
+        assert "disk is full" in inbox.wait("database")["summary"]
+        project.sql("CREATE TRIGGER full_disk BEFORE INSERT ON logs EXECUTE FUNCTION refuse()")
+        table.win("fee_total")
+        other.win()
+        wait_for(lambda: daemon.get("/healthz").text.count("has stalled") == 2)
+        project.sql("DROP FUNCTION refuse CASCADE")
+        inbox.wait("fee_total")
+        inbox.wait("database", "resolved")
+        wait_for_health(daemon)
+        heard = [(body["data"]["kind"], body["type"]) for body in inbox.taken()]
+    assert [kind for kind, event in heard if event == "incident.opened"] == ["multiplier", "database", "fee_total"]
+
+
+def test_a_database_that_is_back_within_the_limit_pages_nobody(project, postgres, table, node, inbox):
+    project.follow(table.chain, node, poll_seconds=0.05).append(inbox.webhook())
+    [(name,)] = project.sql("SELECT current_database()")
+    daemon = project.start()
+    daemon.wait_for_block(table.chain.head)
+    postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+    postgres.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name])
+    table.win("multiplier")
+    wait_for_health(daemon, "database")
+    time.sleep(7)  # With the probe's wait, about as long as a pooler takes to come back.
+    postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    inbox.wait("multiplier")
+    assert inbox.events("database") == []
+
+
+def test_a_stall_is_paged_after_the_clock_was_set_back(project, table, node, inbox):
+    project.follow(table.chain, node, **IMPATIENT).append(inbox.webhook())
+    table.chain.mine(1, 86_400)
+    project.json("sync")
+    project.sql("UPDATE chains SET advanced_at = now() + interval '1 day', finalized_at = now() + interval '1 day'")
+    daemon = project.start()
+    inbox.wait("stalled")
+    wait_for_health(daemon, "stalled")
+    assert project.sql("SELECT finalized_at < now() FROM chains") == [(True,)]
+
+
+def outlast_the_limit(project):
+    """Until the chain has gone without a new block for twice `max_lag_seconds`."""
+    query = "SELECT now() - advanced_at > '4.5 seconds' FROM chains"
+    wait_for(lambda: project.sql(query) == [(True,)])
+
+
+def test_a_long_reverify_pages_nobody(project, table, node, inbox):
+    table.win()
+    project.follow(table.chain, node, **IMPATIENT).append(inbox.webhook())
+
+    def dawdle(*_):
+        outlast_the_limit(project)
+        wait_for_health(daemon, "derived again")
+
+    with table.ticking():
+        daemon = project.start()
+        wait_for_health(daemon)
+        with Database(project.database_url, None).connect() as connection:
+            reverify_chain(Config(project.config).plan("test"), connection, dawdle)
+        table.win("multiplier")
+        inbox.wait("multiplier")
+        assert [body["data"]["kind"] for body in inbox.taken()] == ["multiplier"]
+
+
+def test_a_chain_with_uneven_pauses_may_rest_but_not_lose_its_node(project, inbox):
+    table = Table(age_seconds=2_000)
+    for seconds in 1, 700, 2, 0, 400, 30:
+        table.chain.mine(1, seconds)
+    with Node(table.chain) as node:
+        project.follow(table.chain, node, **IMPATIENT).append(inbox.webhook())
+        daemon = project.start()
+        daemon.wait_for_block(table.chain.head)
+        outlast_the_limit(project)
+        wait_for_health(daemon)
+        assert project.json("incidents") == []
+        node.hooks.append(faults.broken_body)
+        inbox.wait("stalled")
+
+
+def test_anvil_may_rest_while_it_mines_on_demand(project, inbox):
+    with Anvil() as anvil:
+        anvil.rpc("anvil_setCode", ADDRESSES[Flipper], "0x00")
+        anvil.rpc("evm_mine")
+        project.follow(Table().chain, anvil, start_block=0, **IMPATIENT).append(inbox.webhook())
+        daemon = project.start()
+        daemon.wait_for_block(anvil.block_number)
+        outlast_the_limit(project)
+        wait_for_health(daemon)
+        assert project.json("incidents") == []

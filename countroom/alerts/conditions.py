@@ -1,4 +1,4 @@
-"""Opens an incident for a problem of health that lasts, and resolves it when the problem has gone."""
+"""Opens an incident for each overdue duty, and resolves it when the duty is done again."""
 
 import logging
 import time
@@ -6,28 +6,33 @@ from collections import defaultdict
 from datetime import datetime
 from typing import NamedTuple
 
-from countroom.reports.health import Problem, age_seconds, problems
+from countroom.alerts.standstill import Standstill
+from countroom.config import Config
+from countroom.reports.health import FOLLOWING, Problem, age_seconds, is_far_behind, lag_limit, lowest_limit, problems
 from countroom.reports.session import Chain, Session
-from indexer.store import incidents
+from indexer.settings import ChainSettings
+from indexer.store import duties, incidents
+from indexer.store.database import DISK_FULL, Connection, DiskFullError, require_room
+from verifier.books.verdict import SEVERITIES
 
 logger = logging.getLogger(__name__)
 
-_SEVERITIES = {"stalled": "critical", "lagging": "critical", "finality": "warning", "unverifiable": "warning"}
-_BEHIND = "behind"
-_LIVE = "SELECT id, chain, contract, kind FROM incidents WHERE state IN ('open', 'acknowledged') AND kind = ANY(%s)"
+_BEHIND = ("stalled", "lagging", "backfilling")
+_KINDS = [*_BEHIND, "finality", "unverifiable", "blind", "undelivered"]
 _MAX_GAP_SECONDS = 2
 
 
 class _Subject(NamedTuple):
-    """A chain that stalls, crawls and then catches up is behind all along, and has one incident."""
+    """What one incident is about. A chain that stalls, crawls and then catches up is behind all along, and has one."""
 
-    chain: int
+    chain: int | None
     contract: bytes | None
+    receiver: str | None
     topic: str
 
 
-def _subject(chain: int, contract: bytes | None, kind: str) -> _Subject:
-    return _Subject(chain, contract, _BEHIND if kind in ("stalled", "lagging", "backfilling") else kind)
+def _subject(chain: int | None, contract: bytes | None, receiver: str | None, kind: str) -> _Subject:
+    return _Subject(chain, contract, receiver, FOLLOWING if kind in _BEHIND else kind)
 
 
 class _Progress:
@@ -35,63 +40,103 @@ class _Progress:
 
     def __init__(self) -> None:
         self.at = 0.0
-        self._advanced_at: datetime | None = None
+        self._active_at: datetime | None = None
         self._age = float("inf")
 
-    def observe(self, chain: Chain, max_lag_seconds: float, now: float) -> None:
-        if chain.advanced_at != self._advanced_at:
-            self._advanced_at, age = chain.advanced_at, age_seconds(chain)
-            if age <= max_lag_seconds or age < self._age or chain.is_stale:
+    def observe(self, chain: Chain, settings: ChainSettings, now: float) -> None:
+        if chain.active_at != self._active_at:
+            self._active_at, age = chain.active_at, age_seconds(chain)
+            is_current = age <= lag_limit(settings) and not is_far_behind(chain, settings)
+            if is_current or age < self._age or chain.is_stale or chain.excuse:
                 self.at, self._age = now, age
 
 
 class Conditions:
-    def __init__(self) -> None:
+    def __init__(self, config: Config) -> None:
+        self._settings = {name: plan.settings for name, plan in config.plans.items()}
+        self._lowest_limit = lowest_limit(config)
+        self._standstills = {name: Standstill(name, settings) for name, settings in self._settings.items()}
         self._progress: defaultdict[int, _Progress] = defaultdict(_Progress)
         self._since: dict[_Subject, float] = {}
-        self._paged: set[_Subject] = set()
-        """An operator may resolve an incident whose cause remains. It opens again only after it has cleared."""
-        self._now = 0.0
-        """Seconds spent watching. While the database is lost no chain can advance, and that has its own alert."""
+        self._paged: dict[_Subject, set[str]] = {}
+        """Their duties. An operator may resolve an incident whose cause remains: it opens again only for another."""
+        self._started_at = self._now = 0.0
+        """Seconds spent watching, which neither the system's clock nor a lost database adds to."""
         self._reviewed_at = time.monotonic()
+
+    def start_over(self) -> None:
+        """After a page for the database, each duty has its whole limit in which to recover."""
+        self._started_at = self._now
 
     def review(self, session: Session) -> bool:
-        """Returns whether no chain has been behind for long enough to page."""
-        connection, plans = session.connection, session.config.plans
+        """Returns whether every chain's critical faults would be seen."""
+        connection = session.connection
+        duties.wind_back(connection)
+        for chain in self._own_chains(session):
+            self._standstills[chain.name].review(connection, chain)
         with session.snapshot():
-            chains = {chain.id: chain for chain in session.all_chains() if chain.name in plans}
-            found = {_subject(p.chain.id, p.contract, p.kind): p for p in problems(session) if p.chain}
-            live = {_subject(*subject): id_ for id_, *subject in connection.execute(_LIVE, [list(_SEVERITIES)])}
+            chains, found = self._own_chains(session), _by_subject(problems(session))
+            live = {_subject(*about): id_ for id_, *about in connection.execute(incidents.SQL["live_of"], [_KINDS])}
         self._now += min(time.monotonic() - self._reviewed_at, _MAX_GAP_SECONDS)
         self._reviewed_at = time.monotonic()
-        limits = {chain.id: plans[chain.name].settings.max_lag_seconds for chain in chains.values()}
-        for chain in chains.values():
-            self._progress[chain.id].observe(chain, limits[chain.id], self._now)
+        for chain in chains:
+            self._progress[chain.id].observe(chain, self._settings[chain.name], self._now)
+            limit = lag_limit(self._settings[chain.name])
+            if chain.error == DISK_FULL and min(chain.idle_seconds, self._now) > limit:
+                raise DiskFullError(DISK_FULL)
         self._since = {subject: self._since.get(subject, self._now) for subject in found}
 
-        def has_cleared(subject: _Subject) -> bool:
-            """Nothing can be said of the finality of a chain that is behind."""
-            is_unknown = subject.topic == "finality" and _Subject(subject.chain, None, _BEHIND) in found
-            return subject.chain in chains and subject not in found and not is_unknown
+        for subject in live.keys() | self._paged.keys():
+            # Nothing can be said of the finality of a chain that is behind, nor of another daemon's chain.
+            is_unknown = subject.topic == "finality" and subject._replace(topic=FOLLOWING) in found
+            if subject.chain in (None, *self._progress) and subject not in found and not is_unknown:
+                if subject in live:
+                    incidents.clear_condition(connection, live[subject])
+                self._paged.pop(subject, None)
 
-        due = {subject for subject in found if self._is_due(subject, chains[subject.chain], limits[subject.chain])}
-        for subject in due - self._paged - live.keys():
-            _open(session, chains[subject.chain], found[subject])
-        for subject in filter(has_cleared, live):
-            incidents.clear_condition(connection, live[subject])
-        self._paged = {subject for subject in self._paged | due | live.keys() if not has_cleared(subject)}
-        return not any(subject.topic == _BEHIND for subject in due)
+        due = {subject: causes for subject, causes in found.items() if self._is_due(subject, causes[0].chain)}
+        for subject, causes in due.items():
+            # A chain that is not followed fails its other duties too, and that is no news.
+            is_known = subject.topic != FOLLOWING and _Subject(subject.chain, None, None, FOLLOWING) in due
+            if not is_known and (news := {cause.duty for cause in causes} - self._paged.get(subject, set())):
+                _page(connection, subject, causes, live.get(subject))
+                self._paged.setdefault(subject, set()).update(news)
+        return not any(cause.chain and cause.severity == "critical" for causes in due.values() for cause in causes)
 
-    def _is_due(self, subject: _Subject, chain: Chain, max_lag_seconds: float) -> bool:
-        if subject.topic == _BEHIND:
-            return self._now - self._progress[chain.id].at > max_lag_seconds
-        if subject.topic == "finality":  # After downtime it looks frozen until the follower has asked.
-            return self._now - self._since[subject] > max_lag_seconds
-        return not chain.is_backfilling
+    def _own_chains(self, session: Session) -> list[Chain]:
+        return [chain for chain in session.all_chains() if chain.name in self._settings]
+
+    def _is_due(self, subject: _Subject, chain: Chain | None) -> bool:
+        """What is stored may be from before a restart, so the daemon is given its own time to do better."""
+        watched = self._now - self._started_at
+        if chain is None:
+            return watched > self._lowest_limit
+        settings = self._settings[chain.name]
+        if subject.topic == FOLLOWING:
+            is_overdue = min(watched, self._now - self._progress[chain.id].at) > lag_limit(settings)
+            return is_overdue and (subject in self._paged or not self._standstills[chain.name].is_undecided)
+        if subject.topic == "finality":  # After a backfill it looks frozen until the follower has asked.
+            return min(watched, self._now - self._since[subject]) > lag_limit(settings)
+        return not chain.is_backfilling if subject.topic == "unverifiable" else watched > settings.max_lag_seconds
 
 
-def _open(session: Session, chain: Chain, problem: Problem) -> None:
-    kind = "lagging" if problem.kind == "backfilling" else problem.kind
-    detail = f"{problem.reason} {chain.error}" if chain.error else problem.reason
+def _by_subject(found: list[Problem]) -> dict[_Subject, list[Problem]]:
+    subjects: dict[_Subject, list[Problem]] = {}
+    for each in found:
+        if each.chain or each.receiver:
+            subject = _subject(each.chain.id if each.chain else None, each.contract, each.receiver, each.kind)
+            subjects.setdefault(subject, []).append(each)
+    return subjects
+
+
+def _page(connection: Connection, subject: _Subject, found: list[Problem], incident: int | None) -> None:
+    detail = " ".join(filter(None, (text for each in found for text in (each.reason, each.error))))
+    require_room(connection)  # A full disk fails every duty of every chain, and gets one page, as `database`.
     logger.error("blind", extra={"reason": detail})
-    incidents.open_condition(session.connection, chain.id, problem.contract, kind, _SEVERITIES[kind], detail)
+    kind = "lagging" if found[0].kind == "backfilling" else found[0].kind
+    severity = max((each.severity for each in found), key=SEVERITIES.index)
+    if incident:
+        incidents.restate_condition(connection, incident, severity, len(found), detail)
+    else:
+        scope = subject.chain, subject.contract, kind, severity, detail, subject.receiver
+        incidents.open_condition(connection, *scope)

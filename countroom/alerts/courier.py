@@ -4,16 +4,18 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from contextlib import suppress
 
 import psycopg
 
 from countroom.alerts import outbox
 from countroom.alerts.messages import Message
-from countroom.alerts.receivers import DeliveryError, Receiver
+from countroom.alerts.receivers import Receiver
+from countroom.alerts.sending import DeliveryError
 from countroom.config import Config
 from countroom.reports.session import Session
-from indexer.store.database import Connection, Database
+from indexer.store import duties
+from indexer.store.database import Connection, Database, describe
 from verifier.errors import CountroomError
 
 logger = logging.getLogger(__name__)
@@ -22,71 +24,100 @@ _POLL_SECONDS = 0.5
 """For messages that no commit of our own followers announces."""
 _RETRY_SECONDS = (1, 2, 4, 8, 15, 30)
 _MAX_DIRECT_MESSAGES = 100
+_HELD_UP_SECONDS = 90
+"""Longer than a delivery takes, after waiting for another daemon's."""
 
 
 class Courier:
     def __init__(self, receiver: Receiver, config: Config, database: Database) -> None:
         self.receiver = receiver
         self.failures = 0
-        """In a row."""
+        """The receiver's, in a row."""
         self.wake = threading.Event()
         self._config, self._database = config, database
         self._connection: Connection | None = None
         self._direct: deque[Message] = deque(maxlen=_MAX_DIRECT_MESSAGES)
+        self._refusal: str | None = None
+        self._outbox_error: str | None = None
+        self._retry_at = 0.0
+        self._turned_at = time.monotonic()
+        self._last_sent: str | None = None
+        """If its delivery could not be recorded, as on a full disk, only the record is tried again."""
+
+    @property
+    def outbox_error(self) -> str | None:
+        """Why it cannot get at its messages. No message in the outbox could say so."""
+        is_held_up = time.monotonic() - self._turned_at > _HELD_UP_SECONDS
+        return f"The messages for {self.receiver.name} are held up by a lock." if is_held_up else self._outbox_error
 
     def send_directly(self, message: Message) -> None:
         """For when the outbox is what was lost."""
         self._direct.append(message)
 
     def run(self, stop: threading.Event) -> None:
-        self._keep_sending(self._send_from_outbox, self.wake, stop)
+        while not stop.is_set():
+            self.wake.clear()
+            has_sent, self._turned_at = False, time.monotonic()
+            try:
+                has_sent = self._send_from_outbox(self._connect())
+                self._outbox_error = None
+            except Exception as error:
+                self._lose_outbox(error)
+            if not has_sent:
+                (stop if self._outbox_error else self.wake).wait(_POLL_SECONDS)
 
     def run_direct(self, stop: threading.Event) -> None:
         """In a thread of its own, since a database that hangs holds up `run`."""
-        self._keep_sending(self._send_direct, threading.Event(), stop)
+        while not stop.wait(_POLL_SECONDS):
+            with suppress(DeliveryError):
+                while self._direct and time.monotonic() >= self._retry_at:
+                    self._send(self._direct[0])
+                    self._direct.popleft()
 
-    def _keep_sending(self, send_next: Callable[[], bool], wake: threading.Event, stop: threading.Event) -> None:
-        while not stop.is_set():
-            wake.clear()
-            try:
-                if not send_next():
-                    wake.wait(_POLL_SECONDS)
-            except DeliveryError as error:
-                logger.error("alert not delivered", extra={"receiver": self.receiver.name, "reason": str(error)})
-                self.failures += 1
-                stop.wait(_RETRY_SECONDS[min(self.failures, len(_RETRY_SECONDS)) - 1])
+    def _connect(self) -> Connection:
+        if self._connection is None or self._connection.closed:
+            self._connection = self._database.connect()
+            outbox.enrol(self._connection, self.receiver)
+        return self._connection
 
-    def _send_direct(self) -> bool:
-        if not self._direct:
-            return False
-        self._send(self._direct[0])
-        self._direct.popleft()
-        return True
+    def _send_from_outbox(self, connection: Connection) -> bool:
+        has_sent = False
+        if time.monotonic() >= self._retry_at:
+            with suppress(DeliveryError):
+                has_sent = outbox.deliver_next(Session(connection, self._config), self.receiver, self._send_once)
+                if not self._direct:  # If we failed to send it, another daemon has since.
+                    self.failures, self._refusal = 0, None
+        duties.note(connection, None, self.receiver.id, self._refusal)
+        return has_sent
 
-    def _send_from_outbox(self) -> bool:
-        try:
-            if self._connection is None or self._connection.closed:
-                self._connection = self._database.connect()
-                outbox.enrol(self._connection, self.receiver)
-            if outbox.deliver_next(Session(self._connection, self._config), self.receiver, self._send):
-                return True
-            if not self._direct:
-                self.failures = 0  # Another daemon has taken over what we failed to send.
-        except (psycopg.Error, CountroomError):  # The watchdog reports the database.
-            if self._connection:
-                self._connection.close()
-        return False
+    def _lose_outbox(self, error: Exception) -> None:
+        cause = describe(error) if isinstance(error, psycopg.Error) else error
+        is_expected = isinstance(cause, CountroomError)
+        reason = str(cause) if is_expected else f"An alert could not be prepared ({type(cause).__name__})."
+        if reason != self._outbox_error:
+            details = {"receiver": self.receiver.name, "reason": reason}
+            logger.error("outbox not read", extra=details, exc_info=None if is_expected else error)
+        self._outbox_error = reason
+        if self._connection:
+            with suppress(psycopg.Error):
+                duties.note(self._connection, None, self.receiver.id, reason)
+            self._connection.close()  # After a failover it may be to a replica.
 
-    def _send(self, message: Message) -> str:
+    def _send_once(self, message: Message) -> None:
+        if message.id != self._last_sent:
+            self._send(message)
+            self._last_sent = message.id
+
+    def _send(self, message: Message) -> None:
         details = {"receiver": self.receiver.name, "type": message.body["type"], "incident": message.body["data"]["id"]}
-        started, outcome = time.monotonic(), "delivered"
+        started = time.monotonic()
         try:
             self.receiver.send(message)
         except DeliveryError as error:
-            if not error.is_final:
-                raise
-            outcome = f"refused: {error}"
-        self.failures = 0
-        level = logging.INFO if outcome == "delivered" else logging.ERROR
-        logger.log(level, f"alert {outcome}", extra=details | {"seconds": round(time.monotonic() - started, 3)})
-        return outcome
+            logger.error("alert not delivered", extra=details | {"reason": str(error)})
+            self.failures, self._refusal = self.failures + 1, f"{error}."
+            pause = _RETRY_SECONDS[min(self.failures, len(_RETRY_SECONDS)) - 1]
+            self._retry_at = time.monotonic() + max(pause, error.wait_seconds)
+            raise
+        self.failures, self._refusal = 0, None
+        logger.info("alert delivered", extra=details | {"seconds": round(time.monotonic() - started, 3)})

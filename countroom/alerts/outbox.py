@@ -10,6 +10,7 @@ from countroom.reports.incidents import incident
 from countroom.reports.session import Session
 from indexer.store.database import Connection, Row, fetch, fetch_value
 from indexer.store.sql import statements
+from verifier.books.verdict import SEVERITIES
 
 SQL = statements(__file__)
 
@@ -18,10 +19,11 @@ def enrol(connection: Connection, receiver: Receiver) -> None:
     connection.execute(SQL["enrol"], {"receiver": receiver.id})
 
 
-def deliver_next(session: Session, receiver: Receiver, send: Callable[[Message], str]) -> bool:
-    """`send` returns the outcome to record, or raises to leave the message waiting. False if there was none to send."""
+def deliver_next(session: Session, receiver: Receiver, send: Callable[[Message], None]) -> bool:
+    """`send` raises to leave the message waiting. False if there was none to send."""
     connection = session.connection
-    rows = fetch(connection, SQL["next"], {"receiver": receiver.id, "severities": receiver.severities})
+    severities = list(SEVERITIES[SEVERITIES.index(receiver.min_severity) :])
+    rows = fetch(connection, SQL["next"], {"receiver": receiver.id, "severities": severities})
     body = rows and (rows[0]["body"] or _put_into_words(session, rows[0]))
     if not body:
         return False
@@ -30,8 +32,8 @@ def deliver_next(session: Session, receiver: Receiver, send: Callable[[Message],
         # While one daemon sends, the other waits, and afterwards finds the delivery.
         connection.execute(SQL["lock"], scope)
         if fetch_value(connection, SQL["is_waiting"], scope):
-            outcome = send(Message(f"{key}-{rows[0]['id']}", key, msgspec.json.decode(body)))
-            connection.execute(SQL["done"], scope | {"outcome": outcome})
+            send(Message(f"{key}-{rows[0]['id']}", key, msgspec.json.decode(body)))
+            connection.execute(SQL["done"], scope)
     return True
 
 

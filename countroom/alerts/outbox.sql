@@ -1,22 +1,25 @@
 -- name: enrol
--- A new receiver hears of live incidents. It is spared those that others have already heard the end of.
+-- A new receiver hears of live incidents. It is spared those that others have already heard the end of, and
+-- those about receivers, one of which it probably replaces.
 WITH enrolled AS (INSERT INTO receivers VALUES (%(receiver)s) ON CONFLICT DO NOTHING RETURNING id)
 INSERT INTO deliveries (receiver, message, outcome)
 SELECT enrolled.id, outbox.id, 'skipped'
 FROM enrolled, outbox JOIN incidents ON incidents.id = incident
-WHERE state IN ('resolved', 'retracted') OR type = 'updated'
+WHERE state IN ('resolved', 'retracted') OR type = 'updated' AND audience IS NULL OR incidents.receiver IS NOT NULL
 
 -- name: next
 -- What a backfill finds waits for its end, to arrive as one summary, but not for long and not if it has stalled.
+-- A receiver could hear of its own failure only when that is over.
 SELECT outbox.*, dedup_key
 FROM outbox
 JOIN incidents ON incidents.id = incident
-JOIN chains ON chains.id = incidents.chain
-WHERE severity = ANY(%(severities)s)
+LEFT JOIN chains ON chains.id = incidents.chain
+WHERE coalesce((%(severities)s::text[])[1] = ANY(audience), severity = ANY(%(severities)s))
+  AND incidents.receiver IS DISTINCT FROM %(receiver)s
   AND NOT EXISTS (SELECT FROM deliveries WHERE receiver = %(receiver)s AND message = outbox.id)
   AND NOT (
       is_backfilling AND detail IS NULL AND told_at IS NULL
-      AND opened_at > now() - interval '5 minutes' AND advanced_at > now() - interval '15 seconds'
+      AND now() - opened_at BETWEEN '-1 second' AND '5 minutes' AND advanced_at > now() - interval '15 seconds'
   )
 ORDER BY outbox.id
 LIMIT 1
@@ -38,14 +41,17 @@ SELECT true FROM outbox
 WHERE id = %(message)s AND NOT EXISTS (SELECT FROM deliveries WHERE receiver = %(receiver)s AND message = outbox.id)
 
 -- name: done
-INSERT INTO deliveries (receiver, message, outcome) VALUES (%(receiver)s, %(message)s, %(outcome)s)
+INSERT INTO deliveries (receiver, message, outcome) VALUES (%(receiver)s, %(message)s, 'delivered')
 
 -- name: queue_updates
 -- Waiting for an incident that a writer holds could deadlock with it, or look like a lost database.
 WITH due AS (
     SELECT id FROM incidents
     WHERE state = 'open' AND count <> told_count
-      AND told_at < now() - (ARRAY['10s', '1min', '5min', '30min', '2h', '6h']::interval[])[least(updates + 1, 6)]
+      AND (
+          told_at < now() - (ARRAY['10s', '1min', '5min', '30min', '2h', '6h']::interval[])[least(updates + 1, 6)]
+          OR told_at > clock_timestamp()  -- The clock has been set back.
+      )
       AND NOT EXISTS (SELECT FROM outbox WHERE incident = incidents.id AND body IS NULL)
     FOR NO KEY UPDATE SKIP LOCKED
 ), marked AS (

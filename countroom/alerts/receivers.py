@@ -1,69 +1,44 @@
-"""Where alerts go. A receiver's address is a secret, so people see only its place in the configuration."""
+"""Where alerts go."""
 
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from datetime import UTC, datetime
-from hashlib import sha256
-from urllib.parse import unquote
+from functools import partial
+from http import HTTPStatus
 from uuid import uuid4
 
 import msgspec
-import urllib3
 from standardwebhooks import Webhook
 
 from countroom.alerts.messages import Message, bare_incident, envelope
+from countroom.alerts.names import receiver_id, receiver_name
+from countroom.alerts.sending import TIMEOUT_SECONDS, Attempts, DeliveryError, request
 from countroom.config import AlertSettings, Config
 from countroom.reports.incident_text import details
 from countroom.reports.shapes import Json
-from indexer.secrets import scrub
-from verifier.books.verdict import SEVERITIES
 from verifier.errors import InputError
 
 _PAGERDUTY = "https://events.pagerduty.com/v2/enqueue"
-_TIMEOUT_SECONDS = 4
 _HARMLESS_IN_CHAT = str.maketrans({"<": "‹", ">": "›", "@": "＠", "[": "(", "]": ")", "`": "'"})
 """Token symbols are written by strangers, and Apprise turns mentions and links in the text back on."""
 _PAGERDUTY_ACTIONS = {"acknowledged": "acknowledge", "resolved": "resolve", "retracted": "resolve"}
 _APPRISE_TYPES = {"critical": "failure", "warning": "warning", "info": "info"}
 
 
-class DeliveryError(Exception):
-    def __init__(self, reason: str, *, is_final: bool = False) -> None:
-        super().__init__(scrub(reason))
-        self.is_final = is_final
-
-
 class Receiver(ABC):
     def __init__(self, index: int, settings: AlertSettings) -> None:
-        self.name = f"alerts[{index}] ({settings.kind})"
-        self.id = sha256(f"{settings.kind} {settings.url} {settings.routing_key}".encode()).hexdigest()[:16]
-        self.severities = list(SEVERITIES[SEVERITIES.index(settings.min_severity) :])
+        self.name, self.id = receiver_name(index, settings), receiver_id(settings)
+        self.min_severity = settings.min_severity
         self._settings = settings
+        self._attempts = Attempts()
 
-    @abstractmethod
     def send(self, message: Message) -> None:
         """Raises DeliveryError."""
+        self._attempts.make(partial(self._send, message))
 
-
-def request(
-    method: str, url: str, body: bytes | None = None, headers: dict[str, str] | None = None, *, final_status: int = 0
-) -> None:
-    """Raises DeliveryError unless the status is 2xx. Redirects are not followed, and the reply's body is not read."""
-    try:
-        auth = urllib3.util.parse_url(url).auth
-        common = urllib3.make_headers(user_agent="countroom", basic_auth=auth and unquote(auth))
-        common["content-type"] = "application/json"
-        with urllib3.PoolManager(timeout=_TIMEOUT_SECONDS, retries=False) as pool:
-            response = pool.request(
-                method, url, body=body, headers=common | (headers or {}), redirect=False, preload_content=False
-            )
-            response.close()
-    except (urllib3.exceptions.HTTPError, OSError) as error:
-        cause = error.__cause__ if isinstance(error.__cause__, OSError) else type(error).__name__
-        raise DeliveryError(f"no answer ({cause})") from None
-    if not 200 <= response.status < 300:
-        raise DeliveryError(f"HTTP {response.status}", is_final=response.status == final_status)
+    @abstractmethod
+    def _send(self, message: Message) -> None: ...
 
 
 class WebhookReceiver(Receiver):
@@ -78,7 +53,7 @@ class WebhookReceiver(Receiver):
                 f"alerts[{index}].secret is not base64. Make one: echo whsec_$(openssl rand -base64 24)"
             ) from None
 
-    def send(self, message: Message) -> None:
+    def _send(self, message: Message) -> None:
         body, now = msgspec.json.encode(message.body), datetime.now(UTC)
         headers = {
             "webhook-id": message.id,
@@ -91,7 +66,7 @@ class WebhookReceiver(Receiver):
 class PagerDutyReceiver(Receiver):
     """Events API v2."""
 
-    def send(self, message: Message) -> None:
+    def _send(self, message: Message) -> None:
         action, data = _PAGERDUTY_ACTIONS.get(message.event, "trigger"), message.body["data"]
         body: Json = {"routing_key": self._settings.routing_key, "event_action": action, "dedup_key": message.dedup_key}
         if action == "trigger":
@@ -103,7 +78,21 @@ class PagerDutyReceiver(Receiver):
                 "custom_details": data,
             }
             body["links"] = [{"href": data["url"], "text": "Open in countroom"}] if "url" in data else []
-        request("POST", self._settings.url or _PAGERDUTY, msgspec.json.encode(body), final_status=400)
+        if not self._is_taken(body):
+            # The event or the key is at fault. The barest event tells which, and still pages if it was the event.
+            body.pop("links", None)
+            body.get("payload", {}).pop("custom_details", None)
+            if not self._is_taken(body):
+                raise DeliveryError("HTTP 400: PagerDuty does not accept its routing_key")
+
+    def _is_taken(self, body: Json) -> bool:
+        try:
+            request("POST", self._settings.url or _PAGERDUTY, msgspec.json.encode(body))
+        except DeliveryError as error:
+            if error.status != HTTPStatus.BAD_REQUEST:
+                raise
+            return False
+        return True
 
 
 class AppriseReceiver(Receiver):
@@ -117,8 +106,10 @@ class AppriseReceiver(Receiver):
         self._apprise = apprise.Apprise()
         if not self._apprise.add(settings.url or ""):
             raise InputError(f"alerts[{index}].url is not one that Apprise knows, such as slack://... or mailto://...")
+        for service in self._apprise:
+            service.socket_read_timeout = max(service.socket_read_timeout, TIMEOUT_SECONDS)
 
-    def send(self, message: Message) -> None:
+    def _send(self, message: Message) -> None:
         event, data = message.event, message.body["data"]
         title = f"countroom: {data['severity']} {data['kind']} incident {event}"
         text = "\n".join(filter(None, [data["summary"], *details(data), data["note"], *data["tx_hashes"][:1]]))

@@ -1,10 +1,11 @@
-"""Notices when the database is lost, has the chains reviewed, and sends the heartbeat while faults would be paged."""
+"""Has the duties reviewed, notices when the database is lost, and sends the heartbeat while faults would be paged."""
 
 import logging
 import threading
 import time
 from collections.abc import Sequence
 from concurrent import futures
+from functools import partial
 from uuid import uuid4
 
 import psycopg
@@ -13,18 +14,19 @@ from countroom.alerts import outbox
 from countroom.alerts.conditions import Conditions
 from countroom.alerts.courier import Courier
 from countroom.alerts.messages import Message, bare_incident, envelope
-from countroom.alerts.receivers import DeliveryError, request
+from countroom.alerts.sending import Attempts, DeliveryError, request
 from countroom.config import Config
+from countroom.reports.health import lowest_limit
 from countroom.reports.session import Session
-from indexer.store.database import Connection, Database
+from indexer.store.database import DISK_FULL, Connection, Database, describe, require_room
 from indexer.threads import in_background
-from verifier.errors import CountroomError
+from verifier.errors import CountroomError, ServiceError
 
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.5
-_DATABASE_GRACE_SECONDS = 8
-"""A restart of Postgres is shorter, and pages nobody."""
+_CALM_SECONDS = 30
+"""A database that keeps crashing and coming back has one outage, which ends when it has been well for so long."""
 _PRUNE_SECONDS = 3_600
 
 
@@ -32,52 +34,64 @@ class Watchdog:
     def __init__(self, config: Config, database: Database, couriers: Sequence[Courier]) -> None:
         self._config, self._database, self._couriers = config, database, couriers
         self._connection: Connection | None = None
-        self._conditions = Conditions()
-        lag_limits = [plan.settings.max_lag_seconds for plan in config.plans.values()]
-        self._grace_seconds = min(_DATABASE_GRACE_SECONDS, *lag_limits)
-        self._seen_database_at = time.monotonic()
+        self._conditions = Conditions(config)
+        self._limit = lowest_limit(config)
+        self._failing_since: float | None = None
+        self._failed_at = 0.0
         self._outage_id: str | None = None
         self._beat_at = self._prune_at = 0.0
+        self._beats = Attempts()
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
-            look = in_background(self._look)  # A database that hangs is as lost as one that refuses.
-            while futures.wait([look], _TICK_SECONDS).not_done:
+            look, started = in_background(self._look), time.monotonic()
+            while futures.wait([look], _TICK_SECONDS).not_done:  # A database that hangs is as lost as one that refuses.
                 if stop.is_set():
                     return
-                self._miss_database()
+                if time.monotonic() - started > self._limit:
+                    self._miss_database("It does not answer.", since=started)
             try:
-                is_current = look.result()
-            except (psycopg.Error, CountroomError):
+                can_see = look.result()
+            except (psycopg.Error, CountroomError) as error:
                 if self._connection:
                     self._connection.close()
-                self._miss_database()
+                self._miss_database(str(describe(error) if isinstance(error, psycopg.Error) else error), since=started)
             else:
                 self._see_database()
-                if is_current and self._can_page():
+                if can_see and self._can_page():
                     self._beat()
             stop.wait(_TICK_SECONDS)
 
     def _look(self) -> bool:
-        """Returns whether every chain is current, or on its way."""
+        """Returns whether every chain's critical faults would be seen."""
         if self._connection is None or self._connection.closed:
             self._connection = self._database.connect()
-        is_current = self._conditions.review(Session(self._connection, self._config))
+        if self._outage_id:
+            require_room(self._connection)
+        for courier in self._couriers:
+            if error := courier.outbox_error:
+                raise ServiceError(error)
+        can_see = self._conditions.review(Session(self._connection, self._config))
         outbox.queue_updates(self._connection)
         if time.monotonic() >= self._prune_at:
             self._prune_at = time.monotonic() + _PRUNE_SECONDS
             outbox.prune(self._connection)
-        return is_current
+        return can_see
 
-    def _miss_database(self) -> None:
-        if not self._outage_id and time.monotonic() - self._seen_database_at > self._grace_seconds:
+    def _miss_database(self, reason: str, since: float) -> None:
+        """A restart of Postgres or its pooler is over within the limit, and pages nobody. A full disk stays full."""
+        self._failed_at, self._failing_since = time.monotonic(), self._failing_since or since
+        if not self._outage_id and (self._failed_at - self._failing_since > self._limit or DISK_FULL in reason):
             self._outage_id = str(uuid4())
-            self._tell(logging.ERROR, "opened", "countroom has lost its database. Nothing is being verified.")
+            self._tell(logging.ERROR, "opened", f"countroom has lost its database, so faults go unseen. {reason}")
+        if self._outage_id:
+            self._conditions.start_over()
 
     def _see_database(self) -> None:
-        if self._outage_id:
+        self._failing_since = None
+        if self._outage_id and time.monotonic() - self._failed_at > min(_CALM_SECONDS, self._limit):
             self._tell(logging.INFO, "resolved", "The database is back. Indexing goes on from where it stopped.")
-        self._seen_database_at, self._outage_id = time.monotonic(), None
+            self._outage_id = None
 
     def _tell(self, level: int, event: str, summary: str) -> None:
         logger.log(level, summary)
@@ -93,11 +107,10 @@ class Watchdog:
         config = self._config
         if config.heartbeat_url and time.monotonic() >= self._beat_at:
             self._beat_at = time.monotonic() + config.heartbeat_seconds
-            in_background(_ping, config.heartbeat_url)
+            in_background(self._ping, config.heartbeat_url)
 
-
-def _ping(url: str) -> None:
-    try:
-        request("GET", url)
-    except DeliveryError as error:
-        logger.warning("heartbeat not delivered", extra={"reason": str(error)})
+    def _ping(self, url: str) -> None:
+        try:
+            self._beats.make(partial(request, "GET", url))
+        except DeliveryError as error:
+            logger.warning("heartbeat not delivered", extra={"reason": str(error)})

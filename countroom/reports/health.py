@@ -1,66 +1,121 @@
-"""Why countroom might be missing faults right now."""
+"""The daemon's duties that are overdue. /healthz, the pages and the heartbeat all follow from this one list."""
 
 import time
+from collections.abc import Iterator
 
 from msgspec import Struct
 
+from countroom.alerts.names import receiver_id, receiver_name
+from countroom.config import Config
 from countroom.reports.session import Chain, Session, report
+from countroom.reports.shapes import iso_time
 from indexer.settings import ChainSettings
+from indexer.store import duties
+from indexer.store.database import Row
 
 UNVERIFIABLE_RUN = 10
+FOLLOWING = "following"
 _LAGS_PER_FINALITY = 30
 """Finality counts as frozen after this many times `max_lag_seconds`: an hour by default."""
+_LESSER_DUTIES = {
+    "finality": ("finality", "warning"),
+    "stuck bets": ("blind", "warning"),
+    "history": ("blind", "warning"),
+}
+"""The kind and severity of their incidents. While these fail, a new critical fault is still paged."""
 
 
 class Problem(Struct):
     chain: Chain | None
+    duty: str
     kind: str
+    severity: str
     reason: str
+    error: str | None = None
+    """Kept out of `reason`, which anyone may read."""
     contract: bytes | None = None
+    receiver: str | None = None
+
+
+def lag_limit(settings: ChainSettings) -> float:
+    """An idle chain's cursor moves only when it is polled, so one poll that comes late is no stall."""
+    return max(settings.max_lag_seconds, 2 * settings.poll_seconds)
+
+
+def lowest_limit(config: Config) -> float:
+    """For the duties that belong to no one chain."""
+    return min(plan.settings.max_lag_seconds for plan in config.plans.values())
 
 
 @report
 def problems(session: Session) -> list[Problem]:
     chains = {chain.name: chain for chain in session.all_chains()}
-    found = []
+    failing = duties.failing(session.connection)
+    found: list[Problem] = []
     for name, plan in session.config.plans.items():
-        if chain := chains.get(name):
-            found += _progress(chain, plan.settings)
-        else:
-            found.append(Problem(None, "stalled", f"Nothing of {name} is indexed yet."))
-    query = "SELECT chain, address, title, unverifiable_run FROM contracts WHERE unverifiable_run >= %s"
-    by_id = {chain.id: chain for chain in chains.values() if chain.name in session.config.plans}
-    for chain_id, address, title, run in session.connection.execute(query, [UNVERIFIABLE_RUN]).fetchall():
-        if (chain := by_id.get(chain_id)) and not chain.has_ended:
-            reason = f"{title} on {chain.name}: its last {run:,} bets were unverifiable. `countroom explain` says why."
-            found.append(Problem(chain, "unverifiable", reason, address))
+        if not (chain := chains.get(name)):
+            found.append(Problem(None, FOLLOWING, "stalled", "critical", f"Nothing of {name} is indexed yet."))
+            continue
+        if not chain.has_ended or chain.is_stale:
+            if behind := _behind(chain, plan.settings):
+                found.append(Problem(chain, FOLLOWING, behind[0], "critical", behind[1], chain.error))
+            else:
+                found += _frozen_finality(chain, plan.settings)
+            found += _unverifiable(session, chain)
+        for duty in failing:
+            if duty["chain"] == chain.id and duty["seconds"] >= plan.settings.max_lag_seconds:
+                kind, severity = _LESSER_DUTIES.get(duty["name"], ("blind", "critical"))
+                reason = f'On {name}, the duty "{duty["name"]}" {_keeps_failing(duty)}'
+                found.append(Problem(chain, duty["name"], kind, severity, reason, duty["error"]))
+    names = {receiver_id(each): receiver_name(index, each) for index, each in enumerate(session.config.alerts)}
+    for duty in failing:
+        if duty["chain"] is None and duty["name"] in names and duty["seconds"] >= lowest_limit(session.config):
+            reason = f"Delivery to {names[duty['name']]} {_keeps_failing(duty)}"
+            found.append(
+                Problem(None, "delivery", "undelivered", "critical", reason, duty["error"], None, duty["name"])
+            )
     return found
 
 
+def _keeps_failing(duty: Row) -> str:
+    last = f"It last succeeded at {iso_time(duty['succeeded_at'])}." if duty["succeeded_at"] else ""
+    return f"has kept failing for {duty['seconds']:,.0f} s. {last}".rstrip()
+
+
 def age_seconds(chain: Chain) -> float:
-    return time.time() - (chain.indexed_time or 0)
+    """A chain that rests is as current as the last sight of its head."""
+    return chain.idle_seconds if chain.excuse == duties.RESTING else time.time() - (chain.indexed_time or 0)
 
 
-def _progress(chain: Chain, settings: ChainSettings) -> list[Problem]:
-    name, limit = chain.name, settings.max_lag_seconds
+def is_far_behind(chain: Chain, settings: ChainSettings) -> bool:
+    """A follower at the head is often a step behind for a moment, which must not fail a probe."""
+    return chain.is_backfilling and (chain.head_block or 0) - chain.indexed_block > settings.finality_depth
+
+
+def _behind(chain: Chain, settings: ChainSettings) -> tuple[str, str] | None:
+    """The kind of problem, and its reason."""
+    name, limit, age = chain.name, lag_limit(settings), age_seconds(chain)
     where = f"block {chain.indexed_block}" + (f" of {chain.head_block}" if chain.head_block else "")
-    idle = (chain.now - chain.advanced_at).total_seconds()
-    if chain.has_ended and not chain.is_stale:
-        return []
-    if idle > limit:
-        return [Problem(chain, "stalled", f"{name} has stalled: no progress for {idle:,.0f} s, at {where}.")]
+    if chain.idle_seconds > limit:
+        return "stalled", f"{name} has stalled: no progress for {chain.idle_seconds:,.0f} s, at {where}."
     if chain.is_stale:
-        return [Problem(chain, "backfilling", f"{name} is backfilling: its contracts or rules have changed.")]
-    age, blocks_behind = age_seconds(chain), (chain.head_block or 0) - chain.indexed_block
-    # A follower at the head is often a step behind for a moment, which must not fail a probe.
-    if chain.indexed_time is None or (
-        chain.is_backfilling and (age > limit or blocks_behind > settings.finality_depth)
-    ):
-        return [Problem(chain, "backfilling", f"{name} is backfilling, at {where}.")]
-    if age > limit:
-        return [Problem(chain, "lagging", f"{name} is lagging: {where} is {age:,.0f} s old.")]
-    frozen = (chain.now - chain.finalized_at).total_seconds()
-    if frozen > _LAGS_PER_FINALITY * limit and chain.indexed_block - chain.final_block > settings.finality_depth:
-        reason = f"The finalized block of {name} has stood at {chain.final_block} for {frozen:,.0f} s."
-        return [Problem(chain, "finality", reason)]
-    return []
+        return "backfilling", f"{name} is backfilling: its contracts or rules have changed."
+    if chain.excuse == duties.DERIVING:
+        return "backfilling", f"{name} is backfilling: its verdicts are being derived again."
+    if chain.indexed_time is None or is_far_behind(chain, settings) or (chain.is_backfilling and age > limit):
+        return "backfilling", f"{name} is backfilling, at {where}."
+    return ("lagging", f"{name} is lagging: {where} is {age:,.0f} s old.") if age > limit else None
+
+
+def _frozen_finality(chain: Chain, settings: ChainSettings) -> Iterator[Problem]:
+    frozen, depth = (chain.now - chain.finalized_at).total_seconds(), chain.indexed_block - chain.final_block
+    if frozen > _LAGS_PER_FINALITY * lag_limit(settings) and depth > settings.finality_depth:
+        reason = f"The finalized block of {chain.name} has stood at {chain.final_block} for {frozen:,.0f} s."
+        yield Problem(chain, "finality", "finality", "warning", reason)
+
+
+def _unverifiable(session: Session, chain: Chain) -> Iterator[Problem]:
+    query = "SELECT address, title, unverifiable_run FROM contracts WHERE chain = %s AND unverifiable_run >= %s"
+    for address, title, run in session.connection.execute(query, [chain.id, UNVERIFIABLE_RUN]).fetchall():
+        reason = f"{title} on {chain.name}: its last {run:,} bets were unverifiable. `countroom explain` says why."
+        yield Problem(chain, "verifying", "unverifiable", "warning", reason, contract=address)

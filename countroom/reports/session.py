@@ -42,7 +42,15 @@ class Chain(Struct):
     finalized_at: datetime
     error: str | None
     now: datetime
+    excuse: str | None
+    """Why no block has been indexed since `advanced_at`, if the watchdog has found a good reason."""
+    active_at: datetime
+    """When it last advanced or was excused."""
     end_block: int | None = None
+
+    @property
+    def idle_seconds(self) -> float:
+        return (self.now - self.active_at).total_seconds()
 
     @property
     def has_ended(self) -> bool:
@@ -85,7 +93,10 @@ class Session:
         names = sorted({chain.name for chain in chains} | self.config.plans.keys())
         if name is not None and name not in names:
             raise NotFoundError(f"There is no chain {name[:40]!r}. {suggestion(name, names)}")
-        chains = [chain for chain in chains if name in (None, chain.name)]
+        if name:
+            chains = [chain for chain in chains if chain.name == name]
+        else:  # Nothing will bring a chain up to date once it has left the configuration.
+            chains = [chain for chain in chains if chain.name in self.config.plans or not chain.is_stale]
         for chain in chains:
             if chain.is_stale:
                 raise StaleError(
@@ -95,8 +106,11 @@ class Session:
         return chains
 
     def chains_covering(self, period: Period, name: str | None = None) -> list[tuple[Chain, int]]:
-        """Each chain with the last block that the report may read. Refuses a period that ends beyond it."""
-        chains = self.chains(name)
+        """Each chain with the last block that the report may read. Refuses a period that ends beyond it.
+
+        A chain that is not in the configuration may have stopped at any time, so it counts only when it is named.
+        """
+        chains = [chain for chain in self.chains(name) if name or chain.name in self.config.plans]
         has_end = not period.partial and (period.to_block is not None or period.before_time is not None)
         for missing in ({name} if name else self.config.plans.keys()) - {chain.name for chain in chains}:
             if has_end:

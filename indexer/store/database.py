@@ -1,5 +1,6 @@
 """Connections to a database that is at this release's format."""
 
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +15,7 @@ from indexer.store.embedded import EmbeddedPostgres
 from verifier.errors import InputError, ServiceError
 
 EMBEDDED = "embedded"
+DISK_FULL = "The database's disk is full. Free some space on it."
 REVISION = max(each.name[:4] for each in (files("indexer.migrations") / "versions").iterdir() if each.name[0] == "0")
 """The newest migration. Comparing with it spares most commands the import of Alembic."""
 
@@ -27,6 +29,10 @@ _MISCONFIGURED = ("does not exist", "authentication failed", "no password suppli
 
 
 class DatabaseDownError(ServiceError):
+    pass
+
+
+class DiskFullError(DatabaseDownError):
     pass
 
 
@@ -44,6 +50,8 @@ def prepare(connection: Connection) -> None:
 
 
 def describe(error: psycopg.Error) -> ServiceError:
+    if isinstance(error, psycopg.errors.DiskFull) or "No space left on device" in str(error):
+        return DiskFullError(DISK_FULL)
     message = (
         f"The database failed: {scrub(' '.join(str(error).split('Multiple connection')[0].split()))[:300].rstrip('.')}."
     )
@@ -59,6 +67,12 @@ def fetch(connection: Connection, query: str, parameters: Any = None) -> list[Ro
 def fetch_value(connection: Connection, query: str, parameters: Any = None) -> Any:
     row = connection.execute(query, parameters).fetchone()
     return row[0] if row else None
+
+
+def require_room(connection: Connection) -> None:
+    """Small writes still fit into a full disk's existing files, so this makes Postgres spill 1 MB into a new one."""
+    with suppress(psycopg.errors.ConfigurationLimitExceeded), connection.transaction():
+        connection.execute("SET LOCAL work_mem = '64kB'; SELECT count(*) FROM generate_series(1, 75000)")
 
 
 class Database:

@@ -10,11 +10,13 @@ from contextlib import contextmanager, suppress
 import psycopg
 
 from indexer.secrets import scrub
-from indexer.store.database import Connection, describe
+from indexer.store.database import Connection, Row, describe, fetch, fetch_value
 from indexer.store.sql import statements
 from verifier.evm.tokens import plain_text
 
 SQL = statements(__file__)
+RESTING, DERIVING = "resting", "deriving"
+"""The excuses for a cursor that stands still: the chain makes blocks on demand, or is being derived again."""
 _MAX_ERROR_LENGTH = 500
 
 
@@ -36,3 +38,23 @@ def note(connection: Connection, chain: int | None, name: str, error: Exception 
     words = None if cause is None else " ".join(scrub(str(cause) or type(cause).__name__).split())
     scope = {"chain": chain, "name": name, "error": words and plain_text(words, _MAX_ERROR_LENGTH)}
     connection.execute(SQL["note"], scope)
+
+
+def failing(connection: Connection) -> list[Row]:
+    """Each with the `seconds` from its first failure in a row to its last."""
+    return fetch(connection, SQL["failing"])
+
+
+def excuse(connection: Connection, chain: int, reason: str) -> None:
+    """Following counts as done now, though no block was indexed."""
+    connection.execute(SQL["excuse"], [chain, reason])
+
+
+def is_being_written(connection: Connection, chain: int, seconds: float) -> bool:
+    """By one transaction, as when deriving again, that has lasted so long and has not frozen."""
+    return bool(fetch_value(connection, SQL["is_being_written"], {"chain": chain, "seconds": seconds}))
+
+
+def wind_back(connection: Connection) -> None:
+    """After the clock is set back, a success would lie in the future, and nothing be overdue until then."""
+    connection.execute(SQL["wind_back"])

@@ -23,3 +23,31 @@ SET rules_hash = excluded.rules_hash,
     END,
     failed_at = excluded.failed_at,
     error = excluded.error
+
+-- name: failing
+SELECT chain, duties.name, duties.error, succeeded_at, extract(epoch FROM failed_at - failing_since)::float8 AS seconds
+FROM duties LEFT JOIN chains ON id = chain
+WHERE failing_since IS NOT NULL AND duties.rules_hash IS NOT DISTINCT FROM chains.rules_hash
+ORDER BY failing_since, duties.name
+
+-- name: excuse
+INSERT INTO duties (chain, name, succeeded_at) VALUES (%s, %s, now())
+ON CONFLICT (coalesce(chain, 0), name) DO UPDATE SET succeeded_at = now()
+
+-- name: is_being_written
+-- Postgres does not show who holds a row's lock, so any long transaction of ours that is still at work will do.
+SELECT EXISTS (
+    SELECT FROM pg_stat_activity
+    WHERE datname = current_database() AND application_name = 'countroom' AND backend_xid IS NOT NULL
+      AND abs(extract(epoch FROM now() - xact_start)) > %(seconds)s AND wait_event_type IS DISTINCT FROM 'Lock'
+      AND (state = 'active' OR abs(extract(epoch FROM now() - state_change)) < greatest(%(seconds)s, 30))
+) AND NOT EXISTS (SELECT FROM chains WHERE id = %(chain)s FOR NO KEY UPDATE SKIP LOCKED)
+
+-- name: wind_back
+WITH wound AS (
+    UPDATE chains SET advanced_at = least(advanced_at, now()), finalized_at = least(finalized_at, now())
+    WHERE id IN (
+        SELECT id FROM chains WHERE greatest(advanced_at, finalized_at) > clock_timestamp() FOR NO KEY UPDATE SKIP LOCKED
+    )
+)
+UPDATE duties SET succeeded_at = now() WHERE succeeded_at > clock_timestamp()

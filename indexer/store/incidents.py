@@ -4,6 +4,7 @@ import re
 
 from indexer.store.database import Connection, fetch_value
 from indexer.store.sql import statements
+from verifier.books.verdict import SEVERITIES
 from verifier.errors import InputError, NotFoundError
 
 SQL = statements(__file__)
@@ -15,7 +16,10 @@ _ALSO_TEXT = re.compile(r"[ \t\r\n\xa0\u2000-\u200d\u202f\u3000\U000e0020-\U000e
 def gather(connection: Connection, chain: int) -> None:
     """Puts new findings into their live incident, or opens one."""
     for contract, kind, severity in connection.execute(SQL["new_groups"], [chain]).fetchall():
-        incident = _live(connection, chain, contract, kind) or _open(connection, chain, contract, kind, severity, 0)
+        if incident := _live(connection, chain, contract, kind):
+            _escalate(connection, incident, severity)
+        else:
+            incident = _open(connection, chain, contract, kind, severity, 0)
         connection.execute(SQL["attach"], {"incident": incident, "chain": chain, "contract": contract, "kind": kind})
 
 
@@ -27,6 +31,8 @@ def withdraw_underived(connection: Connection, chain: int, after_block: int, ver
         connection, SQL["never_placed"], scope, "retracted", "The blocks that placed its bets have left the chain."
     )
     clear_stuck(connection, chain)
+    for (incident,) in connection.execute(SQL["graver"], scope).fetchall():
+        _escalate(connection, incident, "critical")
 
 
 def clear_stuck(connection: Connection, chain: int) -> None:
@@ -50,11 +56,24 @@ def raise_condition(
 
 
 def open_condition(
-    connection: Connection, chain: int, contract: bytes | None, kind: str, severity: str, detail: str
+    connection: Connection,
+    chain: int | None,
+    contract: bytes | None,
+    kind: str,
+    severity: str,
+    detail: str,
+    receiver: str | None = None,
 ) -> None:
     """For a state that lasts, and that another daemon may have noticed first."""
     with connection.transaction():
-        _open(connection, chain, contract, kind, severity, 1, detail)
+        _open(connection, chain, contract, kind, severity, 1, detail, receiver)
+
+
+def restate_condition(connection: Connection, incident: int, severity: str, count: int, detail: str) -> None:
+    """For one that has come to have `count` causes."""
+    with connection.transaction():
+        connection.execute(SQL["restate"], {"id": incident, "count": count, "detail": detail})
+        _escalate(connection, incident, severity)
 
 
 def clear_condition(connection: Connection, incident: int) -> None:
@@ -84,8 +103,31 @@ def resolve(connection: Connection, incident: int, note: str | None) -> None:
             _tell_of_end(connection, incident, "resolved", note)
 
 
-def queue(connection: Connection, incident: int, event: str, note: str | None = None) -> None:
-    connection.execute("INSERT INTO outbox (incident, type, note) VALUES (%s, %s, %s)", [incident, event, note])
+def queue(
+    connection: Connection, incident: int, event: str, note: str | None = None, audience: list[str] | None = None
+) -> None:
+    """`audience` holds the values of `min_severity` that it is for. By default the incident's severity decides."""
+    statement = "INSERT INTO outbox (incident, type, note, audience) VALUES (%s, %s, %s, %s)"
+    connection.execute(statement, [incident, event, note, audience])
+
+
+def _escalate(connection: Connection, incident: int, severity: str) -> None:
+    """It is never lowered, or those who heard of its start would not hear of its end."""
+    query = "SELECT state, severity, told_at FROM incidents WHERE id = %s FOR NO KEY UPDATE"
+    [(state, before, told_at)] = connection.execute(query, [incident]).fetchall()
+    low, high = SEVERITIES.index(before) + 1, SEVERITIES.index(severity) + 1
+    if high <= low or state not in ("open", "acknowledged"):
+        return
+    knew, new, note = list(SEVERITIES[:low]), list(SEVERITIES[low:high]), f"It has gone from {before} to {severity}."
+    connection.execute("UPDATE incidents SET severity = %s, updates = 0 WHERE id = %s", [severity, incident])
+    # What was acknowledged was the lesser trouble.
+    connection.execute(SQL["set_state"], {"id": incident, "state": "open", "note": note})
+    if told_at:
+        connection.execute("UPDATE outbox SET audience = %s WHERE incident = %s AND audience IS NULL", [knew, incident])
+        queue(connection, incident, "updated", note, knew)
+        queue(connection, incident, "opened", note, new)
+    else:
+        connection.execute("DELETE FROM outbox WHERE incident = %s AND type <> 'opened'", [incident])
 
 
 def _lock(connection: Connection, incident: int, note: str | None) -> str:
@@ -106,14 +148,16 @@ def _live(connection: Connection, chain: int, contract: bytes | None, kind: str)
 
 def _open(
     connection: Connection,
-    chain: int,
+    chain: int | None,
     contract: bytes | None,
     kind: str,
     severity: str,
     count: int,
     detail: str | None = None,
+    receiver: str | None = None,
 ) -> int | None:
-    incident: int | None = fetch_value(connection, SQL["open"], [chain, contract, kind, severity, count, detail])
+    values = [chain, contract, kind, severity, count, detail, receiver]
+    incident: int | None = fetch_value(connection, SQL["open"], values)
     if incident:
         queue(connection, incident, "opened")
     return incident

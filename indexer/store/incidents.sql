@@ -1,4 +1,5 @@
 -- name: new_groups
+-- Of the severities, 'critical' sorts first.
 SELECT contract, kind, min(severity) FROM findings
 WHERE incident IS NULL AND chain = %s
 GROUP BY contract, kind
@@ -9,8 +10,21 @@ SELECT id FROM incidents
 WHERE (chain, coalesce(contract, ''), kind) = (%s, %s, %s) AND state IN ('open', 'acknowledged')
 FOR NO KEY UPDATE
 
+-- name: live_of
+SELECT id, chain, contract, receiver, kind FROM incidents WHERE state IN ('open', 'acknowledged') AND kind = ANY(%s)
+
+-- name: graver
+-- Deriving again can change a finding's severity and leave it in its incident.
+SELECT id FROM incidents
+WHERE chain = %(chain)s AND state IN ('open', 'acknowledged') AND severity <> 'critical' AND EXISTS (
+    SELECT FROM findings WHERE incident = incidents.id AND block_number > %(block)s AND severity = 'critical'
+)
+
+-- name: restate
+UPDATE incidents SET detail = %(detail)s, count = greatest(count, %(count)s) WHERE id = %(id)s
+
 -- name: open
-INSERT INTO incidents (chain, contract, kind, severity, count, detail) VALUES (%s, %s, %s, %s, %s, %s)
+INSERT INTO incidents (chain, contract, kind, severity, count, detail, receiver) VALUES (%s, %s, %s, %s, %s, %s, %s)
 ON CONFLICT DO NOTHING
 RETURNING id
 
@@ -64,7 +78,7 @@ WITH gone AS (
 -- A request that is sent again changes nothing.
 UPDATE incidents
 SET state = %(state)s,
-    closed_at = CASE WHEN %(state)s <> 'acknowledged' THEN coalesce(closed_at, now()) END,
+    closed_at = CASE WHEN %(state)s IN ('resolved', 'retracted') THEN coalesce(closed_at, now()) END,
     notes = notes || jsonb_build_object(
         'state', %(state)s::text, 'note', %(note)s::text,
         'time', to_char(now() AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')

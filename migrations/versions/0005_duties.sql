@@ -5,8 +5,7 @@ CREATE TABLE duties (                   -- What the daemon must keep doing, and 
     succeeded_at timestamptz,
     failing_since timestamptz,          -- This and the next two are NULL after a success.
     failed_at timestamptz,
-    error text,
-    rest_seconds double precision       -- For following a chain that makes blocks on demand: how long it may make none.
+    error text
 );
 CREATE UNIQUE INDEX ON duties (coalesce(chain, 0), name);
 
