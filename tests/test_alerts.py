@@ -346,3 +346,15 @@ def test_retry_after_is_obeyed_and_gone_is_for_good(project, table, inbox):
     daemon.kill()
     project.start()
     inbox.wait("multiplier", name="gone")
+
+
+def test_receivers_are_reached_through_the_environment_s_proxy(project, table, inbox, monkeypatch):
+    with Inbox() as proxy:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("no_proxy", "")
+        # Nothing listens at 127.0.0.2, and a proxy is never used for 127.0.0.1.
+        project.append((inbox.webhook() + inbox.pagerduty()).replace("127.0.0.1", "127.0.0.2"))
+        assert [row["delivered"] for row in project.json("alerts", "test")] == [True, True]
+        monkeypatch.setenv("no_proxy", "127.0.0.2")
+        assert project.run("alerts", "test").status == 3
+        assert (len(proxy.taken()), len(proxy.taken("pd"))) == (1, 2)

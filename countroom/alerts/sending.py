@@ -9,8 +9,10 @@ from urllib.parse import unquote
 
 import urllib3
 
+from indexer.http import pool_for
 from indexer.secrets import scrub
 from indexer.threads import in_background
+from verifier.errors import InputError
 
 TIMEOUT_SECONDS = 15
 _MAX_WAIT_SECONDS = 3_600
@@ -46,7 +48,7 @@ def request(method: str, url: str, body: bytes | None = None, headers: dict[str,
         auth = urllib3.util.parse_url(url).auth
         common = urllib3.make_headers(user_agent="countroom", basic_auth=auth and unquote(auth))
         common["content-type"] = "application/json"
-        with urllib3.PoolManager(timeout=TIMEOUT_SECONDS, retries=False) as pool:
+        with pool_for(url, timeout=TIMEOUT_SECONDS) as pool:
             response = pool.request(
                 method, url, body=body, headers=common | (headers or {}), redirect=False, preload_content=False
             )
@@ -54,6 +56,8 @@ def request(method: str, url: str, body: bytes | None = None, headers: dict[str,
     except (urllib3.exceptions.HTTPError, OSError) as error:
         cause = error.__cause__ if isinstance(error.__cause__, OSError) else type(error).__name__
         raise DeliveryError(f"no answer ({cause})") from None
+    except InputError as error:
+        raise DeliveryError(str(error).rstrip(".")) from None
     status, wait_seconds = response.status, 0.0
     if status == HTTPStatus.GONE:
         raise DeliveryError("HTTP 410: it says that it is gone for good", status=status, wait_seconds=math.inf)
