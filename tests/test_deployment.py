@@ -7,16 +7,17 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+import psycopg
 import pytest
 import urllib3
 import yaml
 
 from bench.postgres import postgres as tcp_postgres
-from indexer.store import conda
-from tests.harness import ROOT, free_port, wait_for
+from indexer.store import conda, embedded
+from tests.harness import ROOT, Project, free_port, wait_for
 from tests.on_call import Table
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
@@ -143,17 +144,35 @@ def test_an_external_database_is_backed_up_and_restored(project, new_project, in
     check(empty)
 
 
-def test_the_embedded_database_is_backed_up_and_restored(project, new_project, indexed):
-    project.database_url, empty = "embedded", new_project("template0")
+@pytest.fixture
+def on_postgres_15(tmp_path, monkeypatch):
+    """A project whose empty database belongs to an ordinary role, as on a hosted server."""
+    with closing(embedded.EmbeddedPostgres(tmp_path / "fifteen")) as server:
+        with monkeypatch.context() as patch:
+            patch.setattr(embedded, "_MAJOR_VERSION", 15)
+            url = server.url()
+        with psycopg.connect(url, autocommit=True) as connection:
+            assert connection.info.server_version // 10_000 == 15
+            connection.execute("CREATE ROLE casino LOGIN")
+            connection.execute("CREATE DATABASE moved OWNER casino")
+        yield Project(tmp_path / "moved", url.replace("countroom@/postgres", "casino@/moved"))
+
+
+def test_the_embedded_database_moves_to_an_older_server(project, on_postgres_15, indexed):
+    project.database_url = "embedded"
     check = indexed()
     server = project.start("serve")
     try:
         follow_the_runbook("Dump, while the daemon runs", project)
     finally:
         server.stop()
-    follow_the_runbook("Restore, into a new and empty database", project, NEW_DATABASE_URL=empty.database_url)
-    assert empty.sql("SELECT kind FROM v_findings") == [("multiplier",)]
+    follow_the_runbook("Restore, into a new and empty database", project, NEW_DATABASE_URL=on_postgres_15.database_url)
+    check(on_postgres_15)
 
+
+def test_the_embedded_database_is_backed_up_and_restored(project, indexed):
+    project.database_url = "embedded"
+    check = indexed()
     follow_the_runbook("Back up, with the daemon stopped", project)
     shutil.rmtree(project.folder / ".countroom" / "postgres" / "base")
     follow_the_runbook("Restore, with the daemon stopped", project)

@@ -1,5 +1,6 @@
 """Connections to a database that is at this release's format."""
 
+import re
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -26,6 +27,7 @@ CONNECTION_OPTIONS: dict[str, Any] = {"autocommit": True, "prepare_threshold": N
 """No state is kept in the session, so a transaction pooler may stand in front of Postgres."""
 _DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
 _MISCONFIGURED = ("does not exist", "authentication failed", "no password supplied", "pg_hba.conf", "invalid ")
+_UNKNOWN_PARAMETER = r'invalid URI query parameter: ("[\w-]+")'
 
 
 class DatabaseDownError(ServiceError):
@@ -57,6 +59,8 @@ def describe(error: psycopg.Error) -> ServiceError:
     )
     if isinstance(error, psycopg.OperationalError | psycopg.InterfaceError):
         return DatabaseDownError(f"{message} Check database_url.")
+    if isinstance(error, psycopg.errors.InsufficientPrivilege):
+        return ServiceError(f"{message} Grant that to the role in database_url, or name the role that owns the tables.")
     return ServiceError(message)
 
 
@@ -82,8 +86,14 @@ class Database:
         if not self._embedded:
             try:
                 parts = conninfo_to_dict(url.replace("postgresql+psycopg://", "postgresql://"))
-            except psycopg.ProgrammingError:
+            except psycopg.ProgrammingError as error:
                 parts = {}
+                # Before an @, what looks like a parameter is part of a password.
+                if "@" not in url.partition("?")[2] and (unknown := re.search(_UNKNOWN_PARAMETER, str(error))):
+                    raise InputError(
+                        f"database_url has the parameter {unknown[1]}, which Postgres's client does not know. Remove "
+                        "it. countroom needs no setting to work through a pooler."
+                    ) from None
             if not parts or "@" in str(parts.get("host")):
                 raise InputError(
                     'database_url is neither "embedded" nor a URL such as postgresql://user:password@host/name. '

@@ -22,7 +22,9 @@ from verifier.errors import InputError, ServiceError
 
 _MAJOR_VERSION = 17
 _WAIT_SECONDS = 300
-_DYING_SECONDS = 10
+_SOCKETS = Path("/tmp")
+"""Socket paths must be short."""
+_SOCKET_PREFIX = "countroom-"
 _UNSHARE = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
 _SETTINGS = ["listen_addresses=", "max_wal_size=2GB", "jit=off", "log_checkpoints=off", "log_min_messages=fatal"]
 _WAY_OUT = "Or set database_url to a Postgres server of your own."
@@ -34,6 +36,8 @@ class EmbeddedPostgres:
     def __init__(self, data_dir: Path) -> None:
         self._data_dir = data_dir.resolve()
         self._cluster = self._data_dir / "postgres"
+        self._server_lock = self._data_dir / "postgres.server"
+        """The server's processes hold it for as long as any lives. A pid file can be stale, or another folder's."""
         self._process: subprocess.Popen[bytes] | None = None
         self._thread_lock = threading.Lock()
         try:
@@ -49,13 +53,17 @@ class EmbeddedPostgres:
         with self._in_control():
             if self._users.closed:
                 raise ServiceError("The embedded Postgres is shutting down.")
-            socket_dir = self._socket_dir() or self._start()
+            try:
+                socket_dir = self._socket_dir() or self._start()
+            except OSError as error:
+                raise ServiceError(f"The embedded Postgres did not start: {error}. {_WAY_OUT}") from None
         return f"postgresql://countroom@/postgres?host={quote(str(socket_dir))}&port=5432"
 
     def close(self) -> None:
         with self._in_control(), self._users, suppress(BlockingIOError):
             fcntl.flock(self._users, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self._stop()
+            if not self._is_out_of_reach():
+                self._stop()
 
     @contextmanager
     def _in_control(self) -> Iterator[None]:
@@ -64,31 +72,53 @@ class EmbeddedPostgres:
             yield
 
     def _pid_file(self) -> list[str]:
-        """The server's process id is on line 1, its socket's folder on line 5, and its state on line 8."""
+        """The server's process id is on line 1, its folder on line 2, its socket's on line 5, its state on line 8."""
         with suppress(FileNotFoundError):
-            return (self._cluster / "postmaster.pid").read_text().splitlines()
+            return (self._cluster / "postmaster.pid").read_text(errors="replace").splitlines()
         return []
 
+    def _is_running(self) -> bool:
+        if self._process:
+            self._process.poll()
+        with self._server_lock.open("a") as lock, suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return False
+        return True
+
+    def _is_out_of_reach(self) -> bool:
+        """From another container, neither its socket nor its process id means anything."""
+        return self._is_running() and self._server_lock.read_text() != _identity(_SOCKETS)
+
     def _socket_dir(self) -> Path | None:
+        """A server that was started by hand holds no lock, but names this folder."""
         lines = self._pid_file()
-        if len(lines) < 8:
+        if len(lines) < 8 or not (lines[1] == str(self._cluster) or self._is_running()):
             return None
-        with socket.socket(socket.AF_UNIX) as probe:
-            is_listening = probe.connect_ex(f"{lines[4]}/.s.PGSQL.5432") == 0
-        return Path(lines[4]) if is_listening else None
+        with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
+            probe.connect(f"{lines[4]}/.s.PGSQL.5432")
+            return Path(lines[4])
+        return None
 
     def _start(self) -> Path:
         # Root's own cache is private, so a server that runs as another user comes from the machine's.
         programs = conda.install("postgresql", _MAJOR_VERSION, is_shared=self._disguise[1] is not None)
-        self._bury()
+        if self._is_out_of_reach():
+            raise ServiceError(
+                f"The embedded Postgres of {self._data_dir} is running in another container, or in a service with its "
+                f"own {_SOCKETS}. Run this command there. {_WAY_OUT}"
+            )
+        self._stop()  # It may be dying, or have lost its socket to a cleaner.
+        (self._cluster / "postmaster.pid").unlink(missing_ok=True)
         if not self._cluster.exists():
             self._create(programs)
-        socket_dir = self._own(Path(tempfile.mkdtemp(prefix="countroom-", dir="/tmp")))  # Socket paths must be short.
+        socket_dir = self._own(Path(tempfile.mkdtemp(prefix=_SOCKET_PREFIX, dir=_SOCKETS)))
         log_path = self._data_dir / "postgres.log"
-        with log_path.open("w") as log:
+        with log_path.open("w") as log, self._server_lock.open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            print(_identity(_SOCKETS), end="", file=lock, flush=True)
             options = [f"-c{setting}" for setting in _SETTINGS]
             command = [programs / "postgres", "-D", self._cluster, "-k", socket_dir, "-p", "5432", *options]
-            self._process = self._launch(command, log)
+            self._process = self._launch(command, log, lock.fileno())
         deadline = time.monotonic() + _WAIT_SECONDS
         while (lines := self._pid_file())[4:5] != [str(socket_dir)] or not "".join(lines[7:]).startswith("ready"):
             if self._process.poll() is not None or time.monotonic() > deadline:
@@ -98,19 +128,6 @@ class EmbeddedPostgres:
                 )
             time.sleep(0.005)
         return socket_dir
-
-    def _bury(self) -> None:
-        """A new server refuses to start while the last one's process exists, even on its way out or as a zombie."""
-        deadline = time.monotonic() + _DYING_SECONDS
-        with suppress(OSError, ValueError, IndexError):
-            pid = self._pid_file()[0]
-            while time.monotonic() < deadline and self._pid_file():
-                if self._process:
-                    self._process.poll()
-                os.kill(int(pid), 0)
-                time.sleep(0.005)
-        if self._process:
-            self._process.poll()
 
     def _create(self, programs: Path) -> None:
         unfinished = self._data_dir / "postgres.new"
@@ -127,15 +144,23 @@ class EmbeddedPostgres:
         unfinished.rename(self._cluster)
 
     def _stop(self) -> None:
-        if socket_dir := self._socket_dir():
-            os.kill(int(self._pid_file()[0]), signal.SIGINT)
-            deadline = time.monotonic() + _WAIT_SECONDS
-            while self._pid_file() and time.monotonic() < deadline:
-                time.sleep(0.005)
-            shutil.rmtree(socket_dir, ignore_errors=True)
+        lines = self._pid_file()
+        is_own = self._is_running() or self._socket_dir() is not None
         if self._process:
-            self._process.send_signal(signal.SIGINT)  # If we were interrupted, it may not have been listening yet.
+            self._process.send_signal(signal.SIGINT)  # If we were interrupted, it may have no pid file yet.
+        if is_own and lines and lines[0].isdecimal():
+            with suppress(ProcessLookupError):
+                os.kill(int(lines[0]), signal.SIGINT)
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while self._is_running() or self._socket_dir():
+            if time.monotonic() > deadline:
+                raise ServiceError(f"The embedded Postgres of {self._data_dir} does not stop. See its postgres.log.")
+            time.sleep(0.005)
+        if self._process:
             self._process.wait()
+        is_own |= lines[1:2] == [str(self._cluster)]
+        if is_own and len(lines) > 4 and lines[4].startswith(str(_SOCKETS / _SOCKET_PREFIX)):
+            shutil.rmtree(lines[4], ignore_errors=True)
 
     @cached_property
     def _disguise(self) -> tuple[list[str], pwd.struct_passwd | None]:
@@ -156,7 +181,7 @@ class EmbeddedPostgres:
             os.chown(folder, user.pw_uid, user.pw_gid)
         return folder
 
-    def _launch(self, command: list[Any], output: Any) -> subprocess.Popen[bytes]:
+    def _launch(self, command: list[Any], output: Any, *descriptors: int) -> subprocess.Popen[bytes]:
         prefix, user = self._disguise
         identity: dict[str, Any] = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []} if user else {}
         for path in (command[0], self._data_dir):
@@ -172,5 +197,11 @@ class EmbeddedPostgres:
             stderr=subprocess.STDOUT,
             cwd="/",
             start_new_session=True,
+            pass_fds=descriptors,
             **identity,
         )
+
+
+def _identity(folder: Path) -> str:
+    status = folder.stat()
+    return f"{status.st_dev} {status.st_ino}"

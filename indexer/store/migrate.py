@@ -21,9 +21,11 @@ def migrate(conninfo: str, revision: str = "head") -> None:
     )
     config = Config()
     config.set_main_option("script_location", str(files("indexer.migrations")).replace("%", "%%"))
+    role = None
     try:
         with engine.begin() as connection:
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK})")
+            role = connection.exec_driver_sql("SELECT quote_ident(current_user)").scalar()
             config.attributes["connection"] = connection
             command.upgrade(config, revision)
     except CommandError:
@@ -32,5 +34,11 @@ def migrate(conninfo: str, revision: str = "head") -> None:
         if isinstance(error.orig, psycopg.errors.DuplicateTable):
             raise InputError(
                 f"database_url names a database that is in other use ({error.orig}). Give it its own."
+            ) from None
+        if isinstance(error.orig, psycopg.errors.InsufficientPrivilege | psycopg.errors.InvalidSchemaName):
+            raise InputError(
+                f"The role {role} in database_url cannot create or alter countroom's tables: "
+                f"{error.orig.diag.message_primary}. It must own them, and have CREATE on their schema. As the "
+                f"database's owner, run: GRANT USAGE, CREATE ON SCHEMA public TO {role};"
             ) from None
         raise error.orig or error from None
