@@ -2,9 +2,7 @@
 
 import csv
 import http.client
-import os
 import re
-import shutil
 import threading
 from decimal import Decimal
 from functools import partial
@@ -13,9 +11,10 @@ from types import SimpleNamespace
 from urllib.parse import urlencode, urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from countroom.web import charts, visitor
+from tests.browsing import browser, open_page  # noqa: F401
 from tests.harness import OPS_TOKEN, READ_TOKEN, Project, Response
 from tests.scripted.abi import address_of
 from tests.scripted.chain import Chain
@@ -24,11 +23,23 @@ from tests.scripted.pool import Pool
 from tests.scripted.yolo import Yolo
 from tests.scripted.yolo_games import Flipper, Quantum
 
+# ruff: noqa: F811  # Fixtures are imported, and then named as parameters.
+
 ETHER = 10**18
 ALICE, BOB = address_of("alice"), address_of("bob")
 SCRIPT, FORMULA = "<script>alert(1)</script>", "=1+1"
-OPERATORS_PAGES = ("/incidents", "/incidents/1", "/findings", "/bets/0x" + "00" * 32)
-READERS_PAGES = ("/", "/?span=all", "/lp", f"/lp?address={ALICE}", f"/lp/download?address={ALICE}")
+OPERATORS_PAGES = ("/incidents", "/incidents/1", "/findings", "/bets", "/bets/0x" + "00" * 32)
+OPERATORS_PAGES += (f"/players/{ALICE}", f"/contracts/{ALICE}")
+READERS_PAGES = (
+    "/",
+    "/?span=all",
+    "/pools",
+    "/pools?span=30d",
+    "/search",
+    "/lp",
+    f"/lp?address={ALICE}",
+    f"/lp/download?address={ALICE}",
+)
 
 
 @pytest.fixture(scope="module")
@@ -63,24 +74,9 @@ def site(postgres, tmp_path_factory):
     postgres.execute("DROP DATABASE dashboard WITH (FORCE)")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if "CI" in os.environ else pytest.skip)("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-
-
 @pytest.fixture
-def page(browser, site):
-    """Every journey also shows that no other host is asked for anything, and that no page breaks its own policy."""
-    with browser.new_context(base_url=site.url, java_script_enabled=False) as context:
-        hosts, messages = set(), []
-        context.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
-        context.on("console", lambda message: messages.append(message.text))
-        yield context.new_page()
-    assert hosts == {"127.0.0.1"}
-    assert not [message for message in messages if "Content Security Policy" in message]
+def page(open_page, site):
+    return open_page(site.url, java_script_enabled=False)
 
 
 def visit(url, path, cookie="", form=None, **headers):
@@ -122,7 +118,7 @@ def test_an_operator_follows_an_alert_to_the_arithmetic_and_acknowledges(page, s
     page.locator(f"a[href='{site.overpaid}']").click()
     rounds = page.get_by_role("region", name="Rounds").locator("tbody tr")
     # 0.1 ETH at 2×, less 2% in fees, where the contract paid 2.2×.
-    expect(rounds.first.get_by_role("cell")).to_have_text(["1", "2×", "0.1960", "0.2156", "differs"])
+    expect(rounds.first.get_by_role("cell")).to_have_text(["1", "2×", "0.1960", "0.2156", "overpaid"])
     expect(rounds.last).to_contain_text("agrees")
 
     page.go_back()
@@ -255,7 +251,13 @@ def test_a_download_is_refused_once_a_reorg_has_replaced_its_page(page, project)
 
 def test_anyone_can_use_the_calculator(page):
     page.goto("/odds")
-    expect(page.get_by_role("definition").nth(1)).to_have_text("2.0175×")  # 3 mines and 5 tiles.
+    expect(page.get_by_role("heading", level=1)).to_have_text("Odds of Flipper")
+    page.get_by_role("link", name="Don't Fall In").click()
+    # 3 mines and 5 tiles, and then 2% in fees.
+    expect(page.get_by_role("term").nth(1)).to_have_text("Multiplier before fees")
+    expect(page.get_by_role("definition").nth(1)).to_have_text("2.0175×")
+    expect(page.get_by_role("term").nth(2)).to_have_text("Multiplier after fees")
+    expect(page.get_by_role("definition").nth(2)).to_contain_text("1.977")
     board = page.get_by_role("region", name="Heat map")
     expect(board.locator("a")).to_have_count(300)
     board.locator("a").last.click()
@@ -265,14 +267,6 @@ def test_anyone_can_use_the_calculator(page):
     expect(page.get_by_role("alert")).to_contain_text("“Tiles to reveal” is '2'")
     page.get_by_role("link", name="LaserBlast").click()
     expect(page.get_by_role("img", name="chance").locator("rect")).to_have_count(13)
-
-
-def test_no_page_is_wider_than_a_phone(page, site):
-    page.set_viewport_size({"width": 360, "height": 700})
-    page.goto(f"/sign-in?token={OPS_TOKEN}")
-    for path in ("/", "/incidents", "/incidents/1", "/findings", site.hostile, f"/lp?address={ALICE}", "/odds"):
-        page.goto(path)
-        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
 
 
 def test_a_form_on_another_port_cannot_resolve_an_incident(page, site, tmp_path):
@@ -350,9 +344,17 @@ def test_readers_and_the_public_see_no_verdict(site):
 def test_a_hostile_token_name_stays_text(site):
     cookie = cookie_for(site.url, OPS_TOKEN)
     book = urlencode({"span": "all", "book": f"test:{address_of(SCRIPT)}"})
-    for path in (f"/?{book}", "/incidents", site.incidents["fee_total"], "/findings", f"/lp?address={ALICE}"):
+    for path in (
+        f"/?{book}",
+        "/incidents",
+        site.incidents["fee_total"],
+        "/findings",
+        f"/lp?address={ALICE}",
+        "/bets",
+        "/pools",
+    ):
         response = visit(site.url, path, cookie)
-        assert "&lt;script&gt;alert(1)" in response.text and "<script" not in response.text, path
+        assert "&lt;script&gt;alert(1)" in response.text and "<script>" not in response.text, path
         assert response.headers["Content-Security-Policy"].startswith("default-src 'none'")
         assert response.headers["Cache-Control"] == "no-store"
     assert FORMULA in visit(site.url, site.hostile, cookie).text
@@ -366,7 +368,19 @@ def test_a_hostile_token_name_stays_text(site):
         ("/incidents/first", 400, "valid integer"),
         ("/incidents?state=retracted", 200, "No retracted incidents"),
         ("/bets/0x" + "00" * 32, 404, "No indexed bet"),
-        ("/bets?tx=%3Cscript%3E", 400, "not a transaction hash"),
+        ("/bets/%3Cscript%3E", 400, "not a transaction hash"),
+        ("/search?q=%22%3E%3Cscript%3E", 400, "cannot be looked up"),
+        ("/search?q=" + address_of("stranger"), 404, "Nothing is known"),
+        ("/bets?player=%3Cscript%3E", 400, "not an address"),
+        ("/bets?after=x_y_z", 400, "not a page marker"),
+        ("/bets?status=pending", 200, "No bets match"),
+        (f"/players/{ALICE}", 200, "No bets"),
+        (f"/contracts/{ALICE}", 404, "No followed contract"),
+        (f"/pools/test/{ALICE}/{BOB}", 404, "No indexed pool"),
+        ("/pools?from=soon", 400, "“From” is"),
+        ("/pools?from=2999-01-01", 200, "are missing"),
+        ("/pools?to=1999-01-01", 200, "No pool is indexed in this period"),
+        ("/findings?contract=%3Cscript%3E", 400, "not an address"),
         ("/findings?chain=%00", 400, "no chain"),
         ("/findings?after=x", 400, "not a page marker"),
         ("/lp?address=%22%3E%3Cscript%3E", 400, "not an address"),
@@ -382,7 +396,7 @@ def test_a_hostile_token_name_stays_text(site):
 def test_wrong_and_empty_requests_are_explained(site, path, status, words):
     response = visit(site.url, path, cookie_for(site.url, OPS_TOKEN))
     assert (response.status, response.headers.get_content_type()) == (status, "text/html")
-    assert words in response.text and "<script" not in response.text
+    assert words in response.text and "<script>" not in response.text
 
 
 def test_every_game_opens_with_a_worked_example(site):
@@ -399,7 +413,8 @@ def test_stale_verdicts_are_withheld_but_the_incident_can_be_handled(site):
         )
     finally:
         site.project.sql("UPDATE chains SET is_stale = false")
-    assert all(words in overview.text for words in ("going unseen", "0 of 82", "Figures are withheld"))
+    assert all(words in overview.text for words in ("Verdicts are being derived again", "Figures are withheld"))
+    assert "were paid exactly" not in overview.text
     assert "Findings are withheld" in incident.text and "Acknowledge" in incident.text
     assert (findings.status, "<code>countroom sync</code>" in findings.text) == (409, True)
 

@@ -21,9 +21,9 @@ app = typer.Typer()
 _FIGURES = {
     "win_probability": ("Win probability", "Win chance"),
     "probability": ("Probability", "Probability"),
-    "multiplier": ("Multiplier", "Multiplier"),
-    "net_multiplier": ("Paid", "Paid"),
-    "max_multiplier": ("Highest multiplier", "Highest"),
+    "multiplier": ("Multiplier, before fees", "Before fees"),
+    "max_multiplier": ("Highest multiplier, before fees", "Highest before fees"),
+    "net_multiplier": ("The same, after fees and caps", "After fees"),
     "fee": ("Fees, of the payout", "Fees"),
     "expected_value": ("Expected value", "EV"),
     "standard_deviation": ("Standard deviation", "SD"),
@@ -116,11 +116,7 @@ def _rule(context: typer.Context, typed: str) -> tuple[str, "Blueprint"]:
             raise
         from countroom.config import Config
 
-        plans = Config(config_path(context), contracts_only=True).plans.values()
-        for contract in (contract for plan in plans for contract in plan.contracts):
-            if typed.lower() in (contract.settings.kind.lower(), contract.title.lower()):
-                return contract.settings.kind, contract.blueprint
-        raise
+        return game_named(typed, Config(config_path(context), contracts_only=True).plans.values())
 
 
 def _shown(name: str, value: object) -> str:

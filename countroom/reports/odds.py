@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
-from countroom.reports.odds_games import options_of, placed_by, title_of
-from countroom.reports.odds_options import AMOUNTS, Options, flag, given_texts, read_option, values_of
+from countroom.reports.odds_games import Example, Terms, options_of, placed_by, title_of
+from countroom.reports.odds_options import AMOUNTS, Options, as_typed, flag, given_texts, read_option, values_of
 from countroom.reports.shapes import Json, decimal
 from verifier.books.failures import MisfitError, failure_of, require_amount
 from verifier.errors import InputError, suggestion
@@ -19,13 +19,40 @@ _AMOUNT_SCALE = 10**18
 
 def odds(name: str, blueprint: Blueprint, options: Options) -> Json:
     """One bet's choices and figures, its paytable as `outcomes`, and `notes` for a person to read."""
-    calculator = _Calculator(name, blueprint, options)
+    return _odds(name, _Calculator(name, blueprint, options))
+
+
+def worked_example(name: str, blueprint: Blueprint, options: Options, example: Example) -> Json:
+    """For a game with no calculator: the `fields` and `getters` that its rule needs, and `bet` or `error`."""
+
+    def attempt(typed: Options, without: str = "") -> tuple[Terms, Json]:
+        fields = {field: value for field, value in example.fields.items() if field != without}
+        calculator = _Calculator(name, blueprint, typed, Example(fields, example.replies))
+        try:
+            return calculator.terms, {"bet": _odds(name, calculator), "error": None}
+        except InputError as error:
+            return calculator.terms, {"bet": None, "error": str(error)}
+
+    terms, result = attempt(options)
+    sound = {} if result["error"] else options  # A wrong option stops the rule before it has asked for them all.
+    whole = attempt(sound)[0]
+    fields = {
+        field: as_typed(value)
+        for field, value in (whole.fields | terms.fields).items()
+        if field in terms.texts or attempt(sound, field)[1]["error"]  # A bet's id, say, has no bearing on its odds.
+    }
+    getters = {getter: as_typed(value) for getter, value in (whole.getters | terms.getters).items()}
+    return result | {"fields": fields, "getters": getters}
+
+
+def _odds(name: str, calculator: "_Calculator") -> Json:
     quote = calculator.quote(calculator.grid(is_table=False)[0])
     gross = quote.offer.mean(lambda prize: prize.gross) or 1
     return {
         "game": name,
         "title": title_of(type(quote.game)),
         **quote.figures(),
+        "net_multiplier": decimal(quote.top_payout()),
         "fee": decimal(quote.offer.mean(lambda prize: prize.due.total_fee) / gross),
         "lp_fee": decimal(quote.offer.mean(lambda prize: prize.due.lp_fee) / gross),
         "outcomes": quote.paytable(),
@@ -43,12 +70,13 @@ def odds_table(name: str, blueprint: Blueprint, options: Options, part: slice = 
 
 
 class _Calculator:
-    def __init__(self, name: str, blueprint: Blueprint, options: Options) -> None:
+    def __init__(self, name: str, blueprint: Blueprint, options: Options, example: Example | None = None) -> None:
         game = unattached(blueprint)
         if not isinstance(game, Game):
             raise InputError(f"{name} is a pool, and has no odds.")
         self._name, self._blueprint, self._game = name, blueprint, game
         self._options, self.texts = options_of(type(game)), given_texts(options)
+        self.terms = Terms(self.texts, example)
         self.choices = {name: option for name, option in self._options.items() if option.is_choice}
         for each in self.texts if game.calculator else ():
             if each not in self._options:
@@ -85,7 +113,7 @@ class _Calculator:
                     for n, o in self.choices.items()
                 }
                 return _Quote(game, values, shown, game.sample(values | {"stake": None}), game.sample(values))
-            game, bet, asked = placed_by(self._blueprint, self.texts)
+            game, bet = placed_by(self._blueprint, self.terms)
             quote = _Quote(game, values, {}, bet, bet)
         except InputError:
             raise
@@ -95,10 +123,9 @@ class _Calculator:
             failure = failure_of(error, game.chances)
             why = failure.fault.template.format().partition(", as ")[2] if failure.fault else failure.reason
             raise InputError(f"{self._name} cannot be priced, as {why}.") from None
-        for name in self.texts.keys() - asked:
-            raise InputError(
-                f"{self._name} takes no {flag(name[:40])}. {suggestion(name, sorted(asked - AMOUNTS.keys()))}"
-            )
+        asked = self.terms.fields | self.terms.getters
+        for name in self.texts.keys() - asked - AMOUNTS.keys():
+            raise InputError(f"{self._name} takes no {flag(name[:40])}. {suggestion(name, sorted(asked))}")
         return quote
 
 
@@ -124,6 +151,10 @@ class _Quote:
         self._bet = staked if values["stake"] else bet
         _require_priceable(game, self.offer)
 
+    def top_payout(self) -> Fraction:
+        """After fees and caps."""
+        return Fraction(max(prize.due.payout for prize in self._paid.table if prize.ways), self._paid.stake)
+
     def figures(self) -> Json:
         prizes, paid, kelly = self.offer.prizes(), self._paid, self.offer.kelly_fraction()
         highest, has_one_prize = max(prizes, default=Fraction(0)), len(prizes) == 1
@@ -138,9 +169,7 @@ class _Quote:
         if bankroll := self._values["bankroll"]:
             figures["max_stake"] = decimal(Fraction(int(bankroll * _AMOUNT_SCALE * kelly), _AMOUNT_SCALE))
         if stake := self._values["stake"]:
-            figures["max_payout"] = decimal(
-                stake * max(prize.due.payout for prize in paid.table if prize.ways) / paid.stake
-            )
+            figures["max_payout"] = decimal(stake * self.top_payout())
             figures["expected_profit"] = decimal(stake * paid.expected_value())
         own = self.game.figures(self._bet, self._values)
         return figures | {name: value if isinstance(value, bool) else decimal(value) for name, value in own.items()}

@@ -1,16 +1,24 @@
 """The calculator's games, and the bet that their options describe."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from countroom.reports.odds_options import AMOUNTS, flag, read_field
 from verifier.books.failures import may_make
 from verifier.casinos import KINDS, TABLE_GAMES
 from verifier.errors import InputError, NotFoundError
+from verifier.evm.abi import Function
 from verifier.rules import NATIVE, Bet, Game, Option, UnknownError, unknown
 from verifier.rules.blueprint import Blueprint, built_in, marked_listeners, unattached
+
+if TYPE_CHECKING:
+    from indexer.sync.plan import Plan
+    from verifier.books.records import Contract
 
 GAMES: dict[str, type[Game]] = {
     kind.rpartition(".")[2]: rule for kind, rule in (KINDS | TABLE_GAMES).items() if issubclass(rule, Game)
@@ -36,50 +44,84 @@ def help_by_option() -> dict[str, str]:
     }
 
 
-def game_named(typed: str) -> tuple[str, Blueprint]:
-    """A contract kind also names its game."""
+def configured_games(plans: Iterable["Plan"]) -> dict[str, "Contract"]:
+    """By the name that the calculator knows each under, which leaves out a rule file's folder."""
+    games: dict[str, Contract] = {}
+    for contract in (contract for plan in plans for contract in plan.contracts if not contract.blueprint.is_pool):
+        kind = contract.settings.kind
+        games.setdefault(kind.rpartition(".")[2] if kind in KINDS else PurePath(kind).name, contract)
+    return games
+
+
+def game_named(typed: str, plans: Iterable["Plan"] = ()) -> tuple[str, Blueprint]:
+    """A contract's kind also names its game, and so does its title where no built-in game has that name."""
     name = typed.lower()
     name = next((kind.rpartition(".")[2] for kind in KINDS if name in (kind, kind.replace(".", "-"))), name)
-    if name not in GAMES:
-        guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name[:40], GAMES, 1, 0.55))
-        raise NotFoundError(f"There is no game {typed[:40]!r}.{guess} The games are {', '.join(GAMES)}.")
-    return name, built_in(GAMES[name])
+    if name in GAMES:
+        return name, built_in(GAMES[name])
+    configured = configured_games(plans)
+    for own, contract in configured.items():
+        if name in (own.lower(), contract.settings.kind.lower(), contract.title.lower()):
+            return own, contract.blueprint
+    names = list(configured | GAMES)
+    guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name[:40], names, 1, 0.55))
+    raise NotFoundError(f"There is no game {typed[:40]!r}.{guess} The games are {', '.join(names)}.")
 
 
-def placed_by(blueprint: Blueprint, texts: Mapping[str, str]) -> tuple[Game, Bet, set[str]]:
-    """For a rule with no calculator: runs its placing handler on the fields and getters that the options name.
+class Example(Struct):
+    """A real bet, which stands in for the options that are left out."""
 
-    The set gathers the names that the rule asks for.
-    """
-    game = unattached(blueprint)
-    assert isinstance(game, Game)
-    values, asked = {name: read_field(name, text) for name, text in texts.items() if name not in AMOUNTS}, set(AMOUNTS)
+    fields: dict[str, Any] = {}
+    replies: dict[bytes, bytes] = {}
+    """Of getters, by call data."""
 
-    def given(name: str) -> Any:
-        asked.add(name)
-        if name in AMOUNTS and name in texts:  # An event's field can be named `stake` too.
-            return read_field(name, texts[name])
-        return values.get(name, unknown(f"it needs {flag(name)}"))
 
-    def field(name: str, kind: str) -> Any:
-        if kind == "address" and name not in values:
-            return NATIVE
-        value = given(name)
+class Terms:
+    """The fields and getters of a bet in a game with no calculator, and which of them its rule has asked for."""
+
+    def __init__(self, texts: Mapping[str, str], example: Example | None = None) -> None:
+        self.texts, self._example = texts, example or Example()
+        self.fields: dict[str, Any] = {}
+        self.getters: dict[str, Any] = {}
+
+    def _typed(self, name: str) -> Any:
+        return read_field(name, self.texts[name]) if name in self.texts else unknown(f"it needs {flag(name)}")
+
+    def given(self, name: str) -> Any:
+        is_borrowed = name not in self.texts and name in self._example.fields
+        self.fields[name] = None  # It was asked for, even if its text cannot be read.
+        self.fields[name] = self._example.fields[name] if is_borrowed else self._typed(name)
+        return self.fields[name]
+
+    def field(self, name: str, kind: str) -> Any:
+        if kind == "address" and name not in self.texts:
+            return self._example.fields.get(name, NATIVE)
+        value = self.given(name)
         if isinstance(value, list) and not kind.endswith("]") and kind != "tuple":
             raise InputError(f"{flag(name)} is one {kind or 'value'}, and not a list.")
         return [value] if kind.endswith("]") and isinstance(value, int | bytes) else value
 
-    game._cursor.given, lacking = given, None
+    def call(self, address: bytes, getter: Function, data: bytes, block_number: int, since: int | None = None) -> Any:
+        reply = self._example.replies.get(data)
+        self.getters[getter.name] = getter.result(reply) if reply else None
+        return self.getters[getter.name] if reply and getter.name not in self.texts else self._typed(getter.name)
+
+
+def placed_by(blueprint: Blueprint, terms: Terms) -> tuple[Game, Bet]:
+    """For a rule with no calculator: runs its placing handler on the fields and getters that the options name."""
+    game, lacking = unattached(blueprint), None
+    assert isinstance(game, Game)
+    vars(game._cursor).update(given=terms.given, call=terms.call)
     for listener in marked_listeners(game, game._binding):
         if may_make(listener.handler, Bet) or listener.remembers:
             types = {
                 name: each["type"] for name, each in zip(listener.event.fields, listener.event.inputs, strict=True)
             }
             names = inspect.signature(listener.handler).parameters
-            if listener.remembers and not all(name in values for name in names):
+            if listener.remembers and not all(name in terms.texts for name in names):
                 continue
             try:
-                placed = listener.handler(*(field(name, types.get(name, "")) for name in names))
+                placed = listener.handler(*(terms.field(name, types.get(name, "")) for name in names))
                 records = list(placed) if inspect.isgenerator(placed) or isinstance(placed, list | tuple) else [placed]
             except UnknownError as error:
                 lacking = lacking or error
@@ -87,5 +129,5 @@ def placed_by(blueprint: Blueprint, texts: Mapping[str, str]) -> tuple[Game, Bet
             for bet in records:
                 if isinstance(bet, Bet):
                     bet.log, bet.rounds = game.log, 1  # The figures are those of one round.
-                    return game, bet, asked
+                    return game, bet
     raise lacking or InputError(f"No handler of {type(game).__name__} returns a Bet for these options.")

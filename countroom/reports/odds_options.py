@@ -7,6 +7,7 @@ from typing import Any
 
 from countroom.reports.shapes import decimal
 from verifier.errors import InputError
+from verifier.evm.addresses import to_hex
 from verifier.rules import Option
 from verifier.rules.offline import Values
 
@@ -63,6 +64,15 @@ def read_field(name: str, text: str) -> Any:
     if re.fullmatch(r"-?\d{1,78}(\.\d{1,78})?(e\d\d?)?", text) and Fraction(text).denominator == 1:
         return int(Fraction(text))
     raise _wrong(name, text, "a whole number such as 6 or 2e16, true or false, an address, or a list with commas")
+
+
+def as_typed(value: Any) -> str:
+    """What `read_field` would read as this value. Empty for one that is not known."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(as_typed, value))
+    if isinstance(value, bytes):
+        return to_hex(value)
+    return str(value).lower() if isinstance(value, int) else ""
 
 
 def _scaled(name: str, text: str, scale: int, values: range) -> int:

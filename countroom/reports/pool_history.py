@@ -2,36 +2,37 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import pairwise
+from itertools import accumulate
 
 from msgspec import Struct
 
 from countroom.reports import pools
+from countroom.reports.lines import PoolKey
 from countroom.reports.period import Period
 from countroom.reports.position import first_times
 from countroom.reports.session import Session, report
-from countroom.reports.shapes import Json, decimal, iso_time
-from countroom.reports.statement import Span, spans
-from indexer.store.ledgers import last_header
+from countroom.reports.shapes import Json, amounts, decimal, iso_time
+from countroom.reports.statement import SQL, Span, spans
+from indexer.store.ledgers import decode_ledger, last_header
+from verifier.books.deriver import DAY
 from verifier.books.ledger import PARTS, RATIO_SCALE, Ledger
+from verifier.books.statement import Cut
 from verifier.errors import require_choice
+from verifier.evm.addresses import to_hex
 
 COLUMNS = (*pools.COLUMNS, "period", "from_block", "from_time", "to_time")
 _NAME_LENGTHS = {"day": len("2026-03-31"), "month": len("2026-03")}
-_DAY_ENDS = """
-SELECT block_number, block_time, next_time FROM blocks
-WHERE chain = %s AND block_number >= %s AND block_number < %s AND next_time / 86400 > block_time / 86400
-ORDER BY block_number
-"""
 
 
 class _Point(Struct):
     """A pool at the end of a block."""
 
     time: int
-    figures: Json
-    """From its first indexed block on."""
+    cut: Cut
     ledger: Ledger
+    block_time: int = 0
+    """This and the next are set where the block ends a day."""
+    next_time: int = 0
 
 
 def is_asked_for(period: Period, by: str | None) -> bool:
@@ -45,41 +46,94 @@ def pool_history(session: Session, period: Period, by: str | None = None, chain_
     return [row for span in spans(session, period, chain_name) for row in _rows(session, span, period, by)]
 
 
+@report
+def pool_curves(session: Session, period: Period, wanted: PoolKey | None = None) -> list[Json]:
+    """The rows of `pool_history` for a whole period. Each has `days`: how it stood at its start and each day's end."""
+    rows = []
+    for span in spans(session, period, wanted and wanted[0]):
+        if wanted is None or wanted[1:] == (to_hex(span.pool.address), to_hex(span.pool.currency)):
+            points = _points(session, span, period)
+            row = _whole(session, span, points)
+            if not is_asked_for(period, None):  # A pool's whole life has its drawdown bet by bet.
+                now = span.chain.final_time or 0
+                row |= pools.figures_at(session, span.chain, span.pool, row["kind"], points[-1].cut, now)
+            rows.append(
+                row
+                | {
+                    "days": list(
+                        _days(points, has_rates=row["realised_return"] is not None and points[0].ledger.growth > 0)
+                    )
+                }
+            )
+    return rows
+
+
+def _days(points: list[_Point], *, has_rates: bool) -> Iterator[Json]:
+    """Income, luck and return run from the period's start."""
+    start, growths = points[0].ledger, [each.ledger.growth for each in points]
+    for point, fall in zip(points, _drawdowns(growths), strict=True):
+        earned = _earned(start, point.ledger)
+        yield {
+            "time": iso_time(point.time),
+            "share_price": pools.share_price(point.ledger),
+            **amounts({name: earned[name] for name in ("fee_income", "luck")}),
+            "return": decimal(Fraction(point.ledger.growth - start.growth, start.growth)) if has_rates else None,
+            "drawdown": decimal(fall) if has_rates else None,
+        }
+
+
 def _rows(session: Session, span: Span, period: Period, by: str | None) -> Iterator[Json]:
+    points, kind, first = _points(session, span, period), _kind(session, span), 0
+    for number, point in enumerate(points):
+        if by and _name(point.block_time, by) != _name(point.next_time, by):
+            yield _between(session, span, kind, points[first : number + 1]) | {"period": _name(point.block_time, by)}
+            first = number
+    yield _whole(session, span, points[first:]) | {"period": _name(points[-1].block_time, by) if by else None}
+
+
+def _kind(session: Session, span: Span) -> str:
+    return next(kind for each, kind, _ in pools.stored_pools(session, span.chain) if each.address == span.pool.address)
+
+
+def _points(session: Session, span: Span, period: Period) -> list[_Point]:
+    """Before its first block, at the end of each day within it, and at its last block."""
     chain, pool = span.chain, span.pool
-    kind = next(kind for each, kind, _ in pools.stored_pools(session, chain) if each.address == pool.address)
 
-    def point(block: int, time: int) -> _Point:
-        return _Point(time, *pools.figures_at(session, chain, pool, kind, block, time))
+    def point(cut: Cut, time: int, block_time: int = 0, next_time: int = 0) -> _Point:
+        return _Point(time, cut, pools.as_read(cut), block_time, next_time)
 
+    days = []
+    scope = pool.scope(first=span.from_block, last=span.to_block)
+    for block, _, time, next_time, books, *reading in pool.connection.execute(SQL["day_ends"], scope).fetchall():
+        if next_time // DAY > time // DAY:
+            ledger = decode_ledger(books) if books else pool.ledger_at(block)
+            cut = Cut(block, ledger, None if reading[0] is None else (reading[0], reading[1]))
+            days.append(point(cut, next_time - next_time % DAY, time, next_time))
     header = last_header(pool.connection, chain.id, span.to_block)
-    end_time = header.time if header else 0
-    day_ends = pool.connection.execute(_DAY_ENDS, [chain.id, span.from_block, span.to_block]).fetchall()
+    end_time = max([header.time if header else 0, *(day.next_time for day in days)])
     [start_time] = first_times(session, chain.id, [span.from_block])
-    end_time = max([end_time, *(next_time for _, _, next_time in day_ends)])
     # A rate is per year of the period as it was asked for, however far its first and last blocks are from its ends.
     if period.from_time is not None and span.from_block > span.start_block:
         start_time = period.from_time
     data_time = (chain.indexed_time if period.include_unfinalized else chain.final_time) or 0
     closes_at = end_time if period.before_time is None else min(period.before_time, data_time)
-
-    points = [point(span.from_block - 1, min(start_time or closes_at, closes_at))]
-    for block, time, next_time in day_ends:
-        points.append(point(block, next_time - next_time % 86_400))
-        if by and _name(time, by) != _name(next_time, by):
-            yield _between(points) | {"period": _name(time, by)}
-            points = points[-1:]
-    row = _between([*points, point(span.to_block, closes_at)])
-    yield row | {"period": _name(end_time, by) if by else None, "reconciled": row["reconciled"] and span.ends_exactly}
+    opening = point(pools.cut_at(pool, span.from_block - 1), min(start_time or closes_at, closes_at))
+    return [opening, *days, point(pools.cut_at(pool, span.to_block), closes_at, end_time, end_time)]
 
 
-def _between(points: list[_Point]) -> Json:
+def _whole(session: Session, span: Span, points: list[_Point]) -> Json:
+    """Up to the span's end."""
+    row = _between(session, span, _kind(session, span), points)
+    return row | {"reconciled": row["reconciled"] and span.ends_exactly}
+
+
+def _between(session: Session, span: Span, kind: str, points: list[_Point]) -> Json:
     first, last = points[0], points[-1]
-    sums = {name: str(int(last.figures[name]) - int(first.figures[name])) for name in ("volume", *PARTS)}
-    row = last.figures | sums
+    row = pools.figures_at(session, span.chain, span.pool, kind, last.cut, last.time)
     row |= {
+        **amounts(_earned(first.ledger, last.ledger) | {"volume": last.ledger.wagered - first.ledger.wagered}),
         "bets": last.ledger.bets - first.ledger.bets,
-        "from_block": first.figures["to_block"] + 1,
+        "from_block": first.cut.block_number + 1,
         "from_time": iso_time(first.time),
         "to_time": iso_time(last.time),
     }
@@ -92,17 +146,18 @@ def _between(points: list[_Point]) -> Json:
         "fee_apr": decimal(fee_yield / years) if years > 0 else None,
         "realised_return": None if realised is None else decimal(realised),
         "realised_apr": decimal(realised / years) if realised is not None and years > 0 else None,
-        "worst_drawdown": decimal(_worst_drawdown([each.ledger.growth for each in points])),
+        "worst_drawdown": decimal(max(_drawdowns([each.ledger.growth for each in points]))),
     }
 
 
-def _worst_drawdown(growths: list[int]) -> Fraction:
+def _earned(before: Ledger, after: Ledger) -> dict[str, int]:
+    return {name: now - then for name, now, then in zip(PARTS, after.totals, before.totals, strict=True)}
+
+
+def _drawdowns(growths: list[int]) -> Iterator[Fraction]:
     """From one day's end to a later one's: the ledger keeps the bet-by-bet figure only for a pool's whole life."""
-    peak, worst = 0, Fraction(0)
-    for earlier, growth in pairwise(growths):
-        peak = max(peak, earlier)
-        worst = max(worst, 1 - Fraction(growth, peak)) if peak > 0 else worst
-    return worst
+    for growth, peak in zip(growths, accumulate(growths, max), strict=True):
+        yield Fraction(peak - growth, peak) if peak > 0 else Fraction(0)
 
 
 def _name(seconds: int, by: str) -> str:

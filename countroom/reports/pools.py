@@ -1,18 +1,19 @@
 """Each pool's figures, from its first indexed block on."""
 
 from collections.abc import Iterator
+from copy import copy
 from fractions import Fraction
 from itertools import groupby
 
 from countroom.reports.period import Period
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, amounts, decimal, iso_time
-from indexer.store.ledgers import StoredPool, decode_ledger
+from indexer.store.ledgers import StoredPool, decode_ledger, shares_of
 from indexer.store.sql import statements
 from verifier.books.ledger import PARTS, RATIO_SCALE, Ledger, value_of
-from verifier.books.statement import Move, earned
+from verifier.books.statement import Cut, Move, earned
 from verifier.errors import InputError
-from verifier.evm.addresses import checksummed, to_hex
+from verifier.evm.addresses import checksummed, parse_address, to_hex
 
 SQL = statements(__file__)
 COLUMNS = (
@@ -47,27 +48,38 @@ def pools(session: Session, include_unfinalized: bool = False, chain_name: str |
     for chain, block in session.chains_covering(Period(include_unfinalized=include_unfinalized), chain_name):
         now = (chain.indexed_time if include_unfinalized else chain.final_time) or 0
         for pool, kind, _ in stored_pools(session, chain):
-            rows.append(figures_at(session, chain, pool, kind, block, now)[0])
+            rows.append(figures_at(session, chain, pool, kind, cut_at(pool, block), now))
     return rows
 
 
-def figures_at(
-    session: Session, chain: Chain, pool: StoredPool, kind: str, block: int, now: int
-) -> tuple[Json, Ledger]:
-    """And the ledger that they come from."""
-    ledger, reading = pool.ledger_at(block), pool.reading_at(block)
-    is_whole = ledger.accounts_for(reading[1]) if reading else pool.knows_all_shares(chain.indexed_block)
-    if reading:
-        ledger.read(reading[0])
-        ledger.supply = reading[1]
-    figures = {
+def cut_at(pool: StoredPool, block_number: int) -> Cut:
+    return Cut(block_number, pool.ledger_at(block_number), pool.reading_at(block_number))
+
+
+def as_read(cut: Cut) -> Ledger:
+    """The ledger, brought level with the pool's own getters where those were read."""
+    ledger = copy(cut.ledger)
+    if cut.reading:
+        ledger.read(cut.reading[0])
+        ledger.supply = cut.reading[1]
+    return ledger
+
+
+def share_price(ledger: Ledger) -> str | None:
+    return decimal(Fraction(ledger.assets, ledger.supply)) if ledger.supply > 0 else None
+
+
+def figures_at(session: Session, chain: Chain, pool: StoredPool, kind: str, cut: Cut, now: int) -> Json:
+    ledger, reading = as_read(cut), cut.reading
+    is_whole = cut.ledger.accounts_for(reading[1]) if reading else pool.knows_all_shares(chain.indexed_block)
+    return {
         **_identity(session, chain, pool),
         "kind": kind,
-        "to_block": block,
+        "to_block": cut.block_number,
         "reconciled": reading is not None,
         "assets": str(ledger.assets),
         "shares": str(ledger.supply),
-        "share_price": decimal(Fraction(ledger.assets, ledger.supply)) if ledger.supply > 0 else None,
+        "share_price": share_price(ledger),
         "bets": ledger.bets,
         "volume": str(ledger.wagered),
         **amounts(dict(zip(PARTS, ledger.totals, strict=True))),
@@ -75,7 +87,6 @@ def figures_at(
         # Without its opening balances, the ledger does not know the capital that earned all this.
         **(_rates(ledger, now) if is_whole and not ledger.lacks_capital else dict.fromkeys(_RATES)),
     }
-    return figures, ledger
 
 
 def _rates(ledger: Ledger, now: int) -> dict[str, str | None]:
@@ -104,6 +115,29 @@ def holders(session: Session, include_unfinalized: bool = False, chain_name: str
             identity = _identity(session, chain, pool)
             rows += [identity | {"holder": holder} | amounts(lines) for holder, lines in _holdings(pool, block)]
     return rows
+
+
+@report
+def largest_holders(session: Session, figures: Json, first: int, count: int) -> tuple[list[Json], int]:
+    """For a row of `pools`: some of its holders at its last block, largest first, and how many there are."""
+    [chain] = session.chains(figures["chain"])
+    pool = StoredPool(session.connection, chain.id, parse_address(figures["pool"]), parse_address(figures["currency"]))
+    cut = cut_at(pool, figures["to_block"])
+    assets, supply = cut.ledger.totals_by(cut.reading)
+    held: dict[bytes, int] = dict(pool.connection.execute(SQL["shares_moved"], pool.scope(block=cut.block_number)))
+    if cut.ledger.opening_supply:
+        for data, reply in pool.connection.execute(SQL["opening_calls"], pool.scope()):
+            if data in (shares_of(holder := data[16:36].rjust(20)), shares_of(holder + pool.currency)):
+                held[holder] = held.get(holder, 0) + int.from_bytes(reply[:32])
+    ranked = sorted((-shares, holder) for holder, shares in held.items() if shares > 0 and supply > 0)
+    return [
+        {
+            "holder": to_hex(holder),
+            **amounts({"shares": held[holder], "value": value_of(held[holder], assets, supply)}),
+            "part": decimal(Fraction(held[holder], supply)),
+        }
+        for _, holder in ranked[first : first + count]
+    ], len(ranked)
 
 
 def _holdings(pool: StoredPool, block: int) -> Iterator[tuple[str | None, dict[str, int]]]:

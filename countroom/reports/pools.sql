@@ -14,3 +14,12 @@ SELECT holder, block_number, shares, books
 FROM share_moves JOIN ledger USING (chain, pool, currency, block_number, log_index)
 WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number <= %(block)s AND shares <> 0
 ORDER BY holder
+
+-- name: shares_moved
+SELECT holder, sum(shares) FROM share_moves
+WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number <= %(block)s
+GROUP BY holder
+
+-- name: opening_calls
+SELECT data, reply FROM calls JOIN contracts USING (chain, address)
+WHERE chain = %(chain)s AND address = %(pool)s AND block_number = start_block - 1 AND reply IS NOT NULL

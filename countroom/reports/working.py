@@ -129,9 +129,12 @@ def _marks(deriver: Deriver, placement: Placement, log: Log | None, verdict: Ver
         for each, drawn in zip(rounds, map(_text, _drawn(deriver, placement, log)), strict=False):
             if each["result"] != drawn:
                 yield mark("result", f"its randomness gives {drawn}", each["round"])
-    for each in rounds:
-        if None not in (each["due"], each["paid"]) and each["due"] != each["paid"]:
-            yield mark("payout", "overpaid" if int(each["paid"]) > int(each["due"]) else "underpaid", each["round"])
+    payouts = [(each["round"], int(each["due"]), int(each["paid"])) for each in rounds if each["due"] and each["paid"]]
+    if len(rounds) == 1 and not payouts and verdict.due and log:  # The bet's payout is its one round's.
+        payouts = [(1, verdict.due.payout, verdict.booked.payout)]
+    for number, due, paid in payouts:
+        if due != paid:
+            yield mark("payout", "overpaid" if paid > due else "underpaid", number)
     if "stop_rule" in kinds:
         stop = game.stops(bet, verdict.payouts or [int(each["due"]) for each in rounds])
         if stop is None:

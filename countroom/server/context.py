@@ -12,6 +12,7 @@ from countroom.alerts.courier import Courier
 from countroom.current_config import CurrentConfig
 from countroom.reports.session import Session, StaleError
 from countroom.server.access import Access
+from countroom.server.pricer import Pricer
 from indexer.store.database import CONNECTION_OPTIONS, Connection, Database, prepare
 from verifier.errors import CountroomError, NotFoundError, ServiceError
 
@@ -25,6 +26,7 @@ class Context:
     def __init__(self, current: CurrentConfig, database: Database, couriers: Sequence[Courier]) -> None:
         self.current, self.database, self.couriers = current, database, couriers
         self.access = Access(current.config)
+        self.pricer = Pricer(current)
         self.pool: ConnectionPool[Connection] = ConnectionPool(
             database.conninfo,
             kwargs=CONNECTION_OPTIONS,
@@ -36,6 +38,11 @@ class Context:
             reconnect_timeout=_WAIT_SECONDS,
             open=False,
         )
+
+    @property
+    def has_unapplied_edit(self) -> bool:
+        """As of the last session: the files hold other rules than those of the stored verdicts."""
+        return self.current._modified() != self.current._modified_at
 
     def _check(self, connection: Connection) -> None:
         """After a restart of Postgres every idle connection is dead, so replace them all at once."""

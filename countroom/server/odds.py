@@ -1,4 +1,4 @@
-"""The calculator, which is open to anyone and reads no database."""
+"""The calculator, which is open to anyone."""
 
 from typing import Annotated
 
@@ -7,6 +7,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from countroom.reports.odds import odds, odds_table
 from countroom.reports.odds_games import GAMES, game_named, help_by_option
 from countroom.server.api import MAX_PAGE, Limit, reply
+from countroom.server.context import Ctx
 
 _ERRORS = {
     400: "An option is missing, out of range, or not one of this game's.",
@@ -37,7 +38,8 @@ router = APIRouter(prefix="/api/v1")
 )
 def get_odds(
     request: Request,
-    game: Annotated[str, Path(description=f"One of {', '.join(GAMES)}.", examples=["flipper"])],
+    context: Ctx,
+    game: Annotated[str, Path(description=f"One of {', '.join(GAMES)}, or a configured rule.", examples=["flipper"])],
     table: Annotated[
         bool, Query(description="List every value of the choices left out, or else the paytable.")
     ] = False,
@@ -48,6 +50,6 @@ def get_odds(
     # A misspelt fee option is refused, since ignoring it would give a plausible wrong answer.
     options = {k.replace("-", "_"): v for k, v in request.query_params.items() if k not in ("table", "limit", "after")}
     if not table:
-        return reply(odds(*game_named(game), options))
-    rows = odds_table(*game_named(game), options, slice(after, after + limit + 1))
+        return reply(context.pricer.run(odds, game, options))
+    rows = context.pricer.run(odds_table, game, options, slice(after, after + limit + 1))
     return reply(rows[:limit], request, after + limit if len(rows) > limit else None)

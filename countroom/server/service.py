@@ -3,17 +3,20 @@
 import socket
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Self
 from urllib.parse import urlencode
 
+import psycopg
 import uvicorn
 
 from countroom.alerts.courier import Courier
 from countroom.current_config import CurrentConfig
+from countroom.reports.transactions import summarise_logs
 from countroom.server.app import create_app
 from countroom.server.context import Context
 from indexer.store.database import Database
-from verifier.errors import InputError
+from verifier.errors import InputError, ServiceError
 
 
 class Service:
@@ -46,11 +49,18 @@ class Service:
     def __enter__(self) -> Self:
         self._context.pool.open()
         self._thread.start()
+        threading.Thread(target=self._prepare_searches, daemon=True).start()
         return self
+
+    def _prepare_searches(self) -> None:
+        """On a replica, or with the database down, vacuum does it later."""
+        with suppress(ServiceError, psycopg.Error), self._context.session() as session:
+            summarise_logs(session.connection)
 
     def __exit__(self, *_: object) -> None:
         self._server.should_exit = True
         self._thread.join(2)
+        self._context.pricer.close()
         self._context.pool.close(0.5)
 
     def sign_in_link(self) -> str:

@@ -3,25 +3,32 @@
 Amounts become floats here only to be placed. Every figure that is printed comes from a report.
 """
 
+import re
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from itertools import accumulate
 from math import ceil, floor, log10
 
 from msgspec import Struct
 
+from verifier.books.deriver import DAY
+
+Line = Sequence[tuple[str, float]]
+"""Levels, each after its ISO time."""
 _LABELS = 5
 """As many as fit under a chart on a phone."""
 _SHADES = 9
 
 
 class Scale:
-    """From one round number to another, taking in zero and all the values."""
+    """From one round number to another, taking in all the values and, by default, zero."""
 
-    def __init__(self, values: Sequence[float]) -> None:
-        low, high = min(0, *values), max(0, *values)
-        rough = ((high - low) or 1) / 4
+    def __init__(self, values: Sequence[float], *, is_from_zero: bool = True) -> None:
+        low, high = min([*values, *[0] * is_from_zero]), max([*values, *[0] * is_from_zero])
+        rough = max(high - low, abs(high) / 10_000) / 4 or 0.25
         power = 10.0 ** floor(log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+        self._places = None if is_from_zero else max(0, -floor(log10(step)))
         first = floor(low / step)
         self.ticks = [step * n for n in range(first, max(ceil(high / step), first + 1) + 1)]
 
@@ -29,7 +36,10 @@ class Scale:
         return round(100 * (self.ticks[-1] - value) / (self.ticks[-1] - self.ticks[0]), 2)
 
     def grid(self, unit: str = "") -> list[tuple[float, str]]:
-        return [(self.y(tick), compact(tick) + unit) for tick in self.ticks]
+        """Ticks that are far from zero differ only in their last digits, so those are not cut short."""
+        return [
+            (self.y(t), (compact(t) if self._places is None else f"{t:,.{self._places}f}") + unit) for t in self.ticks
+        ]
 
 
 class Bar(Struct):
@@ -69,6 +79,22 @@ def running_totals(names: Sequence[str], *series: Sequence[float]) -> Chart:
     lines = [" ".join(f"{x},{scale.y(level)}" for x, level in zip(xs, line, strict=True)) for line in totals]
     middles = [round(x + 50 / len(names), 2) for x in xs[:-1]]
     return Chart(scale.grid(), scale.y(0), _thinned(middles, names, _LABELS), lines=lines)
+
+
+def over_time(lines: Sequence[Line], unit: str = "", *, is_from_zero: bool = True) -> Chart | None:
+    """None if there is nothing to draw."""
+    timed = [[(datetime.fromisoformat(time).timestamp(), level) for time, level in line] for line in lines]
+    times = [time for line in timed for time, _ in line]
+    if not times or not (length := max(times) - (start := min(times))):
+        return None
+    scale = Scale([level for line in timed for _, level in line], is_from_zero=is_from_zero)
+    drawn = [" ".join(f"{100 * (t - start) / length:.2f},{scale.y(level)}" for t, level in line) for line in timed]
+    pattern = (
+        "%H:%M" if length < DAY else "%a %H:%M" if length < 4 * DAY else "%d %b" if length < 365 * DAY else "%b %Y"
+    )
+    moments = {x: datetime.fromtimestamp(start + x * length / 100, UTC) for x in (12.5, 37.5, 62.5, 87.5)}
+    labels = [(x, re.sub(r"^0(?=\d )", "", f"{moment:{pattern}}")) for x, moment in moments.items()]
+    return Chart(scale.grid(unit), scale.y(0), labels, lines=drawn)
 
 
 def in_units(rows: Sequence[dict[str, str]], name: str, decimals: int | None) -> list[float]:

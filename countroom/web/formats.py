@@ -4,10 +4,12 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
+from urllib.parse import quote
 
 from markupsafe import Markup
 
 from countroom.reports.shapes import Json, token_of
+from countroom.reports.wording import notes_at
 from verifier.evm.addresses import checksummed
 
 NOTHING = "–"
@@ -20,8 +22,10 @@ _OPTIONS = {
 }
 
 
-def figure(amount: str, row: Json) -> str:
+def figure(amount: str | None, row: Json) -> str:
     """Cut short, in the currency of `row`."""
+    if amount is None:
+        return NOTHING
     token = token_of(row)
     is_large = abs(int(amount)) >= 1_000 * 10**token.decimals
     return _signed(token.fixed(int(amount), 2) if is_large else token.short(int(amount)).partition(" ")[0])
@@ -40,6 +44,7 @@ def places_needed(bet: Json) -> int:
     """The fewest that show all of a bet's amounts exactly."""
     amounts = [*(bet["expected"] or {}).values(), *(bet["actual"] or {}).values()]
     amounts += [each[key] for each in bet["rounds"] for key in ("due", "paid")]
+    amounts += [bet["staked"], bet["refunded"], *(each[key] for each in bet["cash"] for key in ("due", "moved"))]
     token = token_of(bet)
     return max([2, *(len(token.exact(int(amount)).partition(".")[2]) for amount in amounts if amount)])
 
@@ -59,19 +64,19 @@ def chance(ratio: str) -> str:
     return percent(ratio, max(2, -Decimal(ratio).adjusted()))
 
 
-def grouped(value: str) -> str:
-    return f"{Decimal(value):,f}"
+def times(multiplier: str) -> str:
+    return f"{number(multiplier, 4).rstrip('0').rstrip('.')}×"
 
 
 def number(value: str | int | None, places: int = 0) -> str:
     return NOTHING if value is None else _signed(f"{Decimal(value):z,.{places}f}")
 
 
-def moment(iso_time: str | None) -> str:
+def moment(iso_time: str | None, pattern: str = "%b %Y, %H:%M") -> str:
     if not iso_time:
         return NOTHING
     time = datetime.fromisoformat(iso_time)
-    return Markup('<time datetime="{}">{}</time>').format(iso_time, f"{time.day} {time:%b %Y, %H:%M} UTC")
+    return Markup('<time datetime="{}">{}</time>').format(iso_time, f"{time.day} {time:{pattern}} UTC")
 
 
 def period_name(period: str) -> str:
@@ -82,6 +87,15 @@ def period_name(period: str) -> str:
 
 def abridged(digits: str) -> str:
     return f"{digits[:8]}…{digits[-4:]}"
+
+
+def price(ratio: str | None) -> str:
+    """With five digits, however small it is."""
+    return NOTHING if ratio is None else number(ratio, max(4, 4 - Decimal(ratio).adjusted()))
+
+
+def pool_path(row: Json) -> str:
+    return f"/pools/{quote(row['chain'], safe='')}/{row['pool']}/{row['currency']}"
 
 
 def prose(message: str) -> str:
@@ -103,8 +117,8 @@ def _signed(digits: str) -> str:
 
 
 FILTERS: dict[str, Callable[..., object]] = {
-    **{f.__name__: f for f in (figure, exact, plain, percent, chance, grouped, number, moment, abridged, prose)},
-    "places_needed": places_needed,
+    **{f.__name__: f for f in (figure, exact, plain, percent, chance, times, number, moment, abridged, prose)},
+    **{f.__name__: f for f in (places_needed, price, pool_path, notes_at)},
     "checksummed": checksummed,
     "symbol": lambda row: token_of(row).symbol,
 }

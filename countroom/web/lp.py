@@ -11,7 +11,7 @@ from countroom.reports.lines import LOSS_LABEL, by_pool, pool_key
 from countroom.reports.lp_report import lp_report
 from countroom.reports.period import Period, parse_period
 from countroom.reports.pools import pools
-from countroom.reports.session import Session, StaleError
+from countroom.reports.session import Session
 from countroom.reports.shapes import Json
 from countroom.reports.wording import loss_note, why_empty
 from countroom.server.api import statement_file
@@ -19,10 +19,9 @@ from countroom.server.context import Ctx
 from countroom.web import charts
 from countroom.web.formats import period_name
 from countroom.web.pinning import pin, unpin
-from countroom.web.rendering import HEADERS, Page, render
+from countroom.web.rendering import HEADERS, Page, refused_in_place, render
 from countroom.web.visitor import READER, visitor_of
 from verifier.books.deriver import DAY
-from verifier.errors import InputError
 
 router = APIRouter(route_class=Page, dependencies=[READER])
 _MOST_DAYS = 62
@@ -32,19 +31,15 @@ _MOST_DAYS = 62
 @router.get("/lp")
 def show_statement(request: Request, context: Ctx, address: str = "") -> Response:
     values: Json = {"presets": _presets(), "report": None}
-    try:
-        with context.session() as session, session.snapshot():
+    with context.session() as session, session.snapshot(), refused_in_place(values):
+        if address.strip():
+            is_discreet = discretion.is_needed(session, is_operator=visitor_of(request).is_operator)
+            period = _period(request)
+            report = lp_report(session, address, period, is_discreet=is_discreet)
+            values["pinned"] = pin(report, context.access.ops_token)
+            values |= _drawn(session, report, period, pools(session), is_discreet)
+        else:
             values["pools"] = pools(session)
-            if address.strip():
-                is_discreet = discretion.is_needed(session, is_operator=visitor_of(request).is_operator)
-                period = _period(request)
-                report = lp_report(session, address, period, is_discreet=is_discreet)
-                values["pinned"] = pin(report, context.access.ops_token)
-                values |= _drawn(session, report, period, values["pools"], is_discreet)
-    except StaleError:
-        raise
-    except InputError as error:
-        return render(request, "lp.html", 400, **values, error=str(error))
     return render(request, "lp.html", **values)
 
 

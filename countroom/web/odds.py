@@ -1,46 +1,78 @@
-"""The calculator, which is open to anyone and reads no database."""
+"""The calculator, which is open to anyone."""
 
 import re
+from contextlib import suppress
 from math import log
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
-from countroom.reports.odds import odds, odds_table
-from countroom.reports.odds_games import GAMES, game_named, options_of, title_of
-from countroom.reports.odds_options import flag
+from countroom.reports.odds import odds, odds_table, worked_example
+from countroom.reports.odds_example import latest_example
+from countroom.reports.odds_games import GAMES, Example, configured_games, game_named, options_of, title_of
+from countroom.reports.odds_options import AMOUNTS, flag, given_texts
 from countroom.reports.shapes import Json
+from countroom.server.context import Context, Ctx
 from countroom.web import charts
 from countroom.web.formats import percent
-from countroom.web.rendering import Page, render
-from verifier.errors import InputError
-from verifier.rules import Option
+from countroom.web.rendering import Page, refused_in_place, render
+from verifier.books.records import Contract
+from verifier.errors import CountroomError
+from verifier.rules import Game, Option
 
 router = APIRouter(route_class=Page)
 Measure = Literal["multiplier", "expected_value"]
 
 
 @router.get("/odds")
-def calculator(request: Request, game: str = "dontfallin", shade: Measure = "multiplier") -> Response:
-    game, blueprint = game_named(game)
-    fields = options_of(GAMES[game])
-    options = {name: request.query_params.get(name, option.example) for name, option in fields.items()}
-    titles = {name: title_of(rule) for name, rule in GAMES.items()}
-    values: Json = {"games": titles, "game": game, "fields": fields, "options": options, "shade": shade}
-    try:
-        bet = odds(game, blueprint, options)
-    except InputError as error:
-        return render(request, "odds.html", 400, **values, error=_in_words_of_form(str(error), fields))
-    if "mines" in options:
-        values["board"] = _board(odds_table(game, blueprint, options | {"mines": None, "tiles": None}), shade)
-    elif len(bet["outcomes"]) > 2:
-        names = [str(outcome["outcome"]) for outcome in bet["outcomes"]]
+def calculator(request: Request, context: Ctx, game: str = "", shade: Measure = "multiplier") -> Response:
+    plans = context.current.config.plans.values()
+    configured = configured_games(plans)
+    game, blueprint = game_named(game or next(iter(configured | GAMES)), plans)
+    own = {name: each.title for name, each in configured.items()}
+    others = {name: title_of(rule) for name, rule in GAMES.items() if name not in own}
+    assert issubclass(blueprint.rule, Game)
+    fields = options_of(blueprint.rule)
+    values: Json = {"own": own, "others": others, "game": game, "shade": shade, "fields": fields, "getters": {}}
+    values["options"] = request.query_params
+    with refused_in_place(values):
+        if blueprint.rule.calculator:
+            values["options"] = options = {n: request.query_params.get(n, each.example) for n, each in fields.items()}
+            values["bet"] = context.pricer.run(odds, game, options)
+            if {"mines", "tiles"} <= options.keys():
+                cells = context.pricer.run(odds_table, game, options | {"mines": None, "tiles": None})
+                values["board"] = _board(cells, shade)
+        else:
+            values |= _of_rule(request, context, game, configured[game])
+    if values.get("error"):
+        return render(request, "odds.html", **values | {"error": _in_words_of_form(values["error"], values["fields"])})
+    outcomes = values["bet"]["outcomes"]
+    if len(outcomes) > 2:
+        names = [str(outcome["outcome"]) for outcome in outcomes]
         for key, scale, unit in (("probability", 100, "%"), ("multiplier", 1, "×")):
-            heights = [scale * float(outcome[key]) for outcome in bet["outcomes"]]
+            heights = [scale * float(outcome[key]) for outcome in outcomes]
             values[f"{key}_chart"] = charts.columns(names, heights, unit=unit, labels=17)
-    return render(
-        request, "odds.html", **values, bet=bet, notes=[_in_words_of_form(note, fields) for note in bet["notes"]]
-    )
+    notes = [_in_words_of_form(note, values["fields"]) for note in values["bet"]["notes"]]
+    return render(request, "odds.html", **values, notes=notes)
+
+
+def _of_rule(request: Request, context: Context, game: str, contract: Contract) -> Json:
+    """A rule with no calculator takes its event's fields and its getters, which begin as those of its latest bet."""
+    example = Example()
+    with suppress(CountroomError), context.session() as session:
+        example = latest_example(session, contract)
+    typed = {name: text for name, text in request.query_params.items() if name not in ("game", "shade")}
+    worked = context.pricer.run(worked_example, game, typed, example)
+    fields = {
+        name: Option(name, "", ())
+        for name in worked["fields"] | worked["getters"] | given_texts(typed)
+        if name != "bankroll"
+    }
+    return worked | {
+        "of_rule": True,
+        "fields": fields | {"bankroll": AMOUNTS["bankroll"]},
+        "options": worked["fields"] | typed,
+    }
 
 
 def _board(cells: list[Json], measure: Measure) -> list[Json]:
@@ -57,4 +89,4 @@ def _board(cells: list[Json], measure: Measure) -> list[Json]:
 
 def _in_words_of_form(message: str, fields: dict[str, Option]) -> str:
     labels = {flag(name): f"“{option.label}”" for name, option in fields.items()}
-    return re.sub(r"--[a-z-]+", lambda typed: labels.get(typed[0], typed[0]), message)
+    return re.sub(r"--[\w-]+", lambda typed: labels.get(typed[0], typed[0]), message)

@@ -1,37 +1,35 @@
 """The front page. A reader gets its fees and pools; verdicts, health and fairness are the operator's."""
 
-from datetime import UTC, date, datetime, time, timedelta
-from typing import Literal
+from datetime import date, timedelta
 
 from fastapi import APIRouter, Request, Response
 
 from countroom.reports.fairness import fairness
 from countroom.reports.fees import fees
-from countroom.reports.health import problems
 from countroom.reports.period import Period
 from countroom.reports.pools import pools
 from countroom.reports.session import Session, StaleError
 from countroom.reports.shapes import Json
 from countroom.reports.status import status
 from countroom.server.context import Ctx
-from countroom.web import charts
+from countroom.web import charts, spans
 from countroom.web.formats import period_name
+from countroom.web.freshness import freshness
 from countroom.web.rendering import Page, render
 from countroom.web.visitor import READER, visitor_of
 
 router = APIRouter(route_class=Page)
-Span = Literal["30d", "90d", "12m", "all"]
 _MOST_BARS = 120
 
 
 @router.get("/", dependencies=[READER])
-def overview(request: Request, context: Ctx, span: Span = "30d", book: str = "") -> Response:
+def overview(request: Request, context: Ctx, span: spans.Span = "30d", book: str = "") -> Response:
     """`book` is the chain and currency to draw, by default the busiest."""
     is_operator = visitor_of(request).is_operator
-    values: Json = {"span": span}
     with context.session() as session, session.snapshot():
+        values = freshness(session, is_operator=is_operator) | {"span": span}
         if is_operator:
-            values |= {"status": status(session), "problems": problems(session)}
+            values |= {"status": status(session), "is_edited": context.has_unapplied_edit}
         try:
             values |= _takings(session, span, book) | {"pools": pools(session)}
             values["games"] = _games(session) if is_operator else []
@@ -40,20 +38,17 @@ def overview(request: Request, context: Ctx, span: Span = "30d", book: str = "")
     return render(request, "overview.html", **values)
 
 
-def _takings(session: Session, span: Span, book: str) -> Json:
-    # Counted back from the data and not from today, so that a chain that has stopped still shows its last weeks.
-    last_day = datetime.fromtimestamp(max((c.final_time or 0 for c in session.chains()), default=0), UTC).date()
-    first_day = {
-        "30d": last_day - timedelta(29),
-        "90d": last_day - timedelta(89),
-        "12m": (last_day.replace(day=15) - timedelta(335)).replace(day=1),
-    }.get(span)
-    period = Period(int(datetime.combine(first_day, time(), UTC).timestamp()) if first_day else None)
-    books = {_book_of(row): row for row in sorted(fees(session, period), key=lambda row: -row["bets"])}
+def _takings(session: Session, span: spans.Span, book: str) -> Json:
+    """The currencies on offer, and the default, are those of all time, so that another period changes neither."""
+    books = {_book_of(row): row for row in sorted(fees(session, Period()), key=lambda row: -row["bets"])}
     if not books:
-        return {"books": books}
+        return {"books": books, "book": None, "total": None}
     book = book if book in books else next(iter(books))
-    total, by = books[book], "day" if span.endswith("d") else "month"
+    first_day, last_day = spans.days_of(session, span)
+    period, by = spans.since(first_day), "day" if span.endswith("d") else "month"
+    total = next((row for row in fees(session, period, [], books[book]["chain"]) if _book_of(row) == book), None)
+    if not total:
+        return {"books": books, "book": book, "total": None}
     found = {row[by]: row for row in fees(session, period, [by], total["chain"]) if _book_of(row) == book}
     periods = _calendar(first_day or date.fromisoformat(f"{min(found)}-01"), last_day, by)
     rows = [found.get(name, dict.fromkeys(("wagered", "lp_fee", "protocol_fee"), "0")) for name in periods]
@@ -62,6 +57,7 @@ def _takings(session: Session, span: Span, book: str) -> Json:
     return {
         "books": books,
         "book": book,
+        "total": total,
         "by": by,
         "rows": list(zip(names, rows, strict=True)),
         "volume_chart": charts.columns(names, wagered),

@@ -1,25 +1,33 @@
 """Templates, the headers of every page, and errors as pages."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from hashlib import sha256
 from importlib.metadata import version
+from importlib.resources import files
 from typing import Any
 from urllib.parse import urlencode
 
-from fastapi import HTTPException, Request, Response
+from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.exceptions import HTTPException
 
+from countroom.reports.session import StaleError
+from countroom.reports.shapes import Json
 from countroom.server.context import status_of
 from countroom.web.formats import FILTERS
-from countroom.web.visitor import visitor_of
-from verifier.errors import CountroomError
+from countroom.web.visitor import is_from_our_page, visitor_of
+from indexer.store.incidents import MAX_NOTE_LENGTH
+from verifier.errors import CountroomError, InputError
+from verifier.evm.addresses import parse_address
 
 HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; "
-        "frame-ancestors 'none'"
+        "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self'; img-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "Cache-Control": "no-store",
     "Referrer-Policy": "same-origin",
@@ -34,26 +42,62 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= FILTERS
-_templates.globals["version"] = version("countroom")
+_templates.globals |= {"version": version("countroom"), "max_note_length": MAX_NOTE_LENGTH}
+_templates.globals["static"] = {  # A browser keeps each file until its content changes.
+    file.name: f"/static/{file.name}?v={sha256(file.read_bytes()).hexdigest()[:8]}"
+    for file in (files("countroom.web") / "static").iterdir()
+}
 
 
-def render(request: Request, template: str, status_code: int = 200, /, **values: object) -> Response:
+def render(request: Request, template: str, status_code: int | None = None, /, **values: object) -> Response:
+    """By default, a page that has an `error` is a 400."""
+
     def link(path: str = "", **changes: object) -> str:
         """Keeps this page's query, with changes. None drops a parameter."""
         query = urlencode({name: value for name, value in {**request.query_params, **changes}.items() if value})
         return (path or request.url.path) + (f"?{query}" if query else "")
 
+    def title_of(chain: str, address: str) -> str:
+        plan = request.app.state.context.current.config.plans.get(chain)
+        contract = plan and plan.followed.get(parse_address(address))
+        return contract.title if contract else "Contract"
+
     common = {"visitor": visitor_of(request), "path": request.url.path, "query": request.query_params, "error": None}
-    page = _templates.get_template(template).render(common | values, link=link)
-    return HTMLResponse(page.encode(errors="replace"), status_code, HEADERS)
+    page = _templates.get_template(template).render(common | values, link=link, title_of=title_of)
+    return HTMLResponse(page.encode(errors="replace"), status_code or (400 if values.get("error") else 200), HEADERS)
+
+
+@contextmanager
+def refused_in_place(values: Json) -> Iterator[None]:
+    """Puts bad input's message among a page's values, so that its form is shown again with what was typed."""
+    try:
+        yield
+    except StaleError:
+        raise
+    except InputError as error:
+        values["error"] = str(error)
 
 
 def redirect(path: str) -> Response:
     return RedirectResponse(path, 303, HEADERS)
 
 
-def error_page(request: Request, status_code: int, message: str) -> Response:
-    return render(request, "error.html", status_code, status_code=status_code, error=message)
+def error_page(request: Request, status_code: int, message: str, note: str = "") -> Response:
+    """`note` is what was typed into a form that is refused. The page offers to send it again."""
+    recovers = request.method == "GET" and status_code in (409, 503)
+    return render(
+        request, "error.html", status_code, status_code=status_code, error=message, note=note, recovers=recovers
+    )
+
+
+async def _typed_note(request: Request) -> str:
+    """Not from another site's form, whose words would then stand in one of ours."""
+    if request.method != "POST" or not is_from_our_page(request):
+        return ""
+    try:
+        return str((await request.form()).get("note", ""))
+    except (HTTPException, RuntimeError):  # The body itself was refused.
+        return ""
 
 
 class Page(APIRoute):
@@ -66,14 +110,17 @@ class Page(APIRoute):
             try:
                 return await handle(request)
             except CountroomError as error:
-                return error_page(request, status_of(error), str(error))
+                status_code, message = status_of(error), str(error)
             except RequestValidationError as error:
-                problems = [f"{problem['loc'][-1]}: {problem['msg']}." for problem in error.errors()]
-                return error_page(request, 400, " ".join(problems))
+                status_code, message = 400, " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
             except HTTPException as error:
-                if error.status_code != 401:
-                    return error_page(request, error.status_code, error.detail)
-                wanted = f"{request.url.path}?{urlencode(request.query_params)}".rstrip("?")
-                return redirect(f"/sign-in?{urlencode({'next': wanted})}")
+                status_code, message = error.status_code, error.detail
+            note = await _typed_note(request)
+            if status_code != 401:
+                return error_page(request, status_code, message, note)
+            wanted = f"{request.url.path}?{urlencode(request.query_params)}".rstrip("?")
+            if note:
+                return render(request, "sign_in.html", 401, next=wanted, note=note)
+            return redirect(f"/sign-in?{urlencode({'next': wanted})}")
 
         return handle_or_explain

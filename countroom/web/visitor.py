@@ -15,12 +15,11 @@ from fastapi import Depends, Form, HTTPException, Request
 from msgspec import Struct
 
 from countroom.server.access import Access, Role
-from countroom.server.context import Ctx
 
 COOKIE = "countroom"
 PASS_SECONDS = 7 * 86_400
 _PASS = re.compile(r"(([0-9]{1,12})\.[0-9a-f]{32})\.([0-9a-f]{64})")
-_FOREIGN_FORM = "This form did not come from this dashboard, or is out of date. Reload its page and send it again."
+_FOREIGN_FORM = "This form did not come from this dashboard, or is out of date."
 
 
 class Visitor(Struct):
@@ -39,8 +38,11 @@ def new_pass(token: str) -> str:
 
 
 def visitor_of(request: Request) -> Visitor:
-    access: Access = request.app.state.context.access
-    if (parts := _PASS.fullmatch(request.cookies.get(COOKIE, ""))) and int(parts[2]) > time.time():
+    return holder_of(request.cookies.get(COOKIE, ""), request.app.state.context.access)
+
+
+def holder_of(shown_pass: str, access: Access) -> Visitor:
+    if (parts := _PASS.fullmatch(shown_pass)) and int(parts[2]) > time.time():
         for token in filter(None, (access.ops_token, access.read_token)):
             if hmac.compare_digest(parts[3], _sign(token, "pass", parts[1])):
                 return Visitor(access.role_of(token), _sign(token, "form", parts[1]))
@@ -60,15 +62,18 @@ def _needs(role: Role) -> Any:
     return Depends(check)
 
 
-async def _same_origin(request: Request, context: Ctx) -> None:
+def is_from_our_page(request: Request) -> bool:
     """SameSite alone would let in a page on another port or subdomain."""
     if site := request.headers.get("sec-fetch-site"):
-        is_ours = site in ("same-origin", "none")
-    else:  # Browsers send that header only over https and to localhost.
-        hosts = request.headers.get("host"), urlsplit(context.current.config.public_url).netloc
-        origin = request.headers.get("origin")
-        is_ours = origin is None or origin.partition("://")[2] in hosts
-    if not is_ours:
+        return site in ("same-origin", "none")
+    # Browsers send that header only over https and to localhost.
+    hosts = request.headers.get("host"), urlsplit(request.app.state.context.current.config.public_url).netloc
+    origin = request.headers.get("origin")
+    return origin is None or origin.partition("://")[2] in hosts
+
+
+async def _same_origin(request: Request) -> None:
+    if not is_from_our_page(request):
         raise HTTPException(403, _FOREIGN_FORM)
 
 

@@ -1,0 +1,76 @@
+"""Bets: all of them, a player's or a contract's, and one bet's working."""
+
+from fastapi import APIRouter, Request, Response
+
+from countroom.reports import bets
+from countroom.reports.explain import explain_indexed
+from countroom.reports.fairness import fairness
+from countroom.reports.findings import Filter
+from countroom.reports.labels import LINE_LABELS
+from countroom.reports.odds_games import configured_games
+from countroom.reports.search import roles_of
+from countroom.reports.session import Session
+from countroom.reports.shapes import Json
+from countroom.reports.timeline import timeline
+from countroom.server.context import Ctx
+from countroom.web.lists import PAGE_SIZE, as_labels, choices_of, given, period_of
+from countroom.web.rendering import Page, refused_in_place, render
+from countroom.web.visitor import OPERATOR
+from verifier.books.verdict import STATUSES
+from verifier.errors import NotFoundError
+from verifier.evm.addresses import parse_address, to_hex
+
+router = APIRouter(route_class=Page, dependencies=[OPERATOR])
+_EVENTS_SHOWN = 3
+
+
+@router.get("/bets")
+def list_bets(request: Request, context: Ctx) -> Response:
+    with context.session() as session, session.snapshot():
+        return _listed(request, session, "bets.html", {})
+
+
+@router.get("/players/{address}")
+def show_player(request: Request, context: Ctx, address: str) -> Response:
+    player = to_hex(parse_address(address))
+    with context.session() as session, session.snapshot():
+        values = {
+            "totals": bets.player_totals(session, player),
+            "luck": fairness(session, None, player)["players"],
+            "events": timeline(session, Filter(player=player), _EVENTS_SHOWN)[0],
+        }
+        return _listed(request, session, "player.html", values, player=player)
+
+
+@router.get("/contracts/{address}")
+def show_contract(request: Request, context: Ctx, address: str) -> Response:
+    wanted = parse_address(address)
+    with context.session() as session, session.snapshot():
+        plans = session.config.plans.values()
+        if not (contracts := [plan.followed[wanted] for plan in plans if wanted in plan.followed]):
+            raise NotFoundError("No followed contract has this address.")
+        kind = contracts[0].settings.kind
+        values = {
+            "contracts": contracts,
+            "odds": next((name for name, each in configured_games(plans).items() if each.settings.kind == kind), None),
+            "pools": roles_of(session, wanted, is_operator=False).pools,
+            "events": timeline(session, Filter(contract=address), _EVENTS_SHOWN)[0],
+        }
+        return _listed(request, session, "contract.html", values, contract=to_hex(wanted))
+
+
+def _listed(request: Request, session: Session, template: str, values: Json, **fixed: str) -> Response:
+    choices = choices_of(session.config) | {"status": as_labels(STATUSES)}
+    if "contract" in fixed:
+        del choices["game"]
+    with refused_in_place(values):
+        chosen = {name: given(request, name) for name in ("chain", "status", "game", "player", "contract")}
+        wanted = bets.Filter(**chosen | fixed, period=period_of(request))
+        values["rows"], values["older"] = bets.latest_bets(session, wanted, PAGE_SIZE, given(request, "after"))
+    return render(request, template, choices=choices, fixed=fixed, **values)
+
+
+@router.get("/bets/{tx}")
+def show_bet(request: Request, context: Ctx, tx: str) -> Response:
+    with context.session() as session:
+        return render(request, "bet.html", report=explain_indexed(session, tx), labels=LINE_LABELS)

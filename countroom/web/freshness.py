@@ -1,0 +1,17 @@
+"""How old a live page's data is."""
+
+import time
+
+from countroom.reports.health import problems
+from countroom.reports.session import Session
+from countroom.reports.shapes import Json, iso_time
+
+
+def freshness(session: Session, *, is_operator: bool) -> Json:
+    """By the chain that is furthest behind. A server that answers may yet be reading an index that has stopped."""
+    chains = [chain for chain in session.all_chains() if chain.name in session.config.plans]
+    following = [chain for chain in chains if not chain.has_ended]
+    oldest = min((chain.indexed_time or 0 for chain in following or chains), default=0)
+    now = int(time.time())
+    age = {"now": iso_time(now), "block_time": iso_time(oldest), "block_age": max(now - oldest, 0)}
+    return {"age": age, "problems": problems(session) if is_operator else []}

@@ -1,0 +1,41 @@
+"""The one search box: a transaction's hash, a wallet, a contract, or an incident's number."""
+
+import re
+
+from fastapi import APIRouter, Request, Response
+
+from countroom.reports.search import roles_of
+from countroom.reports.shapes import token_of
+from countroom.server.context import Ctx
+from countroom.web.formats import pool_path
+from countroom.web.rendering import Page, redirect, render
+from countroom.web.visitor import READER, visitor_of
+from verifier.evm.addresses import to_hex
+
+router = APIRouter(route_class=Page, dependencies=[READER])
+_HEX = re.compile(r"(?:^|[/=])(?:0x)?([0-9a-f]{64}|[0-9a-f]{40})(?:$|[/?#&])")
+"""By itself, or in an explorer's link."""
+
+
+@router.get("/search")
+def search(request: Request, context: Ctx, q: str = "") -> Response:
+    """Goes straight to the page, unless an address has several. Those pages say who may see them."""
+    typed = q.strip().lower()
+    if number := re.fullmatch(r"(?:incident)?\s*#?([0-9]{1,18})", typed):
+        return redirect(f"/incidents/{int(number[1])}")
+    if not (digits := _HEX.search(typed)):
+        return render(request, "search.html", 400 if typed else 200, address=None, places=[])
+    if len(digits[1]) == 64:
+        return redirect(f"/bets/0x{digits[1]}")
+    with context.session() as session:
+        roles = roles_of(session, bytes.fromhex(digits[1]), is_operator=visitor_of(request).is_operator)
+    address = to_hex(bytes.fromhex(digits[1]))
+    places = [
+        *[(f"/contracts/{address}", "Contract", "Its bets, findings and changes.")] * roles.is_contract,
+        *[(f"/players/{address}", "Player", "Their bets, and what they won or lost.")] * roles.is_player,
+        *[(pool_path(p), f"{token_of(p).symbol} pool", f"On {p['chain']}: earnings and holders.") for p in roles.pools],
+        *[(f"/lp?address={address}", "Liquidity provider", "Their statement.")] * roles.is_lp,
+    ]
+    if len(places) == 1:
+        return redirect(places[0][0])
+    return render(request, "search.html", 200 if places else 404, address=address, places=places)
