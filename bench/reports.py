@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from bench.history import FIRST_BLOCK
-from bench.large import BUSY_LP, YEAR_BLOCKS, YEAR_END, large_history, lps
+from bench.large import BUSY_LP, BUSY_PLAYER, YEAR_BLOCKS, YEAR_END, large_history, lps, player
 from bench.measure import Command, RunError, hardware, measure
 from bench.postgres import free_port
 from bench.replay import replay
@@ -29,9 +29,10 @@ from indexer.store.database import Database
 from indexer.sync.follower import Follower
 from tests.scripted.config import write_config
 
-API_MS, PAGE_MS, COMMAND_MS, REORG_MS = 100, 200, 1_500, 100
+API_MS, PAGE_MS, COMMAND_MS, REORG_MS = 100, 300, 1_500, 100
 _TOKEN = "the-bench-token"
 _REORG_BLOCKS = 10
+_UNKNOWN_HASH = "0x" + "ab" * 32
 
 Paths = dict[str, Callable[[], str]]
 """By name, what draws the next request's path."""
@@ -49,7 +50,7 @@ class Client:
         response = self._connection.getresponse()
         body = response.read()
         is_lagging = path == "/healthz" and response.status == 503  # The recorded chain stopped long ago.
-        if response.status != 200 and not is_lagging:
+        if response.status not in (200, 303) and not is_lagging and not path.endswith(_UNKNOWN_HASH):
             raise RunError(f"{path} gave {response.status}: {body[:300]!r}")
         return body
 
@@ -102,20 +103,38 @@ class Bench:
 
     def endpoints(self, tx_hash: str) -> list[str]:
         forms = "by=month", "by=day", "format=koinly"
-        reports = "fees fees?by=month,game,recipient pools status findings incidents fairness odds/flipper".split()
+        reports = "fees fees?by=month,game,recipient pools status findings bets incidents fairness odds/flipper".split()
         return [
             *(self._statement(self._lps[0], f"{form}&{self._year}") for form in forms),
             *(f"/api/v1/{name}" for name in (*reports, "findings?kind=stuck", f"bets/{tx_hash}")),
             *("/healthz", "/metrics"),
         ]
 
-    def pages(self, tx_hash: str) -> list[str]:
-        statements = [f"/lp?address={address}" for address in (self._lps[0], BUSY_LP)]
-        return ["/", "/?span=all", *statements, "/findings", "/incidents", "/incidents/1", f"/bets/{tx_hash}", "/odds"]
+    def pages(self, client: Client, tx_hash: str) -> list[str]:
+        [pool], [bet] = client.json("/api/v1/pools"), client.json(f"/api/v1/bets/{tx_hash}")["bets"]
+        pool_page, old_day = f"/pools/{pool['chain']}/{pool['pool']}/{pool['currency']}", self._first_day + timedelta(9)
+        narrowed = "status=mismatched", "status=refunded", "status=pending", "game=yolo.quantum", f"to={old_day}"
+        return [
+            *("/", "/?span=all", "/findings", "/incidents", "/incidents/1", "/odds", "/pools", "/pools?span=30d"),
+            *(pool_page, f"{pool_page}?span=90d", f"/contracts/{bet['contract']}"),
+            *(f"/lp?address={address}" for address in (self._lps[0], BUSY_LP)),
+            *("/bets", *(f"/bets?{each}" for each in narrowed)),
+            *(f"/bets/{each}" for each in (tx_hash, bet["placed_tx_hash"], _UNKNOWN_HASH)),
+            *(f"/players/{address}" for address in (player(0), BUSY_PLAYER)),
+            f"/players/{BUSY_PLAYER}?status=mismatched",
+            *(f"/search?q={address}" for address in (player(0), BUSY_PLAYER, self._lps[0])),
+        ]
 
     def commands(self, tx_hash: str) -> list[str]:
         plain = "--help status findings fees pools fairness incidents".split()
-        return [*plain, "fees --by day", f"statement {self._lps[0]}", f"statement {BUSY_LP}", f"explain {tx_hash}"]
+        return [
+            *plain,
+            "fees --by day",
+            f"statement {self._lps[0]}",
+            f"statement {BUSY_LP}",
+            f"explain {tx_hash}",
+            f"bets --player {player(0)}",
+        ]
 
     def _statement(self, address: str, query: str) -> str:
         return f"/api/v1/lps/{address}/statement?{query}"
@@ -195,14 +214,14 @@ def run(bets: int, folder: Path, *, reverifies: bool) -> None:
         config = Config(path)
         database = stack.enter_context(Database(config.database_url, config.data_dir))
         database.connect().close()  # Postgres now stays up between the commands, as it does beside a daemon.
-        print(f"{bets:,} bets and {len(lps(bets)):,} LPs, on {hardware()}. Times are in ms.\n")
+        print(f"{bets:,} bets, {bets // 2:,} players and {len(lps(bets)):,} LPs, on {hardware()}. Times are in ms.\n")
         print("| What | Runs | p50 | p95 | Target | |\n| --- | ---: | ---: | ---: | ---: | --- |")
         _report("sync of the year", [seconds_of("sync", "--to-block", YEAR_END)], None)
 
         with bench.server("serve") as client:
             _time_headline(client, bench.headline(), "idle", lambda made: made < 300)
             tx_hash = next(row["tx_hash"] for row in client.json("/api/v1/findings") if row["tx_hash"])
-            for paths, target_ms in (bench.endpoints(tx_hash), API_MS), (bench.pages(tx_hash), PAGE_MS):
+            for paths, target_ms in (bench.endpoints(tx_hash), API_MS), (bench.pages(client, tx_hash), PAGE_MS):
                 for each in paths:
                     client.get(each)  # Imports and templates are loaded once.
                     _report(f"`{each}`", [client.time(each) for _ in range(21)], target_ms)

@@ -206,6 +206,19 @@ def test_pools_compare_over_one_period_and_each_leads_to_its_holders(page, site)
     expect(page).to_have_url(f"/lp?address={BOB}")
 
 
+def test_a_young_pools_curve_follows_its_bets(open_page, project):
+    chain = Chain()
+    yolo = Yolo(chain, pools=[pool := Pool(chain)])
+    pool.deposit(ALICE, 100 * ETH)
+    for won in (False, False, True):
+        yolo.settle(yolo.place(Flipper(), 10 * ETH), [won])
+    with Node(chain) as node:
+        project.follow(chain, node).json("sync")
+    page = open_page(project.start("serve", "public_reports = true").url)
+    page.goto(f"/pools/test/{pool.address}/{ZERO_ADDRESS}")
+    expect(page.locator("td[data-name='Share price']")).to_have_text(["–", "1.1000", "1.2000", "1.1020"])
+
+
 def test_a_reader_cannot_date_a_live_bug_from_a_pools_page(page, site):
     page.goto(f"/sign-in?token={READ_TOKEN}")
     page.goto(f"{site.pool}?from=2026-01-03&to=2026-01-03")

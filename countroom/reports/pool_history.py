@@ -22,6 +22,8 @@ from verifier.evm.addresses import to_hex
 
 COLUMNS = (*pools.COLUMNS, "period", "from_block", "from_time", "to_time")
 _NAME_LENGTHS = {"day": len("2026-03-31"), "month": len("2026-03")}
+_FEW_DAYS, _STEPS_WITHIN_DAYS = 7, 30
+"""A curve has a point for each day's end. Where those are too few to draw, it also has some between them."""
 
 
 class _Point(Struct):
@@ -48,7 +50,7 @@ def pool_history(session: Session, period: Period, by: str | None = None, chain_
 
 @report
 def pool_curves(session: Session, period: Period, wanted: PoolKey | None = None) -> list[Json]:
-    """The rows of `pool_history` for a whole period. Each has `days`: how it stood at its start and each day's end."""
+    """The rows of `pool_history` for a whole period. Each has a `curve`: how the pool stood along the way."""
     rows = []
     for span in spans(session, period, wanted and wanted[0]):
         if wanted is None or wanted[1:] == (to_hex(span.pool.address), to_hex(span.pool.currency)):
@@ -57,18 +59,24 @@ def pool_curves(session: Session, period: Period, wanted: PoolKey | None = None)
             if not is_asked_for(period, None):  # A pool's whole life has its drawdown bet by bet.
                 now = span.chain.final_time or 0
                 row |= pools.figures_at(session, span.chain, span.pool, row["kind"], points[-1].cut, now)
-            rows.append(
-                row
-                | {
-                    "days": list(
-                        _days(points, has_rates=row["realised_return"] is not None and points[0].ledger.growth > 0)
-                    )
-                }
-            )
+            if len(points) < _FEW_DAYS:
+                points = sorted([*points, *_within_days(span)], key=lambda point: point.cut.block_number)
+            has_rates = row["realised_return"] is not None and points[0].ledger.growth > 0
+            rows.append(row | {"curve": list(_curve(points, has_rates=has_rates))})
     return rows
 
 
-def _days(points: list[_Point], *, has_rates: bool) -> Iterator[Json]:
+def _within_days(span: Span) -> Iterator[_Point]:
+    scope = span.pool.scope(first=span.from_block, last=span.to_block, steps=_STEPS_WITHIN_DAYS)
+    bets_before = None
+    for block, time in sorted(span.pool.connection.execute(pools.SQL["spread_bets"], scope)):
+        cut = pools.cut_at(span.pool, block)
+        if cut.ledger.bets != bets_before:  # Or it was another pool's bet, or a refund.
+            bets_before = cut.ledger.bets
+            yield _Point(time, cut, pools.as_read(cut))
+
+
+def _curve(points: list[_Point], *, has_rates: bool) -> Iterator[Json]:
     """Income, luck and return run from the period's start."""
     start, growths = points[0].ledger, [each.ledger.growth for each in points]
     for point, fall in zip(points, _drawdowns(growths), strict=True):

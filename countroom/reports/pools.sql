@@ -23,3 +23,17 @@ GROUP BY holder
 -- name: opening_calls
 SELECT data, reply FROM calls JOIN contracts USING (chain, address)
 WHERE chain = %(chain)s AND address = %(pool)s AND block_number = start_block - 1 AND reply IS NOT NULL
+
+-- name: spread_bets
+-- The blocks of some bets, evenly spread from the first to the last within a range.
+SELECT DISTINCT block_number, block_time
+FROM (
+    SELECT min(block_number) AS low, max(block_number) AS high FROM bets
+    WHERE chain = %(chain)s AND block_number >= %(first)s AND block_number < %(last)s
+) AS ends
+CROSS JOIN generate_series(0, %(steps)s::integer) AS step
+CROSS JOIN LATERAL (
+    SELECT block_number, block_time FROM bets
+    WHERE chain = %(chain)s AND block_number >= low + (high - low) * step / %(steps)s
+    ORDER BY block_number LIMIT 1
+) AS next_bet

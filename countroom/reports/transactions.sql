@@ -2,14 +2,14 @@
 SELECT chain, block_number FROM logs WHERE tx_hash = %s
 
 -- name: draws
--- A bet whose callback failed is still open, or is among the unusual ones. Searches at a token are for its transfers.
+-- A bet whose callback failed is still open, was refunded, or was settled late. Searches at a token are for its transfers.
 WITH waits AS (
     SELECT range_agg(blocks) AS blocks FROM (
         SELECT int8range(min(block_number), NULL) FROM pending WHERE chain = %(chain)s HAVING count(*) > 0
         UNION ALL
         SELECT int8range(placed_block, block_number, '[]') FROM bets
         WHERE chain = %(chain)s AND placed_block <= block_number
-          AND (status <> 'verified' OR block_number > placed_block + 1000)
+          AND ((status <> 'verified' AND rounds = 0) OR block_number > placed_block + 1000)
     ) AS each_bet (blocks)
 )
 SELECT first_block, last_block, data FROM evidence

@@ -62,7 +62,7 @@ def show_pool(
             ]
             values["is_all_time"] = discretion.is_all_time(period)
             for pool in _curves(request, session, period, key):
-                values |= {"pool": pool, "listed_days": _listed(pool["days"]), **_charts(pool)}
+                values |= {"pool": pool, "listed_days": _listed(pool["curve"]), **_charts(pool)}
                 values["holders"], values["holder_count"] = largest_holders(session, pool, first, PAGE_SIZE)
     return render(request, "pool.html", first=first, page_size=PAGE_SIZE, **values)
 
@@ -76,7 +76,7 @@ def _curves(request: Request, session: Session, period: Period, key: PoolKey | N
     rows = pool_curves(session, period, key)
     if discretion.is_needed(session, is_operator=visitor_of(request).is_operator):
         rows = rows if discretion.is_all_time(period) else discretion.without_amounts_due(rows)
-        rows = [row | {"days": discretion.without_amounts_due(row["days"])} for row in rows]
+        rows = [row | {"curve": discretion.without_amounts_due(row["curve"])} for row in rows]
     return rows
 
 
@@ -91,7 +91,7 @@ def _charts(pool: Json) -> Json:
 
 
 def _line(pool: Json, name: str, scale: float = 1) -> charts.Line:
-    return [(day["time"], float(day[name]) * scale) for day in pool["days"] if day["time"] and day[name] is not None]
+    return [(day["time"], float(day[name]) * scale) for day in pool["curve"] if day["time"] and day[name] is not None]
 
 
 def _listed(days: list[Json]) -> list[Json]:
