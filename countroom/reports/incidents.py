@@ -68,7 +68,7 @@ def _describe(session: Session, row: Row, chain: Chain | None) -> Json:
         "more_losses_by_player": players[0]["count"] - len(players) if players else 0,
         "is_ongoing": _is_ongoing(row, chain),
         "last_finding_at": iso_time(row["last_time"]),
-        "advice": ADVICE[row["kind"]],
+        "advice": ADVICE.get(row["kind"]),
         "opened_at": iso_time(row["opened_at"]),
         "closed_at": iso_time(row["closed_at"]),
         "notes": row["notes"],
