@@ -15,7 +15,6 @@ from indexer.store.database import Row
 
 UNVERIFIABLE_RUN = 10
 FOLLOWING = "following"
-_SLOW_POLL_SECONDS = 60
 _LAGS_PER_FINALITY = 30
 """Finality counts as frozen after this many times `max_lag_seconds`: an hour by default."""
 _LESSER_DUTIES = {
@@ -40,8 +39,7 @@ class Problem(Struct):
 
 def lag_limit(settings: ChainSettings) -> float:
     """An idle chain's cursor moves only when it is polled, so one poll that comes late is no stall."""
-    is_thrifty = settings.ws or settings.requests_per_day
-    return max(settings.max_lag_seconds, 2 * settings.poll_seconds, 2 * _SLOW_POLL_SECONDS if is_thrifty else 0)
+    return max(settings.max_lag_seconds, 2 * settings.poll_seconds)
 
 
 def lowest_limit(config: Config) -> float:
