@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent import futures
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from uuid import uuid4
 
@@ -22,15 +22,17 @@ from countroom.logs import start_logging
 from countroom.server.access import TOKEN_FILE
 from countroom.server.service import Service
 from indexer.secrets import scrub
-from indexer.store import chain
+from indexer.store import chain, duties
 from indexer.store.database import Database, describe
-from indexer.sync.follower import Follower
+from indexer.sync.follower import Follower, NoLeadError
+from indexer.sync.poller import Poller
 from indexer.threads import in_background, tune_interpreter
 from verifier.errors import CountroomError, InputError
 
 logger = logging.getLogger(__name__)
 
 _MIN_LEASE_SECONDS = 2
+_TICK_SECONDS = 0.5
 _STOP_SECONDS = 2
 _MAX_PAUSE_SECONDS = 5
 _LOG_PROGRESS_SECONDS = 30
@@ -47,6 +49,8 @@ class Daemon:
         self._couriers: list[Courier] = []
         self._refused: dict[str, InputError] = {}
         """Chains that have never worked, because of the configuration."""
+        self._leads = {name: threading.Event() for name in config.plans}
+        """Set while a chain has a lead."""
         self._logged_at: dict[str, float] = {}
 
     def run(
@@ -96,7 +100,7 @@ class Daemon:
                 if not plan.settings.rpc:
                     raise InputError(f"chains.{plan.name}.rpc names no node. Add its URL.")
                 chain.create(connection, plan.name, plan.settings.chain_id, plan.starts, plan.rules_hash)
-        followers = [partial(self._follow, name) for name in config.plans]
+        followers = [partial(task, name) for name in config.plans for task in (self._follow, self._lead)]
         return [
             *followers,
             *(task for courier in self._couriers for task in (courier.run, courier.run_direct)),
@@ -113,27 +117,56 @@ class Daemon:
 
     def _follow(self, name: str, stop: threading.Event) -> None:
         """Returns when the configuration has been read again, to be called anew."""
-        plan, failures, has_worked = self._current.config.plans[name], 0, False
+        with Follower(self._current.config.plans[name], self._database, partial(self._on_commit, name)) as follower:
+            self._keep_polling(follower, stop, self._leads[name].set)
+
+    def _lead(self, name: str, stop: threading.Event) -> None:
+        """Follows the head for as long as the chain's history takes to load."""
+        if self._leads[name].wait(_TICK_SECONDS):
+            plan, progress = self._current.config.plans[name], partial(self._on_commit, name)
+            with Follower(plan, self._database, progress, is_lead=True) as follower:
+                try:
+                    self._keep_polling(follower, stop, None)
+                except NoLeadError:
+                    self._leads[name].clear()
+                    self._note(follower, None)
+
+    def _keep_polling(self, follower: Follower, stop: threading.Event, on_lead: Callable[[], None] | None) -> None:
+        plan, name, poller, failures, has_worked = follower.plan, follower.plan.name, Poller(follower), 0, not on_lead
         lease_seconds = max(_MIN_LEASE_SECONDS, 3 * plan.settings.poll_seconds)
-        with Follower(plan, self._database, partial(self._on_commit, name)) as follower:
+        if on_lead:
+            follower.on_lead += [poller.close, on_lead]
+        with closing(poller):
             while not stop.is_set():
-                started = time.monotonic()
+                seconds = plan.settings.poll_seconds
                 try:
                     self._current.keep_up(follower.connection)
                     if self._current.config.plans[name].rules_hash != plan.rules_hash:
                         return
                     if chain.hold_lease(follower.connection, name, self._id, lease_seconds):
-                        follower.converge(is_polling=True)
-                        chain.note_error(follower.connection, name, None)
+                        seconds = min(poller.tick(), _TICK_SECONDS)
+                        self._note(follower, None)
                         has_worked = True
                         self._refused.pop(name, None)
+                    else:
+                        poller.close()
+                        poller.wake.clear()
                     failures = 0
                 except (CountroomError, psycopg.Error) as error:
                     failures += 1
-                    cause = describe(error) if isinstance(error, psycopg.Error) else error
-                    self._on_failure(follower, cause, has_worked)
-                pause = min(0.25 * 2 ** min(failures, 8), _MAX_PAUSE_SECONDS) if failures else 0
-                stop.wait(max(pause, started + plan.settings.poll_seconds - time.monotonic()))
+                    self._on_failure(
+                        follower, describe(error) if isinstance(error, psycopg.Error) else error, has_worked
+                    )
+                    stop.wait(min(0.25 * 2 ** min(failures, 8), _MAX_PAUSE_SECONDS))
+                else:
+                    poller.wake.wait(seconds)
+
+    def _note(self, follower: Follower, error: CountroomError | None) -> None:
+        name = follower.plan.name
+        if not follower.is_lead:
+            chain.note_error(follower.connection, name, scrub(str(error)) if error else None)
+        elif state := chain.read_state(follower.connection, name):
+            duties.note(follower.connection, state.id, "checking new bets", error)
 
     def _on_failure(self, follower: Follower, error: CountroomError, has_worked: bool) -> None:
         name = follower.plan.name
@@ -144,7 +177,7 @@ class Daemon:
                 return
         logger.error("chain not followed", extra={"chain": name, "reason": str(error)})
         with suppress(CountroomError, psycopg.Error):
-            chain.note_error(follower.connection, name, scrub(str(error)))
+            self._note(follower, error)
 
     def _on_commit(self, name: str, activity: str, block: int, last_block: int) -> None:
         for courier in self._couriers:

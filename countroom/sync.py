@@ -38,6 +38,12 @@ def repair(config: Config, database: Database, chain: str, from_block: int, to_b
         return {"chain": chain, "from_block": from_block, "to_block": to_block, **follower.repair(from_block, to_block)}
 
 
+def skip(config: Config, database: Database, chain: str, from_block: int, to_block: int) -> Json:
+    with Follower(config.plan(chain), database) as follower:
+        spans = follower.skip(from_block, to_block)
+    return {"chain": chain, "gaps": [{"from_block": first, "to_block": last} for first, last in spans]}
+
+
 def _on_each_chain(
     config: Config, database: Database, chain: str | None, work: Callable[[Plan, Progress], None]
 ) -> Json:

@@ -18,19 +18,25 @@ _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _WATCH_SECONDS = 0.25
 
 
-def pool_for(url: str, **options: Any) -> urllib3.PoolManager:
-    """Obeys HTTPS_PROXY, HTTP_PROXY and NO_PROXY. A plain URL on this machine is never sent through a proxy."""
+def proxy_for(url: str) -> str | None:
+    """By HTTPS_PROXY, HTTP_PROXY and NO_PROXY. A plain URL on this machine is never sent through one."""
     target = urllib3.util.parse_url(url)
     proxy = getproxies().get(target.scheme or "")
     if not proxy or proxy_bypass(target.netloc or "") or (target.scheme == "http" and target.host in _LOOPBACK):
-        return urllib3.PoolManager(retries=False, **options)
+        return None
     hide_url(proxy := proxy if "://" in proxy else f"http://{proxy}")
+    return proxy
+
+
+def pool_for(url: str, **options: Any) -> urllib3.PoolManager:
+    if not (proxy := proxy_for(url)):
+        return urllib3.PoolManager(retries=False, **options)
     try:
         auth = urllib3.util.parse_url(proxy).auth
         headers = urllib3.make_headers(proxy_basic_auth=auth and unquote(auth))
         return urllib3.ProxyManager(proxy, proxy_headers=headers, retries=False, **options)
     except ValueError:
-        name = f"{target.scheme}_proxy".upper()
+        name = f"{url.partition(':')[0]}_proxy".upper()
         raise InputError(f"{name} is not a URL that begins with http:// or https://.") from None
 
 

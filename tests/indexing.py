@@ -70,10 +70,10 @@ def assert_as_played(url, chain):
 
 
 @contextmanager
-def following(project, progress=lambda *_: None):
+def following(project, progress=lambda *_: None, **options):
     """A follower that lives on between polls, as the daemon's does."""
     [plan] = Config(project.config).plans.values()
-    with follower.Follower(plan, Database(project.database_url, None), progress) as instance:
+    with follower.Follower(plan, Database(project.database_url, None), progress, **options) as instance:
         yield instance
 
 

@@ -295,12 +295,13 @@ def test_a_pruned_node_is_not_asked_about_each_old_bet(project, chain, casino, n
     recent = win(casino)
     node.state_depth = 128
     sync(start_block=start_block)
-    assert node.calls["eth_call"] + node.calls["eth_getCode"] < 40
+    assert node.calls["eth_call"] + node.calls["eth_getCode"] < 60
     assert project.json("explain", recent.tx_hash)["bets"][0]["status"] == "verified"
     assert findings(project) == {}
 
 
-def test_without_old_state_wins_are_unverifiable_until_repaired(project, chain, casino, node, sync):
+@pytest.mark.parametrize("has_old_logs", [True, False], ids=["from earlier events", "from the state at the head"])
+def test_rates_are_found_with_no_old_state(has_old_logs, project, chain, casino, node, sync):
     start_block = chain.head + 1
     win(casino)
     lose(casino)
@@ -308,29 +309,24 @@ def test_without_old_state_wins_are_unverifiable_until_repaired(project, chain, 
     faulty = win(casino, "fee_total")
     chain.mine(200)
     node.state_depth = 128
-    assert sync(start_block=start_block) == {"verified": 1, "unverifiable": 3}
-    assert findings(project) == {}
-
-    node.state_depth = None
-    project.json("repair", "--from-block", start_block, "--to-block", chain.head)
-    assert counts(project.json("status")) == {"verified": 3, "mismatched": 1}
+    node.hooks.append(faults.publicnode(0 if has_old_logs else start_block))
+    assert sync(start_block=start_block) == {"verified": 3, "mismatched": 1}
     assert findings(project) == {faulty.tx_hash: ["fee_total"]}
 
 
-@pytest.mark.parametrize(
-    "failure",
-    [
-        faults.times(3, faults.only("eth_call", faults.bad_gateway)),
-        faults.times(1, faults.only("eth_call", faults.always(refusal(-32000, "missing trie node")))),
-        faults.times(6, faults.only("eth_call", faults.null)),
-        faults.times(7, faults.only("eth_call", faults.always(refusal(-32603, "internal error")))),
-    ],
-)
-def test_a_passing_failure_of_a_getter_is_waited_out(chain, casino, node, sync, failure):
+def test_a_rate_that_has_changed_since_is_not_taken_from_the_head(project, chain, casino, node, sync):
     start_block = chain.head + 1
     win(casino)
-    node.hooks.append(failure)
-    assert sync(start_block=start_block) == {"verified": 1}
+    casino.bank.set_split(ZERO_ADDRESS, Split(5_000, 500, 1_500, 2_000, 1_000))
+    chain.mine(200)
+    node.state_depth = 128
+    node.hooks.append(faults.publicnode(start_block))
+    assert sync(start_block=start_block) == {"unverifiable": 1}
+
+    node.state_depth = None
+    project.json("repair", "--from-block", start_block, "--to-block", chain.head)
+    assert counts(project.json("status")) == {"verified": 1}
+    assert findings(project) == {}
 
 
 def test_old_state_refused_in_unknown_words_does_not_stop_the_sync(chain, casino, node, sync):

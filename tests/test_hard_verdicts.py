@@ -5,11 +5,13 @@ from dataclasses import replace
 import pytest
 
 from tests.own_casino import BOB, bets_of
+from tests.scripted import faults
 from tests.scripted.abi import ZERO_ADDRESS
 from tests.scripted.betswirl import BetSwirl
 from tests.scripted.betswirl_games import CoinToss
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
+from tests.scripted.server import refusal
 from tests.scripted.yolo import Yolo
 from tests.scripted.yolo_games import Flipper
 
@@ -47,7 +49,8 @@ def test_a_win_whose_edge_is_unknown_cannot_pay_more_than_no_edge_would(project,
     roll = casino.settle(casino.place(CoinToss(True), ETH), [True]).transaction.logs
     roll[-1] = roll[-1]._replace(data=roll[-1].data[:96] + payout.to_bytes(32) + roll[-1].data[128:])
     chain.mine(50)
-    with Node(chain, state_depth=5) as node:
+    no_getters = faults.only("eth_call", faults.always(refusal(3, "execution reverted")))
+    with Node(chain, no_getters, faults.publicnode(start_block), state_depth=5) as node:
         project.follow(chain, node, start_block=start_block).json("sync")
     assert bets_of(project) == {status: 1}
 

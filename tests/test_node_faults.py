@@ -141,7 +141,8 @@ def test_old_blocks_refused_with_403_need_an_archive_node(project, chain, yolo):
     with Node(chain, faults.publicnode(oldest_block=150)) as node:
         result = project.follow(chain, node).run("sync")
     assert result.status == 3 and "need an archive node" in result.err
-    assert node.calls["eth_getLogs"] == 2  # The range, and its first block alone.
+    assert "--from-block 100 --to-block 149`" in result.err
+    assert node.calls["eth_getLogs"] < 12  # The range, its first block, and the search for the oldest that is served.
 
 
 def test_old_blocks_come_from_the_endpoint_that_has_them(chain, yolo, sync):

@@ -74,7 +74,7 @@ def test_a_contracts_revert_text_is_not_taken_for_the_nodes(revert, chain, sync)
     Yolo(chain, currencies=[chain.deploy_token("ODD")]).play(3)
     with Node(chain, only("eth_call", always(revert))) as node:
         sync(node)
-    assert node.calls["eth_call"] == 2  # Its decimals and its symbol, with no second try.
+    assert node.calls["eth_call"] == 4  # Its decimals and its symbol, at its first bet and at the end.
 
 
 UNKNOWN_WORDS = {

@@ -14,7 +14,7 @@ from countroom.config import Config
 from indexer.node import ranges, steps
 from indexer.store import history
 from indexer.store.database import Database, DatabaseDownError
-from indexer.sync import audit
+from indexer.sync import drop_search
 from indexer.sync.follower import Follower
 from tests.harness import COMMAND, wait_for
 from tests.indexing import assert_as_played, assert_same_state, shorten_pauses, stored_state
@@ -179,7 +179,7 @@ def test_the_end_state_is_that_of_a_clean_run(seed, database, tmp_path, monkeypa
     random, casinos = Random(f"faults {seed}"), Casinos(seed)
     chain = casinos.chain
     shorten_pauses(monkeypatch)
-    monkeypatch.setattr(audit, "_SAMPLES", 4)
+    monkeypatch.setattr(drop_search, "_SAMPLES", 4)
 
     def plan(*nodes):
         path = write_config(tmp_path / "countroom.toml", chain, [node.url for node in nodes], "embedded")

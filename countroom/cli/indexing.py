@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
@@ -103,15 +104,40 @@ def repair(
     from countroom.sync import repair
 
     config = load_config(context)
-    if from_block > to_block:
-        raise InputError(f"--from-block ({from_block}) is after --to-block ({to_block}).")
-    if chain is None and len(config.plans) > 1:
-        raise InputError(f"Say which chain with --chain: {', '.join(config.plans)}.")
+    chain = _chain_of_range(config.plans, chain, from_block, to_block)
     with open_database(config) as database:
-        changes = repair(config, database, chain or next(iter(config.plans)), from_block, to_block)
+        changes = repair(config, database, chain, from_block, to_block)
     lines = {key.replace("_", " ").capitalize(): value for key, value in changes.items() if key != "bets"}
     lines |= {f"Bets {name}": f"{change:+}" for name, change in changes["bets"].items() if change}
     emit(changes, lambda _: table(["", ">"], lines.items()), json)
+
+
+@app.command()
+def skip(
+    context: typer.Context,
+    from_block: Annotated[int, Block],
+    to_block: Annotated[int, Block],
+    chain: Chain = None,
+    json: Json = False,
+) -> None:
+    """Record a gap: blocks that no node will serve, and that `sync` and `run` then pass over. `repair` fills it."""
+    from countroom.sync import skip
+
+    config = load_config(context)
+    chain = _chain_of_range(config.plans, chain, from_block, to_block)
+    with open_database(config) as database:
+        result = skip(config, database, chain, from_block, to_block)
+    spans = " and ".join(f"{gap['from_block']} to {gap['to_block']}" for gap in result["gaps"])
+    later = "`countroom repair` with an archive node fills the gap."
+    emit(result, lambda _: print(f"Blocks {spans} of {chain} will be passed over, unchecked. {later}"), json)
+
+
+def _chain_of_range(chains: Collection[str], chain: str | None, from_block: int, to_block: int) -> str:
+    if from_block > to_block:
+        raise InputError(f"--from-block ({from_block}) is after --to-block ({to_block}).")
+    if chain is None and len(chains) > 1:
+        raise InputError(f"Say which chain with --chain: {', '.join(chains)}.")
+    return chain or next(iter(chains))
 
 
 @app.command()

@@ -10,7 +10,8 @@ from countroom.reports.shapes import Json, iso_time
 from countroom.reports.wording import readable_time
 from indexer import presets
 from indexer.store.database import fetch_value
-from indexer.store.ledgers import StoredPool
+from indexer.store.gaps import of_chain
+from indexer.store.ledgers import StoredPool, last_header
 from verifier.evm.addresses import checksummed, to_hex
 from verifier.rules.cursor import CODE
 
@@ -33,6 +34,7 @@ def missing(session: Session, period: Period, chain_name: str | None) -> list[Js
         has_pools |= bool(pools)
         for pool, start_block in {pool.address: (pool, start_block) for pool, _, start_block in pools}.values():
             gaps += _before_start(session, period, chain, pool, start_block)
+        gaps += _skipped(session, period, chain, last_block)
         gaps += _after_end(period, chain, last_block)
     return gaps if gaps or has_pools else [_gap(chain_name, "No pool is indexed.")]
 
@@ -84,6 +86,19 @@ def _starts_at_deployment(chain: Chain, pool: StoredPool, start_block: int) -> b
     if start_block == 0 or presets.is_first_block(chain.chain_id, pool.address, start_block):
         return True
     return bool(fetch_value(pool.connection, _CODE_AT, [chain.id, pool.address, CODE, start_block - 1]) == b"")
+
+
+def _skipped(session: Session, period: Period, chain: Chain, last_block: int) -> Iterator[Json]:
+    """Also one before the period, since shares may have changed hands in it."""
+    for first, last in of_chain(session.connection, chain.id):
+        before = last_header(session.connection, chain.id, first - 1)
+        is_later = period.before_time is not None and before is not None and before.time >= period.before_time
+        if first <= min(last_block, last_block if period.to_block is None else period.to_block) and not is_later:
+            message = (
+                f"Blocks {first} to {last} are missing: they were skipped on {chain.name}. So are the bets, deposits, "
+                "withdrawals and transfers in them, until `countroom repair` fills the gap."
+            )
+            yield _gap(chain.name, message, from_block=first, to_block=last)
 
 
 def _after_end(period: Period, chain: Chain, last_block: int) -> Iterator[Json]:

@@ -5,9 +5,12 @@ from heapq import nlargest
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json
 from indexer.store import history
+from indexer.store.chain import ChainState, read_state
+from indexer.store.tallies import luckiest, of_players
 from verifier.books import tallies
+from verifier.books.memory import CONTRACT, PLAYER, Memory
 from verifier.evm.addresses import parse_address, to_hex
-from verifier.odds.fairness import CONTRACT, PLAYER, Summary, excess, summarise
+from verifier.odds.fairness import Summary, has_rounds, summarise
 
 COLUMNS = (
     "chain",
@@ -29,22 +32,43 @@ def fairness(session: Session, chain_name: str | None = None, player: str | None
     games, players = [], []
     wanted = parse_address(player) if player else None
     for chain in session.chains(chain_name):
-        memory = history.load_memory(session.connection, chain.id)
+        state = read_state(session.connection, chain.name)
+        assert state
+        memory = history.load_memory(session.connection, chain.id, state.own_blocks)
         query = "SELECT address, kind, title FROM contracts WHERE chain = %s ORDER BY kind, address"
-        by_contract = tallies.read_tallies(memory, tallies.CONTRACT_PREFIX)
+        by_contract = tallies.read_tallies(memory, CONTRACT)
         for address, kind, title in session.connection.execute(query, [chain.id]).fetchall():
-            if address in by_contract and by_contract[address][0] != CONTRACT.empty:
-                summary = summarise(by_contract[address][0])
+            if summary := _summary(by_contract.get(address)):
                 outcomes = [{"pays": name, "seen": seen, "expected": f"{due:.1f}"} for name, seen, due in summary.bands]
                 identity = {"chain": chain.name, "game": kind, "title": title, "contract": to_hex(address)}
-                games.append(identity | _figures(summary, by_contract[address][1]) | {"outcomes": outcomes})
-        by_player = tallies.read_tallies(memory, tallies.PLAYER_PREFIX)
-        # A settlement that played no round leaves an empty tally.
-        listed = [each for each, (tally, _) in by_player.items() if wanted in (None, each) and tally != PLAYER.empty]
-        for address in nlargest(limit, listed, key=lambda each: (by_player[each][1], excess(by_player[each][0]))):
-            tally, is_raised = by_player[address]
-            players.append({"chain": chain.name, "player": to_hex(address)} | _figures(summarise(tally), is_raised))
+                figures = _figures(summary, tallies.has_raised(memory, CONTRACT, address))
+                games.append(identity | figures | {"outcomes": outcomes})
+        by_player = _players(session, state, memory, wanted, limit)
+        for address in nlargest(limit, by_player, key=lambda each: tallies.rank(memory, each, by_player[each])):
+            if summary := _summary(by_player[address]):
+                figures = _figures(summary, tallies.has_raised(memory, PLAYER, address))
+                players.append({"chain": chain.name, "player": to_hex(address)} | figures)
     return {"games": games, "players": players}
+
+
+def _players(
+    session: Session, state: ChainState, memory: Memory, wanted: bytes | None, limit: int
+) -> dict[bytes, bytes]:
+    """The tally of the one who is wanted, or else some among which are the luckiest."""
+    recent = tallies.read_tallies(memory, PLAYER)
+    if wanted:
+        return {wanted: recent[wanted]} if wanted in recent else of_players(session.connection, state, [wanted])
+    resting: dict[bytes, bytes] = {}
+    while len(resting.keys() - recent.keys()) < limit and (
+        more := luckiest(session.connection, state, len(resting) + limit, len(resting))
+    ):
+        resting |= more
+    return resting | recent
+
+
+def _summary(tally: bytes | None) -> Summary | None:
+    """A settlement that played no round leaves an empty tally."""
+    return summarise(int.from_bytes(tally)) if tally and has_rounds(int.from_bytes(tally)) else None
 
 
 def _figures(summary: Summary, is_raised: bool) -> Json:

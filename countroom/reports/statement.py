@@ -12,7 +12,7 @@ from countroom.reports.period import Period
 from countroom.reports.pools import missing_shares, stored_pools
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, amounts, hex_or_none, iso_time
-from indexer.store import ledgers
+from indexer.store import gaps, ledgers
 from indexer.store.database import fetch_value
 from indexer.store.ledgers import StoredPool, decode_ledger
 from indexer.store.sql import statements
@@ -117,7 +117,7 @@ def _entries(session: Session, span: Span, holder: bytes, by: str | None) -> Ite
             "going past midnight UTC."
         )
 
-    held, before = shares or 0, opening
+    held, before, first_skipped = shares or 0, opening, _first_gap(span)[0]
     for end in _ends(span, closing, by):
         after = end.cut
         lines = roll_forward(held, before, _between(moves, before, after), _between(flows, before, after), after)
@@ -135,7 +135,7 @@ def _entries(session: Session, span: Span, holder: bytes, by: str | None) -> Ite
             "to_time": iso_time(end.time),
             "final": after.block_number <= span.chain.final_block,
             "rules": span.chain.rules_hash,
-            "reconciled": is_read and is_exact,
+            "reconciled": is_read and is_exact and after.block_number < first_skipped,
             **amounts(lines | {"unlogged_burns": after.unlogged_burns - before.unlogged_burns}),
         }
         held, before = lines["closing_shares"], after
@@ -188,4 +188,15 @@ def _require_all_shares(span: Span, closing: Cut) -> None:
     """Shares that no log or opening reading accounts for would make every holder's part wrong."""
     ledger, reading = closing.ledger, closing.reading
     if not (ledger.accounts_for(reading[1]) if reading else span.pool.knows_all_shares(span.chain.indexed_block)):
+        first, last = _first_gap(span)
+        if first <= span.chain.indexed_block:
+            raise InputError(
+                f"{checksummed(span.pool.address)} has shares that no log accounts for, since blocks {first} to {last} "
+                "were skipped. Run `countroom repair` on them with an archive node."
+            )
         raise missing_shares(span.pool, span.start_block)
+
+
+def _first_gap(span: Span) -> tuple[int, int]:
+    skipped = gaps.of_chain(span.pool.connection, span.chain.id)
+    return next((gap for gap in skipped if gap[1] >= span.start_block), (MAX_BLOCK, MAX_BLOCK))

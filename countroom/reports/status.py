@@ -2,8 +2,10 @@
 
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, iso_time, no_checks
+from indexer.store import gaps, lead, usage
 from indexer.store.database import fetch
 from indexer.store.sql import statements
+from indexer.sync.plan import Plan
 from verifier.books.verdict import SEVERITIES, STATUSES
 
 SQL = statements(__file__)
@@ -15,7 +17,10 @@ def status(session: Session) -> Json:
     """Verdicts under rules that have since changed count as unverifiable."""
     stored = session.all_chains()
     chains = {
-        name: dict.fromkeys(CHAIN_COLUMNS) | {"name": name, "chain_id": plan.settings.chain_id, "stale": False}
+        name: dict.fromkeys(CHAIN_COLUMNS)
+        | {"name": name, "chain_id": plan.settings.chain_id, "stale": False}
+        | _following(plan)
+        | {"calls_per_day": {}, "gaps": [], "recent_from_block": None, "recent_to_block": None}
         for name, plan in session.config.plans.items()
     }
     bets, rounds = dict.fromkeys(STATUSES, 0), 0
@@ -33,6 +38,7 @@ def status(session: Session) -> Json:
         for name in STATUSES:
             is_void = chain.is_stale and name in ("verified", "mismatched")
             bets["unverifiable" if is_void else name] += counts[name] or 0
+        recent = lead.progress(session.connection, chain.id) or (None, None)
         chains[chain.name] = {
             "name": chain.name,
             "chain_id": chain.chain_id,
@@ -42,6 +48,11 @@ def status(session: Session) -> Json:
             "indexed_time": iso_time(chain.indexed_time),
             "stale": chain.is_stale,
             "error": chain.error,
+            **_following(session.config.plans.get(chain.name)),
+            "calls_per_day": usage.last_day(session.connection, chain.id),
+            "gaps": [{"from_block": a, "to_block": b} for a, b in gaps.of_chain(session.connection, chain.id)],
+            "recent_from_block": recent[0],
+            "recent_to_block": recent[1],
         }
     live, findings = dict.fromkeys(SEVERITIES, 0), dict.fromkeys(SEVERITIES, 0)
     current = [chain.id for chain in stored if not chain.is_stale]
@@ -54,4 +65,13 @@ def status(session: Session) -> Json:
         "rounds": rounds,
         "findings": findings,
         "live_incidents": live,
+    }
+
+
+def _following(plan: Plan | None) -> Json:
+    """What the settings mean for a chain on which nobody bets."""
+    schedule = plan and plan.schedule(is_listening=plan.settings.ws is not None)
+    return {
+        "delay_seconds": schedule and round(schedule.delay_seconds, 2),
+        "idle_calls_per_day": schedule and schedule.calls_per_day,
     }

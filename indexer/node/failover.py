@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Self, TypeVar
 
+from indexer.node.ceiling import Ceiling
 from indexer.node.endpoint import Endpoint, safe
 from indexer.node.meter import Meter
 from indexer.node.refusals import Cause, RefusalError
@@ -21,6 +22,7 @@ MAX_ATTEMPTS = 12
 """For each endpoint. With the pauses between them, that is about half a minute."""
 _FIRST_CONTACT_ATTEMPTS = 5
 _DOUBTS = 5
+_MAX_SPAN = 2_000_000
 _MAX_RATE_LIMITED_SECONDS = 600
 _MAX_PAUSE_SECONDS = 5.0
 _RATE_LIMIT_PAUSE_SECONDS = 0.25
@@ -44,6 +46,8 @@ class Failover:
         self.name = name
         self.settings = settings
         self.meter = Meter()
+        self.span_cap = Ceiling(_MAX_SPAN, patience=512)
+        """The most blocks whose logs may be asked for at once."""
         self.endpoints = [Endpoint(rpc, settings, self.meter) for rpc in settings.rpc]
         self._is_closed = False
 

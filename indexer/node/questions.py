@@ -2,15 +2,18 @@
 
 from binascii import a2b_hex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct, field
 
 from indexer.node.client import Node
+from indexer.node.survey import is_undeployed
 from verifier.evm.addresses import to_hex
 from verifier.rules.cursor import ALWAYS, BALANCE, BLOCK_HASH, BLOCK_TIME, CODE, TRANSACTION, Ask, Question
+
+T = TypeVar("T")
 
 
 class _WireTransaction(Struct):
@@ -25,14 +28,14 @@ class _WireBlock(Struct):
     timestamp: str | int = 0
 
 
-def _request(question: Question) -> tuple[str, type[Any], list[Any]]:
-    block = hex(question.block_number)
+def _request(question: Question, block: str | None = None) -> tuple[str, type[Any], list[Any]]:
+    block = block or hex(question.block_number)
     if question.data in (BLOCK_HASH, BLOCK_TIME):
         return "eth_getBlockByNumber", _WireBlock, [block, False]
     if not question.address:
         return "eth_getTransactionByHash", _WireTransaction, [to_hex(question.data.removeprefix(TRANSACTION))]
-    if question.data == CODE:
-        return "eth_getCode", str, [to_hex(question.address), block]
+    if question.data in (CODE, BALANCE):
+        return "eth_getCode" if question.data == CODE else "eth_getBalance", str, [to_hex(question.address), block]
     return "eth_call", str, [{"to": to_hex(question.address), "data": to_hex(question.data)}, block]
 
 
@@ -44,6 +47,8 @@ def _answer(question: Question, result: object) -> bytes | None:
                 return parties + int(value, 16).to_bytes(32) + a2b_hex(data[2:])
             case _WireBlock(_, seconds) if question.data == BLOCK_TIME:
                 return int(str(seconds), 0).to_bytes(8)
+            case str(text) if question.data == BALANCE:
+                return int(text, 16).to_bytes(32) if int(text, 16) else None  # Zero is asked again, with care.
             case _WireBlock(text) | str(text):
                 return a2b_hex(text[2:4] if question.data == CODE else text[2:])
     return None
@@ -53,16 +58,28 @@ def once(node: Node) -> Ask:
     """For a reading that can be taken again later, and so is not insisted on."""
 
     def ask(question: Question) -> bytes | None:
-        if question.data == CODE:
-            return node.code(question.address, question.block_number)
+        address, block = question.address, question.block_number
         if question.data == BALANCE:
-            balance = node.lookup("eth_getBalance", [to_hex(question.address), hex(question.block_number)], str)
-            with suppress(ValueError, OverflowError):
-                return int(balance or "", 16).to_bytes(32)
+            balance = node.lookup("eth_getBalance", [to_hex(address), hex(block)], str)
+            with suppress(ValueError, OverflowError):  # A node that lacks the state may say 0, and shows no code.
+                return (
+                    int(balance or "", 16).to_bytes(32) if int(balance or "", 16) or node.code(address, block) else None
+                )
             return None
-        return node.call(question.address, question.data, question.block_number) if question.address else None
+        return node.call(address, question.data, block) if address else None
 
     return ask
+
+
+def together(node: Node, read: Callable[[Ask], T]) -> T:
+    """Runs `read` until it asks nothing new, and fetches its questions in batches. Any answer may be missing."""
+    answers: dict[Question, bytes | None] = {}
+    while True:
+        wanted: dict[Question, None] = {}
+        result = read(lambda q: answers[q] if q in answers else wanted.setdefault(q))  # noqa: B023
+        if not wanted:
+            return result
+        answers |= wanted | Questioner().many(node, list(wanted))
 
 
 class Questioner:
@@ -84,7 +101,7 @@ class Questioner:
         if block >= self._oldest_state:
             if question.data == CODE:
                 code = node.code(address, block, insist=True)
-                return code and code[:1]
+                return code[:1] if code else code if code is None or is_undeployed(node, address, block) else None
             if (reply := node.call(address, question.data, block, insist=True)) is None:
                 if node.code(address, block) is None:
                     self._oldest_state = node.oldest_state(address, block)
@@ -97,7 +114,8 @@ class Questioner:
         by_method: defaultdict[tuple[str, type[Any]], dict[Question, list[Any]]] = defaultdict(dict)
         for question in questions:
             if not self.is_hopeless(question):
-                method, result_type, params = _request(question)
+                is_pruned = bool(question.address) and question.block_number < self._oldest_state
+                method, result_type, params = _request(question, "latest" if is_pruned else None)
                 by_method[method, result_type][question] = params
         return {
             question: answer

@@ -4,22 +4,21 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any
 
-from indexer.node.ceiling import Ceiling
 from indexer.node.client import ChainMovedError, Node
 from indexer.node.endpoint import MAX_BLOCK_REPLY_BYTES, MAX_REPLY_BYTES, Endpoint
 from indexer.node.failover import MAX_ATTEMPTS, NodeError, NoHistoryError
 from indexer.node.refusals import Cause, RefusalError
 from indexer.threads import in_background
 from verifier.evm.addresses import to_hex
-from verifier.evm.logs import MAX_LOG_INDEX, Header, Log, Position, WireLog
+from verifier.evm.logs import MAX_BLOCK, MAX_LOG_INDEX, Header, Log, Position, WireLog
 
 LOGS_PER_REPLY = 3_000
 """What we aim for. Larger replies save little time and cost memory."""
 _FIRST_SPAN = 2_000
-_MAX_SPAN = 2_000_000
 _IN_FLIGHT_WHEN_DENSE = 3
 """Thinner replies are fetched further ahead, as far as the node allows, up to as many logs and bytes as these hold."""
 _BLOCK_HASH_TRIES = 3
@@ -42,8 +41,7 @@ class LogReader:
     def __init__(self, node: Node, topics: Topics = (), *, is_confirmed: bool = True) -> None:
         self._node, self._is_confirmed = node, is_confirmed
         self.narrow(topics)
-        self._span = _FIRST_SPAN
-        self._span_cap = Ceiling(_MAX_SPAN, patience=512)
+        self._span, self._span_cap = _FIRST_SPAN, node.span_cap
         self._was_refused = False
         self._ahead = _IN_FLIGHT_WHEN_DENSE
         self._widest_served = 0
@@ -54,7 +52,7 @@ class LogReader:
     @property
     def span(self) -> int:
         """The blocks that one request is expected to cover."""
-        return self._span
+        return min(self._span, self._span_cap.value)
 
     @property
     def span_cap(self) -> int | None:
@@ -63,24 +61,40 @@ class LogReader:
     def narrow(self, topics: Topics) -> None:
         self._filter = {"topics": [list(map(to_hex, each)) or None for each in topics]} if topics else {}
 
-    def ranges(self, starts: Starts, first: int, last: int, tip: Header) -> Iterator[tuple[int, list[Log]]]:
-        """Yields the last block and the logs of consecutive ranges, and fetches some ahead."""
+    def ranges(
+        self, starts: Starts, first: int, last: int, tip: Header, *, is_quiet: bool = False
+    ) -> Iterator[tuple[int, list[Log]]]:
+        """Yields the last block and the logs of consecutive ranges, and fetches some ahead.
+
+        `is_quiet` says that another witness saw no logs there, so that one empty reply is enough.
+        """
         in_flight: deque[tuple[int, Future[tuple[int, list[Log]]]]] = deque()
         trial: Future[Any] | None = None
         while in_flight or first <= last:
             while first <= last and len(in_flight) < self._ahead:
                 # One request at a time tries a span wider than any that was served, so that a refusal wastes one.
+                self._span = self.span
                 is_trial = self._span > self._widest_served > 0 and (not trial or trial.done())
                 span = self._span if is_trial else min(self._span, self._widest_served or self._span)
                 end = min(first + span - 1, last)
-                in_flight.append((end, in_background(self._read, starts, first, end, tip)))
+                in_flight.append((end, in_background(self._read, starts, first, end, tip, is_quiet)))
                 first, trial = end + 1, in_flight[-1][1] if is_trial else trial
             asked_end, future = in_flight.popleft()
             end, logs = future.result()
             self._adapt_ahead(len(logs))
             yield end, logs
             if end < asked_end:
-                yield from self.ranges(starts, end + 1, asked_end, tip)
+                yield from self.ranges(starts, end + 1, asked_end, tip, is_quiet=is_quiet)
+
+    def peek(self, starts: Starts, first: int) -> list[Log] | None:
+        """Up to wherever the head is, in one call, and so with no proof. None if the node will not say."""
+        query = {"address": [to_hex(address) for address in starts], "fromBlock": hex(first), "toBlock": "latest"}
+        with suppress(RefusalError):
+            return self._node.ask(
+                lambda each: _asked_for(each.call("eth_getLogs", [query], list[WireLog]), starts, first, MAX_BLOCK),
+                pass_on=set(Cause) - {Cause.RATE_LIMIT, Cause.UNREACHABLE, Cause.DROPPED},
+            )
+        return None
 
     def _adapt_ahead(self, log_count: int) -> None:
         """While ranges can still grow, more requests would only cost more."""
@@ -88,7 +102,7 @@ class LogReader:
         fitting = _IN_FLIGHT_WHEN_DENSE * LOGS_PER_REPLY // max(log_count, 1)
         self._ahead = max(min(most, fitting, self._ahead + 16), _IN_FLIGHT_WHEN_DENSE)
 
-    def _read(self, starts: Starts, first: int, last: int, tip: Header) -> tuple[int, list[Log]]:
+    def _read(self, starts: Starts, first: int, last: int, tip: Header, is_quiet: bool) -> tuple[int, list[Log]]:
         """As much of the range as the node will give at once: the last block read, and the logs."""
         while True:
             wanted = {address: start for address, start in starts.items() if start <= last}
@@ -96,14 +110,14 @@ class LogReader:
             if begin > last:
                 return last, []
             try:
-                logs = self._read_confirmed(wanted, begin, last, tip)
+                logs = self._read_confirmed(wanted, begin, last, tip, is_quiet)
             except _SpanShrankError:
                 last = min(begin + self._span - 1, last)
             else:
                 self._adapt_span(last - begin + 1, len(logs))
                 return last, logs
 
-    def _read_confirmed(self, starts: Starts, first: int, last: int, tip: Header) -> list[Log]:
+    def _read_confirmed(self, starts: Starts, first: int, last: int, tip: Header, is_quiet: bool) -> list[Log]:
         """A reply proves only the blocks before its last log's, so ask for the rest until replies add nothing."""
         if not self._is_confirmed:
             return self._request(starts, first, last, tip, None)[1]
@@ -113,6 +127,8 @@ class LogReader:
         confirmations = lies = 0
         while confirmations < (_CONFIRMATIONS_ONCE_CAUGHT if any(each.has_omitted_logs for each in asked) else 1):
             endpoint, reply = self._request(starts, first, last, tip, asked[-1] if asked else None)
+            if is_quiet and not (reply or asked or endpoint.has_omitted_logs):
+                return []
             if unproven and reply and reply[0].block_number == first and reply[0].block_hash != unproven[0].block_hash:
                 raise ChainMovedError(f"Block {first} changed while it was read.")
             try:

@@ -1,6 +1,7 @@
-"""Catches a node that, asked for an old block's state, gives the latest with no error."""
+"""Catches a node that, asked for state that it does not have, gives the latest or zero with no error."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from typing import Any, TypeVar
 
 from indexer.node.refusals import Cause, RefusalError
@@ -9,44 +10,64 @@ T = TypeVar("T")
 
 _READINGS = ("eth_call", "eth_getBalance")
 _MAY_PASS = (Cause.RATE_LIMIT, Cause.TIMEOUT, Cause.UNREACHABLE, Cause.DROPPED)
-_ONLY_LATEST = "it gives the latest state whichever block is asked for"
+_INVENTED = "it gives the latest state, or zero, for blocks whose state it lacks"
+
+
+class _Habit(Enum):
+    HONEST = auto()
+    GIVES_ZERO = auto()
+    GIVES_LATEST = auto()
 
 
 class StateCheck:
-    """No casino existed in a chain's first block, so a node that gives today's answer for that block ignores blocks."""
+    """No casino existed in a chain's first block, so a node that has an answer for that block has made it up."""
 
     def __init__(self, call: Callable[[str, Sequence[Any]], str]) -> None:
         self._call = call
-        self._ignores_blocks: dict[str, bool] = {}
+        self._habits: dict[str, _Habit] = {}
         """By method, once it is known."""
 
     def vetted(self, method: str, calls: Sequence[Sequence[Any]], results: list[T], *, may_fail: bool) -> list[T]:
-        """From such a node, only a reading of the block that is still its head belongs to that block."""
+        """What such a node could have made up is no reading, unless it is of the block that is still its head."""
         if method not in _READINGS or all(block == "latest" for _, block in calls):
             return results
-        if method not in self._ignores_blocks:
-            subjects = [call[0] for call, result in zip(calls, results, strict=True) if _is_something(result)]
-            if subjects and (verdict := self._test(method, subjects[0])) is not None:
-                self._ignores_blocks[method] = verdict
-        if not self._ignores_blocks.get(method):
-            return results
-        head = self._call("eth_blockNumber", [])
-        kept = [result if call[1] in (head, "latest") else None for call, result in zip(calls, results, strict=True)]
+        answered = [(call, result) for call, result in zip(calls, results, strict=True) if result not in (None, "0x")]
+        habit = self._habits.get(method, _Habit.HONEST)
+        if method not in self._habits and answered:
+            habit = self._test(method, max(answered, key=lambda each: _is_something(each[1]))[0][0])
+        gives_zero = _Habit.GIVES_ZERO in (habit, *self._habits.values())
+        doubtful = [
+            call for call, r in answered if habit is _Habit.GIVES_LATEST or (gives_zero and not _is_something(r))
+        ]
+        sure = ("latest", self._call("eth_blockNumber", [])) if doubtful else ()
+        kept = [None if call in doubtful and call[1] not in sure else r for call, r in zip(calls, results, strict=True)]
         if not may_fail and None in kept:
-            raise RefusalError(Cause.NO_HISTORY, _ONLY_LATEST)
+            raise RefusalError(Cause.NO_HISTORY, _INVENTED)
         return kept  # type: ignore[return-value]
 
-    def _test(self, method: str, subject: Any) -> bool | None:
+    def _test(self, method: str, subject: Any) -> _Habit:
+        is_call, first = method == "eth_call", self._try(method, subject, "0x0")
+        if first == "0x" or (not is_call and not _is_something(first)):
+            habit, is_sure = _Habit.HONEST, True
+        elif (latest := self._try(method, subject, "latest")) == first and _is_something(first):
+            # A wallet may have had its balance from the first block on.
+            is_sure = is_call or self._try("eth_getCode", subject, "latest") != "0x"
+            habit = _Habit.GIVES_LATEST if is_sure else _Habit.HONEST
+        elif is_call and not _is_something(first) and self._try("eth_getCode", subject["to"], "0x0") == "0x":
+            habit, is_sure = _Habit.GIVES_ZERO, _is_something(latest)
+        else:
+            habit, is_sure = _Habit.HONEST, True
+        if is_sure:
+            self._habits[method] = habit
+        return habit
+
+    def _try(self, method: str, subject: Any, block: str) -> str:
         try:
-            first = self._call(method, [subject, "0x0"])
+            return self._call(method, [subject, block])
         except RefusalError as refusal:
             if refusal.cause in _MAY_PASS:
                 raise
-            return False
-        if not _is_something(first) or first != self._call(method, [subject, "latest"]):
-            return False
-        # A wallet may have had its balance from the first block on.
-        return method == "eth_call" or self._call("eth_getCode", [subject, "latest"]) != "0x" or None
+            return "0x"
 
 
 def _is_something(reply: object) -> bool:

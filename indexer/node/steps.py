@@ -30,12 +30,20 @@ class StepReader:
         self.logs = LogReader(node, topics)
 
     def steps(
-        self, starts: Starts, first: int, last: int, anchor: Header, *, is_final: bool, also: Header | None = None
+        self,
+        starts: Starts,
+        first: int,
+        last: int,
+        anchor: Header,
+        *,
+        is_final: bool,
+        also: Header | None = None,
+        is_quiet: bool = False,
     ) -> Generator[Step, None, None]:
         """Every step lies on one chain with `anchor` and `also`; if the node leaves it, ChainMovedError is raised."""
         anchors = [anchor, also] if also and also.hash else [anchor]
         is_next_block = not is_final and first == anchor.number and also and also.hash == anchor.parent_hash
-        groups = self._groups(starts, first, last, anchor)
+        groups = self._groups(self.logs.ranges(starts, first, last, anchor, is_quiet=is_quiet), last)
 
         def next_step() -> Step | None:
             group = next(groups, None)
@@ -43,7 +51,10 @@ class StepReader:
                 for log in group[0]:  # The head's own header says all that another request could.
                     log.block_time = anchor.time
                 return Step(group[0], anchor)
-            return group and self._checked(*group, anchors, is_final)
+            if is_quiet and group == ([], anchor.number):  # The next step compares this one's hash.
+                self.node.confirm(anchors[1:])
+                return Step([], anchor)
+            return group and self.checked(*group, anchors, is_final=is_final)
 
         ahead: Future[Step | None] = in_background(next_step)
         while step := ahead.result():
@@ -51,16 +62,16 @@ class StepReader:
             ahead = in_background(next_step)
             yield step
 
-    def _groups(self, starts: Starts, first: int, last: int, anchor: Header) -> Iterator[tuple[list[Log], int]]:
+    def _groups(self, ranges: Iterator[tuple[int, list[Log]]], last: int) -> Iterator[tuple[list[Log], int]]:
         logs: list[Log] = []
         deadline = time.monotonic() + _MAX_STEP_SECONDS
-        for end, found in self.logs.ranges(starts, first, last, anchor):
+        for end, found in ranges:
             logs += found
             if end == last or len(logs) >= LOGS_PER_REPLY * 7 // 4 or time.monotonic() > deadline:
                 yield logs, end
                 logs, deadline = [], time.monotonic() + _MAX_STEP_SECONDS
 
-    def _checked(self, logs: list[Log], end: int, anchors: list[Header], is_final: bool) -> Step:
+    def checked(self, logs: list[Log], end: int, anchors: list[Header], *, is_final: bool) -> Step:
         """Among final blocks the last log's hash vouches for the earlier ones. Near the head, each is compared."""
         compared = logs[-1:] if is_final else logs
         undated = [log for log in logs if not 0 < log.block_time < LATEST_TIME]

@@ -1,22 +1,32 @@
 """What a node can tell of itself and of a contract, before anything is followed."""
 
 from bisect import bisect_left
+from contextlib import suppress
+from itertools import islice
+from typing import TYPE_CHECKING
 
 from indexer.node.client import Node
 from indexer.node.endpoint import Endpoint
+from indexer.node.failover import NoHistoryError
 from indexer.node.meter import Meter
+from indexer.node.ranges import LogReader
 from indexer.node.refusals import RefusalError
-from indexer.settings import ChainSettings
 from verifier.errors import ServiceError
 from verifier.evm.abi import function
 from verifier.evm.addresses import keccak, to_hex
+from verifier.evm.logs import Header
+
+if TYPE_CHECKING:  # The second process starts sooner without pydantic.
+    from indexer.settings import ChainSettings
+
+_NEAR_BLOCKS, _NEAR_RANGES = 1_000, 2
 
 
 class NoStateError(Exception):
     pass
 
 
-def chain_id_of(settings: ChainSettings) -> int:
+def chain_id_of(settings: "ChainSettings") -> int:
     for rpc in settings.rpc * 2:
         endpoint = Endpoint(rpc, settings, Meter())
         try:
@@ -37,7 +47,28 @@ def first_block_of(node: Node, address: bytes, head_block: int) -> int:
             raise NoStateError
         return bool(code)
 
-    return bisect_left(range(head_block), True, key=has_code)
+    first_block = bisect_left(range(head_block), True, key=has_code)
+    if first_block and not is_undeployed(node, address, first_block - 1):
+        raise NoStateError
+    return first_block
+
+
+def is_undeployed(node: Node, address: bytes, block: int) -> bool:
+    """For a block in which the node shows no code. Some say that of all old blocks, which a log near it gives away."""
+    reader, head_block = LogReader(node, is_confirmed=False), max(node.highest_block, block)
+
+    def first_log(first: int, last: int) -> int | None:
+        for _, logs in islice(reader.ranges({address: 0}, max(first, 0), last, Header(-1, b"", 0)), _NEAR_RANGES):
+            if logs:
+                return logs[0].block_number
+        return None
+
+    with suppress(NoHistoryError):
+        reach, later = 0, None
+        while later is None and reach != (reach := min(reader.span_cap or _NEAR_BLOCKS, _NEAR_BLOCKS)):
+            later = first_log(block - reach + 1, min(block + reach, head_block))
+        return later is None or (later > block and node.code(address, later) != b"")
+    return False
 
 
 def implementation_of(node: Node, proxy: bytes, block: str = "latest") -> bytes | None:

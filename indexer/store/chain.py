@@ -14,7 +14,7 @@ from indexer.threads import in_background
 from verifier.books.deriver import VERSION
 from verifier.books.records import Contract
 from verifier.errors import InputError, ServiceError
-from verifier.evm.logs import Header
+from verifier.evm.logs import ALL_BLOCKS, MAX_BLOCK, Header
 from verifier.evm.tokens import NATIVE
 
 SQL = statements(__file__)
@@ -26,7 +26,6 @@ class ConflictError(ServiceError):
 
 class ChainState(msgspec.Struct):
     id: int
-    chain_id: int
     version: int
     indexed_block: int
     indexed_hash: bytes | None
@@ -38,10 +37,20 @@ class ChainState(msgspec.Struct):
     derive_from: int | None
     is_stale: bool
     is_backfilling: bool
+    lead_block: int | None
+    """The first block of the chain's lead, if it has one."""
+    is_lead: bool = False
+
+    @property
+    def own_blocks(self) -> tuple[int, int]:
+        """The first and last whose rows are this cursor's."""
+        if self.lead_block is None:
+            return ALL_BLOCKS
+        return (self.lead_block, MAX_BLOCK) if self.is_lead else (0, self.lead_block - 1)
 
 
-def read_state(connection: Connection, name: str) -> ChainState | None:
-    rows = fetch(connection, SQL["read_state"], [name])
+def read_state(connection: Connection, name: str, *, is_lead: bool = False) -> ChainState | None:
+    rows = fetch(connection, SQL["read_lead" if is_lead else "read_state"], [name])
     return ChainState(**rows[0]) if rows else None
 
 
@@ -66,12 +75,16 @@ class ChainStore:
 
     @property
     def connection(self) -> Connection:
+        self.wait()
+        return self._connection
+
+    def wait(self) -> None:
+        """For the background write, whose failure is raised here."""
         if writing := self._writing:
             try:
                 writing.result()
             finally:
                 self._writing = writing if not writing.done() else None
-        return self._connection
 
     @property
     def cursor(self) -> Header:
@@ -81,7 +94,7 @@ class ChainStore:
     def settle(self) -> None:
         """Waits for the background write, whatever becomes of it."""
         with suppress(Exception):
-            _ = self.connection
+            self.wait()
 
     def in_background(self, write: Callable[[Connection], None]) -> None:
         self._writing = in_background(write, self.connection)
@@ -104,7 +117,7 @@ class ChainStore:
         with _swap(connection, state, changes):
             try:
                 yield state.version
-                _ = self.connection
+                self.wait()
             finally:
                 self.settle()
 
@@ -112,7 +125,14 @@ class ChainStore:
         self.state = msgspec.structs.replace(self.state, version=self.state.version + 1, **changes)
         return self.state
 
+    def leave_to_derive(self, from_block: int) -> None:
+        """Inside a transaction that has already stored the state."""
+        table = "leads" if self.state.is_lead else "chains"
+        self.connection.execute(f"UPDATE {table} SET derive_from = %s WHERE id = %s", [from_block, self.state.id])
+
     def backfills(self) -> dict[bytes, int]:
+        if self.state.is_lead:
+            return {}
         query = "SELECT address, backfill_from FROM contracts WHERE chain = %s AND backfill_from IS NOT NULL"
         return dict(self.connection.execute(query, [self.state.id]).fetchall())
 
@@ -121,7 +141,8 @@ class ChainStore:
 def _swap(connection: Connection, state: ChainState, changes: dict[str, Any]) -> Iterator[None]:
     """Stores `state`, if the row is still at the version before it."""
     with connection.transaction():
-        if not connection.execute(SQL["swap"], msgspec.structs.asdict(state) | {"changed": list(changes)}).rowcount:
+        statement = SQL["swap_lead" if state.is_lead else "swap"]
+        if not connection.execute(statement, msgspec.structs.asdict(state) | {"changed": list(changes)}).rowcount:
             raise ConflictError("Another process keeps writing to the same chain.")
         yield
 

@@ -1,22 +1,42 @@
+-- name: state_columns
+version, indexed_block, indexed_hash, indexed_time, final_block, final_hash, final_time, rules_hash, derive_from,
+is_stale, is_backfilling
+
 -- name: read_state
-SELECT id, chain_id, version, indexed_block, indexed_hash, indexed_time, final_block, final_hash, final_time,
-       rules_hash, derive_from, is_stale, is_backfilling
+SELECT id, (SELECT first_block FROM leads WHERE id = chains.id) AS lead_block,
+-- include: state_columns
 FROM chains WHERE name = %s
 
--- name: swap
--- The timeout keeps a writer that freezes inside its transaction from holding up the standby for good.
+-- name: read_lead
+SELECT id, first_block AS lead_block, true AS is_lead,
+-- include: state_columns
+FROM leads WHERE id = (SELECT id FROM chains WHERE name = %s)
+
+-- name: set_state
 -- Deriving again can set derive_from on the row alone, so it is kept unless the write names it.
-UPDATE chains
 SET version = version + 1,
     indexed_block = %(indexed_block)s, indexed_hash = %(indexed_hash)s, indexed_time = %(indexed_time)s,
     final_block = %(final_block)s, final_hash = %(final_hash)s, final_time = %(final_time)s,
-    is_stale = %(is_stale)s, is_backfilling = %(is_backfilling)s,
-    derive_from = CASE WHEN 'derive_from' = ANY(%(changed)s) THEN %(derive_from)s ELSE derive_from END,
-    advanced_at = CASE WHEN 'is_backfilling' = ANY(%(changed)s) THEN now() ELSE advanced_at END,
-    finalized_at = CASE WHEN 'final_block' = ANY(%(changed)s) THEN now() ELSE finalized_at END,
-    writer_seen_at = CASE WHEN writer IS NOT NULL THEN now() END
+    rules_hash = %(rules_hash)s, is_stale = %(is_stale)s, is_backfilling = %(is_backfilling)s,
+    derive_from = CASE WHEN 'derive_from' = ANY(%(changed)s) THEN %(derive_from)s ELSE derive_from END
+
+-- name: if_unchanged
+-- The timeout keeps a writer that freezes inside its transaction from holding up the standby for good.
 WHERE id = %(id)s AND version = %(version)s - 1
 RETURNING set_config('idle_in_transaction_session_timeout', '15min', true)
+
+-- name: swap
+UPDATE chains
+-- include: set_state
+  , advanced_at = CASE WHEN 'is_backfilling' = ANY(%(changed)s) THEN now() ELSE advanced_at END,
+    finalized_at = CASE WHEN 'final_block' = ANY(%(changed)s) THEN now() ELSE finalized_at END,
+    writer_seen_at = CASE WHEN writer IS NOT NULL THEN now() END
+-- include: if_unchanged
+
+-- name: swap_lead
+UPDATE leads
+-- include: set_state
+-- include: if_unchanged
 
 -- name: take_turn
 SELECT set_config('idle_in_transaction_session_timeout', '15min', true) FROM chains WHERE name = %s FOR NO KEY UPDATE
@@ -44,6 +64,10 @@ WHERE name = %(name)s AND version = 0
 UPDATE chains SET rules_hash = %(hash)s, is_stale = true, derive_from = 0, version = version + 1 WHERE name = %(name)s
 
 -- name: mark_outdated
+WITH lead AS (
+    UPDATE leads SET derive_from = 0, version = version + 1
+    WHERE id = (SELECT id FROM chains WHERE name = %(name)s AND engine <> %(engine)s)
+)
 UPDATE chains SET engine = %(engine)s, derive_from = CASE WHEN version > 0 THEN 0 END, version = version + sign(version)
 WHERE name = %(name)s AND engine <> %(engine)s
 
@@ -58,10 +82,11 @@ SET kind = excluded.kind, title = excluded.title, start_block = excluded.start_b
 INSERT INTO tokens VALUES (%s, %s, %s, 18) ON CONFLICT (chain, address) DO UPDATE SET symbol = excluded.symbol
 
 -- name: hold_lease
+-- A lease that was renewed in the future has seen the clock set back, and would otherwise never run out.
 WITH taken AS (
     UPDATE chains SET writer = %(writer)s, writer_seen_at = now()
     WHERE name = %(name)s AND (
-        writer IS NULL OR writer = %(writer)s OR writer_seen_at < now() - make_interval(secs => %(seconds)s)
+        writer IS NULL OR writer = %(writer)s OR abs(extract(epoch FROM clock_timestamp() - writer_seen_at)) > %(seconds)s
     )
     RETURNING 1
 )

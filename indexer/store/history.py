@@ -6,14 +6,16 @@ from typing import Any
 
 import msgspec
 
+from indexer.store.chain import ChainState
 from indexer.store.database import Connection, fetch_value
+from indexer.store.gaps import Span
 from indexer.store.log_rows import stored_log
 from indexer.store.rows import RUN_BLOCKS, add_to_totals
 from indexer.store.sql import statements
 from verifier.books.memory import Memory
 from verifier.books.records import BetPlace
 from verifier.books.verdict import STATUSES
-from verifier.evm.logs import MAX_BLOCK, Log, Position
+from verifier.evm.logs import ALL_BLOCKS, MAX_BLOCK, Log, Position
 
 SQL = statements(__file__)
 _PAGE_LOGS = 4_000
@@ -25,6 +27,10 @@ def _logs(connection: Connection, name: str, parameters: Any) -> list[Log]:
 
 def logs_between(connection: Connection, chain: int, first_block: int, last_block: int) -> list[Log]:
     return _logs(connection, "logs_between", [chain, first_block, last_block])
+
+
+def logs_of_block(connection: Connection, chain: int, block_number: int) -> list[Log]:
+    return logs_between(connection, chain, block_number, block_number)
 
 
 def page_end(connection: Connection, chain: int, first_block: int, last_block: int) -> int:
@@ -43,12 +49,21 @@ def transactions_at(connection: Connection, chain: int, wanted: Collection[Posit
     return _logs(connection, "transactions_at", scope)
 
 
-def rule_positions(connection: Connection, chain: int) -> set[Position]:
-    return set(connection.execute("SELECT block_number, log_index FROM rule_logs WHERE chain = %s", [chain]))
+def rule_positions(connection: Connection, chain: int, last_block: int = MAX_BLOCK) -> set[Position]:
+    query = "SELECT block_number, log_index FROM rule_logs WHERE chain = %s AND block_number <= %s"
+    return set(connection.execute(query, [chain, last_block]))
 
 
-def pending(connection: Connection, chain: int) -> set[BetPlace]:
-    return set(connection.execute("SELECT block_number, log_index, part FROM pending WHERE chain = %s", [chain]))
+def pending(connection: Connection, chain: int, blocks: Span) -> set[BetPlace]:
+    query = "SELECT block_number, log_index, part FROM pending WHERE chain = %s AND block_number BETWEEN %s AND %s"
+    return set(connection.execute(query, [chain, *blocks]))
+
+
+def first_log_after(connection: Connection, chain: int, block_number: int) -> int | None:
+    """Its block."""
+    query = "SELECT min(block_number) FROM logs WHERE chain = %s AND block_number > %s"
+    block: int | None = fetch_value(connection, query, [chain, block_number])
+    return block
 
 
 def logs_of_bets(connection: Connection, chain: int, placements: set[Position]) -> set[Position]:
@@ -57,39 +72,56 @@ def logs_of_bets(connection: Connection, chain: int, placements: set[Position]) 
     return set(connection.execute(SQL["turns"], scope))
 
 
-def load_memory(connection: Connection, chain: int) -> Memory:
+def load_memory(connection: Connection, chain: int, blocks: Span = ALL_BLOCKS) -> Memory:
     entries: dict[bytes, bytes] = {}
-    changes = 0
-    for is_whole, encoded in connection.execute(SQL["checkpoints"], {"chain": chain}, binary=True):
+    changes, scope = 0, {"chain": chain, "first": blocks[0], "last": blocks[1]}
+    for is_whole, encoded in connection.execute(SQL["checkpoints"], scope, binary=True):
         checkpoint = msgspec.msgpack.decode(encoded)
         entries.update(checkpoint)
         changes += 0 if is_whole else max(len(checkpoint), 1)
     return Memory(entries, changes)
 
 
-def known_block(connection: Connection, chain: int, at_most: int) -> tuple[int, bytes] | None:
+def known_block(connection: Connection, state: ChainState, at_most: int) -> tuple[int, bytes] | None:
     """The number and hash of the latest block, up to this one, whose hash we hold."""
-    return connection.execute(SQL["known_block"], {"chain": chain, "block": at_most}).fetchone()
+    of_logs = connection.execute(SQL["known_block"], [state.id, state.own_blocks[0], at_most]).fetchall()
+    known = [*of_logs, (state.indexed_block, state.indexed_hash), (state.final_block, state.final_hash)]
+    return max(((number, block_hash) for number, block_hash in known if block_hash and number <= at_most), default=None)
 
 
-def drop_blocks_after(connection: Connection, chain: int, block_number: int) -> None:
+def drop_blocks_after(connection: Connection, state: ChainState, block_number: int) -> None:
     """For blocks that have left the chain."""
-    connection.execute(SQL["drop_blocks"], {"chain": chain, "block": block_number})
-    connection.execute(SQL["lower_cursors"], {"chain": chain, "block": block_number})
+    scope = {"chain": state.id, "block": block_number, "last": state.own_blocks[1]}
+    connection.execute(SQL["drop_blocks"], scope)
+    connection.execute(SQL["lower_cursors"], scope)
 
 
-def rewind(connection: Connection, chain: int, from_block: int) -> int:
+def rewind(connection: Connection, state: ChainState, from_block: int) -> int:
     """Removes derived rows, but for findings, back to a checkpoint before `from_block`. Returns its block."""
-    query = "SELECT coalesce(max(block_number), -1) FROM checkpoints WHERE chain = %s AND block_number < %s"
-    checkpoint: int = fetch_value(connection, query, [chain, from_block])
-    scope = {"chain": chain, "block": checkpoint}
-    if checkpoint >= 0:
-        add_to_totals(connection, chain, checkpoint + 1, MAX_BLOCK, sign=-1)
+    chain, (first, last) = state.id, state.own_blocks
+    checkpoint: int = fetch_value(connection, SQL["checkpoint"], {"chain": chain, "first": first, "before": from_block})
+    scope = {"chain": chain, "block": checkpoint, "last": last}
+    if checkpoint < 0 and last == MAX_BLOCK:
+        connection.execute(SQL["drop_totals"], scope)
+    else:
+        add_to_totals(connection, chain, checkpoint + 1, last, sign=-1)
+        connection.execute(SQL["drop_emptied_totals"], scope | {"run_blocks": RUN_BLOCKS})
         connection.execute(SQL["reopen_bets"], scope)
-    connection.execute(SQL["drop_emptied_totals"], scope | {"run_blocks": RUN_BLOCKS})
     connection.execute(SQL["rewind_ledger"], scope)
     connection.execute(SQL["drop_derived"], scope)
     return checkpoint
+
+
+def keep_findings_after(connection: Connection, chain: int, block_number: int, version: int) -> None:
+    """Marks them as derived again, for blocks that are another cursor's."""
+    query = "UPDATE findings SET derived_in = %s WHERE chain = %s AND block_number > %s"
+    connection.execute(query, [version, chain, block_number])
+
+
+def slowest_settlement(connection: Connection, chain: int, contract: bytes) -> int:
+    """In blocks, among a contract's recent bets."""
+    blocks: int = fetch_value(connection, SQL["slowest_settlement"], [chain, contract])
+    return blocks
 
 
 def stuck_positions(connection: Connection, chain: int) -> set[Position]:

@@ -32,30 +32,30 @@ DELETE FROM logs WHERE chain = %s AND (block_number, log_index) IN (SELECT * FRO
 
 -- name: drop_blocks
 WITH
-    logs_gone AS (DELETE FROM logs WHERE chain = %(chain)s AND block_number > %(block)s),
-    blocks_gone AS (DELETE FROM blocks WHERE chain = %(chain)s AND block_number > %(block)s),
-    calls_gone AS (DELETE FROM calls WHERE chain = %(chain)s AND block_number > %(block)s),
-    receipts_gone AS (DELETE FROM receipts WHERE chain = %(chain)s AND block_number > %(block)s),
+    logs_gone AS (DELETE FROM logs WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
+    blocks_gone AS (DELETE FROM blocks WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
+    calls_gone AS (DELETE FROM calls WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
+    receipts_gone AS (DELETE FROM receipts WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
     evidence_gone AS (
-        DELETE FROM evidence WHERE chain = %(chain)s AND last_block > %(block)s AND first_block > %(block)s
+        DELETE FROM evidence WHERE chain = %(chain)s AND last_block > %(block)s AND first_block BETWEEN %(block)s + 1 AND %(last)s
     ),
     evidence_cut AS (
         UPDATE evidence SET last_block = %(block)s
         WHERE chain = %(chain)s AND last_block > %(block)s AND first_block <= %(block)s
     ),
-    readings_gone AS (DELETE FROM readings WHERE chain = %(chain)s AND block_number > %(block)s),
-    drops_gone AS (DELETE FROM drops WHERE chain = %(chain)s AND block_number > %(block)s)
+    readings_gone AS (DELETE FROM readings WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
+    drops_gone AS (DELETE FROM drops WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s)
 UPDATE blocks SET next_time = NULL WHERE (chain, block_number) = (%(chain)s, %(block)s)
 
 -- name: drop_derived
 WITH
-    pending_gone AS (DELETE FROM pending WHERE chain = %(chain)s AND block_number > %(block)s),
-    turns_gone AS (DELETE FROM turns WHERE chain = %(chain)s AND block_number > %(block)s),
-    changes_gone AS (DELETE FROM changes WHERE chain = %(chain)s AND noticed_block > %(block)s),
-    rule_logs_gone AS (DELETE FROM rule_logs WHERE chain = %(chain)s AND block_number > %(block)s),
-    checkpoints_gone AS (DELETE FROM checkpoints WHERE chain = %(chain)s AND block_number > %(block)s),
-    share_moves_gone AS (DELETE FROM share_moves WHERE chain = %(chain)s AND block_number > %(block)s)
-DELETE FROM bets WHERE chain = %(chain)s AND block_number > %(block)s
+    pending_gone AS (DELETE FROM pending WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
+    turns_gone AS (DELETE FROM turns WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
+    changes_gone AS (DELETE FROM changes WHERE chain = %(chain)s AND noticed_block BETWEEN %(block)s + 1 AND %(last)s),
+    rule_logs_gone AS (DELETE FROM rule_logs WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
+    checkpoints_gone AS (DELETE FROM checkpoints WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
+    tallies_gone AS (DELETE FROM tallies WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s)
+DELETE FROM bets WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s
 
 -- name: forget_unanswered
 -- Searches for logs go too, as a node may have left some out.
@@ -78,21 +78,27 @@ DELETE FROM tokens WHERE chain = %(chain)s AND symbol IS NULL
 -- name: page_end
 SELECT block_number FROM logs WHERE chain = %s AND block_number >= %s ORDER BY block_number OFFSET %s LIMIT 1
 
+-- name: checkpoint
+SELECT coalesce(max(block_number), %(first)s - 1) FROM checkpoints
+WHERE chain = %(chain)s AND block_number >= %(first)s AND block_number < %(before)s
+
 -- name: checkpoints
 SELECT is_whole, entries FROM checkpoints
-WHERE chain = %(chain)s AND block_number >= coalesce((
-    SELECT block_number FROM checkpoints WHERE chain = %(chain)s AND is_whole ORDER BY block_number DESC LIMIT 1
-), -1)
+WHERE chain = %(chain)s AND block_number <= %(last)s AND block_number >= coalesce((
+    SELECT block_number FROM checkpoints
+    WHERE chain = %(chain)s AND is_whole AND block_number BETWEEN %(first)s AND %(last)s
+    ORDER BY block_number DESC LIMIT 1
+), %(first)s)
 ORDER BY block_number
 
 -- name: known_block
 -- Not from `blocks`: those are read after their step was checked, and so can belong to the chain that replaced it.
-(SELECT block_number, block_hash FROM logs WHERE chain = %(chain)s AND block_number <= %(block)s ORDER BY 1 DESC LIMIT 1)
-UNION ALL
-(SELECT indexed_block, indexed_hash FROM chains WHERE id = %(chain)s AND indexed_block <= %(block)s AND indexed_hash IS NOT NULL)
-UNION ALL
-(SELECT final_block, final_hash FROM chains WHERE id = %(chain)s AND final_block <= %(block)s AND final_hash IS NOT NULL)
-ORDER BY 1 DESC LIMIT 1
+SELECT block_number, block_hash FROM logs WHERE chain = %s AND block_number BETWEEN %s AND %s ORDER BY 1 DESC LIMIT 1
+
+-- name: slowest_settlement
+SELECT coalesce(max(block_number - placed_block), 0)
+FROM (SELECT * FROM bets WHERE chain = %s ORDER BY block_number DESC LIMIT 1000) AS recent
+WHERE contract = %s AND status <> 'refunded'
 
 -- name: lower_cursors
 UPDATE contracts
@@ -103,22 +109,29 @@ WHERE chain = %(chain)s
 -- name: reopen_bets
 INSERT INTO pending
 SELECT chain, placed_block, placed_log_index, placed_part FROM bets
-WHERE chain = %(chain)s AND block_number > %(block)s AND placed_block <= %(block)s
+WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s AND placed_block <= %(block)s
+
+-- name: drop_totals
+WITH split AS (DELETE FROM split_totals WHERE chain = %(chain)s)
+DELETE FROM totals WHERE chain = %(chain)s
 
 -- name: drop_emptied_totals
-WITH split AS (
-    DELETE FROM split_totals
-    WHERE chain = %(chain)s AND first_block > %(block)s - %(run_blocks)s AND (bets = 0 OR first_block > %(block)s)
-)
+WITH split AS (DELETE FROM split_totals WHERE chain = %(chain)s AND first_block > %(block)s - %(run_blocks)s AND bets = 0)
 DELETE FROM totals
-WHERE chain = %(chain)s AND first_block > %(block)s - %(run_blocks)s
-  AND (verified + mismatched + unverifiable + refunded = 0 OR first_block > %(block)s)
+WHERE chain = %(chain)s AND first_block > %(block)s - %(run_blocks)s AND verified + mismatched + unverifiable + refunded = 0
+
+-- name: rewound
+-- An entry or a move at the end of a batch's last block was made by the batch after it.
+chain = %(chain)s AND block_number BETWEEN %(block)s AND %(last)s
+AND CASE WHEN log_index = 2147483647 THEN block_number < %(last)s ELSE block_number > %(block)s END
 
 -- name: rewind_ledger
--- An entry or a move at the end of the checkpoint's block was made by the batch after it.
-WITH moves AS (DELETE FROM share_moves WHERE (chain, block_number, log_index) = (%(chain)s, %(block)s, 2147483647))
-DELETE FROM ledger
-WHERE chain = %(chain)s AND block_number >= %(block)s AND (block_number > %(block)s OR log_index = 2147483647)
+WITH moves AS (
+    DELETE FROM share_moves WHERE
+    -- include: rewound
+)
+DELETE FROM ledger WHERE
+-- include: rewound
 
 -- name: census
 SELECT 'logs', count(*) FROM logs WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last_log)s

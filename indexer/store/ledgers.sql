@@ -47,14 +47,45 @@ ORDER BY 1 DESC LIMIT 1
 -- name: audited_block
 SELECT audited_block FROM contracts WHERE chain = %(chain)s AND address = %(pool)s
 
--- name: readings_after
-SELECT block_number, assets FROM readings
-WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number > %(block)s AND assets IS NOT NULL
+-- name: of_pool
+chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s
+
+-- name: assets_after
+-- With those of earlier audits' drops, so that an audit which is made again finds the same ones.
+SELECT * FROM (
+    SELECT block_number, assets FROM readings WHERE assets IS NOT NULL AND
+    -- include: of_pool
+    UNION ALL
+    SELECT ends.* FROM drops, LATERAL (VALUES (earlier_block, earlier_assets), (block_number, assets)) AS ends WHERE
+    -- include: of_pool
+) AS known
+WHERE block_number > %(block)s AND block_number <= %(last)s
+
+-- name: correct_reading
+UPDATE readings SET assets = %(assets)s WHERE block_number = %(block)s AND
+-- include: of_pool
+
+-- name: readings_between
+SELECT block_number, assets, supply FROM readings WHERE block_number BETWEEN %(first)s AND %(last)s AND
+-- include: of_pool
+ORDER BY 1 DESC
+
+-- name: forget_reading
+DELETE FROM readings WHERE block_number = %(block)s AND
+-- include: of_pool
+
+-- name: forget_drop
+DELETE FROM drops WHERE block_number = %(block)s AND
+-- include: of_pool
+
+-- name: audit_again
+UPDATE contracts SET audited_block = least(audited_block, %(block)s) WHERE chain = %(chain)s AND audited_block IS NOT NULL
 
 -- name: finish_audit
 WITH dropped AS (
     DELETE FROM readings
-    WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND is_provisional AND block_number NOT IN (%(block)s, %(final)s)
+    WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND is_provisional
+      AND block_number >= %(first)s AND block_number NOT IN (%(block)s, %(final)s)
       AND EXISTS (SELECT FROM readings WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number = %(block)s)
 )
 UPDATE contracts SET audited_block = %(block)s WHERE chain = %(chain)s AND address = %(pool)s

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from indexer.store import log_rows
 from indexer.store.database import Connection
 from indexer.store.sql import statements
-from verifier.books.records import Batch, BetRow, Finding
+from verifier.books.records import Batch, BetRow, Checkpoint, Finding
 from verifier.evm.logs import Logs
 
 SQL = statements(__file__)
@@ -25,6 +25,7 @@ _PENDING = "pending", "int2 int8 int4 int4"
 _TURNS = "turns", "int2 int8 int8 int4 int8 int4 bool"
 _CHANGES = "changes", "int2 int8 int4 int4 int8 int4 int8 bytea bytea text text text text"
 _RULE_LOGS = "rule_logs", "int2 int8 int4"
+_TALLIES = "tallies", "int2 int8 float4 bytea bytea"
 _LEDGER = "ledger", "int2 bytea bytea int8 int4 int8 numeric bytea"
 _MOVES = "share_moves", "int2 bytea bytea int8 int4 numeric text numeric bytea"
 
@@ -70,10 +71,15 @@ def write_batch(connection: Connection, chain: int, version: int, batch: Batch, 
         [(chain, m.pool, m.holder, *m.position, m.shares, m.line, m.value, m.currency) for m in batch.moves],
     )
     write_findings(connection, chain, version, batch.findings)
+    _copy(connection, _TALLIES, [(chain, last_block, *each) for each in batch.resting_tallies])
     if batch.checkpoint:
-        row = chain, last_block, batch.checkpoint.is_whole, msgspec.msgpack.encode(batch.checkpoint.entries)
-        connection.execute("INSERT INTO checkpoints VALUES (%s, %s, %s, %b)", row)
+        write_checkpoint(connection, chain, last_block, batch.checkpoint)
     set_unverifiable_runs(connection, chain, batch.unverifiable_runs)
+
+
+def write_checkpoint(connection: Connection, chain: int, block_number: int, checkpoint: Checkpoint) -> None:
+    row = chain, block_number, checkpoint.is_whole, msgspec.msgpack.encode(checkpoint.entries)
+    connection.execute("INSERT INTO checkpoints VALUES (%s, %s, %s, %b)", row)
 
 
 def set_unverifiable_runs(connection: Connection, chain: int, runs: dict[bytes, int]) -> None:

@@ -1,9 +1,12 @@
 """What rules ask of the chain: from memory, else the database, else the node, whose answer is then stored."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 
 from indexer.node.client import Node
+from indexer.node.failover import NodeError
 from indexer.node.questions import Questioner
+from indexer.node.ranges import LogReader
 from indexer.store.chain import ChainStore
 from indexer.store.sql import statements
 from verifier.books.source import Source
@@ -15,6 +18,7 @@ _ASKED_BEFORE_GATHERING = 6
 _REHEARSALS = 4
 """An answer can lead to a further question."""
 _MOST_LASTING = 100_000
+_MOST_RANGES = 200
 
 
 class Answers:
@@ -26,6 +30,10 @@ class Answers:
         """The last answer, with its block, to each question whose answer holds for many blocks."""
         self._new: list[tuple[bytes, bytes, int, bytes | None]] = []
         self._asked_alone = 0
+        self.remembered: Mapping[bytes, tuple[int, set[bytes]]] = {}
+        """By address: its first block, and the events by which its rule learns that a rate has changed."""
+        self._next_changes: dict[tuple[bytes, bytes], int] = {}
+        """For each question that later state could not answer, the block up to which that stays so."""
 
     @property
     def are_many(self) -> bool:
@@ -76,10 +84,32 @@ class Answers:
 
     def _fetch(self, node: Node, question: Question) -> None:
         if not self.recall(question)[0]:
-            if self._questioner.is_hopeless(question):
+            is_hopeless = self._questioner.is_hopeless(question)
+            reply = None if is_hopeless else self._questioner.one(node, question)
+            if not reply and (later := self._from_the_head(node, question)):
+                self._keep(question, later)
+            elif is_hopeless:
                 self._of_batch[question] = None
             else:
-                self._keep(question, self._questioner.one(node, question))
+                self._keep(question, reply)
+
+    def _from_the_head(self, node: Node, question: Question) -> bytes | None:
+        """A rate that no event has set since the start is still the same at the head, unless one has by then."""
+        key, (start, topics) = (question.address, question.data), self.remembered.get(question.address, (0, set()))
+        if question.since in (None, ALWAYS) or not topics or (question.since or 0) >= start:
+            return None
+        if question.block_number < self._next_changes.get(key, -1):
+            return None
+        head, reader = node.head(), LogReader(node, [sorted(topics)])
+        self._next_changes[key] = head.number
+        with suppress(NodeError):
+            reply = node.call(*key, head.number)
+            for end, logs in reader.ranges({key[0]: 0}, question.block_number + 1, head.number, head) if reply else ():
+                if logs or (head.number - end) // (reader.span_cap or head.number) > _MOST_RANGES:
+                    self._next_changes[key] = logs[0].block_number if logs else head.number
+                    return None
+            return reply
+        return None
 
     def _keep(self, question: Question, reply: bytes | None) -> None:
         self._new.append((question.address, question.data, question.block_number, reply))
@@ -117,13 +147,16 @@ class _Rehearsal(Source):
         super().__init__()
         self.wanted: dict[object, Question] = {}
         self._answers, self._real = answers, real
+        self._lacks_rate = False
 
     def starts_at_deployment(self, address: bytes, start_block: int) -> bool:
         return self._real.starts_at_deployment(address, start_block)
 
     def ask(self, question: Question) -> bytes | None:
         is_settled, reply = self._answers.recall(question)
-        if not is_settled:
+        # What a rule asks after a rate that it could not have may be only its way of doing without.
+        if not is_settled and not (question.since == ALWAYS and self._lacks_rate):
+            self._lacks_rate |= question.since not in (None, ALWAYS)
             self.wanted.setdefault(
                 question if question.since is None else (question.address, question.data, question.since), question
             )

@@ -8,7 +8,7 @@ from indexer import presets
 from indexer.node import getters, questions
 from indexer.node.client import Node
 from indexer.settings import ChainSettings
-from indexer.store import ledgers
+from indexer.store import ledgers, tallies
 from indexer.store.chain import ChainStore
 from indexer.store.database import Connection
 from indexer.store.sql import statements
@@ -36,10 +36,10 @@ class ChainSource(Source):
         self.node = node
         self.unanswered_from: int | None = None
         self._chain_id = settings.chain_id
-        self._store = store
+        self._store, self.keeps_tallies = store, store is not None
         self._chain = store.state.id if store else None
         self._writes: list[Write] = []
-        self._answers = Answers(store, self._online)
+        self.answers = Answers(store, self._online)
         self.evidence = evidence.Evidence(store, self._online)
         self._readings: dict[tuple[bytes, bytes, int], Reading | None] = {}
         self._holders: set[tuple[bytes, bytes]] = set()
@@ -51,7 +51,7 @@ class ChainSource(Source):
                 self.tokens[address] = Token(symbol, decimals)
 
     def take_writes(self) -> list[Write]:
-        self._insert("add_call", *self._answers.take_new())
+        self._insert("add_call", *self.answers.take_new())
         self._insert("add_piece", *self.evidence.take_new())
         self.is_asked_often = False
         writes, self._writes, self._readings, self._holders = self._writes, [], {}, set()
@@ -79,12 +79,22 @@ class ChainSource(Source):
             self._insert("add_token", (currency, token and token.symbol, token and token.decimals))
         return super().token(currency)
 
+    def rename(self, tokens: Mapping[bytes, Token]) -> None:
+        self.tokens |= tokens
+        for address, token in tokens.items():
+            if self._store:
+                self._store.connection.execute(SQL["name_token"], [token.symbol, token.decimals, self._chain, address])
+
+    def resting_tallies(self, players: Collection[bytes]) -> Mapping[bytes, bytes]:
+        return tallies.of_players(self._store.connection, self._store.state, players) if self._store else {}
+
     def note_closed(self, bets: Sequence[BetRow]) -> None:
         for currency in {bet.currency for bet in bets}:
             self.token(currency)
 
     def earlier_bet(self, contract: Contract, bet_id: int, player: bytes | None, before: Log) -> EarlierBet | None:
-        rows = self._select("earlier_bet", bet_id, contract.address, player, before.block_number)
+        blocks = contract.settings.start_block, before.block_number
+        rows = self._select("earlier_bet", bet_id, contract.address, player, *blocks)
         return EarlierBet(*rows[0]) if rows else None
 
     def starts_at_deployment(self, address: bytes, start_block: int) -> bool:
@@ -99,13 +109,13 @@ class ChainSource(Source):
         return self._from_deployment[address]
 
     def ask(self, question: Question) -> bytes | None:
-        reply = self._answers.ask(question) if question.block_number >= 0 else None
-        self.is_asked_often = self._answers.are_many
+        reply = self.answers.ask(question) if question.block_number >= 0 else None
+        self.is_asked_often = self.answers.are_many
         return reply
 
     def gather(self, rehearse: Callable[[Source], object]) -> int:
         self.is_asked_often = False
-        return self._answers.gather(rehearse, self, self.node)
+        return self.answers.gather(rehearse, self, self.node)
 
     def pool_reading(
         self, pool: bytes, currency: bytes, block_number: int, read: Callable[[Ask], Reading | None]

@@ -14,7 +14,7 @@ from indexer.node.ranges import LogReader, Topics
 from indexer.store.sql import statements
 from verifier.errors import ServiceError
 from verifier.evm.evidence import Ids, Lookup, Search, Seen
-from verifier.evm.logs import Header
+from verifier.evm.logs import Header, Log
 
 if TYPE_CHECKING:  # The second process has no database.
     from indexer.store.chain import ChainStore
@@ -23,6 +23,7 @@ SQL = statements(__file__)
 _MOST_IDS = 500
 """In one request. Nodes allow a thousand."""
 _SEEN, _ROWS = msgspec.msgpack.Decoder(list[Seen]), msgspec.msgpack.Decoder(list[list[Any]])
+_LOGS = msgspec.msgpack.Decoder(list[Log])
 _NO_TIP = Header(-1, b"", 0)
 
 
@@ -112,6 +113,15 @@ class Evidence:
             self._add(key, min(row[0] for row in rows), max(row[0] for row in rows), rows)
         if unread_blocks:
             self._add(key, min(unread_blocks), max(unread_blocks), None)
+
+    def whole_logs(self, key: bytes, block_number: int, fetch: Callable[[Node], list[Log] | None]) -> list[Log] | None:
+        """Logs up to this block, with all that a rule may read of them."""
+        if pieces := self._pieces(key, -1, block_number):
+            return pieces[0].data and _LOGS.decode(lz4.block.decompress(pieces[0].data))  # type: ignore[return-value]
+        if not (node := self._online(block_number)):
+            return None
+        self._add(key, block_number, block_number, logs := fetch(node))
+        return logs
 
     def lookups(self, block_number: int) -> Lookups | None:
         if node := self._online(block_number):

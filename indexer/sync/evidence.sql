@@ -7,6 +7,9 @@ ORDER BY first_block
 SELECT DISTINCT block_number FROM findings
 WHERE chain = %s AND block_number BETWEEN %s AND %s AND kind IN ('transfer', 'draw', 'refund')
 
+-- name: silent_ends
+SELECT block_number, log_index, address FROM logs WHERE chain = %s AND block_number BETWEEN %s AND %s AND log_index >= %s
+
 -- name: take_rows
 DELETE FROM evidence
 WHERE chain = %s AND last_block >= %s AND first_block <= %s AND data IS NOT NULL AND substring(key FOR 5) <> 'logs:'

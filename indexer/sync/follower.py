@@ -2,28 +2,31 @@
 
 import logging
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any, Self, TypeVar
 
 import psycopg
+from msgspec import Struct
 
 from indexer.node.client import ChainMovedError, Node
-from indexer.node.steps import StepReader
-from indexer.store import chain
-from indexer.store.chain import ChainStore, ConflictError
+from indexer.node.failover import NodeError, NoHistoryError
+from indexer.node.steps import Step, StepReader
+from indexer.store import chain, history, lead
+from indexer.store.chain import ChainState, ChainStore, ConflictError
 from indexer.store.database import Connection, Database, DatabaseDownError, describe
-from indexer.sync import reviews, second_process
+from indexer.store.gaps import Span
+from indexer.sync import second_process, skip
 from indexer.sync.fork import find_fork
 from indexer.sync.plan import Plan
-from indexer.sync.pool_getters import require_getters
+from indexer.sync.registration import register
 from indexer.sync.repair import repair_range
-from indexer.sync.rereader import Rereader
+from indexer.sync.rereader import Rereader, read_spans
+from indexer.sync.reviews import Reviews, finalize
 from indexer.sync.writer import Progress, Writer
 from verifier.errors import InputError
-from verifier.evm.addresses import checksummed
-from verifier.evm.logs import Header
+from verifier.evm.logs import Header, first_and_last
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -33,35 +36,63 @@ _SETBACKS = 14
 _MAX_PAUSE_SECONDS = 5.0
 _CONFLICTS_BEFORE_LEAVING = 5
 _MAY_PASS = ChainMovedError, ConflictError, DatabaseDownError
-_POLLS_PER_REVIEW = 10
-"""Finality, stuck bets and pool balances are looked at this much less often than the head."""
-_SILENT_SECONDS = 60
-"""Between the times that each open bet is asked about, in a game that can close one with no event."""
+_LEAD_AFTER_SECONDS = 2
+"""A daemon that has been catching up for this long starts a lead."""
+_LEAD_LOOK_BACK_BLOCKS = 100
+_ADVICE_SECONDS = 600
 
 
 class RulesChangedError(InputError):
     """Another process has since derived this chain by another configuration."""
 
 
+class NoLeadError(Exception):
+    """The first cursor has caught up, so the lead's follower has nothing more to do."""
+
+
+class _AgainError(Exception):
+    """A lead has begun or ended, which changes what is to be done."""
+
+
+class Hint(Struct, frozen=True):
+    """What the daemon has already learnt, when it asks for a step."""
+
+    head: Header | None = None
+    blocks: frozenset[int] = frozenset()
+    """Those that are said to have logs."""
+    is_quiet: bool = False
+    """Whether the new blocks are said to have none."""
+    is_still: bool = False
+    """Whether the head has not moved of late."""
+
+
 class Follower:
-    def __init__(self, plan: Plan, database: Database, progress: Progress = lambda *_: None) -> None:
-        self.plan = plan
-        self._database, self._progress = database, progress
-        self._node = Node(plan.name, plan.settings)
-        self._reader = StepReader(self._node)
+    def __init__(
+        self, plan: Plan, database: Database, progress: Progress = lambda *_: None, *, is_lead: bool = False
+    ) -> None:
+        self.plan, self.node = plan, Node(plan.name, plan.settings)
+        self.reviews = Reviews(self.node, database, plan.schedule(is_listening=False).step_seconds)
+        self.on_lead: list[Callable[[], None]] = []
+        """Called whenever the chain is found to have a lead, which needs a follower of its own."""
+        self.last_log_block = -1
+        self._database, self._progress, self.is_lead = database, progress, is_lead
+        self._reader = StepReader(self.node)
         self._connection: Connection | None = None
         self._writer: Writer | None = None
-        self._is_registered = False
-        self._review_at = self._ask_silent_at = 0.0
-        self._commits = 0
-        self._conflicts = 0
+        self._is_registered, self._is_level, self._was_far = is_lead, False, False
+        self._behind_since: float | None = None
+        self._peek_from = 0
+        self._advice = -1, 0.0, ""
+        """For a block that the node has dropped, and until when it holds."""
+        self._commits = self._conflicts = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._forget(disconnect=True)
-        self._node.__exit__()
+        self.node.__exit__()
+        self.reviews.close()
 
     @property
     def connection(self) -> Connection:
@@ -75,33 +106,81 @@ class Follower:
         return self._writer
 
     @property
+    def cursor(self) -> Header:
+        return self._writer.store.cursor if self._writer else Header(-1, b"", 0)
+
+    @property
+    def has_lead(self) -> bool:
+        return not self.is_lead and self._writer is not None and self._writer.store.state.lead_block is not None
+
+    @property
     def _rereader(self) -> Rereader:
         return Rereader(self.writer, self._reader, self._progress, self._committed)
 
-    def converge(self, to_block: int | None = None, *, is_polling: bool = False) -> None:
-        """Indexes up to the head. When polling, the slower reviews are done only now and then."""
+    def read_state(self) -> ChainState | None:
+        return chain.read_state(self.connection, self.plan.name, is_lead=self.is_lead)
+
+    def is_level(self) -> bool:
+        """Whether the last step went as far as it could, and nobody else has written since."""
+        state = self.read_state()
+        return self._is_level and self._writer is not None and self._writer.store.state == state
+
+    def take_was_far(self) -> bool:
+        """Whether it had to catch up since this was last asked."""
+        was_far, self._was_far = self._was_far, False
+        return was_far
+
+    def converge(self, to_block: int | None = None, *, is_polling: bool = False, hint: Hint | None = None) -> None:
+        """Indexes up to the head. When polling, the reviews are done only now and then: with a hint, on the side."""
         goals: list[int] = []
+        heads = [hint.head] if hint and hint.head else []
+        self._is_level = False
 
         def work() -> None:
-            head = self._node.head()
+            head = heads.pop() if heads else self.node.head()
             if to_block is not None and to_block > head.number:
                 raise InputError(f"--to-block is {to_block}, but the head of {self.plan.name} is block {head.number}.")
             if not is_polling and (first_block := self.plan.first_block) > head.number + 1:
                 raise InputError(f"start_block is {first_block}, but the head of {self.plan.name} is {head.number}.")
             limits = head.number, to_block, self.plan.settings.end_block
             goals.append(min(block for block in limits if block is not None))
+            if hint and goals[-1] == head.number and self._behind_since is None:
+                self._behind_since = time.monotonic()
             if not self._is_done_by_another(goals[0]):
-                self._converge(head, goals[-1], is_polling)
+                try:
+                    self._converge(head, goals[-1], is_polling, hint)
+                except NodeError as error:
+                    raise self._after_refusal(error, head) from None
+                self.writer.store_usage(self.writer.store.connection)
 
         self._persist(work)
+        self._is_level, self._behind_since = True, None
+
+    def peek(self) -> set[int] | None:
+        """The blocks in which one call shows logs that are not stored. None if the node would not say."""
+        logs = self._reader.logs.peek(self.plan.starts, max(self._peek_from, 0))
+        return None if logs is None else {log.block_number for log in self.writer.unseen(logs)}
+
+    def finish_reviews(self) -> None:
+        def work() -> None:
+            self._load()
+            self.reviews.finish(self._rereader)
+
+        if self.reviews.has_results:
+            self._persist(work)
 
     def repair(self, first_block: int, last_block: int) -> dict[str, Any]:
         def work() -> dict[str, Any]:
-            if not self._resume(self._node.head()):
+            if not self._resume(self.node.head()):
                 raise ChainMovedError(f"The node of chains.{self.plan.name} is behind the database. Let it catch up.")
-            return repair_range(self._rereader, first_block, last_block)
+            return repair_range(self._rereader, self.reviews, first_block, last_block)
 
         return self._persist(work)
+
+    def skip(self, first_block: int, last_block: int) -> list[Span]:
+        head = self.node.head()
+        self._register()
+        return skip.record_gap(self.connection, self.plan, (first_block, last_block), head.number)
 
     def _persist(self, work: Callable[[], T]) -> T:
         """A conflict is another writer's progress, and is waited out for as long as that goes on."""
@@ -110,7 +189,9 @@ class Follower:
             commits = self._commits
             try:
                 return work()
-            except (ChainMovedError, ConflictError, DatabaseDownError, psycopg.Error) as cause:
+            except _AgainError:
+                self._forget()
+            except (*_MAY_PASS, psycopg.Error) as cause:
                 error = describe(cause) if isinstance(cause, psycopg.Error) else cause
                 # Whatever the database's complaint: after a failover the old connection may be to a replica.
                 self._forget(disconnect=not isinstance(error, ChainMovedError | ConflictError))
@@ -143,31 +224,111 @@ class Follower:
         if disconnect and self._connection:
             self._connection.close()
 
-    def _converge(self, head: Header, last_block: int, is_polling: bool) -> None:
+    def _converge(self, head: Header, last_block: int, is_polling: bool, hint: Hint | None) -> None:
         if not self._resume(head, last_block):
-            return
-        store, settings, rereader = self.writer.store, self.plan.settings, self._rereader
-        target = head if last_block == head.number else self._node.header(last_block)
-        is_far = target.number - store.state.indexed_block > settings.finality_depth
-        if is_polling and not is_far and time.monotonic() < self._review_at:
-            self._advance(target, target, is_final=False)
-            return
+            return None
+        store = self.writer.store
+        last_block, before = min(last_block, store.state.own_blocks[1]), store.cursor
+        while (gap := self.writer.next_gap(store.cursor.number)) and gap[0] <= last_block:
+            self._cross(head, gap)
+        target = self._catch_up(head, last_block, is_polling, is_quiet=bool(hint and hint.is_quiet))
+        if self.has_lead:
+            return self._join_lead()
 
-        first_block = self.plan.first_block
-        final = target if target.number == settings.end_block else self._node.finalized(head, first_block)
-        final = final or Header(first_block - 1, b"", 0)
-        final = final if final.number < target.number else target
-        if store.state.indexed_block < final.number:
-            reviews.finalize(rereader, store.cursor)
-            self._advance(final, target, is_final=True)
-        self._advance(target, target, is_final=False)
-        reviews.finalize(rereader, final)
-        if not is_polling or time.monotonic() >= self._ask_silent_at:
-            reviews.close_silent(rereader)
-            self._ask_silent_at = time.monotonic() + _SILENT_SECONDS
-        reviews.report_stuck(rereader)
-        reviews.audit_pools(rereader)
-        self._review_at = time.monotonic() + _POLLS_PER_REVIEW * settings.poll_seconds
+        stored = partial(history.logs_of_block, store.connection, store.state.id)
+        if hint and (missing := [n for n in hint.blocks if n <= store.cursor.number and not stored(n)]):
+            self._rereader.read_again([(block, block) for block in missing])
+        # The next polls cover a quiet step's blocks too, which is a second reading at no cost.
+        is_wide = 4 * (target.number - before.number) < (self._reader.logs.span_cap or float("inf"))
+        self._peek_from = before.number if hint and hint.is_quiet and is_wide else store.cursor.number
+        final = partial(self._final, head, target)
+        if hint:
+            self.reviews.finish(self._rereader)
+            if self.reviews.is_due:
+                self.reviews.start(self._rereader, final, is_still=hint.is_still and before == store.cursor)
+        elif not is_polling or self.reviews.is_due:
+            self.reviews.run(self._rereader, final)
+        return None
+
+    def _catch_up(self, head: Header, last_block: int, is_polling: bool, *, is_quiet: bool = False) -> Header:
+        """Returns the header of `last_block`."""
+        cursor, settings = self.writer.store.cursor, self.plan.settings
+        target = head if last_block == head.number else self.node.header(last_block)
+        blocks, seconds = target.number - cursor.number, target.time - cursor.time
+        is_far = blocks > settings.finality_depth and (
+            seconds > 2 * self.reviews.period_seconds or blocks > second_process.WORTH_IT_FROM_BLOCKS
+        )
+        if is_far or not is_polling:
+            self._was_far, is_quiet, final = True, False, self._final(head, target)
+            if cursor.number < final.number:
+                self._finalize_cursor()
+                self._advance(final, target, is_final=True)
+        self._advance(target, target, is_final=False, is_quiet=is_quiet)
+        return target
+
+    def _final(self, head: Header, target: Header) -> Header:
+        if target.number == self.plan.settings.end_block:
+            return target
+        final = self.node.finalized(head, self.plan.first_block) or Header(self.plan.first_block - 1, b"", 0)
+        return final if final.number < target.number else target
+
+    def _finalize_cursor(self) -> None:
+        store = self.writer.store
+        if store.state.final_block < store.cursor.number:
+            span = store.state.final_block + 1, store.cursor.number
+            again = read_spans(self._reader, self.plan.starts, [span], self._rereader.anchor())
+            finalize(store.cursor, list(again), self._rereader)
+
+    def _cross(self, head: Header, gap: Span) -> None:
+        if gap[0] > self.writer.store.cursor.number + 1:
+            self._catch_up(head, gap[0] - 1, is_polling=False)
+        header = None
+        with suppress(NoHistoryError):
+            self._finalize_cursor()
+        with suppress(NoHistoryError):
+            header = self.node.header(gap[1])
+        self.writer.cross(gap[1], header)
+        self._committed("following", 0, 0)
+
+    def _make_way(self, head_block: int, *, is_stuck: bool = False) -> None:
+        """Starts a lead, if a daemon is taking long to reach the head."""
+        store, since = self.writer.store, self._behind_since
+        if since is None or store.state.lead_block is not None:
+            return
+        if is_stuck or time.monotonic() > since + _LEAD_AFTER_SECONDS:
+            after_gaps = (last + 1 for _, last in self.writer.gaps)
+            first_block = max(head_block - _LEAD_LOOK_BACK_BLOCKS, store.cursor.number + 1, *after_gaps)
+            if store.state.is_stale or first_block > store.cursor.number + 1:
+                lead.begin(store, first_block)
+                raise _AgainError
+
+    def _after_refusal(self, error: NodeError, head: Header) -> Exception:
+        """What to raise. Old blocks that the node refuses are no reason to miss new ones."""
+        self._forget()
+        self._load()
+        self._make_way(head.number, is_stuck=True)
+        self.writer.store_usage(self.connection)
+        state = self.writer.store.state
+        if not isinstance(error, NoHistoryError) or state.indexed_block >= head.number:
+            return error
+        if state.is_stale:
+            return NoHistoryError(f"{error} Use one, or raise the start_block that was just added or lowered.")
+        if self._advice[0] != state.indexed_block or time.monotonic() > self._advice[1]:
+            words = skip.advice(self.node, self.plan, state.indexed_block + 1, min(head.number, state.own_blocks[1]))
+            self._advice = state.indexed_block, time.monotonic() + _ADVICE_SECONDS, words
+        return NoHistoryError(f"{error} {self._advice[2]}")
+
+    def _join_lead(self) -> None:
+        store = self.writer.store
+        if store.cursor.number == store.state.own_blocks[1]:
+            with store.transaction():
+                lead.hold(store.connection, store.state.id)
+                self.node.confirm(
+                    [store.cursor] if store.cursor.hash else []
+                )  # From now on only the lead's is compared.
+                lead.join(store.connection, store.state.id)
+            self._behind_since = None
+            raise _AgainError
 
     def _resume(self, head: Header, last_block: int = -1) -> bool:
         """Undoes any reorg, and finishes work left behind the cursor. False if the node has to catch up with us."""
@@ -181,67 +342,78 @@ class Follower:
             self._undo_reorg(head)
         if head.number < store.state.indexed_block and store.state.indexed_hash:
             return False
+        if store.state.rules_hash != self.plan.rules_hash:  # A lead's, which may now have more contracts to read.
+            with store.connection.transaction():
+                with store.transaction(rules_hash=self.plan.rules_hash, derive_from=0):
+                    pass
+                self._rereader.read_again([(store.state.own_blocks[0], store.cursor.number)])
         if store.state.is_stale:
-            self._rereader.backfill()
+            self._rereader.backfill(partial(self._make_way, head.number))
         self._rereader.derive_again()
         return True
 
-    def _load(self) -> None:
-        connection, plan = self.connection, self.plan
+    def _register(self) -> None:
         if not self._is_registered:
-            known = chain.stored_addresses(connection, plan.name)
-            for address in plan.starts.keys() - known:
-                if self._node.lacks_contract(address):
-                    raise InputError(
-                        f"There is no contract at {checksummed(address)} on {plan.name}. Check its address and chain."
-                    )
-                require_getters(plan.followed[address], self._node)
-            chain.register(connection, plan.name, plan.settings, plan.followed.values(), plan.rules_hash)
+            register(self.connection, self.plan, self.node)
             self._is_registered = True
+
+    def _load(self) -> None:
+        self._register()
+        connection, plan = self.connection, self.plan
         state = chain.read_state(connection, plan.name)
         if state is None or state.rules_hash != plan.rules_hash:
             raise RulesChangedError(f"Another process has changed the rules of {plan.name}. Start this one again.")
+        if self.is_lead and not (state := self.read_state()):
+            raise NoLeadError
+        assert state
+        for notify in self.on_lead if state.lead_block is not None else ():
+            notify()
         if self._writer is None or self._writer.store.state != state:
-            self._writer = Writer(plan, ChainStore(connection, state), self._node)
+            self._writer = Writer(plan, ChainStore(connection, state), self.node)
 
     def _undo_reorg(self, head: Header) -> None:
-        if fork := find_fork(self.writer.store, self._node, head, self.plan.first_block):
+        writer, fork = self.writer, None
+        with suppress(NoHistoryError):  # Blocks that are too old to ask about are too old to change.
+            fork = find_fork(writer.store, self.node, head, self.plan.first_block)
+        if fork:
             logger.warning("undoing a reorg", extra={"chain": self.plan.name, "after_block": fork[1]})
-            self.writer.undo(*fork)
+            writer.undo(*fork)
             self._committed("following", 0, 0)
 
     def _committed(self, activity: str, block: int, last_block: int) -> None:
         self._commits += 1
         self._progress(activity, block, last_block)
 
-    def _advance(self, last: Header, target: Header, *, is_final: bool) -> None:
-        store, rereader, starts = self.writer.store, self._rereader, self.plan.starts
-        cursor = store.cursor
-        if cursor.number >= last.number:
+    def _steps(self, last: Header, is_final: bool, is_quiet: bool) -> Generator[Step, None, None]:
+        writer, cursor, starts = self.writer, self.writer.store.cursor, self.plan.starts
+        if is_final and second_process.is_worth_it(self.node, last.number - cursor.number):
+
+            def take_orders() -> object:
+                return writer.source.evidence.take_orders()
+
+            layouts = writer.deriver.layouts()
+            return second_process.steps(self.node, writer.chain, layouts, starts, cursor, last, take_orders)
+        first = cursor.number + 1
+        return self._reader.steps(starts, first, last.number, last, is_final=is_final, also=cursor, is_quiet=is_quiet)
+
+    def _advance(self, last: Header, target: Header, *, is_final: bool, is_quiet: bool = False) -> None:
+        store, rereader = self.writer.store, self._rereader
+        if store.cursor.number >= last.number:
             return
-        if is_final and second_process.is_worth_it(self._node, last.number - cursor.number):
-            steps = second_process.steps(
-                self._node,
-                store.state.id,
-                self.writer.deriver.layouts(),
-                starts,
-                cursor,
-                last,
-                lambda: self.writer.source.evidence.take_orders(),
-            )
-        else:
-            steps = self._reader.steps(starts, cursor.number + 1, last.number, last, is_final=is_final, also=cursor)
-        with closing(steps):
+        with closing(self._steps(last, is_final, is_quiet)) as steps:
             for step in steps:
                 self.writer.source.evidence.take_in(step.evidence)
                 batch, end = rereader.derive(step, last), step.end
+                self.last_log_block = first_and_last(step.logs)[-1].block_number if step.logs else self.last_log_block
                 finality = {"final_block": end.number, "final_hash": end.hash, "final_time": end.time}
                 self.writer.append(
                     step.logs,
                     batch,
                     end,
                     partial(self._committed, "indexing", end.number, target.number),
-                    is_backfilling=end.number < target.number,
+                    is_backfilling=end.number < target.number or self.has_lead,
                     **(finality if is_final else {}),
                 )
-        _ = store.connection
+                if is_final:
+                    self._make_way(self.node.highest_block)
+        store.wait()

@@ -17,7 +17,7 @@ def find_fork(store: ChainStore, node: Node, head: Header, first_block: int) -> 
     headers = {head.number: head}
 
     def known(at_most: int) -> tuple[int, bytes] | None:
-        return history.known_block(store.connection, store.state.id, at_most)
+        return history.known_block(store.connection, store.state, at_most)
 
     def is_replaced(at_most: int) -> bool:
         block = known(at_most)
@@ -40,4 +40,4 @@ def find_fork(store: ChainStore, node: Node, head: Header, first_block: int) -> 
     # The header that was compared, and not a fresh one, which a second reorg could have replaced by now.
     if kept := known(first_replaced - 1):
         return headers[kept[0]], kept[0]
-    return None, min(first_block, first_replaced) - 1
+    return None, max(min(first_block, first_replaced), store.state.own_blocks[0]) - 1

@@ -4,6 +4,7 @@ from functools import cached_property
 from hashlib import sha256
 
 from indexer.settings import ChainSettings
+from indexer.sync.pace import Schedule
 from verifier.books.deriver import Deriver
 from verifier.books.memory import Memory
 from verifier.books.records import Contract
@@ -22,11 +23,19 @@ class Plan:
         self.contracts = contracts
         self.followed = {contract.address: contract for contract in contracts}
         """Also the linked contracts whose events a rule uses, from the first block of any such rule."""
-        for contract, address in sorted(self.deriver(Source()).linked, key=lambda each: each[0].settings.start_block):
+        deriver = self.deriver(Source())
+        self.pool_count = len(deriver.vaults)
+        for contract, address in sorted(deriver.linked, key=lambda each: each[0].settings.start_block):
             own = contract.settings.model_copy(update={"address": address, "kind": LINKED})
             self.followed.setdefault(address, Contract.of(own, contract.blueprint))
         self.starts = {address: contract.settings.start_block for address, contract in self.followed.items()}
         self.first_block = min(self.starts.values(), default=0)
+        if settings.requests_per_day:  # The delay that the user has chosen is no lag.
+            least = self.schedule(is_listening=False).least_lag_seconds
+            self.settings = settings.model_copy(update={"max_lag_seconds": max(settings.max_lag_seconds, least)})
+
+    def schedule(self, *, is_listening: bool) -> Schedule:
+        return Schedule(self.settings, self.pool_count, is_listening=is_listening)
 
     def deriver(self, source: Source, memory: Memory | None = None) -> Deriver:
         return Deriver(self.settings.chain_id, self.contracts, source, memory)

@@ -8,10 +8,11 @@ from indexer.node import questions
 from indexer.node.client import Node
 from indexer.node.steps import StepReader
 from indexer.store.ledgers import Drop
-from indexer.sync import audit
+from indexer.sync import audit, earlier
 from indexer.sync.chain_source import ChainSource
+from indexer.sync.drop_search import DropSearch
 from indexer.sync.plan import Plan
-from indexer.sync.pool_getters import require_getters
+from indexer.sync.registration import require_getters
 from indexer.sync.silent import silent_ends
 from verifier.books.deriver import Deriver
 from verifier.books.ledger import Ledger
@@ -61,8 +62,9 @@ def check_recent(plan: Plan, node: Node, block_count: int | None) -> Recent:
         pool, opening, ask = _History(vault, batch.rows), vault.contract.settings.start_block - 1, questions.once(node)
         known = {opening: vault.read_assets(opening, ask) or 0}
         if opening < last.number and (assets := vault.read_assets(last.number, ask)) is not None:
-            drops = audit.DropSearch(vault, pool, node, known | {last.number: assets}).drops(last.number)
-            batch.findings += audit.findings_of(vault, pool, drops)
+            search = DropSearch(vault, pool.ledger_at, node, known | {last.number: assets})
+            search.sample()
+            batch.findings += audit.findings_of(vault, pool, search.drops(may_wait=False))
     return Recent(first_block, last.number, len(logs), deriver, batch)
 
 
@@ -89,14 +91,14 @@ def _recent_logs(plan: Plan, node: Node, last: Header, block_count: int | None) 
 
 
 def recall_rules(deriver: Deriver, plan: Plan, node: Node, first_block: int) -> None:
-    """Handles the remembered events between the plan's start and this block."""
-    topics = deriver.remembered_topics()
-    starts = {address: plan.starts[address] for address in topics if plan.starts[address] < first_block}
-    if starts:
+    """Handles the remembered events before this block."""
+    topics = deriver.remembered_topics(only_needed=True)
+    logs = earlier.before_start(topics, plan, ChainSource(plan.settings, None, node))
+    if starts := {address: plan.starts[address] for address in topics if plan.starts[address] < first_block}:
         reader = StepReader(node, [sorted({topic for address in starts for topic in topics[address]})])
         steps = reader.steps(starts, min(starts.values()), first_block - 1, node.head(), is_final=True)
-        logs = [log for step in steps for log in step.logs]
-        deriver.recall(logs, (), {log.position for log in logs})
+        logs += [log for step in steps for log in step.logs]
+    deriver.recall(sorted(logs, key=lambda log: log.position), (), {log.position for log in logs})
 
 
 class _History:

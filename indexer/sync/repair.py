@@ -3,24 +3,29 @@
 from typing import Any
 
 from indexer.node.client import ChainMovedError
-from indexer.store import chain, history
+from indexer.store import chain, gaps, history
 from indexer.store.chain import ChainStore
 from indexer.sync import disputes
 from indexer.sync.rereader import Rereader
+from indexer.sync.reviews import Reviews
 from indexer.sync.writer import Writer
 from verifier.errors import InputError
 
 
-def repair_range(rereader: Rereader, first_block: int, last_block: int) -> dict[str, Any]:
+def repair_range(rereader: Rereader, reviews: Reviews, first_block: int, last_block: int) -> dict[str, Any]:
     plan, store, node = rereader.writer.plan, rereader.writer.store, rereader.reader.node
     if last_block > store.state.indexed_block:
         raise InputError(f"{plan.name} is indexed only to block {store.state.indexed_block}. Lower --to-block.")
     anchor = node.header(last_block)
-    found = [log for logs in rereader.unseen([(first_block, last_block)], anchor) for log in logs]
+    steps = rereader.reader.steps(plan.starts, first_block, last_block, anchor, is_final=True)
+    found = [log for step in steps for log in rereader.writer.unseen(step.logs)]
 
     # A daemon has moved the cursor by now, and would every time. So take a turn, and go on from where it is.
     connection = store.connection
     with chain.turn(connection, plan.name) as state:
+        gaps.replace(
+            connection, state.id, gaps.without(gaps.of_chain(connection, state.id), [(first_block, last_block)])
+        )
         writer = Writer(plan, ChainStore(connection, state), node)
         if state.rules_hash != plan.rules_hash or state.is_stale or state.indexed_block < last_block:
             raise ChainMovedError(f"Another process keeps changing what is stored of {plan.name}.")
@@ -31,6 +36,10 @@ def repair_range(rereader: Rereader, first_block: int, last_block: int) -> dict[
         history.forget_unanswered(connection, state.id, first_block, last_block)
         with connection.transaction():
             disputes.ask_again(connection, state.id, node, next(iter(plan.starts)), first_block, last_block)
+            disputes.read_pools_again(writer, node, first_block, last_block)
+            disputes.forget_silent_ends(writer, node, first_block, last_block)
         derive_from = writer.store.state.derive_from
         writer.derive_again(first_block if derive_from is None else min(first_block, derive_from), rereader.progress)
+        if state.lead_block is None:
+            reviews.after_repair(Rereader(writer, rereader.reader, rereader.progress, rereader.committed))
         return history.census(*scope).changes_since(before)

@@ -30,7 +30,7 @@ def silent_ends(
 ) -> list[Log]:
     """`source` should store nothing, as what it is asked is soon out of date. `logs_of` gives a block's known logs."""
     games = [game for game in deriver.games.values() if game.can_end_silently]
-    bets = [(game, placement) for game in games for placement in game.open]
+    bets = [(game, placement) for game in games for placement in game.open if placement.log.block_number <= last_block]
 
     def ended(asked: Source) -> list[tuple[GameBook, Placement]]:
         return [(game, placement) for game, placement in bets if game.silent_end(placement, last_block, asked.ask)]

@@ -1,14 +1,15 @@
 """Derives and commits one chain's logs. It needs no node, and uses one, if given, only to call getters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from indexer.node.client import Node
-from indexer.store import chain, history, incidents, rows
-from indexer.store.chain import ChainStore
+from indexer.store import chain, gaps, history, incidents, lead, rows, usage
+from indexer.store.chain import ChainStore, ConflictError
 from indexer.store.database import Connection
-from indexer.sync import audit
+from indexer.store.gaps import Span
+from indexer.sync import audit, earlier
 from indexer.sync.chain_source import ChainSource, Write
 from indexer.sync.plan import Plan
 from verifier.books.records import Batch, Finding
@@ -17,6 +18,7 @@ from verifier.evm.logs import NOT_HEX, Header, Log, Logs
 
 Progress = Callable[[str, int, int], None]
 """Takes what is being done, the block reached, and the block aimed for."""
+_LEAD_SEARCH_SECONDS = 15
 
 
 def reverify_chain(plan: Plan, connection: Connection, progress: Progress) -> None:
@@ -35,28 +37,98 @@ class Writer:
         self.plan, self.store = plan, store
         self.chain = store.state.id
         self._node = node
-        self.missing_placements: list[tuple[int, int]] = []
+        self.missing_placements: list[Span] = []
         """Where the last deriving again would have had us look for bets that were settled and not placed."""
-        self.reload(recall=not store.state.is_stale and store.state.derive_from != 0)
+        self.gaps = gaps.of_chain(store.connection, self.chain)
+        state = store.state
+        self.reload(recall=not state.is_stale and state.derive_from != 0 and state.rules_hash == plan.rules_hash)
 
-    def reload(self, *, recall: bool = True) -> None:
-        """Goes back to what the database holds."""
-        connection = self.store.connection
-        self.source = ChainSource(self.plan.settings, self.store, None)
-        self.deriver = self.plan.deriver(self.source, history.load_memory(connection, self.chain) if recall else None)
+    def reset(self) -> None:
+        """After an exception that left the connection sound."""
+        self.store.settle()
+        state = chain.read_state(self.store.connection, self.plan.name, is_lead=self.store.state.is_lead)
+        if state is None or state.rules_hash != self.plan.rules_hash:
+            raise ConflictError(f"Another process has changed what is stored of {self.plan.name}.")
+        self.store.state = state
+        self.reload()
+
+    def reload(self, after_block: int | None = None, *, recall: bool = True) -> None:
+        """Goes back to what the database holds. After a gap or in a lead, it is as if the contracts began there."""
+        state, connection = self.store.state, self.store.connection
+        after_block = state.indexed_block if after_block is None else after_block
+        first = max([state.own_blocks[0], *(last + 1 for _, last in self.gaps if last <= after_block)])
+        plan = self.plan.starting_at(first) if first > self.plan.first_block else self.plan
+        self.era = object()
+        """Changes whenever what was derived may have."""
+        self.source = ChainSource(plan.settings, self.store, self._node)
+        memory = history.load_memory(connection, self.chain, state.own_blocks) if recall else None
+        self.deriver = plan.deriver(self.source, memory)
+        topics = self.deriver.remembered_topics()
+        self.source.answers.remembered = {each: (plan.starts.get(each, 0), topics[each]) for each in topics}
         if recall:
-            pending, of_rules = history.pending(connection, self.chain), history.rule_positions(connection, self.chain)
-            of_bets = history.logs_of_bets(connection, self.chain, {place[:2] for place in pending})
-            self.deriver.recall(history.transactions_at(connection, self.chain, of_bets | of_rules), of_bets, of_rules)
-            self.deriver.keep_open(pending)
-            self.source.take_writes()
-        self.source.node, self.source.unanswered_from = self._node, None
+            self._recall(first, is_late=plan is not self.plan)
+
+    def _recall(self, first_block: int, *, is_late: bool) -> None:
+        source, deriver, state = self.source, self.deriver, self.store.state
+        # A rule that can read its rates is better off with none of the earlier events than with some.
+        topics = deriver.remembered_topics(only_needed=is_late)
+        unstored = earlier.before_start(topics, self.plan, source) + (
+            self._before_lead(topics) if state.is_lead else []
+        )
+        connection, unanswered_from = self.store.connection, source.unanswered_from
+        pending = history.pending(connection, self.chain, (first_block, state.own_blocks[1]))
+        of_rules = history.rule_positions(connection, self.chain, state.own_blocks[1])
+        of_bets = history.logs_of_bets(connection, self.chain, {place[:2] for place in pending})
+        logs = {
+            log.position: log for log in unstored + history.transactions_at(connection, self.chain, of_bets | of_rules)
+        }
+        of_rules = {
+            position
+            for position in of_rules.union(log.position for log in unstored) & logs.keys()
+            if position[0] >= first_block or logs[position].address in topics
+        }
+        source.node = self._node if unstored else None  # What stored logs needed is stored too.
+        deriver.recall([logs[position] for position in sorted(logs)], of_bets, of_rules)
+        deriver.keep_open(pending)
+        source.node, source.unanswered_from = self._node, unanswered_from
+
+    def _before_lead(self, topics: Mapping[bytes, set[bytes]]) -> list[Log]:
+        """The remembered events that the first cursor has not reached."""
+        logs: list[Log] = []
+        last = self.store.state.own_blocks[0] - 1
+        for address in topics.keys() & self.plan.starts.keys():
+            first = max(lead.first_unread(self.store.connection, self.chain, address), self.plan.starts[address])
+            found = earlier.between(self.source, address, topics[address], first, last, _LEAD_SEARCH_SECONDS)
+            if found is None:
+                self.deriver.doubt_rates([address], "it differs, and the history of its rates is still being read")
+            logs += found or []
+        return logs
+
+    def next_gap(self, after_block: int) -> Span | None:
+        """What is left of it."""
+        last_own = self.store.state.own_blocks[1]
+        ahead = [(max(a, after_block + 1), min(b, last_own)) for a, b in self.gaps if b > after_block and a <= last_own]
+        return ahead[0] if ahead and ahead[0][0] <= ahead[0][1] else None
+
+    def cross(self, last_block: int, header: Header | None) -> None:
+        """Moves the cursor to the end of a gap that begins just after it."""
+        time = header.time if header else self.store.state.indexed_time
+        cursor = {"indexed_block": last_block, "indexed_hash": header and header.hash, "indexed_time": time}
+        with self.store.transaction(**cursor, final_block=last_block, final_hash=None, final_time=time):
+            self._start_after(last_block)
+
+    def _start_after(self, gap_end: int) -> None:
+        for write in self.source.take_writes():
+            write(self.store.connection)
+        rows.write_checkpoint(self.store.connection, self.chain, gap_end, self.deriver.book.memory.across_gap())
+        self.reload(gap_end)
 
     def append(self, logs: Logs, batch: Batch, end: Header, then: Callable[[], None], **changes: Any) -> None:
         """One step, one transaction, in the background."""
         reads = self.source.take_writes()
 
         def write(connection: Connection, version: int) -> None:
+            self.store_usage(connection)
             rows.write_logs(connection, self.chain, logs)
             self._write(connection, version, batch, reads, end.number)
             if batch.findings:
@@ -71,7 +143,13 @@ class Writer:
     def _write(self, connection: Connection, version: int, batch: Batch, reads: list[Write], last_block: int) -> None:
         for write in reads:
             write(connection)
+        if self.store.state.is_lead:  # Its first bets were placed before it began, which is no sign of blindness.
+            batch.unverifiable_runs = {}
         rows.write_batch(connection, self.chain, version, batch, last_block)
+
+    def store_usage(self, connection: Connection) -> None:
+        if self._node:
+            usage.add(connection, self.chain, self._node.meter.take(), is_lead=self.store.state.is_lead)
 
     def unseen(self, found: Logs) -> list[Log]:
         """Those that are not stored, or whose stored copy a reply garbled."""
@@ -106,17 +184,19 @@ class Writer:
                 scope = {"id": self.chain, "block": backfilled_to, "cursor": cursor}
                 self.store.connection.execute(chain.SQL["note_backfilled"], scope)
 
-    def report(self, findings: list[Finding], write: Write | None = None) -> None:
+    def report(self, findings: list[Finding], writes: Sequence[Write] = ()) -> None:
         """For findings that no log gives."""
         with self.store.transaction() as version:
-            for each in [*self.source.take_writes(), *([write] if write else [])]:
+            for each in [*self.source.take_writes(), *writes]:
                 each(self.store.connection)
             rows.write_findings(self.store.connection, self.chain, version, findings)
             incidents.gather(self.store.connection, self.chain)
 
     def derive_again(self, from_block: int, progress: Progress) -> None:
         """In one transaction, so that readers see the old verdicts or the new ones and never a mixture."""
-        with self.store.transaction(is_stale=bool(self.store.backfills()), derive_from=None) as version:
+        if self.store.backfills():  # Settlements whose bets are still to be fetched would be taken for orphans.
+            return
+        with self.store.transaction(is_stale=False, derive_from=None) as version:
             self._replay(from_block, version, progress)
 
     def undo(self, fork: Header | None, fork_block: int) -> None:
@@ -126,47 +206,61 @@ class Writer:
         if fork_block < state.final_block:
             changes |= {"final_block": fork_block, "final_hash": fork and fork.hash, "final_time": fork and fork.time}
         from_block = fork_block + 1 if state.derive_from is None else min(fork_block + 1, state.derive_from)
-        with self.store.transaction(derive_from=None, **changes) as version:
-            history.drop_blocks_after(self.store.connection, self.chain, fork_block)
+        is_waiting = bool(self.store.backfills())
+        with self.store.transaction(derive_from=0 if is_waiting else None, **changes) as version:
+            history.drop_blocks_after(self.store.connection, state, fork_block)
             if fork_block < state.final_block and state.final_hash:
                 detail = (
                     f"A reorg replaced the blocks after {fork_block}, though those up to {state.final_block} were "
                     "final. It has been undone, so reports and statements that covered them may have changed."
                 )
                 incidents.raise_condition(self.store.connection, self.chain, None, "deep_reorg", "critical", detail)
-            self._replay(from_block, version, lambda *_: None)
+            if not is_waiting:
+                self._replay(from_block, version, lambda *_: None)
 
     def _replay(self, from_block: int, version: int, progress: Progress) -> None:
-        store, state, starts = self.store, self.store.state, self.plan.starts
-        checkpoint = history.rewind(store.connection, self.chain, from_block)
-        self.reload()
+        store, state = self.store, self.store.state
+        after_block = checkpoint = history.rewind(store.connection, state, from_block)
+        self.reload(checkpoint)
         self.missing_placements = []
-        memory = self.deriver.book.memory
-        rows.set_unverifiable_runs(
-            store.connection, self.chain, {each: unverifiable_run(memory, each) for each in starts}
-        )
+        if not state.is_lead:
+            runs = {each: unverifiable_run(self.deriver.book.memory, each) for each in self.plan.starts}
+            rows.set_unverifiable_runs(store.connection, self.chain, runs)
+        unanswered = []
+        while True:
+            gap = self.next_gap(after_block)
+            gap = gap if gap and gap[1] <= state.indexed_block else None
+            last_block = gap[0] - 1 if gap else state.indexed_block
+            self._replay_run(after_block + 1, last_block, version, progress)
+            findings = audit.stored_findings(self.deriver, store, after_block, last_block)
+            rows.write_findings(store.connection, self.chain, version, findings)
+            unanswered += [] if self.source.unanswered_from is None else [self.source.unanswered_from]
+            if not gap:
+                break
+            self._start_after(after_block := gap[1])
+
+        history.keep_findings_after(store.connection, self.chain, state.own_blocks[1], version)
+        incidents.gather(store.connection, self.chain)
+        incidents.withdraw_underived(store.connection, self.chain, checkpoint, version)
+        if unanswered:
+            store.leave_to_derive(min(unanswered))
+
+    def _replay_run(self, first_block: int, run_end: int, version: int, progress: Progress) -> None:
+        """Of blocks with no gap among them."""
+        store, state, starts = self.store, self.store.state, self.plan.starts
 
         def page(first_block: int) -> tuple[int, list[Log]]:
-            last_block = history.page_end(store.connection, self.chain, first_block, state.indexed_block)
+            last_block = history.page_end(store.connection, self.chain, first_block, run_end)
             logs = history.logs_between(store.connection, self.chain, first_block, last_block)
             return last_block, [log for log in logs if starts.get(log.address, last_block + 1) <= log.block_number]
 
-        cursor = store.cursor if state.indexed_hash else None
-        ahead = page(checkpoint + 1) if checkpoint < state.indexed_block else None
+        cursor = store.cursor if state.indexed_hash and run_end == state.indexed_block else None
+        ahead = page(first_block) if first_block <= run_end else None
         while ahead:
             last_block, logs = ahead
-            is_last = last_block == state.indexed_block
-            batch = self.deriver.derive(logs, cursor if is_last else None)
+            batch = self.deriver.derive(logs, cursor if last_block == run_end else None)
             self.missing_placements += batch.missing_placements
-            ahead = None if is_last else page(last_block + 1)
+            ahead = None if last_block == run_end else page(last_block + 1)
             reads = self.source.take_writes()
             store.in_background(partial(self._write, version=version, batch=batch, reads=reads, last_block=last_block))
             progress("verifying", last_block, state.indexed_block)
-
-        findings = audit.stored_findings(self.deriver, store, after_block=checkpoint)
-        rows.write_findings(store.connection, self.chain, version, findings)
-        incidents.gather(store.connection, self.chain)
-        incidents.withdraw_underived(store.connection, self.chain, checkpoint, version)
-        if self.source.unanswered_from is not None:
-            query = "UPDATE chains SET derive_from = %s WHERE id = %s"
-            store.connection.execute(query, [self.source.unanswered_from, self.chain])

@@ -4,6 +4,7 @@ import msgspec
 
 from verifier.books.book import Book
 from verifier.books.ledger import Ledger
+from verifier.books.memory import LEDGER
 from verifier.books.moves import add_move
 from verifier.books.owned_vault import read_owner
 from verifier.books.records import ClosedBet, Contract, LedgerEntry, ShareMove
@@ -11,6 +12,8 @@ from verifier.books.verdict import shortfall
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 from verifier.rules import Balance, Deposit, Owner, Pool, Withdrawal
+
+_STATED = b"stated:"
 
 
 class _Statement(msgspec.Struct, gc=False):
@@ -41,6 +44,8 @@ class Bankroll:
             ledger = self._change_ledger(log, record.currency)
             if ledger.opened_at is None:
                 ledger.opened_at = log.block_time
+            elif self._is_adrift(record.currency):
+                self._book.memory.put(_STATED + self._key(record.currency), True)
             else:
                 self._stated = _Statement(log, record, ledger.assets)
             ledger.revalue(record.assets)
@@ -55,11 +60,16 @@ class Bankroll:
                 self._book.claim_for_pool(self.contract, log, currency, record.payer, received=assets)
             else:
                 assets = record.assets or 0
-                if left := self._fund(log, currency, -assets, record.balance):
+                if (left := self._fund(log, currency, -assets, record.balance)) and not self._is_adrift(currency):
                     self._book.check_withdrawal(
                         self.contract, log, currency, assets, max(left.assets, record.balance or 0)
                     )
                 self._book.claim_for_pool(self.contract, log, currency, record.receiver, sent=assets)
+
+    def _is_adrift(self, currency: bytes) -> bool:
+        """After a gap the ledger lacks what happened in it, until the pool states its balance."""
+        memory = self._book.memory
+        return memory.is_after_gap and _STATED + self._key(currency) not in memory.entries
 
     def _find_owner(self, log: Log, currency: bytes) -> None:
         if owner := read_owner(self._rule, currency):
@@ -133,7 +143,7 @@ class Bankroll:
         return self._ledgers[currency]
 
     def _key(self, currency: bytes) -> bytes:
-        return b"ledger:" + self.contract.address + currency
+        return LEDGER + self.contract.address + currency
 
     def _change_ledger(self, log: Log, currency: bytes) -> Ledger:
         """The history keeps one entry a block and currency, so a block's is written when a later block begins."""

@@ -72,6 +72,8 @@ class Book:
         self.opened: dict[int, Placement] = {}
         """Placed in this batch and still open, by identity."""
         self.tallies = Tallies(memory)
+        self.waiting_games: set[bytes] = set()
+        """Those in which a bet's result may decide when it is settled."""
         self.unpaired = Unpaired(source, memory)
         self.unpaired.start_batch(self.batch.rows)
         self._chain_id = chain_id
@@ -163,7 +165,10 @@ class Book:
                 for claim in self.cashier.finish_batch(batch.closed, self.opened.values()):
                     self._report_cash(claim)
             batch.unverifiable_runs = count_runs(self.memory, batch.rows)
-            self.tallies.save()
+            for placement, log, fault in self.tallies.enter(self.waiting_games, self.source.resting_tallies):
+                self.report(
+                    placement.contract, log, fault, placement.bet.player if fault.kind == "improbable" else None
+                )
             self.changes.save()
             self.source.note_closed(batch.rows)
         batch.opened = list(self.opened.values())

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from verifier.books.memory import HAS_BETS
 from verifier.books.records import ChangeRow, Contract
 from verifier.books.verdict import Fault, literal
 from verifier.evm.abi import Function, function
@@ -57,7 +58,7 @@ class Changes:
 
     def note_first_bet(self, game: bytes) -> None:
         for address in game, *self._book.pools:
-            self._memory.put(b"has bets:" + address, True)
+            self._memory.put(HAS_BETS + address, True)
 
     def enter(self, contract: Contract, log: Log, kind: str, name: str, old: Any, new: Any) -> None:
         """With no `old`, it is the last that was entered under this name."""
@@ -83,7 +84,7 @@ class Changes:
         changes, name = self._book.batch.changes, plain_text(name, 200)
         part = changes[-1].part + 1 if changes and changes[-1].noticed_at == log.position else 0
         changes.append(ChangeRow(log.position, part, *place, contract.address, kind, name, old, new))  # type: ignore[call-arg]
-        if kind not in _HARMLESS and self._memory.get(b"has bets:" + contract.address, bool, False):
+        if kind not in _HARMLESS and self._memory.get(HAS_BETS + contract.address, bool, False):
             words = f"changed its {name} from {old} to {new}"
             if not old or not new:
                 words = f"set its {name} to {new}" if new else f"took its {name} from {old}"

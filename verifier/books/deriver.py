@@ -28,7 +28,7 @@ from verifier.rules.code import where
 from verifier.rules.cursor import Cursor, source_failures
 from verifier.rules.rule import Listener
 
-VERSION = 4
+VERSION = 5
 """Raise it when the same logs would give other rows: every database then derives again."""
 DAY = 86_400
 UNRECOGNISED_AFTER = 10
@@ -159,14 +159,21 @@ class Deriver:
             if len(routes) == 1 and routes[0].layout and not any("components" in each for each in routes[0].layout)
         }
 
-    def remembered_topics(self) -> dict[bytes, set[bytes]]:
-        """By address: the events without whose history some rule goes wrong."""
+    def remembered_topics(self, *, only_needed: bool = False) -> dict[bytes, set[bytes]]:
+        """By address. The needed ones are those without whose history some rule goes wrong."""
         topics: dict[bytes, set[bytes]] = {}
         for rule in self._cursor.rules:
-            for listener in marked_listeners(rule, rule._binding) if rule.needs_history else ():
+            for listener in marked_listeners(rule, rule._binding) if rule.needs_history or not only_needed else ():
                 if listener.remembers:
                     topics.setdefault(listener.address, set()).add(listener.event.topic)
         return topics
+
+    def doubt_rates(self, addresses: Collection[bytes], reason: str) -> None:
+        """For when some of their remembered events were not read. A bet that then seems wrong is unverifiable."""
+        of_pools = any(pool.contract.address in addresses for pool in self.book.pools.values())
+        for game in self.games.values():
+            if of_pools or any(address in addresses for address in game.contract.with_links):
+                game.missed = reason
 
     def overdue(self, now: int, limit_seconds: int) -> list[Placement]:
         """Open bets that wait for the casino, and not for their player."""
@@ -196,6 +203,8 @@ class Deriver:
             self._memory.put(_LAST_BLOCK, (self._last_block.number, b"", self._last_block.time))
         with source_failures():
             batch = book.finish_batch()
+        if logs and book.source.keeps_tallies:
+            batch.resting_tallies = book.tallies.put_to_rest()
         if logs or self._memory.has_changed:
             batch.checkpoint = self._memory.checkpoint()
         return batch
@@ -223,6 +232,10 @@ class Deriver:
                 yield from run
 
     def _rehearse(self, chunks: list[Sequence[Log]], source: Source) -> None:
+        self.understudy(source)._handle(chunks)
+
+    def understudy(self, source: Source) -> "Deriver":
+        """With copies of the rules and the open bets, for work that must leave this one alone."""
         understudy = Deriver(self._chain_id, self._contracts, source)
         pairs = list(zip(self._cursor.rules, understudy._cursor.rules, strict=True))
         stand_ins: dict[int, object] = {id(rule): twin for rule, twin in pairs}
@@ -232,7 +245,7 @@ class Deriver:
                 vars(twin).update(deepcopy(kept, stand_ins))
         for address, game in self.games.items():
             understudy.games[address].copy_from(game)
-        understudy._handle(chunks)
+        return understudy
 
     def _handle(self, chunks: Iterable[Sequence[Log]]) -> None:
         cursor, by_address, vaults, unknown_runs = self._cursor, self.routes, self.vaults, self._unknown_runs

@@ -39,6 +39,8 @@ class GameBook:
         self.can_end_silently = contract.blueprint.defines("ended_silently")
         self.doubt: str | None = None
         """Why no further bet can be checked: a handler failed to remember a rate."""
+        self.missed: str | None = None
+        """Why its rates may be out of date."""
         self._teller = book.cashier and Teller(contract, game, book, book.cashier, cursor)
         self.vrf = Vrf(contract, game, self.open, book, cursor) if contract.blueprint.uses_chainlink else None
         self.draws = PublicDraws(contract, self.vrf, self._judge, self.open, book, cursor) if self.vrf else None
@@ -246,8 +248,8 @@ class GameBook:
                     verdict = other
                     break
             cursor.reads_block_end = False
-        if verdict.faults and placement.missed:
-            return blame(as_booked(settlement, placement.bet), Failure(placement.missed))
+        if verdict.faults and (missed := placement.missed or self.missed):
+            return blame(as_booked(settlement, placement.bet), Failure(missed))
         return verdict
 
     def _best_fit(self, queue: list[Placement], settlement: Settlement, first: Verdict) -> tuple[Placement, Verdict]:

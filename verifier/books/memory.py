@@ -1,5 +1,6 @@
 """Running state that the next log depends on, saved with each batch so that any batch can be the last."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import msgspec
@@ -7,6 +8,11 @@ import msgspec
 from verifier.books.records import Checkpoint
 
 T = TypeVar("T")
+
+LEDGER, PLAYER, CONTRACT, RAISED, HAS_BETS = b"ledger:", b"player:", b"contract:", b"raised:", b"has bets:"
+RESTING = b"resting"
+"""Keys that begin so are kept across a gap. The others speak of what was open, held or set, which may have changed."""
+_AFTER_GAP = b"after gap"
 
 
 class Memory:
@@ -30,6 +36,11 @@ class Memory:
         self.entries.update(entries)
         self._changed.update(entries)
 
+    def remove(self, keys: Iterable[bytes]) -> list[bytes]:
+        """Returns their values. Only a whole checkpoint can say that they have gone."""
+        self._changes_since_whole += 2 * len(self.entries)
+        return [self.entries.pop(key) for key in keys]
+
     def checkpoint(self) -> Checkpoint:
         changed, self._changed = self._changed, {}
         self._changes_since_whole += max(len(changed), 1)
@@ -37,6 +48,16 @@ class Memory:
             return Checkpoint(changed, is_whole=False)
         self._changes_since_whole = 0
         return Checkpoint(dict(self.entries), is_whole=True)
+
+    def across_gap(self) -> Checkpoint:
+        """To go on from, after blocks that were not read."""
+        lasting = LEDGER, PLAYER, CONTRACT, RAISED, HAS_BETS, RESTING
+        kept = {key: value for key, value in self.entries.items() if key.startswith(lasting)}
+        return Checkpoint(kept | {_AFTER_GAP: b"true"}, is_whole=True)
+
+    @property
+    def is_after_gap(self) -> bool:
+        return _AFTER_GAP in self.entries
 
     @property
     def has_changed(self) -> bool:

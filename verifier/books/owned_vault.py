@@ -61,13 +61,12 @@ class OwnedVault(Vault):
             self._ledger.revalue(reading[0])
         super().close_day(last_block)
 
-    def _read_supply(self, block_number: int, ask: Ask) -> int:
+    def read_supply(self, block_number: int, ask: Ask) -> int:
         return 0
 
     def _left_after(self, withdrawal: Log) -> int | None:
         """The ledger lacks the day's top-ups."""
-        reading = self._reading(withdrawal.block_number)
-        return reading[0] if reading else None
+        return self._read_after(withdrawal)
 
     def _take_up(self, log: Log) -> None:
         """At its first log, finds whose it is and what they have put in."""

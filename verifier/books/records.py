@@ -308,5 +308,7 @@ class Batch(Struct):
     """Ranges of blocks in which to look again for bets that were settled but not seen."""
     unsplit_fees: int = 0
     checkpoint: Checkpoint | None = None
+    resting_tallies: list[tuple[float, bytes, bytes]] = []
+    """Those that the checkpoint no longer holds: each with its rank and its player."""
     unverifiable_runs: dict[bytes, int] = {}
     """By contract, for those whose run of unverifiable bets changed."""

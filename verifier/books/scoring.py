@@ -12,9 +12,10 @@ from verifier.rules import Game, Play
 
 class Scorer:
     def __init__(self, contract: Contract, game: Game, book: Book) -> None:
-        self._contract, self._game, self._book = contract, game, book
+        self._game, self._book = game, book
         # When such a bet is settled may depend on its result, which the fairness tests must allow for.
         self.waits = game.player_decides or game.player_settles
+        book.waiting_games |= {contract.address} if self.waits else set()
 
     def tally(self, placement: Placement, log: Log, verdict: Verdict) -> None:
         play, chances = verdict.play, verdict.chances
@@ -44,5 +45,4 @@ class Scorer:
     def _count(self, placement: Placement, log: Log, score: int) -> None:
         book = self._book
         if book.source.is_gapless and not book.is_recalling:
-            for fault in book.tallies.count(placement, score, log.block_time, has_waited=self.waits):
-                book.report(self._contract, log, fault, placement.bet.player if fault.kind == "improbable" else None)
+            book.tallies.count(placement, log, score)

@@ -49,6 +49,8 @@ class Source(History):
 
     is_rehearsal = False
     """Whether it only notes what the rules ask, so that nothing else need be worked out."""
+    keeps_tallies = False
+    """Whether a batch's `resting_tallies` are stored."""
     is_asked_often = False
     """Whether this batch has had to ask several things one by one, so that `gather` would pay."""
 
@@ -67,6 +69,9 @@ class Source(History):
     def earlier_bet(self, contract: Contract, bet_id: int, player: bytes | None, before: Log) -> EarlierBet | None:
         """With this id, and this player if given, from an earlier batch: the last that was paired, else the first."""
         return self._closed.find(contract, bet_id, player)
+
+    def resting_tallies(self, players: Collection[bytes]) -> Mapping[bytes, bytes]:
+        return {}
 
     def gather(self, rehearse: Callable[["Source"], object]) -> int:
         """Fetches, many at once, what `rehearse` asks of the source that it is given. Returns how many."""

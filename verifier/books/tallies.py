@@ -1,25 +1,35 @@
 """Keeps each player's and each contract's fairness tally."""
 
-from verifier.books.memory import Memory
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+from verifier.books.memory import CONTRACT, PLAYER, RAISED, RESTING, Memory
 from verifier.books.records import BetPlace, Placement
 from verifier.books.verdict import Fault
 from verifier.books.waiting import Progress, Waiting
+from verifier.evm.logs import Log
 from verifier.odds import fairness
 from verifier.rules import Chances, Play
 
-PLAYER_PREFIX, CONTRACT_PREFIX = b"player:", b"contract:"
-_RAISED_PREFIX, _WAITING_PREFIX = b"raised:", b"waiting:"
+MOST_PLAYERS = 20_000
+"""In the memory. Beyond that the older half are put to rest in the database."""
+_WAITING_PREFIX = b"waiting:"
 _UNIT = 1 << 20
 """Payouts are turned into multipliers of this unit, so that bets of any stake share their scores."""
+_ABOVE_ANY_LUCK = 10**4
 
 
-def read_tallies(memory: Memory, prefix: bytes) -> dict[bytes, tuple[int, bool]]:
-    """By address: the tally, and whether it has raised its finding."""
-    return {
-        key.removeprefix(prefix): (int.from_bytes(value), _RAISED_PREFIX + key in memory.entries)
-        for key, value in memory.entries.items()
-        if key.startswith(prefix)
-    }
+def read_tallies(memory: Memory, prefix: bytes) -> dict[bytes, bytes]:
+    """By address."""
+    return {key.removeprefix(prefix): value for key, value in memory.entries.items() if key.startswith(prefix)}
+
+
+def has_raised(memory: Memory, prefix: bytes, address: bytes) -> bool:
+    return RAISED + prefix + address in memory.entries
+
+
+def rank(memory: Memory, player: bytes, tally: bytes) -> float:
+    """Those who have raised a finding come first, and then those furthest above expectation."""
+    return has_raised(memory, PLAYER, player) * _ABOVE_ANY_LUCK + fairness.excess(int.from_bytes(tally))
 
 
 class _Tallies(dict[bytes, int]):
@@ -58,7 +68,7 @@ class _Tallies(dict[bytes, int]):
         return alarm
 
     def is_first_alarm(self, address: bytes) -> bool:
-        key = _RAISED_PREFIX + self._prefix + address
+        key = RAISED + self._prefix + address
         is_first = key not in self._memory.entries
         self._memory.put(key, True)
         return is_first
@@ -74,38 +84,66 @@ class _Tallies(dict[bytes, int]):
 
 
 class Tallies:
+    """Bets are entered at the end of their batch, when all the tallies that they need can be fetched at once."""
+
     def __init__(self, memory: Memory) -> None:
-        self._players = _Tallies(memory, PLAYER_PREFIX, fairness.PLAYER)
-        self._contracts = _Tallies(memory, CONTRACT_PREFIX, fairness.CONTRACT)
+        self._memory = memory
+        self._players = _Tallies(memory, PLAYER, fairness.PLAYER)
+        self._contracts = _Tallies(memory, CONTRACT, fairness.CONTRACT)
+        self._queue: list[tuple[Placement, Log | None, int]] = []
+        """Each with a log and a score, or with no log and the rounds that are open."""
 
     def open(self, placement: Placement) -> None:
         """For a bet whose result may decide when it is settled."""
-        self._players.open(placement.bet.player, placement.place, placement.bet.rounds)
-        self._contracts.open(placement.contract.address, placement.place, placement.bet.rounds)
+        self._queue.append((placement, None, placement.bet.rounds))
 
     def close(self, placement: Placement) -> None:
         """Its result is known, or never will be."""
-        self._players.close(placement.bet.player, placement.place)
-        self._contracts.close(placement.contract.address, placement.place)
+        self._queue.append((placement, None, 0))
 
-    def count(self, placement: Placement, score: int, now: int, *, has_waited: bool) -> list[Fault]:
-        contract, player, place = placement.contract.address, placement.bet.player, None
-        if has_waited:
-            self.close(placement)
-            place = placement.place
-        player_alarm = self._players.add(player, score, place, now)
-        contract_alarm = self._contracts.add(contract, score, place, now)
-        faults = []
-        if player_alarm and self._players.is_first_alarm(player):
-            faults.append(_fault("improbable", "paid a player who wins improbably often", self._players[player]))
-        if contract_alarm and self._contracts.is_first_alarm(contract):
-            what = f"returns {contract_alarm} to its players than its odds explain"
-            faults.append(_fault("rtp_drift", what, self._contracts[contract]))
-        return faults
+    def count(self, placement: Placement, log: Log, score: int) -> None:
+        self._queue.append((placement, log, score))
 
-    def save(self) -> None:
-        self._players.save()
-        self._contracts.save()
+    def enter(
+        self, waiting_games: Collection[bytes], fetch: Callable[[Collection[bytes]], Mapping[bytes, bytes]]
+    ) -> Iterator[tuple[Placement, Log, Fault]]:
+        """Yields each first alarm."""
+        queue, self._queue, players, contracts = self._queue, [], self._players, self._contracts
+        if RESTING in self._memory.entries:
+            wanted = {p.bet.player for p, log, _ in queue if log and PLAYER + p.bet.player not in self._memory.entries}
+            players.update({player: int.from_bytes(tally) for player, tally in fetch(wanted).items()} if wanted else {})
+        for placement, log, score in queue:
+            bet, contract, place = placement.bet, placement.contract.address, None
+            if not log and score:
+                players.open(bet.player, placement.place, score)
+                contracts.open(contract, placement.place, score)
+            elif not log or contract in waiting_games:
+                players.close(bet.player, place := placement.place)
+                contracts.close(contract, place)
+            if not log:
+                continue
+            if players.add(bet.player, score, place, log.block_time) and players.is_first_alarm(bet.player):
+                yield (
+                    placement,
+                    log,
+                    _fault("improbable", "paid a player who wins improbably often", players[bet.player]),
+                )
+            if (alarm := contracts.add(contract, score, place, log.block_time)) and contracts.is_first_alarm(contract):
+                what = f"returns {alarm} to its players than its odds explain"
+                yield placement, log, _fault("rtp_drift", what, contracts[contract])
+        players.save()
+        contracts.save()
+
+    def put_to_rest(self) -> list[tuple[float, bytes, bytes]]:
+        """If there are too many, takes the tallies that have been in the memory longest out of it."""
+        memory = self._memory
+        keys = [key for key in memory.entries if key.startswith(PLAYER)] if len(memory.entries) > MOST_PLAYERS else []
+        if len(keys) <= MOST_PLAYERS:
+            return []
+        memory.put(RESTING, True)
+        players = [key.removeprefix(PLAYER) for key in keys[: -MOST_PLAYERS // 2]]
+        tallies = memory.remove(PLAYER + player for player in players)
+        return [(rank(memory, *each), *each) for each in zip(players, tallies, strict=True)]
 
 
 def score_of(chances: Chances, play: Play, *, is_fixed: bool) -> int:

@@ -10,6 +10,7 @@ import msgspec
 
 from verifier.books.book import Book
 from verifier.books.ledger import Ledger, value_of
+from verifier.books.memory import LEDGER
 from verifier.books.moves import add_move
 from verifier.books.records import ClosedBet, Contract, LedgerEntry, ShareMove
 from verifier.books.source import Reading
@@ -18,7 +19,7 @@ from verifier.errors import InputError
 from verifier.evm.addresses import checksummed
 from verifier.evm.logs import MAX_LOG_INDEX, Header, Log, Position
 from verifier.rules import Deposit, Expense, Loan, Owner, Pool, Reward, Shares, Withdrawal
-from verifier.rules.cursor import CODE, Ask, Cursor, Question, source_failures
+from verifier.rules.cursor import Ask, Cursor, source_failures
 
 VaultRecord = Deposit | Withdrawal | Shares | Reward | Loan | Expense | Owner
 _NOBODY = bytes(20)
@@ -31,7 +32,7 @@ class Vault:
         self.contract, self.book, self.currency = contract, book, currency
         self.games: list[Contract] = []
         self._rule, self._cursor = rule, cursor
-        self._key = b"ledger:" + contract.address + currency
+        self._key = LEDGER + contract.address + currency
         self._is_open = self._key in book.memory.entries
         self._ledger = book.memory.get(self._key, Ledger, Ledger())
         self._block_opening = (-1, 0)
@@ -57,22 +58,13 @@ class Vault:
         return holder + self.currency if self.contract.settings.currencies else holder
 
     def _evaluate(self, getter: Callable[[], Any], block_number: int, ask: Ask) -> int | None:
-        """A contract that does not exist yet holds nothing."""
-        replies: list[bytes | None] = []
-
-        def noting(question: Question) -> bytes | None:
-            replies.append(ask(question))
-            return replies[-1]
-
+        """An empty reply is no reading: a node may give it for a contract that exists, in a block that it dropped."""
         if block_number < 0:
             return 0
         value, self._rule.currency = None, self.currency
-        with source_failures(), self._cursor.at_end_of(block_number, noting), suppress(Exception):
+        with source_failures(), self._cursor.at_end_of(block_number, ask), suppress(Exception):
             value = getter()
-        if type(value) is int:
-            return value
-        is_absent = b"" in replies and ask(Question(self.contract.address, CODE, block_number)) == b""
-        return 0 if is_absent else None
+        return value if type(value) is int else None
 
     def read_assets(self, block_number: int, ask: Ask) -> int | None:
         return self._evaluate(self._rule.assets, block_number, ask)
@@ -82,10 +74,10 @@ class Vault:
 
     def read(self, block_number: int, ask: Ask) -> Reading | None:
         assets = self.read_assets(block_number, ask)
-        supply = None if assets is None else self._read_supply(block_number, ask)
+        supply = None if assets is None else self.read_supply(block_number, ask)
         return None if assets is None or supply is None else (assets, supply)
 
-    def _read_supply(self, block_number: int, ask: Ask) -> int | None:
+    def read_supply(self, block_number: int, ask: Ask) -> int | None:
         return self._evaluate(self._rule.supply, block_number, ask)
 
     @property
@@ -207,7 +199,11 @@ class Vault:
             self.book.check_withdrawal(self.contract, log, self.currency, assets, left)
 
     def _left_after(self, withdrawal: Log) -> int | None:
-        return max(self._ledger.assets, 0)
+        return self._read_after(withdrawal) if self.book.memory.is_after_gap else max(self._ledger.assets, 0)
+
+    def _read_after(self, log: Log) -> int | None:
+        reading = self._reading(log.block_number)
+        return reading[0] if reading else None
 
     def _paid_for(self, shares: int, log: Log) -> int:
         """0 for shares that were given for nothing, as a manager's fee is."""

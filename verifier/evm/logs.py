@@ -13,6 +13,7 @@ from msgspec.structs import astuple
 LATEST_TIME = 253_402_214_400
 """Calendars end with the year 9999."""
 MAX_BLOCK = 2**62
+ALL_BLOCKS = 0, MAX_BLOCK
 MAX_LOG_INDEX = 2**31 - 1
 """Stands for the end of a block in a position. No log has it."""
 FIRST_OWN_INDEX = MAX_LOG_INDEX - 2**20

@@ -189,6 +189,10 @@ class Summary(Struct):
     """Name, rounds seen and rounds expected. Only a contract's tally has them."""
 
 
+def has_rounds(tally: int) -> bool:
+    return _ROUNDS.read(tally) > 0
+
+
 def summarise(tally: int) -> Summary:
     rounds = _ROUNDS.read(tally)
     observed, expected = (lane.read(tally) / _ONE / rounds for lane in (_RETURNED, _EXPECTED))

@@ -1,5 +1,7 @@
 """Each chain's progress and counts, and the fairness tests."""
 
+from collections.abc import Iterator
+
 from countroom.cli.output import heading, styled, table
 from countroom.cli.views.figures import bet_counts, check_counts, percent
 from countroom.reports.shapes import Json
@@ -21,8 +23,30 @@ def status(report: Json) -> None:
     for chain in report["chains"]:
         if chain["stale"]:
             print(f"The verdicts for {chain['name']} are stale: its rules have changed. Run `countroom reverify`.")
-        if chain["error"]:
-            print(f"{chain['name']}: {chain['error']}")
+        for line in filter(None, [*_coverage(chain), _calls(chain), _delay(chain), chain["error"]]):
+            print(f"{chain['name']}: {line}")
+
+
+def _coverage(chain: Json) -> Iterator[str]:
+    if (first := chain["recent_from_block"]) is not None:
+        yield (
+            f"History is loaded to block {chain['indexed_block']}, and new bets are checked from block {first} on. "
+            "Fees and statements end where the history does."
+        )
+    for gap in chain["gaps"]:
+        yield f"Blocks {gap['from_block']} to {gap['to_block']} are skipped, and missing from all reports."
+
+
+def _calls(chain: Json) -> str | None:
+    by_method = ", ".join(f"{count:,} {method}" for method, count in chain["calls_per_day"].items())
+    return by_method and f"{sum(chain['calls_per_day'].values()):,} calls in the last day: {by_method}."
+
+
+def _delay(chain: Json) -> str | None:
+    if (delay := chain["delay_seconds"]) is None:
+        return None
+    when = f"within {delay:g} s" if delay else "as soon as the WebSocket tells of it"
+    return f"`run` sees a new bet {when}, for about {round(chain['idle_calls_per_day'], -2):,} calls a day when idle."
 
 
 def fairness(report: Json) -> None:

@@ -88,7 +88,8 @@ class BetSwirlGame(Game):
     token_edges: dict[bytes, tuple[int, int]] = {}
     """Each with the block that set it."""
     affiliate_edges: dict[tuple[bytes, bytes], int] = {}
-    seen_from_first_edge: set[bytes] = set()
+    first_edges: dict[bytes, int] = {}
+    """The block that gave each token its first edge, if that was seen."""
 
     def setup(self) -> None:
         self.banks = {bank.address: bank for bank in self.followed(Bank)}
@@ -100,7 +101,7 @@ class BetSwirlGame(Game):
     @remember("SetHouseEdge")
     def set_token_edge(self, token: bytes, previousHouseEdge: int, houseEdge: int) -> Change:
         if not previousHouseEdge:
-            self.seen_from_first_edge.add(token)
+            self.first_edges.setdefault(token, self.log.block_number)
         self.token_edges[token] = houseEdge, self.log.block_number
         return Change(f"house edge of 0x{token.hex()}", houseEdge, previousHouseEdge)
 
@@ -137,26 +138,30 @@ class BetSwirlGame(Game):
         token_edge, since = self.token_edges.get(token, (None, before_start))
         edge = self.affiliate_edges.get((token, affiliate))
         if edge is None and not self._would_have_seen(token, affiliate):
-            if (
-                since < self.log.block_number
-            ):  # This getter falls back on the token's edge, so it holds until that changes.
-                edge = self.read("getAffiliateHouseEdge", affiliate, token, since=since)
-            else:  # Only the stored bet shows the edge in force between two transactions of one block.
-                stored = self.stored("bets", bet_id)
-                edge = stored.houseEdge if known(stored) and stored.id == bet_id else unknown(_NO_EDGE)
+            # This getter falls back on the token's edge, so it holds until that changes.
+            is_steady = since < self.log.block_number
+            edge = self.read("getAffiliateHouseEdge", affiliate, token, since=since) if is_steady else unknown(_NO_EDGE)
+            edge = edge if known(edge) else self._stored_edge(bet_id)
             if not known(edge):
                 if not self.is_from_deployment:
                     return unknown(_NO_EDGE)
                 edge = None
         edge = edge or (self.read("tokens", token, since=before_start) if token_edge is None else token_edge)
-        return edge if known(edge) else 0 if self.is_from_deployment else unknown(_NO_EDGE)
+        return edge if known(edge) else 0 if self.is_from_deployment else self._stored_edge(bet_id)
+
+    def _stored_edge(self, bet_id: int) -> Any:
+        """The bet keeps its edge for good, so this needs no old state. It costs a call for each bet."""
+        stored = self.constant("bets", bet_id)
+        return stored.houseEdge if known(stored) and stored.id == bet_id else unknown(_NO_EDGE)
 
     def _would_have_seen(self, token: bytes, affiliate: bytes) -> bool:
         """Whether an edge of this affiliate's would be among the logs."""
         if affiliate == _NO_AFFILIATE:
             return True
         if not self.is_gapless:  # A file that holds a token's first edge is taken to hold the later ones.
-            return token in self.seen_from_first_edge
+            return token in self.first_edges
+        if self.first_edges.get(token, self.settings.start_block) < self.settings.start_block:
+            return True  # The events from before the start are recalled all or none.
         # A bet in a token that no event gave an edge suggests a node that has dropped old logs without saying so.
         return token in self.token_edges and self.is_from_deployment
 

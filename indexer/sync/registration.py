@@ -1,12 +1,29 @@
-"""Refuses a contract that is not the kind of pool that the configuration says."""
+"""Enters a configuration's contracts in the database, once the node shows that they are what it says."""
 
 from indexer.node.client import Node
 from indexer.node.refusals import Cause, RefusalError
+from indexer.store import chain
+from indexer.store.database import Connection
+from indexer.sync.plan import Plan
+from indexer.threads import in_background
 from verifier.books.records import Contract
 from verifier.errors import InputError
 from verifier.evm.abi import function
 from verifier.evm.addresses import checksummed, to_hex
 from verifier.rules import Pool
+
+
+def register(connection: Connection, plan: Plan, node: Node) -> None:
+    def vet(contract: Contract) -> None:
+        if node.lacks_contract(contract.address):
+            where = f"{checksummed(contract.address)} on {plan.name}"
+            raise InputError(f"There is no contract at {where}. Check its address and chain.")
+        require_getters(contract, node)
+
+    known = chain.stored_addresses(connection, plan.name)
+    for check in [in_background(vet, each) for address, each in plan.followed.items() if address not in known]:
+        check.result()
+    chain.register(connection, plan.name, plan.settings, plan.followed.values(), plan.rules_hash)
 
 
 def require_getters(contract: Contract, node: Node) -> None:

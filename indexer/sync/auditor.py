@@ -1,0 +1,170 @@
+"""Audits a chain's vaults, each from where its last audit ended up to the cursor."""
+
+from msgspec import Struct
+
+from indexer.node import questions
+from indexer.node.client import Node
+from indexer.node.failover import NodeError
+from indexer.store import ledgers
+from indexer.store.chain import ChainState
+from indexer.store.database import Connection, Database, fetch_value
+from indexer.store.ledgers import Drop, StoredPool
+from indexer.sync.audit import findings_of
+from indexer.sync.drop_search import DropSearch
+from indexer.sync.writer import Writer
+from verifier.books.source import Reading, Source
+from verifier.books.vault import Vault
+
+
+class _Last(Struct):
+    """What a vault's last audit saw. While nothing happens, that is not worth a row."""
+
+    block_number: int
+    assets: int
+    gain_per_block: int
+    final_block: int
+
+
+class Audit:
+    def __init__(self, vault: Vault, state: ChainState, last: _Last | None, *, may_wait: bool) -> None:
+        self.vault, self.last = vault, last
+        self.drops: list[Drop] = []
+        self.is_unread = False
+        self._state, self._may_wait = state, may_wait
+        self._readings: dict[int, Reading] = {}
+        self._corrected: dict[int, int] = {}
+        self._audited_block: int | None = None
+
+    def pool(self, connection: Connection) -> StoredPool:
+        return StoredPool(connection, self._state.id, self.vault.contract.address, self.vault.currency)
+
+    def run(self, node: Node, connection: Connection) -> None:
+        vault, pool, last, ask = self.vault, self.pool(connection), self.last, questions.once(node)
+        cursor, final, opening = (
+            self._state.indexed_block,
+            self._state.final_block,
+            vault.contract.settings.start_block - 1,
+        )
+        audited = fetch_value(connection, ledgers.SQL["audited_block"], pool.scope())
+        is_final_new = not last or last.final_block != final
+        is_wanted = is_final_new and opening < final < cursor and not pool.reading_at(final)
+        if is_wanted and (reading := vault.read(final, ask)):
+            self._readings[final] = reading
+        stored = self._stored_assets(pool, opening, audited)
+        known = stored | ({last.block_number: last.assets} if last and last.block_number >= min(stored) else {})
+        known |= {block: reading[0] for block, reading in self._readings.items() if block > min(stored)}
+        if cursor not in known and (assets := vault.read_assets(cursor, ask)) is not None:
+            known[cursor] = assets
+        # Before its deployment a pool has nothing to read.
+        self.is_unread = cursor not in known and cursor >= node.highest_block and node.code(pool.address, cursor) != b""
+
+        ledger, supply = pool.ledger_at(cursor), None
+        has_moved = not last or is_final_new or ledger.explained != pool.ledger_at(last.block_number).explained
+        if cursor in known and cursor not in stored and has_moved:
+            supply = vault.read_supply(cursor, ask)
+        search = DropSearch(vault, pool.ledger_at, node, known)
+        search.usual_gain = last.gain_per_block if last else 0
+        if not last and audited != cursor:
+            search.sample()
+        self.drops = search.drops(may_wait=self._may_wait or supply not in (None, ledger.supply))
+
+        if cursor in known and supply is None and self.drops:
+            supply = vault.read_supply(cursor, ask)
+        self._readings |= {cursor: (0, supply)} if supply is not None else {}
+        self._readings = {block: (known[block], each[1]) for block, each in self._readings.items() if block in known}
+        self._corrected = {
+            block: known[block] for block, assets in stored.items() if known.get(block, assets) != assets
+        }
+        self._audited_block = max(known)
+        self.last = _Last(max(known), known[max(known)], search.gain_per_block(), final)
+
+    def _stored_assets(self, pool: StoredPool, opening: int, audited: int | None) -> dict[int, int]:
+        """The readings since the last audit."""
+        if self.last and self.last.block_number >= (audited or 0) >= opening:
+            first, assets = self.last.block_number, self.last.assets
+        else:
+            baseline = pool.last_reading(max(opening, audited or -1))
+            # With no opening reading, 0 is safe: the pool cannot have held less.
+            first, assets = baseline[:2] if baseline and baseline[0] >= opening else (opening, 0)
+        scope = pool.scope(block=first, last=self._state.indexed_block)
+        return {first: assets} | dict(pool.connection.execute(ledgers.SQL["assets_after"], scope))
+
+    def write(self, connection: Connection) -> None:
+        pool = self.pool(connection)
+        for block, reading in self._readings.items():
+            ledgers.store_reading(
+                connection, pool.chain, pool.address, pool.currency, block, reading, is_provisional=True
+            )
+        for block, assets in self._corrected.items():
+            connection.execute(ledgers.SQL["correct_reading"], pool.scope(block=block, assets=assets))
+        scope = pool.scope(block=self._audited_block, final=self._state.final_block, first=self._state.own_blocks[0])
+        connection.execute(ledgers.SQL["finish_audit"], scope)
+        for drop in self.drops:
+            header = drop.block.number, drop.block.hash, drop.block.time
+            row = [pool.chain, pool.address, *header, drop.assets, drop.earlier_block, drop.earlier_assets]
+            connection.execute(ledgers.SQL["store_drop"], [*row, pool.currency])
+
+
+class Auditor:
+    def __init__(self, node: Node, database: Database) -> None:
+        self._node, self._database = node, database
+        self._connection: Connection | None = None
+        """Its own, for when it runs beside the writer."""
+        self._last: dict[tuple[bytes, bytes], _Last] = {}
+        self._era: object = None
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def start_afresh(self) -> None:
+        self._last.clear()
+
+    def prepare(self, writer: Writer, *, may_wait: bool) -> list[Audit]:
+        state = writer.store.state
+        if writer.era is not self._era:
+            self._era = writer.era
+            self.start_afresh()
+        due = {
+            _key(vault)
+            for vault in writer.deriver.vaults
+            if state.indexed_block >= vault.contract.settings.start_block
+            and not (
+                (last := self._last.get(_key(vault)))
+                and (last.block_number, last.final_block) == (state.indexed_block, state.final_block)
+            )
+        }
+        vaults = writer.deriver.understudy(Source()).vaults if due else []
+        writer.store.wait()
+        return [
+            Audit(vault, state, self._last.get(_key(vault)), may_wait=may_wait)
+            for vault in vaults
+            if _key(vault) in due
+        ]
+
+    def run(self, audits: list[Audit], connection: Connection | None) -> None:
+        if connection is None:
+            if self._connection is None or self._connection.closed:
+                self._connection = self._database.connect()
+            connection = self._connection
+        for audit in audits:
+            audit.run(self._node, connection)
+
+    def write(self, writer: Writer, audits: list[Audit]) -> None:
+        """Together, as how far a contract is audited is kept once for all of its vaults."""
+        vaults, connection = {_key(vault): vault for vault in writer.deriver.vaults}, writer.store.connection
+        findings = [
+            f for each in audits for f in findings_of(vaults[_key(each.vault)], each.pool(connection), each.drops)
+        ]
+        writer.report(findings, [each.write for each in audits])
+        self._last |= {_key(each.vault): each.last for each in audits if each.last}
+        if unread := [each.vault.contract.title for each in audits if each.is_unread]:
+            raise UnreadError(f"The node gives no reading of {unread[0]} at the head, so a theft would go unseen.")
+
+
+class UnreadError(NodeError):
+    pass
+
+
+def _key(vault: Vault) -> tuple[bytes, bytes]:
+    return vault.contract.address, vault.currency

@@ -1,0 +1,138 @@
+"""Finds the blocks in which a vault's assets fell behind its ledger, and makes sure of the readings that say so."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from itertools import pairwise
+
+from indexer.node import questions
+from indexer.node.client import Node
+from indexer.node.failover import NodeError
+from indexer.store.ledgers import Drop
+from verifier.books.ledger import Ledger
+from verifier.books.pool_gap import Gap
+from verifier.books.vault import Vault
+
+_LONG_STRETCH = 32
+_SAMPLES = 256
+"""Readings spread over a long stretch, for assets that left and came back."""
+_READS_FOR_LOSSES = 2_000
+_READS_FOR_GAINS = 512
+"""A gain is taken apart too, since it can hide a smaller loss. A token that rebases gains in every block."""
+_SECOND_THOUGHTS = 3
+_STALE_BLOCKS = 16
+"""The furthest that a replica's state is taken to lag its blocks."""
+
+Stretch = tuple[int, int]
+"""Two blocks at whose ends the assets are known."""
+
+
+class DropSearch:
+    def __init__(self, vault: Vault, ledger_at: Callable[[int], Ledger], node: Node, assets: dict[int, int]) -> None:
+        self.assets = assets
+        """By block. Those that prove wrong are corrected or removed."""
+        self.usual_gain = 0
+        """In a block. A stretch that gains no more than twice this is taken for steady yield, and left whole."""
+        self._vault, self._node, self._ledger_at = vault, node, cache(ledger_at)
+        self._given = set(assets)
+        self._pruned_to = -1
+
+    def sample(self) -> None:
+        first, last = min(self.assets), max(self.assets)
+        blocks = range(last - 1, first, -((last - first) // _SAMPLES + 1)) if last - first > _LONG_STRETCH else range(0)
+        for start, end in pairwise([0, 1, 8, 64, len(blocks)]):  # Few at first, as the node may have none of them.
+            self._read(blocks[start:end])
+
+    def drops(self, *, may_wait: bool) -> list[Drop]:
+        """With `may_wait`, the last few readings are removed if they could be an older block's."""
+        for _ in range(_SECOND_THOUGHTS):
+            self._bisect()
+            self._remove_other_blocks(may_wait)
+            changed = [each for each in pairwise(sorted(self.assets)) if self._change(*each)]
+            telling = [each for each in changed if self._is_telling(*each)]
+            # A gain that is not real would become the next audit's loss.
+            last = {max(self.assets)} if changed and changed[-1][1] == max(self.assets) else set()
+            if self._are_sure({block for each in telling for block in each} | last):
+                headers = self._node.headers([later for _, later in telling])
+                return [Drop(headers[b], self.assets[b], a, self.assets[a]) for a, b in telling]
+        raise NodeError(f"The node keeps changing its mind about the assets of {self._vault.contract.title}.")
+
+    def gain_per_block(self) -> int:
+        first, last = min(self.assets), max(self.assets)
+        return max(-((self._unexplained(first) - self._unexplained(last)) // max(last - first, 1)), 0)
+
+    def _fresh(self, blocks: list[int]) -> list[int | None]:
+        """`blocks` go from the newest, as a node that lacks one block's state lacks all older ones."""
+        read = self._vault.read_assets
+        found: list[int | None] = [None] * len(blocks)
+        if len(blocks) > 1:
+            found = questions.together(self._node, lambda ask: [read(block, ask) for block in blocks])
+        for place, block in enumerate(blocks):
+            found[place] = read(block, questions.once(self._node)) if found[place] is None else found[place]
+            if found[place] is None:
+                break
+        return found
+
+    def _read(self, blocks: Iterable[int]) -> None:
+        wanted = sorted((n for n in blocks if n not in self.assets and n > self._pruned_to), reverse=True)
+        for block, assets in zip(wanted, self._fresh(wanted), strict=True):
+            if assets is None:
+                self._pruned_to = max(self._pruned_to, block)
+            else:
+                self.assets[block] = assets
+
+    def _bisect(self) -> None:
+        """Halves each stretch in which the assets and the ledger disagree, all of them at once."""
+        reads_left = {"loss": _READS_FOR_LOSSES, "gain": _READS_FOR_GAINS}
+        while True:
+            middles = []
+            for earlier, later in pairwise(sorted(self.assets)):
+                middle, change = (max(earlier, self._pruned_to) + later + 1) // 2, self._change(earlier, later)
+                kind = "loss" if change < 0 else "gain"
+                if change and self._pruned_to < middle < later and reads_left[kind]:
+                    reads_left[kind] -= 1
+                    middles.append(middle)
+            if not middles:
+                return
+            self._read(middles)
+
+    def _change(self, earlier: int, later: int) -> int:
+        """That no log explains, unless it is the usual yield."""
+        change = self._unexplained(later) - self._unexplained(earlier)
+        return 0 if 0 < change <= 2 * self.usual_gain * (later - earlier) else change
+
+    def _remove_other_blocks(self, may_wait: bool) -> None:
+        """A node whose state lags or runs ahead shows just what the ledger has at another block, and then recovers."""
+        blocks = sorted(self.assets)
+        explained = {self._ledger_at(block).explained for block in blocks}
+        sound, suspects = self._unexplained(blocks[0]), list[int]()
+        for block in blocks[1:]:
+            if self._unexplained(block) == sound:
+                for each in suspects:
+                    del self.assets[each]
+                suspects = []
+            elif self.assets[block] - sound in explained:
+                suspects.append(block)
+            else:
+                sound, suspects = self._unexplained(block), []
+        for each in suspects if may_wait and suspects and blocks[-1] - suspects[0] < _STALE_BLOCKS else ():
+            del self.assets[each]
+
+    def _are_sure(self, blocks: set[int]) -> bool:
+        """Reads them again. One that was stored stands if the node has since dropped its block's state."""
+        wanted, were_sure = sorted(blocks, reverse=True), True
+        for block, assets in zip(wanted, self._fresh(wanted), strict=True):
+            if assets is not None and assets != self.assets[block]:
+                self.assets[block], were_sure = assets, False
+            elif assets is None and block not in self._given:
+                del self.assets[block]
+                self._pruned_to, were_sure = max(self._pruned_to, block), False
+        return were_sure
+
+    def _is_telling(self, earlier: int, later: int) -> bool:
+        """Whether it shows a loss, or a withdrawal whose payment will later look like one."""
+        ledgers = self._ledger_at(earlier), self._ledger_at(later)
+        gap = Gap(*ledgers, self.assets[earlier], self.assets[later], later == earlier + 1)
+        return bool(gap.shortfall or gap.unpaid)
+
+    def _unexplained(self, block: int) -> int:
+        return self.assets[block] - self._ledger_at(block).explained
