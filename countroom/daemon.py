@@ -24,7 +24,7 @@ from countroom.server.service import Service
 from indexer.secrets import scrub
 from indexer.store import chain, duties
 from indexer.store.database import Database, describe
-from indexer.sync.follower import Follower, NoLeadError
+from indexer.sync.follower import Follower, HistoryWaitsError, NoLeadError
 from indexer.sync.poller import Poller
 from indexer.threads import in_background, tune_interpreter
 from verifier.errors import CountroomError, InputError
@@ -152,6 +152,8 @@ class Daemon:
                         poller.close()
                         poller.wake.clear()
                     failures = 0
+                except HistoryWaitsError:
+                    stop.wait(_TICK_SECONDS)
                 except (CountroomError, psycopg.Error) as error:
                     failures += 1
                     self._on_failure(

@@ -1,12 +1,12 @@
 """Writes the configuration for a known deployment."""
 
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
 
 from countroom import toml
 from countroom.config import chain_settings
+from countroom.node_plan import given_node, plan_for, untried
 from countroom.reports.shapes import Json
 from indexer.node.client import Node
 from indexer.node.steps import StepReader
@@ -44,23 +44,28 @@ _PROBED_BLOCKS = 500
 _UNCHECKED = "The node did not answer, so its chain has not been checked."
 
 
-def write_config(path: Path, preset_name: str, rpc: list[str], start_block: int | None, *, force: bool) -> Json:
+def write_config(
+    path: Path, preset_name: str, rpc: list[str], ws: str | None, start_block: int | None, *, force: bool
+) -> Json:
     preset = catalogue().presets[require_choice("preset", preset_name, catalogue().presets)]
     contracts = catalogue().deployments[preset.deployment]
     if path.exists() and not force:
         raise InputError(f"{path} already exists. Give --force to replace it.")
+    has_answered = False
     try:
-        settings = chain_settings(preset.chain, preset.settings | {"rpc": [os.path.expandvars(url) for url in rpc]})
+        settings = chain_settings(preset.chain, preset.settings | given_node(rpc, ws))
         with Node(preset.chain, settings) as node:
             if start_block is None:
                 starts, start = _find_starts(node, contracts, has_stopped=preset.has_stopped)
             else:
                 starts, start = [start_block] * len(contracts), _check_start(node, start_block)
-            head_block = max(0, node.highest_block)
+            head_block, addresses = max(0, node.highest_block), [parse_address(each.address) for each in contracts]
+            has_answered = node.highest_block >= 0
+            plan = plan_for(node, addresses, min(starts), rpc[0], ws) if has_answered else untried(ws)
     except CountroomError as error:
         message = re.sub(rf"chains\.{preset.chain}\.rpc(\[\d+\])?", "--rpc", str(error))
-        message = message.replace(f"chains.{preset.chain}", preset_name)
-        if isinstance(error, ServiceError):
+        message = message.replace(f"chains.{preset.chain}.ws", "--ws").replace(f"chains.{preset.chain}", preset_name)
+        if isinstance(error, ServiceError) and not has_answered:
             message += " To write the file without the node, give --start-block."
         raise type(error)(message) from None
 
@@ -72,7 +77,8 @@ def write_config(path: Path, preset_name: str, rpc: list[str], start_block: int 
         preset=preset_name,
         chain=preset.chain,
         rpc=toml.value(rpc),
-        settings=toml.lines(preset.settings) + _STOPPED.format(last_block=head_block) * preset.has_stopped,
+        settings=toml.lines(plan.settings | preset.settings)
+        + _STOPPED.format(last_block=head_block) * preset.has_stopped,
         start=start,
         contracts="".join(toml.table("[[contracts]]", table) for table in tables),
     )
@@ -80,7 +86,7 @@ def write_config(path: Path, preset_name: str, rpc: list[str], start_block: int 
         toml.write_private(path, text)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-    return {"path": str(path), "start_block": min(starts), "start": start}
+    return {"path": str(path), "start_block": min(starts), "start": start, "node": plan.facts, "notes": plan.notes}
 
 
 def _check_start(node: Node, start_block: int) -> str:

@@ -1,13 +1,13 @@
 """Writes a rule file and a configuration to start from, for a contract that we have never seen."""
 
 import json
-import os
 import re
 from pathlib import Path
 
 from countroom import toml
 from countroom.config import chain_settings
 from countroom.files.abi_file import read_abi
+from countroom.node_plan import NodePlan, given_node, plan_for
 from countroom.reports.shapes import Json
 from countroom.skeleton import skeleton
 from indexer.node.client import Node
@@ -21,7 +21,7 @@ _NOT_CLASS_NAMES = {"", "abi", "none", "true", "false", "native", "bet", "game",
 """They say nothing, or are taken by Python or by the rule file's imports."""
 
 
-def write_project(folder: Path, abi_path: Path, address_text: str, rpc: list[str]) -> Json:
+def write_project(folder: Path, abi_path: Path, address_text: str, rpc: list[str], ws: str | None) -> Json:
     address, entries = parse_address(address_text), read_abi(abi_path)
     abi = Abi(entries)
     name = re.sub(r"^\d+|[\W_]", "", abi_path.name.split(".")[0], flags=re.ASCII)
@@ -32,7 +32,8 @@ def write_project(folder: Path, abi_path: Path, address_text: str, rpc: list[str
         if path.exists() and not (is_in_place and path is paths[1]):
             raise InputError(f"{path} already exists. Choose another folder, or move it away.")
 
-    chain_id, start_block, implementation, notes = _look_at(address, rpc)
+    chain_id, start_block, implementation, plan = _look_at(address, rpc, ws)
+    notes = plan.notes
     if not {event.name for event in abi.events} - _PROXY_EVENTS:
         advice = (
             f"Give the ABI of its implementation, {checksummed(implementation)}."
@@ -49,7 +50,9 @@ def write_project(folder: Path, abi_path: Path, address_text: str, rpc: list[str
         "start_block": start_block,
     }
     config = "".join(f"# {note}\n" for note in notes)
-    config += toml.table("[chains.main]", {"chain_id": chain_id, "rpc": rpc}) + toml.table("[[contracts]]", contract)
+    config += toml.table("[chains.main]", {"chain_id": chain_id, "rpc": rpc} | plan.settings) + toml.table(
+        "[[contracts]]", contract
+    )
     try:
         folder.mkdir(parents=True, exist_ok=True)
         paths[0].write_text(skeleton(name, entries), "utf-8")
@@ -63,14 +66,15 @@ def write_project(folder: Path, abi_path: Path, address_text: str, rpc: list[str
         "chain_id": chain_id,
         "start_block": start_block,
         "implementation": implementation and "0x" + implementation.hex(),
+        "node": plan.facts,
         "notes": notes,
     }
 
 
-def _look_at(address: bytes, rpc: list[str]) -> tuple[int, int, bytes | None, list[str]]:
-    """The chain's id, the block to start from, the contract's implementation if it is a proxy, and what to say."""
+def _look_at(address: bytes, rpc: list[str], ws: str | None) -> tuple[int, int, bytes | None, NodePlan]:
+    """The chain's id, the block to start from, the contract's implementation if it is a proxy, and how to follow it."""
     try:
-        settings = chain_settings("main", {"chain_id": 1, "rpc": [os.path.expandvars(url) for url in rpc]})
+        settings = chain_settings("main", {"chain_id": 1, **given_node(rpc, ws)})
         settings.chain_id = chain_id_of(settings)
         with Node("main", settings) as node:
             head = node.head().number
@@ -84,6 +88,8 @@ def _look_at(address: bytes, rpc: list[str]) -> tuple[int, int, bytes | None, li
             except NoStateError:
                 start_block = 0
                 note = "This node keeps no old state, so the first block is not known. Set start_block before a sync."
-            return settings.chain_id, start_block, implementation_of(node, address), [note]
+            plan = plan_for(node, [address], start_block, rpc[0], ws)
+            plan.notes.insert(0, note)
+            return settings.chain_id, start_block, implementation_of(node, address), plan
     except CountroomError as error:
-        raise type(error)(re.sub(r"chains\.main\.rpc(\[\d+\])?", "--rpc", str(error))) from None
+        raise type(error)(re.sub(r"chains\.main\.(rpc|ws)(\[\d+\])?", r"--\1", str(error))) from None

@@ -4,7 +4,7 @@ import re
 from functools import partial
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
 from indexer.secrets import hide, hide_url
 from verifier.settings import BlockNumber, Table
@@ -40,6 +40,11 @@ WsUrl = Annotated[str, AfterValidator(partial(_url, "ws"))]
 Seconds = Annotated[float, Field(gt=0, le=10**10)]
 
 
+def socket_url(url: str) -> str:
+    """Where a provider usually has the WebSocket that goes with an HTTP URL."""
+    return "ws" + re.sub(r"(\.infura\.io)/v3/", r"\1/ws/v3/", url[4:])
+
+
 class Rpc(Table):
     url: HttpUrl
     headers: Annotated[dict[str, str], AfterValidator(_headers)] = {}
@@ -61,3 +66,9 @@ class ChainSettings(Table):
     finality_depth: BlockNumber = 128
     block_seconds: int | None = Field(None, gt=0)
     native_symbol: str = "ETH"
+
+    @field_validator("ws", mode="before")
+    @classmethod
+    def _of_first_rpc(cls, value: object, info: ValidationInfo) -> object:
+        rpc = info.data.get("rpc")
+        return (socket_url(rpc[0].url) if value and rpc else None) if isinstance(value, bool) else value

@@ -382,7 +382,7 @@ def test_a_graver_duty_reaches_the_pager_after_a_lesser_one_was_acknowledged(pro
     project.append(inbox.webhook() + inbox.webhook("pager", 'min_severity = "critical"'))
     with table.ticking():
         project.start()
-        keep_failing(project, "history", "finality", until=lambda: len(inbox.taken()) == 2)
+        keep_failing(project, "stuck bets", "finality", until=lambda: len(inbox.taken()) == 2)
         lesser = inbox.wait("blind")
         assert lesser["severity"] == inbox.wait("finality")["severity"] == "warning"
         project.json("ack", lesser["id"])

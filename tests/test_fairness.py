@@ -7,6 +7,7 @@ from random import Random
 
 import pytest
 
+from tests.indexing import stored_state
 from tests.scripted.abi import address_of
 from tests.scripted.betswirl import BetSwirl
 from tests.scripted.betswirl_games import Dice
@@ -14,6 +15,7 @@ from tests.scripted.chain import Chain
 from tests.scripted.node import Node
 from tests.scripted.yolo import Yolo
 from tests.scripted.yolo_games import DontFallIn, Flipper, LaserBlast, Quantum
+from verifier.books import tallies
 from verifier.casinos.yolo import games
 
 CHEAT, OTHER = address_of("cheat"), address_of("other")
@@ -318,3 +320,25 @@ def test_a_player_whose_only_bet_played_no_round_is_left_out(chain, casino, sync
     chain.emit(casino._event(bet, "GameCompleted", results=[False] * 2, payouts=[0] * 2, **fields))
 
     assert synced().json("fairness") == {"games": [], "players": []}
+
+
+def test_tallies_that_leave_the_memory_give_the_same_report_and_follow_a_reorg(new_project, monkeypatch):
+    chain = Chain(finality_depth=500)
+    yolo, small, whole = Yolo(chain, players=60), new_project(), new_project()
+    with Node(chain) as node, monkeypatch.context() as patch:
+        patch.setattr(tallies, "MOST_PLAYERS", 8)
+        for turn in range(8):
+            yolo.play(40)
+            if turn % 3 == 2:
+                chain.reorg(130)
+                chain.mine(131)
+            small.follow(chain, node).json("sync")
+        assert len(stored_state(small.database_url)["memory"]) < 20
+        patch.undo()
+        whole.follow(chain, node).json("sync")
+    expected = whole.json("fairness", "--limit", 60)
+    assert len(expected["players"]) > 50
+    assert small.json("fairness", "--limit", 60) == expected
+    assert small.json("fairness", "--limit", 5)["players"] == expected["players"][:5]
+    for row in expected["players"][::10]:
+        assert small.json("fairness", "--player", row["player"])["players"] == [row]

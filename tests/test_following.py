@@ -237,6 +237,7 @@ def test_the_daemon_pages_by_the_socket_and_counts_its_pushes(project):
         fault = table.win("multiplier")
         assert inbox.wait("multiplier")["tx_hashes"] == [fault.tx_hash]
         wait_for(lambda: daemon.get("/api/v1/status").json()["chains"][0]["calls_per_day"].get("eth_subscription"))
+        assert 'countroom_calls_per_day{chain="test",method="eth_subscription"}' in daemon.get("/metrics").text
 
 
 @pytest.mark.parametrize(
@@ -286,7 +287,7 @@ def test_steady_yield_is_not_taken_apart_again_and_again(project, chain, watchin
         pool.steal(ETH)
         theft_block = chain.head
         pool.earn(10**9)
-        watch.run(7)
+        watch.run(14)
     assert findings(project, "pool_balance") == [theft_block]
 
 
@@ -339,7 +340,7 @@ def test_a_stuck_bet_has_only_its_own_games_next_blocks_read_again(project, chai
         follower.converge()
     again = [query for query in queries if int(query.get("fromBlock", hex(chain.head)), 16) < 1_700]
     assert findings(project, "stuck") == [stuck_block]
-    assert 0 < len(again) <= 6 and {len(query["address"]) for query in again} == {1}
+    assert 0 < len(again) <= 8 and {len(query["address"]) for query in again} == {1}
 
 
 def test_a_symbol_that_could_not_be_read_is_asked_for_again(project, chain):

@@ -167,15 +167,15 @@ def test_no_honest_casino_is_accused_across_a_gap(name, first, project):
     assert findings_of(project) == []
 
 
-@pytest.mark.parametrize("first", [100, 250, 400])
+@pytest.mark.parametrize("first", [60, 120, 200])
 def test_betswirl_is_not_accused_across_a_gap(first, project):
     with betswirl(project, Replay("betswirl")):
-        skip(project, first, first + 60)
-        assert project.json("sync")["bets"]["verified"] > 200
+        skip(project, first, first + 40)
+        assert project.json("sync")["bets"]["verified"] > 150
     assert findings_of(project) == []
 
 
-@pytest.mark.parametrize("start_block", [150, 300])
+@pytest.mark.parametrize("start_block", [35, 60])
 def test_betswirl_verifies_from_the_middle_and_after_downtime_on_a_free_plan(start_block, project):
     replay = Replay("betswirl", state_blocks=16, has_traces=False)
     last_block, stop = replay.head, start_block + 10

@@ -11,7 +11,8 @@ from tests.scripted.betswirl import BetSwirl
 from tests.scripted.betswirl_games import CoinToss
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
-from tests.scripted.server import API_KEY, Reply
+from tests.scripted.server import API_KEY, Reply, refusal
+from tests.scripted.socket_server import SocketServer
 from tests.scripted.yolo import Yolo
 from tests.scripted.yolo_games import Flipper, LaserBlast, Quantum
 
@@ -96,6 +97,7 @@ def test_run_follows_a_public_node_after_init(project):
     chain.mine(10_000)
     with Node(chain, faults.publicnode(chain.head - 1_800), state_depth=128) as node:
         assert "starts at the head" in init(project, "betswirl-base", node).out
+        project.edit("requests_per_day = 10000", "")
         project.edit('[server]\nlisten = "127.0.0.1:8600"', "")
         daemon = project.start()
         win(casino)
@@ -177,6 +179,33 @@ def test_a_variable_keeps_the_url_out_of_the_file(project, monkeypatch):
 def test_bad_arguments_are_named(project, preset, url, message):
     result = project.run("init", preset, "--rpc", url)
     assert (result.status, message in result.err, API_KEY in result.err) == (2, True, False)
+
+
+def test_a_free_plan_is_tried_and_its_costs_are_told(project):
+    chain, _ = bnb()
+    with Node(chain, faults.alchemy(), state_depth=128) as node:
+        result = init(project, "betswirl-bnb", node)
+    blocks = chain.head - BANK_ON_BNB
+    assert "10 blocks a request, keeps state for 128 blocks, gives no traces and has no WebSocket" in result.out
+    assert "about 17,300 calls a day" in result.out  # A block a second, in tens, twice.
+    assert f"backfill of {blocks:,} blocks takes at least {2 * -(-blocks // 10):,} calls" in result.out
+    assert tomllib.loads(project.config.read_text())["chains"]["bnb"]["requests_per_day"] == 10_000
+
+
+@pytest.mark.parametrize("options", [(), ("--start-block", 5)])
+def test_a_node_that_serves_no_logs_is_not_approved(project, options, short_pauses):
+    with Node(bnb()[0], faults.only("eth_getLogs", faults.always(refusal(-32005, "limit exceeded")))) as node:
+        result = init(project, "betswirl-bnb", node, *options)
+    assert (result.status, "serves no logs" in result.err, project.config.exists()) == (3, True, False)
+    assert "--start-block" not in result.err
+
+
+def test_a_socket_that_is_given_is_tried_and_written(project):
+    chain, _ = bnb()
+    with Node(chain) as node, SocketServer(chain) as socket:
+        result = init(project, "betswirl-bnb", node, "--ws", socket.url)
+    assert "has old state" in result.out and "A new bet is seen at once" in result.out
+    assert tomllib.loads(project.config.read_text())["chains"]["bnb"]["ws"] == socket.url
 
 
 def test_a_written_table_reads_back_the_same():

@@ -204,3 +204,20 @@ def test_the_daemon_pages_a_new_fault_once_while_a_long_history_loads(project):
         assert status()["recent_from_block"] is None
     assert inbox.events("multiplier") == ["opened"]
     assert_as_played(project.database_url, table.chain)
+
+
+def test_the_history_leaves_the_head_its_share_of_an_allowance_and_pages_nobody(project):
+    table = Table(age_seconds=3_600)
+    table.chain.mine(500_000)
+    table.chain.blocks.live = True
+    with Node(table.chain, faults.alchemy(), latency_seconds=0.02) as node, Inbox() as inbox, table.ticking():
+        project.follow(table.chain, node, requests_per_day=1_000).append(inbox.webhook())
+        daemon = project.start()
+        wait_for(lambda: "has had its share" in (daemon.get("/api/v1/status").json()["chains"][0]["error"] or ""))
+        [(reached, advanced_at)] = project.sql("SELECT indexed_block, advanced_at FROM chains")
+        wait_for(lambda: project.sql("SELECT advanced_at > %s + interval '1 s' FROM chains", [advanced_at])[0][0])
+        assert project.sql("SELECT indexed_block FROM chains") == [(reached,)]
+        daemon.stop()
+        node.hooks.clear()
+        assert project.json("sync")["chains"][0]["recent_from_block"] is None
+    assert reached < 100_000 and inbox.taken() == []

@@ -13,6 +13,7 @@ from countroom.reports.session import Chain, Session
 from indexer.settings import ChainSettings
 from indexer.store import duties, incidents
 from indexer.store.database import DISK_FULL, Connection, DiskFullError, require_room
+from indexer.store.lead import HISTORY_WAITS
 from verifier.books.verdict import SEVERITIES
 
 logger = logging.getLogger(__name__)
@@ -47,7 +48,7 @@ class _Progress:
         if chain.active_at != self._active_at:
             self._active_at, age = chain.active_at, age_seconds(chain)
             is_current = age <= lag_limit(settings) and not is_far_behind(chain, settings)
-            if is_current or age < self._age or chain.is_stale or chain.excuse:
+            if is_current or age < self._age or chain.is_stale or chain.excuse or chain.error == HISTORY_WAITS:
                 self.at, self._age = now, age
 
 

@@ -9,6 +9,7 @@ WHERE state IN ('resolved', 'retracted') OR type = 'updated' AND audience IS NUL
 
 -- name: next
 -- What a backfill finds waits for its end, to arrive as one summary, but not for long and not if it has stalled.
+-- What its lead finds at the head does not wait.
 -- A receiver could hear of its own failure only when that is over.
 SELECT outbox.*, dedup_key
 FROM outbox
@@ -20,6 +21,10 @@ WHERE coalesce((%(severities)s::text[])[1] = ANY(audience), severity = ANY(%(sev
   AND NOT (
       is_backfilling AND detail IS NULL AND told_at IS NULL
       AND now() - opened_at BETWEEN '-1 second' AND '5 minutes' AND advanced_at > now() - interval '15 seconds'
+      AND NOT EXISTS (
+          SELECT FROM leads JOIN findings ON findings.incident = incidents.id AND block_number >= leads.first_block
+          WHERE leads.id = chains.id
+      )
   )
 ORDER BY outbox.id
 LIMIT 1

@@ -15,6 +15,8 @@ from verifier.errors import InputError
 app = typer.Typer()
 
 Block = typer.Option(min=0, max=2**62, metavar="N")
+Rpc = Annotated[list[str], typer.Option(metavar="URL", help="The node. Give it again for each spare.")]
+Ws = Annotated[str | None, typer.Option(metavar="URL", help="Its WebSocket, if that is not at the same address.")]
 
 
 @app.command()
@@ -35,18 +37,20 @@ def init(
     preset: Annotated[
         str, typer.Argument(help="yolo-blast, or betswirl-bnb, -base, -polygon, -arbitrum or -avalanche.")
     ],
-    rpc: Annotated[list[str], typer.Option(metavar="URL", help="The node. Give it again for each spare.")],
+    rpc: Rpc,
+    ws: Ws = None,
     start_block: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="In place of each contract's first.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
     json: Json = False,
 ) -> None:
-    """Write a commented countroom.toml for a known deployment."""
+    """Try the node, and write a commented countroom.toml for a known deployment."""
     from countroom.init import write_config
 
-    result = write_config(config_path(context), preset, rpc, start_block, force=force)
-    emit(result, lambda r: print(f"Wrote {r['path']}. {r['start']}\nNext: `countroom run`, or `countroom sync`."), json)
+    result = write_config(config_path(context), preset, rpc, ws, start_block, force=force)
+    next_step = "Next: `countroom run`, or `countroom sync`."
+    emit(result, lambda r: print(f"Wrote {r['path']}. {r['start']}", *r["notes"], next_step, sep="\n"), json)
 
 
 @app.command()
@@ -54,13 +58,14 @@ def new(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER")],
     abi: Annotated[Path, typer.Option(metavar="FILE", help="As a compiler, a framework or an explorer saves it.")],
     address: Annotated[str, typer.Option("--address", metavar="ADDRESS", help="The game's contract.")],
-    rpc: Annotated[list[str], typer.Option(metavar="URL", help="The node. Give it again for each spare.")],
+    rpc: Rpc,
+    ws: Ws = None,
     json: Json = False,
 ) -> None:
     """Write a rule file and a countroom.toml to start from, for any casino's contract."""
     from countroom.new import write_project
 
-    result = write_project(folder, abi, address, rpc)
+    result = write_project(folder, abi, address, rpc, ws)
     next_step = f"Next: fill each todo() in rules.py, and run `countroom try` in {folder}."
     emit(result, lambda r: print("\n".join([f"Wrote {', '.join(r['files'])}.", *r["notes"], next_step])), json)
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from countroom.cli.output import note
+
 if TYPE_CHECKING:
     from countroom.config import Config
     from countroom.reports.session import Session
@@ -21,6 +23,8 @@ FromBlock = Annotated[int | None, typer.Option(metavar="N", help="First block.")
 ToBlock = Annotated[int | None, typer.Option(metavar="N", help="Last block.")]
 Unfinalized = Annotated[bool, typer.Option("--include-unfinalized", help="Also cover blocks that are not yet final.")]
 Partial = Annotated[bool, typer.Option("--partial", help="Accept a period that ends beyond the data.")]
+_OF_BLOCKS = {"bets", "changes", "fairness", "fees", "findings", "pools"}
+"""The reports that have no place of their own to say which blocks they lack."""
 
 
 def config_path(context: typer.Context) -> Path:
@@ -50,7 +54,11 @@ def open_database(config: "Config") -> Iterator["Database"]:
 @contextmanager
 def open_session(context: typer.Context) -> Iterator["Session"]:
     from countroom.reports.session import Session
+    from countroom.reports.status import coverage, coverage_notes
 
     config = load_config(context)
     with open_database(config) as database, database.connect() as connection:
-        yield Session(connection, config)
+        yield (session := Session(connection, config))
+        for chain in session.all_chains() if context.info_name in _OF_BLOCKS else ():
+            for line in coverage_notes(coverage(session, chain)):
+                note(f"{chain.name}: {line}")

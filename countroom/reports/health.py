@@ -20,7 +20,8 @@ _LAGS_PER_FINALITY = 30
 _LESSER_DUTIES = {
     "finality": ("finality", "warning"),
     "stuck bets": ("blind", "warning"),
-    "history": ("blind", "warning"),
+    "silent ends": ("blind", "warning"),
+    "token names": ("blind", "warning"),
 }
 """The kind and severity of their incidents. While these fail, a new critical fault is still paged."""
 

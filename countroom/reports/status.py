@@ -1,6 +1,8 @@
 """Progress and counts."""
 
-from countroom.reports.session import Session, report
+from collections.abc import Iterator
+
+from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, iso_time, no_checks
 from indexer.store import gaps, lead, usage
 from indexer.store.database import fetch
@@ -38,7 +40,6 @@ def status(session: Session) -> Json:
         for name in STATUSES:
             is_void = chain.is_stale and name in ("verified", "mismatched")
             bets["unverifiable" if is_void else name] += counts[name] or 0
-        recent = lead.progress(session.connection, chain.id) or (None, None)
         chains[chain.name] = {
             "name": chain.name,
             "chain_id": chain.chain_id,
@@ -50,9 +51,7 @@ def status(session: Session) -> Json:
             "error": chain.error,
             **_following(session.config.plans.get(chain.name)),
             "calls_per_day": usage.last_day(session.connection, chain.id),
-            "gaps": [{"from_block": a, "to_block": b} for a, b in gaps.of_chain(session.connection, chain.id)],
-            "recent_from_block": recent[0],
-            "recent_to_block": recent[1],
+            **coverage(session, chain),
         }
     live, findings = dict.fromkeys(SEVERITIES, 0), dict.fromkeys(SEVERITIES, 0)
     current = [chain.id for chain in stored if not chain.is_stale]
@@ -66,6 +65,29 @@ def status(session: Session) -> Json:
         "findings": findings,
         "live_incidents": live,
     }
+
+
+def coverage(session: Session, chain: Chain) -> Json:
+    recent = lead.progress(session.connection, chain.id) or (None, None)
+    return {
+        "indexed_block": chain.indexed_block,
+        "gaps": [
+            {"from_block": first, "to_block": last} for first, last in gaps.of_chain(session.connection, chain.id)
+        ],
+        "recent_from_block": recent[0],
+        "recent_to_block": recent[1],
+    }
+
+
+def coverage_notes(chain: Json) -> Iterator[str]:
+    """What a reader of any report should know of a chain, from its `coverage`."""
+    if (first := chain["recent_from_block"]) is not None:
+        yield (
+            f"History is loaded to block {chain['indexed_block']}, and new bets are checked from block {first} on. "
+            "Fees, pools, fairness and statements end where the history does."
+        )
+    for gap in chain["gaps"]:
+        yield f"Blocks {gap['from_block']} to {gap['to_block']} are skipped, and missing from all reports."
 
 
 def _following(plan: Plan | None) -> Json:

@@ -8,5 +8,13 @@ SELECT sum(verified) AS verified, sum(mismatched) AS mismatched, sum(unverifiabl
 FROM totals WHERE chain = %(chain)s
 
 -- name: incidents
-SELECT severity, count(*) FILTER (WHERE state IN ('open', 'acknowledged')), sum(count) FILTER (WHERE detail IS NULL)
-FROM incidents WHERE chain = ANY(%s) GROUP BY severity
+-- An incident's findings differ in severity only where a pool became `complete`, and are then counted one by one.
+WITH counted AS (SELECT * FROM incidents WHERE chain = ANY(%s) OR chain IS NULL)
+SELECT severity, sum(live), sum(findings) FROM (
+    SELECT severity, (state IN ('open', 'acknowledged'))::int AS live,
+           CASE WHEN detail IS NULL AND kind <> 'pool_balance' THEN count ELSE 0 END AS findings
+    FROM counted
+    UNION ALL
+    SELECT findings.severity, 0, 1 FROM counted JOIN findings ON incident = counted.id WHERE counted.kind = 'pool_balance'
+) AS parts
+GROUP BY severity

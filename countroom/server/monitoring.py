@@ -80,4 +80,11 @@ class _Metrics(Collector):
             yield _gauge("bets", "Bets by status.", "status", report["bets"])
             yield _gauge("findings", "Findings by severity.", "severity", report["findings"])
             yield _gauge("live_incidents", "Open and acknowledged incidents.", "severity", report["live_incidents"])
+            calls = GaugeMetricFamily(
+                "countroom_calls_per_day", "To the nodes, in the last day.", labels=["chain", "method"]
+            )
+            for chain in report["chains"]:
+                for method, count in chain["calls_per_day"].items():
+                    calls.add_metric([chain["name"], method], count)
+            yield calls
             yield GaugeMetricFamily("countroom_rounds", "Rounds played.", report["rounds"])

@@ -8,6 +8,7 @@ from indexer.store.database import Connection, fetch_value
 from indexer.store.sql import statements
 
 SQL = statements(__file__)
+HISTORY_WAITS = "The history has had its share of requests_per_day, and waits. `countroom sync` loads it at full speed."
 
 
 def begin(store: ChainStore, first_block: int) -> None:
@@ -30,6 +31,11 @@ def join(connection: Connection, chain: int) -> None:
 def progress(connection: Connection, chain: int) -> tuple[int, int] | None:
     """Its first block and its last."""
     return connection.execute("SELECT first_block, indexed_block FROM leads WHERE id = %s", [chain]).fetchone()
+
+
+def note_waiting(connection: Connection, chain: int, max_lag_seconds: float) -> None:
+    """While the history waits, the chain counts as advancing for as long as its lead is current."""
+    connection.execute(SQL["note_waiting"], {"id": chain, "words": HISTORY_WAITS, "seconds": max_lag_seconds})
 
 
 def first_unread(connection: Connection, chain: int, address: bytes) -> int:

@@ -36,3 +36,10 @@ WHERE c.id = lead.id
 
 -- name: first_unread
 SELECT coalesce(backfill_from, indexed_block + 1) FROM contracts JOIN chains ON id = chain WHERE (chain, address) = (%s, %s)
+
+-- name: note_waiting
+UPDATE chains SET error = %(words)s, advanced_at = CASE
+    WHEN (SELECT indexed_time FROM leads WHERE id = %(id)s) > extract(epoch FROM now()) - %(seconds)s THEN now()
+    ELSE advanced_at
+END
+WHERE id = %(id)s

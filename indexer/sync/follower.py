@@ -13,12 +13,13 @@ from msgspec import Struct
 from indexer.node.client import ChainMovedError, Node
 from indexer.node.failover import NodeError, NoHistoryError
 from indexer.node.steps import Step, StepReader
-from indexer.store import chain, history, lead
+from indexer.store import chain, history, lead, usage
 from indexer.store.chain import ChainState, ChainStore, ConflictError
 from indexer.store.database import Connection, Database, DatabaseDownError, describe
 from indexer.store.gaps import Span
 from indexer.sync import second_process, skip
 from indexer.sync.fork import find_fork
+from indexer.sync.pace import HISTORY_SHARE
 from indexer.sync.plan import Plan
 from indexer.sync.registration import register
 from indexer.sync.repair import repair_range
@@ -48,6 +49,10 @@ class RulesChangedError(InputError):
 
 class NoLeadError(Exception):
     """The first cursor has caught up, so the lead's follower has nothing more to do."""
+
+
+class HistoryWaitsError(Exception):
+    """A daemon's first cursor has used its share of the day's calls."""
 
 
 class _AgainError(Exception):
@@ -155,6 +160,19 @@ class Follower:
 
         self._persist(work)
         self._is_level, self._behind_since = True, None
+
+    def require_allowance(self) -> None:
+        """Raises HistoryWaitsError."""
+        settings = self.plan.settings
+        if self.is_lead or not settings.requests_per_day or not self._is_registered:
+            return
+        if self._writer:
+            self._writer.store.wait()
+        state, share = self.read_state(), HISTORY_SHARE * settings.requests_per_day
+        if state and state.lead_block is not None and usage.of_history(self.connection, state.id) >= share:
+            self._note_lead(state)
+            lead.note_waiting(self.connection, state.id, settings.max_lag_seconds)
+            raise HistoryWaitsError
 
     def peek(self) -> set[int] | None:
         """The blocks in which one call shows logs that are not stored. None if the node would not say."""
@@ -291,8 +309,10 @@ class Follower:
         self._committed("following", 0, 0)
 
     def _make_way(self, head_block: int, *, is_stuck: bool = False) -> None:
-        """Starts a lead, if a daemon is taking long to reach the head."""
+        """Starts a lead, if a daemon is taking long to reach the head, and leaves it enough calls."""
         store, since = self.writer.store, self._behind_since
+        if since is not None and not is_stuck:
+            self.require_allowance()
         if since is None or store.state.lead_block is not None:
             return
         if is_stuck or time.monotonic() > since + _LEAD_AFTER_SECONDS:
@@ -366,10 +386,13 @@ class Follower:
         if self.is_lead and not (state := self.read_state()):
             raise NoLeadError
         assert state
-        for notify in self.on_lead if state.lead_block is not None else ():
-            notify()
+        self._note_lead(state)
         if self._writer is None or self._writer.store.state != state:
             self._writer = Writer(plan, ChainStore(connection, state), self.node)
+
+    def _note_lead(self, state: ChainState) -> None:
+        for notify in self.on_lead if state.lead_block is not None else ():
+            notify()
 
     def _undo_reorg(self, head: Header) -> None:
         writer, fork = self.writer, None

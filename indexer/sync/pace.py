@@ -16,6 +16,8 @@ _LISTENING_STEP_SECONDS = 60
 _LISTENING_CALLS_PER_DAY = 9_500
 _IDLE_SHARE = 0.8
 """Of `requests_per_day`. The rest is for bets."""
+HISTORY_SHARE = 0.5
+"""Of `requests_per_day`, and on top of it: what a daemon spends on history. More could leave nothing for the head."""
 _SHARE_OF_LAG = 0.6
 """Of `max_lag_seconds`: the longest between steps, or health would fail between them."""
 _FIRST_CREDIT, _DEBT_PER_STRETCH = 60, 30
@@ -57,11 +59,12 @@ class Pace:
         self._idle_debt = 0.0
         self._credit = float(_FIRST_CREDIT)
         """Of `requests_per_day`. A tenth of it can be saved up, and so is kept out of the daily rate."""
-        self._charged_at = time.monotonic()
+        self._started_at = self._charged_at = time.monotonic()
 
     def charge(self, calls: int, schedule: Schedule, *, is_idle: bool) -> None:
         now = time.monotonic()
         seconds, self._charged_at = now - self._charged_at, now
+        is_idle &= now > self._started_at + schedule.step_seconds  # A start has costs of its own.
         debt = self._idle_debt + min(calls, _MOST_USUAL_CALLS) * is_idle - schedule.calls_per_second * seconds
         self._idle_debt = min(max(debt, 0), (_MOST_STRETCH - 1) * _DEBT_PER_STRETCH)
         if allowance := self._settings.requests_per_day:

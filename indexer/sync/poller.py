@@ -50,6 +50,8 @@ class Poller:
         poll_seconds = self._retry_seconds if self._awaited else pace.poll_seconds(schedule)
         is_poll_due = now >= self._polled_at + poll_seconds and (bool(self._awaited) or subscription is None)
         log_block, was_level = follower.last_log_block, follower.is_level()
+        if not was_level:
+            follower.require_allowance()
 
         if not was_level or follower.reviews.is_due:
             self._step(subscription, is_quiet=was_level and (is_heard or (subscription is None and not self._is_still)))

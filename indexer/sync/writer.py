@@ -149,7 +149,7 @@ class Writer:
 
     def store_usage(self, connection: Connection) -> None:
         if self._node:
-            usage.add(connection, self.chain, self._node.meter.take(), is_lead=self.store.state.is_lead)
+            usage.add(connection, self.store.state, self._node.meter.take())
 
     def unseen(self, found: Logs) -> list[Log]:
         """Those that are not stored, or whose stored copy a reply garbled."""

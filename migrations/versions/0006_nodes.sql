@@ -24,11 +24,11 @@ CREATE TABLE gaps (                     -- Blocks that are passed over unread.
 
 CREATE TABLE usage (                    -- Calls to the nodes in the last day.
     chain smallint NOT NULL,
-    is_lead boolean NOT NULL,           -- Each cursor counts apart, so that neither waits for the other's transaction.
+    purpose text NOT NULL,              -- While there is a lead, 'lead' and 'history'. Otherwise 'following'.
     hour timestamptz NOT NULL,
     method text NOT NULL,
     calls bigint NOT NULL,
-    PRIMARY KEY (chain, is_lead, hour, method)
+    PRIMARY KEY (chain, purpose, hour, method)
 );
 
 CREATE TABLE tallies (                  -- The fairness tallies of players who have not played of late.

@@ -1,10 +1,9 @@
 """Each chain's progress and counts, and the fairness tests."""
 
-from collections.abc import Iterator
-
 from countroom.cli.output import heading, styled, table
 from countroom.cli.views.figures import bet_counts, check_counts, percent
 from countroom.reports.shapes import Json
+from countroom.reports.status import coverage_notes
 from verifier.evm.addresses import checksummed
 
 
@@ -23,18 +22,8 @@ def status(report: Json) -> None:
     for chain in report["chains"]:
         if chain["stale"]:
             print(f"The verdicts for {chain['name']} are stale: its rules have changed. Run `countroom reverify`.")
-        for line in filter(None, [*_coverage(chain), _calls(chain), _delay(chain), chain["error"]]):
+        for line in filter(None, [*coverage_notes(chain), _calls(chain), _delay(chain), chain["error"]]):
             print(f"{chain['name']}: {line}")
-
-
-def _coverage(chain: Json) -> Iterator[str]:
-    if (first := chain["recent_from_block"]) is not None:
-        yield (
-            f"History is loaded to block {chain['indexed_block']}, and new bets are checked from block {first} on. "
-            "Fees and statements end where the history does."
-        )
-    for gap in chain["gaps"]:
-        yield f"Blocks {gap['from_block']} to {gap['to_block']} are skipped, and missing from all reports."
 
 
 def _calls(chain: Json) -> str | None:

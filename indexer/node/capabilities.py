@@ -1,0 +1,100 @@
+"""What a node can do, found by trying it, for `init` and `new` to tell and to write settings by."""
+
+import re
+import time
+from bisect import bisect_left
+from collections.abc import Collection
+from contextlib import suppress
+from itertools import islice
+
+from msgspec import Struct
+
+from indexer.node.client import CANNOT_ANSWER, Node
+from indexer.node.doorbell import subscribed
+from indexer.node.failover import NoHistoryError
+from indexer.node.ranges import LogReader
+from indexer.node.refusals import Cause, RefusalError
+from indexer.node.survey import is_undeployed
+from indexer.settings import socket_url
+from verifier.errors import ServiceError
+from verifier.evm.logs import Header
+
+_TRIED_RANGES = 12
+_TRIED_BLOCKS = (100, 2_000, 10_000, 100_000, 1_000_000)
+_SOCKET_SECONDS = 3
+
+
+class Capabilities(Struct):
+    max_blocks: int | None
+    """In one request for logs. None if no limit was met."""
+    state_blocks: int | None
+    """How far back it has state. None if as far as it was tried."""
+    has_traces: bool
+    socket_failure: str | None
+    request_seconds: float
+
+
+class _Block(Struct):
+    transactions: list[str] = []
+
+
+def try_out(node: Node, addresses: Collection[bytes], first_block: int) -> Capabilities:
+    """Raises ServiceError if it serves no logs. `addresses` have existed since `first_block`."""
+    node.head()
+    started = time.monotonic()
+    head, seconds = node.head(), time.monotonic() - started
+    return Capabilities(
+        _max_blocks(node, addresses, head),
+        _state_blocks(node, next(iter(addresses)), first_block, head),
+        _has_traces(node, head),
+        _socket_failure(node, addresses),
+        seconds,
+    )
+
+
+def _max_blocks(node: Node, addresses: Collection[bytes], head: Header) -> int | None:
+    """A topic that no event has keeps the replies small."""
+    reader, starts = LogReader(node, [[bytes(32)]], is_confirmed=False), dict.fromkeys(addresses, 0)
+    list(reader.ranges(starts, head.number, head.number, Header(-1, b"", 0)))
+    with suppress(NoHistoryError):
+        for blocks in _TRIED_BLOCKS:
+            list(islice(reader.ranges(starts, max(head.number - blocks + 1, 0), head.number, head), _TRIED_RANGES))
+            if reader.span_cap:
+                break
+    return reader.span_cap
+
+
+def _state_blocks(node: Node, address: bytes, first_block: int, head: Header) -> int | None:
+    blocks = range(min(first_block, head.number), head.number)
+    if not blocks or node.code(address, blocks.start):
+        return None
+    oldest = blocks.start + bisect_left(blocks, True, key=lambda block: bool(node.code(address, block)))
+    return (
+        None
+        if node.code(address, oldest - 1) == b"" and is_undeployed(node, address, oldest - 1)
+        else head.number - oldest
+    )
+
+
+def _has_traces(node: Node, head: Header) -> bool:
+    """By a recent transaction, or else by whether it looks for one that does not exist."""
+    block = node.lookup("eth_getBlockByNumber", [hex(head.number), False], _Block)
+    tx_hash = block.transactions[-1] if block and block.transactions else None
+    params = [tx_hash or "0x" + "00" * 32, {"tracer": "callTracer"}]
+    try:
+        node.ask(lambda each: each.call("debug_traceTransaction", params, dict), pass_on=set(Cause))
+    except RefusalError as refusal:
+        return (
+            not tx_hash and refusal.cause not in CANNOT_ANSWER and bool(re.search("not found|no result", str(refusal)))
+        )
+    return True
+
+
+def _socket_failure(node: Node, addresses: Collection[bytes]) -> str | None:
+    url = node.settings.ws or socket_url(node.settings.rpc[0].url)
+    settings = node.settings.model_copy(update={"ws": url, "timeout_seconds": _SOCKET_SECONDS})
+    try:
+        with subscribed(settings, addresses, node.meter):
+            return None
+    except ServiceError as error:
+        return str(error)
