@@ -11,6 +11,7 @@ from indexer.store.database import Database
 from indexer.store.embedded import EmbeddedPostgres
 from tests.harness import SHARED_DATA, Project
 from tests.indexing import assert_as_played, shorten_pauses
+from tests.scripted import faults
 from tests.scripted.chain import Chain
 from tests.scripted.yolo import Yolo
 
@@ -93,6 +94,13 @@ def shared_data():
         return SHARED_DATA / name
 
     return path
+
+
+@pytest.fixture(autouse=True)
+def _every_planted_fault_strikes():
+    faults.UNSTRUCK.clear()
+    yield
+    assert not faults.UNSTRUCK, "a fault that was planted with `times` never happened"
 
 
 @pytest.fixture(autouse=True)

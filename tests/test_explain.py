@@ -119,16 +119,16 @@ def test_a_bet_backed_by_a_vault(project, world, explain):
     assert statuses(explain(yolo.settle(yolo.place(Flipper())).tx_hash)) == (["verified"], [])
 
 
-@pytest.mark.parametrize(("gap_blocks", "reason"), [(500, "house edge"), (5_000, "outside the logs")])
-def test_a_pruned_node_leaves_a_bet_unverifiable(project, world, gap_blocks, reason):
+@pytest.mark.parametrize(("gap_blocks", "status"), [(500, "verified"), (5_000, "unverifiable")])
+def test_a_pruned_node_is_enough_while_it_has_the_bets_logs(project, world, gap_blocks, status):
     bet = world.betswirl.place(CoinToss())
     world.chain.mine(gap_blocks)
     settlement = world.betswirl.settle(bet, [True])
     world.node.state_depth = 128
     world.node.hooks.append(faults.publicnode(world.chain.head - 1_200))
     report = project.json("explain", settlement.tx_hash)
-    assert statuses(report) == (["unverifiable"], [])
-    assert reason in report["bets"][0]["reason"]
+    assert statuses(report) == ([status], [])
+    assert status == "verified" or "outside the logs" in report["bets"][0]["reason"]
 
 
 def test_text_and_csv(project, world):

@@ -333,7 +333,7 @@ def test_tallies_that_leave_the_memory_give_the_same_report_and_follow_a_reorg(n
                 chain.reorg(130)
                 chain.mine(131)
             small.follow(chain, node).json("sync")
-        assert len(stored_state(small.database_url)["memory"]) < 20
+        assert sum(key.startswith(b"player:") for key in stored_state(small.database_url)["memory"]) <= 8
         patch.undo()
         whole.follow(chain, node).json("sync")
     expected = whole.json("fairness", "--limit", 60)

@@ -1,7 +1,5 @@
 """Progress and counts."""
 
-from collections.abc import Iterator
-
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, iso_time, no_checks
 from indexer.store import gaps, lead, usage
@@ -77,17 +75,6 @@ def coverage(session: Session, chain: Chain) -> Json:
         "recent_from_block": recent[0],
         "recent_to_block": recent[1],
     }
-
-
-def coverage_notes(chain: Json) -> Iterator[str]:
-    """What a reader of any report should know of a chain, from its `coverage`."""
-    if (first := chain["recent_from_block"]) is not None:
-        yield (
-            f"History is loaded to block {chain['indexed_block']}, and new bets are checked from block {first} on. "
-            "Fees, pools, fairness and statements end where the history does."
-        )
-    for gap in chain["gaps"]:
-        yield f"Blocks {gap['from_block']} to {gap['to_block']} are skipped, and missing from all reports."
 
 
 def _following(plan: Plan | None) -> Json:

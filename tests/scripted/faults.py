@@ -17,6 +17,9 @@ from tests.scripted.server import API_KEY, Call, Hook, Reply, refusal
 
 # When a hook strikes
 
+UNSTRUCK: set[Hook] = set()
+"""The hooks given to `times` that have changed no reply yet. A test that leaves one has tested nothing, and fails."""
+
 
 def times(count: int, hook: Hook) -> Hook:
     """Lets the hook change `count` replies, and no more."""
@@ -27,8 +30,11 @@ def times(count: int, hook: Hook) -> Hook:
         with lock:
             changed = hook(call, reply) if count else None
             count -= changed is not None
+        if changed is not None:
+            UNSTRUCK.discard(limited)
         return changed
 
+    UNSTRUCK.add(limited)
     return limited
 
 
