@@ -7,7 +7,9 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
+from indexer.store.migrate import migrate
 from indexer.store.tables import METADATA, SPLIT_TOTALS, TOTALS
+from tests.formats.history import History, restore
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
 from tests.scripted.yolo import Yolo
@@ -49,3 +51,15 @@ def test_a_filter_beyond_its_columns_range_finds_nothing(project):
     server = project.start("serve")
     assert server.get("/api/v1/findings").json() != []
     assert server.get(f"/api/v1/findings?after=1-{10**17}-9999999999-{'0' * 24}").json() == []
+
+
+def test_bets_of_the_first_format_are_found_by_transaction_and_by_player(new_project):
+    project, history = new_project("template0"), History()
+    migrate(project.database_url, "0001")
+    restore(project.database_url, "0001")
+    [(tx_hash, player)] = project.sql("SELECT tx_hash, player FROM v_bets WHERE status = 'verified' LIMIT 1")
+    with Node(history.chain) as node:
+        project.follow(history.chain, node)
+    project.config.write_text(project.config.read_text().replace("check_transfers = false\n", ""))
+    assert tx_hash in [row["tx_hash"] for row in project.json("bets", "--player", player)]
+    assert project.json("explain", tx_hash)["indexed"]
