@@ -162,8 +162,8 @@ class _ChainBets:
         query = query.where(*conditions(LOGS, [self._chain.id], self._wanted.period))
         rows, size = self._in_order(query, after, is_open=True), 32
         while some := list(islice(rows, size)):
-            deriver = Recall(self._session, self._chain).deriver({key[1:3] for key, _ in some})
-            placements = {placement.place: placement for placement in deriver.open_bets()}
+            recalled = Recall(self._session, self._chain).open_bets({key[1:3] for key, _ in some})
+            placements = {placement.place: placement for _, placement in recalled}
             for key, row in some:
                 found = placements.get(key[1:4])
                 if found and found.contract.address in self._games and self._player in (None, found.bet.player):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 
 from countroom.reports.recall import Recall
 from countroom.reports.session import Chain, Session
@@ -30,7 +30,7 @@ class StoredBets:
     def __init__(self, session: Session, chain: Chain) -> None:
         self._connection, self._chain = session.connection, chain
         self._recall = Recall(session, chain)
-        self.blank = self._recall.plan.deriver(self._recall.source)
+        self.blank = self._recall.blank(0)
 
     def _fetch(self, name: str, **scope: object) -> list[Row]:
         return fetch(self._connection, SQL[name], {"chain": self._chain.id, **scope})
@@ -61,20 +61,18 @@ class StoredBets:
             still_open |= {(number, row["log_index"], row["part"]) for row in self._fetch("open_at", **scope)}
             closings |= {(row["block_number"], row["tx_hash"]): None for row in self._fetch("closing", **scope)}
         told = [each for closing in closings for each in self._closed_in(*closing)]
-        if still_open:
-            deriver = self._recall.deriver({place[:2] for place in still_open})
-            told += [
-                (Story(self._chain.chain_id, deriver, placement, None), open_bet(deriver, placement))
-                for placement in sorted(deriver.open_bets(), key=attrgetter("place"))
-                if placement.place in still_open
-            ]
+        recalled = self._recall.open_bets({place[:2] for place in still_open})
+        told += [
+            (Story(self._chain.chain_id, deriver, placement, None), open_bet(deriver, placement))
+            for deriver, placement in sorted(recalled, key=lambda each: each[1].place)
+            if placement.place in still_open
+        ]
         for story, _ in told:
             if story.placement and (story.placement.log.position in placements or story.last.log.tx_hash == tx_hash):
                 self._add_turns(story, logs)
         told = [(story, bet) for story, bet in told if any(log.tx_hash == tx_hash for log in story.logs)]
         for story, _ in told:
-            soon = min(story.last.log.block_number + _BLOCKS_TO_A_DRAW, self._chain.indexed_block)
-            story.find_failed_draw(max(soon, drawn_by))
+            story.find_failed_draw(max(story.last.log.block_number + _BLOCKS_TO_A_DRAW, drawn_by))
         return told
 
     def _named_by(self, logs: list[Log]) -> set[Position]:
@@ -82,8 +80,10 @@ class StoredBets:
         routes = [self.blank.routes.get(log.address, {}).get(log.topics[:32]) for log in logs]
         named: set[Position] = set()
         for log in [] if any(routes) else [log for log in logs if log.address in self.blank.games]:
-            deriver = self._recall.deriver(self._positions("open_during", block=log.block_number, contract=log.address))
-            named |= {each.log.position for each in deriver.open_bets() if names_bet(deriver, log, each)}
+            recalled = self._recall.open_bets(
+                self._positions("open_during", block=log.block_number, contract=log.address)
+            )
+            named |= {each.log.position for deriver, each in recalled if names_bet(deriver, log, each)}
         return named
 
     def _add_turns(self, story: Story, asked: list[Log]) -> None:

@@ -21,8 +21,7 @@ def latest_example(session: Session, contract: Contract) -> Example:
         scope["run_blocks"] = RUN_BLOCKS
         for block, *placed_at in session.connection.execute(SQL["latest_bet"], scope).fetchall():
             logs = history.logs_between(session.connection, chain.id, placed_at[0], placed_at[0])
-            recall = Recall(session, chain)
-            deriver = recall.plan.deriver(recall.source)
+            deriver = Recall(session, chain).blank(block)
             deriver._cursor.log = log = next(each for each in logs if each.log_index == placed_at[1])
             tx, fields = deriver.games[contract.address].game.tx, fields_of(deriver, log)
             if isinstance(tx.args, Fields):

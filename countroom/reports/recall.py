@@ -1,32 +1,64 @@
 """Brings bets back from their stored logs, since only their verdicts and sums are kept as rows."""
 
-from collections.abc import Collection
-from functools import cached_property
+from collections.abc import Collection, Iterator
+from itertools import groupby
+
+from msgspec.structs import replace
 
 from countroom.reports.session import Chain, Session
-from indexer.store import history
+from indexer.store import gaps, history
 from indexer.store.chain import ChainStore, read_state
-from indexer.sync.chain_source import ChainSource
+from indexer.sync import earlier
+from indexer.sync.writer import Writer
 from verifier.books.deriver import Deriver
+from verifier.books.records import Placement
 from verifier.evm.logs import MAX_LOG_INDEX, Position
 
 
 class Recall:
-    def __init__(self, session: Session, chain: Chain) -> None:
-        self._connection, self._chain = session.connection, chain.id
-        self.plan, state = session.config.plan(chain.name), read_state(session.connection, chain.name)
-        assert state
-        self.source = ChainSource(self.plan.settings, ChainStore(session.connection, state), None)
+    """Sees the rules as the cursor that judged a bet saw them: the history's or the lead's, since the last gap."""
 
-    @cached_property
-    def _of_rules(self) -> set[Position]:
-        return history.rule_positions(self._connection, self._chain)
+    def __init__(self, session: Session, chain: Chain) -> None:
+        self._connection, self._chain, self._plan = session.connection, chain, session.config.plan(chain.name)
+        self._lead = read_state(session.connection, chain.name, is_lead=True)
+        self._starts = [0, *(last + 1 for _, last in gaps.of_chain(session.connection, chain.id))]
+        self._starts += [self._lead.own_blocks[0]] if self._lead else []
+
+    def _start_of(self, block_number: int) -> int:
+        return max(start for start in self._starts if start <= block_number)
+
+    def _reader(self, block_number: int) -> Writer:
+        """One that has recalled nothing, has no node, and is never asked to write."""
+        is_lead = self._lead is not None and block_number >= self._lead.own_blocks[0]
+        state = self._lead if is_lead else read_state(self._connection, self._chain.name)
+        assert state
+        unread = replace(state, is_stale=True, indexed_block=block_number)
+        reader = Writer(self._plan, ChainStore(self._connection, unread), None)
+        reader.store.state = state
+        return reader
+
+    def blank(self, block_number: int) -> Deriver:
+        return self._reader(block_number).deriver
 
     def deriver(self, placements: Collection[Position], before: Position | None = None) -> Deriver:
         """One in which the bets that these logs placed are open, with their turns up to `before`."""
-        of_bets = history.logs_of_bets(self._connection, self._chain, set(placements))
+        connection, chain = self._connection, self._chain.id
+        of_bets = history.logs_of_bets(connection, chain, set(placements))
         end = before or (max(of_bets, default=(0, 0))[0], MAX_LOG_INDEX)
-        of_bets, of_rules = ({each for each in logs if each < end} for logs in (of_bets, self._of_rules))
-        deriver = self.plan.deriver(self.source)
-        deriver.recall(history.transactions_at(self._connection, self._chain, of_bets | of_rules), of_bets, of_rules)
-        return deriver
+        reader, first = self._reader(end[0]), self._start_of(end[0])
+        topics = reader.deriver.remembered_topics(only_needed=first > self._plan.first_block)
+        unstored = earlier.before_start(topics, self._plan, reader.source)
+        unstored += reader._before_lead(topics) if reader.store.state.is_lead else []
+        of_rules = history.rule_positions(connection, chain, end[0])
+        stored = history.transactions_at(connection, chain, {each for each in of_bets | of_rules if each < end})
+        logs = sorted({log.position: log for log in unstored + stored}.items())
+        of_rules.update(log.position for log in unstored)
+        of_rules = {at for at, log in logs if at in of_rules and at < end and (at[0] >= first or log.address in topics)}
+        reader.deriver.recall([log for _, log in logs], {each for each in of_bets if each < end}, of_rules)
+        return reader.deriver
+
+    def open_bets(self, placements: Collection[Position]) -> Iterator[tuple[Deriver, Placement]]:
+        """Those of these logs, and any that are tied to them, as they stand after their last turn."""
+        for _, positions in groupby(sorted(placements), key=lambda position: self._start_of(position[0])):
+            deriver = self.deriver(list(positions))
+            yield from ((deriver, placement) for placement in deriver.open_bets())

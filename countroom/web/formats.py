@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
+from countroom.reports.notes import coverage_notes
 from countroom.reports.shapes import Json, token_of
 from countroom.reports.wording import notes_at
 from verifier.evm.addresses import checksummed
@@ -118,7 +119,7 @@ def _signed(digits: str) -> str:
 
 FILTERS: dict[str, Callable[..., object]] = {
     **{f.__name__: f for f in (figure, exact, plain, percent, chance, times, number, moment, abridged, prose)},
-    **{f.__name__: f for f in (places_needed, price, pool_path, notes_at)},
+    **{f.__name__: f for f in (places_needed, price, pool_path, notes_at, coverage_notes)},
     "checksummed": checksummed,
     "symbol": lambda row: token_of(row).symbol,
 }
