@@ -45,7 +45,8 @@ def stored_state(url):
 
 def assert_same_state(actual, clean):
     for name in clean:
-        assert actual[name] == clean[name], name
+        differing = sorted(set(actual[name]) ^ set(clean[name]))[:4] if name in TABLES else ""
+        assert actual[name] == clean[name], f"{name} {differing}"
 
 
 def assert_as_played(url, chain):

@@ -5,7 +5,8 @@ from textwrap import dedent
 
 from eth_abi.abi import encode
 
-from tests.scripted.abi import Log, address_of, signature_hash
+from tests.scripted.abi import ZERO_ADDRESS, Log, address_of, signature_hash
+from tests.scripted.records import Amounts, Placement, Settlement
 
 GAME, ALICE, BOB = address_of("own game"), address_of("alice"), address_of("bob")
 PLACED = "event Placed(uint256 indexed id, address player, uint256 stake, uint8 side)"
@@ -53,6 +54,40 @@ def toss(chain, bet_id, *, result=1, payout=1_980, player=ALICE):
     """Stakes 1,000 on side 1. Returns the hash of the settlement."""
     chain.emit(log(PLACED, bet_id, player, 1_000, 1))
     return chain.emit(log(SETTLED, bet_id, result, payout)).hash
+
+
+class EdgedCoin:
+    """The coin, with an edge that an event changes. It leaves records, as the built-in casinos' builders do."""
+
+    EDGE_SET = "event EdgeSet(uint256 bps)"
+    RULE = (
+        COIN.replace("Settlement, on", "Settlement, on, remember")
+        .replace("side=side)", "side=side, edge_bps=self.edge_bps)")
+        .replace("198 // 100", "2 * (10_000 - bet.edge_bps) // 10_000")
+        + '\n    edge_bps = 100\n\n    @remember("EdgeSet")\n'
+        + "    def set_edge(self, bps):\n        self.edge_bps = bps\n"
+    )
+
+    def __init__(self, chain, folder):
+        self.chain, self._bets = chain, 0
+        chain.deploy(GAME, "rules.py:Coin", check_transfers=False)
+        write_rule(folder, self.RULE, Coin=[PLACED, SETTLED, self.EDGE_SET])
+
+    def set_edge(self, bps):
+        with self.chain.transaction():
+            self.chain.emit(log(self.EDGE_SET, bps))
+            self.chain.write((GAME, "edge"), bps)
+
+    def win(self, *, extra=0):
+        self._bets += 1
+        due = 2 * (10_000 - (self.chain.state.read((GAME, "edge")) or 100))
+        self.chain.emit(log(PLACED, self._bets, ALICE, 10_000, 1)).notes.append(Placement())
+        settled = self.chain.emit(log(SETTLED, self._bets, 1, due + extra))
+        amounts = Amounts(due, {"lp": 0}), Amounts(due + extra, {"lp": 0})
+        settled.notes.append(
+            Settlement(settled, GAME, ALICE, ZERO_ADDRESS, 1, 10_000, *amounts, extra and "multiplier")
+        )
+        return settled
 
 
 def write_rule(folder, text=COIN, **abis):

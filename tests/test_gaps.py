@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.indexing import assert_as_played, assert_same_state, stored_state
+from tests.own_casino import EdgedCoin
 from tests.recordings.replay import Replay
 from tests.scripted import faults
 from tests.scripted.abi import ZERO_ADDRESS, address_of
@@ -186,3 +187,17 @@ def test_betswirl_verifies_from_the_middle_and_after_downtime_on_a_free_plan(sta
     seen_whole = [bet for bet in settled(replay) if block_of(bet["place_tx"]) >= start_block]
     assert status["bets"]["verified"] == len(seen_whole) > 100
     assert findings_of(project) == []
+
+
+@pytest.mark.parametrize(("new_edge", "found"), [(300, ["gap", "gap"]), (100, ["multiplier"])])
+def test_a_rate_that_may_have_changed_in_a_gap_only_warns_until_a_win_agrees(new_edge, found, project, chain, node):
+    coin = EdgedCoin(chain, project.folder)
+    coin.win()
+    coin.set_edge(new_edge)
+    project.follow(chain, node)
+    skip(project, chain.head, chain.head)
+    for extra in 0, 50:
+        coin.win(extra=extra)
+        project.json("sync")
+    assert kinds(project) == found
+    assert project.json("status")["findings"]["critical"] == found.count("multiplier")

@@ -7,6 +7,7 @@ from indexer.sync.follower import Hint, NoLeadError
 from tests.harness import wait_for
 from tests.indexing import assert_as_played, assert_same_state, following, stored_state
 from tests.on_call import Inbox, Table
+from tests.own_casino import EdgedCoin
 from tests.recordings.replay import Replay, RpcError
 from tests.scripted import faults
 from tests.scripted.abi import address_of
@@ -221,3 +222,33 @@ def test_the_history_leaves_the_head_its_share_of_an_allowance_and_pages_nobody(
         node.hooks.clear()
         assert project.json("sync")["chains"][0]["recent_from_block"] is None
     assert reached < 100_000 and inbox.taken() == []
+
+
+@pytest.mark.parametrize("has_old_logs", [True, False])
+def test_a_lead_finds_the_rates_that_events_set_or_else_accuses_nobody(has_old_logs, project, chain):
+    coin = EdgedCoin(chain, project.folder)
+    coin.set_edge(300)
+    chain.mine(300)
+    with Node(chain, refusing_before(chain.head - 150)) as node:
+        start_lead(project.follow(chain, node))
+        node.hooks = [] if has_old_logs else node.hooks
+        coin.win()
+        fault = coin.win(extra=50)
+        lead_on(project)
+        assert [each["tx_hash"] for each in project.json("findings")] == [fault.hash] * has_old_logs
+        node.hooks = []
+        project.json("sync")
+    assert_as_played(project.database_url, chain)
+
+
+def test_a_late_start_takes_its_rates_from_the_events_before_it(project, chain):
+    coin = EdgedCoin(chain, project.folder)
+    coin.set_edge(300)
+    start_block = chain.head + 1
+    honest = coin.win()
+    with Node(chain, state_depth=0) as node:
+        assert project.follow(chain, node, start_block=start_block).json("sync")["bets"]["verified"] == 1
+        assert project.json("try")["bets"]["verified"] == 1
+    assert project.json("reverify")["bets"]["verified"] == 1
+    [bet] = project.json("explain", honest.hash)["bets"]
+    assert (bet["status"], bet["findings"]) == ("verified", [])

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 from collections import Counter
+from contextlib import suppress
 from random import Random
 
 import psycopg
@@ -12,35 +13,48 @@ import pytest
 
 from countroom.config import Config
 from indexer.node import ranges, steps
+from indexer.node.client import ChainMovedError
+from indexer.node.failover import NoHistoryError
 from indexer.store import history
 from indexer.store.database import Database, DatabaseDownError
 from indexer.sync import drop_search
-from indexer.sync.follower import Follower
+from indexer.sync import follower as followers
+from indexer.sync.follower import Follower, NoLeadError
+from indexer.sync.poller import Poller
 from tests.harness import COMMAND, wait_for
 from tests.indexing import assert_as_played, assert_same_state, shorten_pauses, stored_state
+from tests.own_casino import EdgedCoin
 from tests.scripted import faults
 from tests.scripted.abi import address_of
 from tests.scripted.betswirl import BetSwirl
 from tests.scripted.chain import Chain
 from tests.scripted.config import write_config
+from tests.scripted.full_betswirl import FullBetSwirl
 from tests.scripted.node import Node
 from tests.scripted.pool import Pool, Shared
 from tests.scripted.records import expected
+from tests.scripted.server import refusal
+from tests.scripted.socket_server import SocketServer
 from tests.scripted.yolo import Yolo
+from verifier.errors import InputError
 
 SEEDS = range(int(os.environ.get("COUNTROOM_SEEDS", "24")))
 HOUR = 3_600
 
 
 class Casinos:
-    """YOLO with a pool, and BetSwirl, on one chain that now and then changes its mind."""
+    """YOLO with a pool, BetSwirl and a rule file's game, on one chain that now and then changes its mind."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, folder):
         self.random = random = Random(seed)
         self.chain = chain = Chain(finality_depth=random.choice((0, 3, 12, 64)))
         self.pool = Pool(chain, complete=True)
         self.pool.deposit(address_of("founder"), 10**24)
-        self.yolo, self.betswirl = Yolo(chain, seed, pools=[self.pool]), BetSwirl(chain, seed)
+        self.yolo, self.coin = Yolo(chain, seed, pools=[self.pool]), EdgedCoin(chain, folder)
+        if seed % 2:  # With its draws and its cash.
+            self.betswirl = FullBetSwirl(chain, seed, currencies=[chain.deploy_token("BETS")])
+        else:
+            self.betswirl = BetSwirl(chain, seed)
         self._is_robbed = random.random() < 0.5  # Or else it earns yield, which could hide a theft.
         self._opened_at = chain.head
 
@@ -51,6 +65,8 @@ class Casinos:
             lambda: self.yolo.play(random.randint(1, 4), fault_rate=0.2),
             lambda: self.betswirl.play(random.randint(1, 3), fault_rate=0.2),
         ] * 2 + [
+            lambda: self.coin.win(extra=random.choice((0, 0, 50))),
+            lambda: self.coin.set_edge(random.randrange(1, 500)),
             lambda: self.yolo.refund(self.yolo.place_random()),
             lambda: random.choice((self.yolo, self.betswirl)).place_random(),
             lambda: pool.deposit(holder, random.randrange(1, 10**22)),
@@ -153,39 +169,79 @@ class Operator:
 
     def __init__(self, plan, database):
         self._plan, self._database, self._outages = plan, database, 0
-        self._follower = Follower(plan, database)
+        self._start()
 
-    def converge(self, **options):
+    def _start(self):
+        self._follower = Follower(self._plan, self._database)
+        self._poller = Poller(self._follower)
+
+    def do(self, work):
         while True:
             try:
-                return self._follower.converge(**options)
+                return work(self._follower)
             except KilledError:
                 self.restart()
-            except DatabaseDownError:  # It does not wait for a database that fails before its first step.
+            except (DatabaseDownError, psycopg.OperationalError):  # The daemon would try again.
                 self._outages += 1
                 assert self._outages < 10
                 self.restart()
 
+    def poll(self):
+        for _ in range(3):
+            self.do(lambda _: self._poller.tick())
+            self._poller.wake.wait(0.02)
+
+    def lead(self):
+        def work(_):
+            with (
+                Follower(self._plan, self._database, is_lead=True) as lead,
+                suppress(NoLeadError, NoHistoryError, ChainMovedError),
+            ):
+                lead.converge()
+
+        self.do(work)
+
     def restart(self):
         self.stop()
-        self._follower = Follower(self._plan, self._database)
+        self._start()
 
     def stop(self):
+        self._poller.close()
         self._follower.__exit__()
+
+
+def assert_each_fault_is_paged_once(database, *, may_retract):
+    """Every finding is counted in one live incident, which was opened once. Only a reorg takes a critical one back."""
+    with database.connect() as connection:
+        incidents = connection.execute(
+            "SELECT state, severity, kind, count, (SELECT count(*) FROM findings WHERE incident = incidents.id), "
+            "(SELECT count(*) FROM outbox WHERE incident = incidents.id AND type = 'opened') FROM incidents "
+            "WHERE detail IS NULL"
+        ).fetchall()
+        [(findings,)] = connection.execute("SELECT count(*) FROM findings")
+    live = [each for each in incidents if each[0] == "open"]
+    assert all(count == found and opened == 1 for *_, count, found, opened in live)
+    assert sum(each[3] for each in live) == findings
+    assert may_retract or not [each for each in incidents if each[:2] == ("retracted", "critical")]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_end_state_is_that_of_a_clean_run(seed, database, tmp_path, monkeypatch):
-    random, casinos = Random(f"faults {seed}"), Casinos(seed)
+    random, casinos = Random(f"faults {seed}"), Casinos(seed, tmp_path)
     chain = casinos.chain
     shorten_pauses(monkeypatch)
     monkeypatch.setattr(drop_search, "_SAMPLES", 4)
 
-    def plan(*nodes):
-        path = write_config(tmp_path / "countroom.toml", chain, [node.url for node in nodes], "embedded")
+    monkeypatch.setattr(followers, "_LEAD_LOOK_BACK_BLOCKS", random.choice((0, 3, 10)))
+
+    def plan(*nodes, **settings):
+        path = write_config(tmp_path / "countroom.toml", chain, [node.url for node in nodes], "embedded", **settings)
         return Config(path).plans["test"]
 
-    reorgs_due = []
+    reorgs_due, reorg_rate, dropped = [], random.choice((0, 0.4, 0.4)), set()
+
+    def refuse_dropped(first, last, _logs):
+        return refusal(-32000, "this needs an archive node") if dropped.intersection(range(first, last + 1)) else None
 
     def reorg_between_replies(_call, _reply):
         with chain.lock:
@@ -199,15 +255,17 @@ def test_the_end_state_is_that_of_a_clean_run(seed, database, tmp_path, monkeypa
     database.accidents = []
     database.empty()
     with (
-        Node(chain, chaos, reorg_between_replies, **options) as node,
-        Node(chain, chaos, lag_blocks=random.choice((0, 2))) as spare,
+        Node(chain, chaos, reorg_between_replies, faults.on_range(refuse_dropped), **options) as node,
+        Node(chain, chaos, faults.on_range(refuse_dropped), lag_blocks=random.choice((0, 2))) as spare,
+        SocketServer(chain) as socket,
         monkeypatch.context() as sizes,
     ):
         for module in ranges, steps:
             sizes.setattr(module, "LOGS_PER_REPLY", random.choice((8, 40, 4_000)))
         sizes.setattr(ranges, "_FIRST_SPAN", random.choice((3, 20, 2_000)))
         sizes.setattr(history, "_PAGE_LOGS", random.choice((5, 30, 4_000)))
-        operator = Operator(plan(node, spare) if random.random() < 0.3 else plan(node), database)
+        settings = {"poll_seconds": 0.001} | ({"ws": socket.url} if random.random() < 0.5 else {})
+        operator = Operator(plan(*[node, spare][: 1 + (random.random() < 0.3)], **settings), database)
         database.accidents = [(random.randrange(120), accident) for accident in (database.kill, outage, database.kill)]
         try:
             for turn in range(5):
@@ -215,9 +273,22 @@ def test_the_end_state_is_that_of_a_clean_run(seed, database, tmp_path, monkeypa
                 if turn % 2:
                     chain.mine(2, seconds=13 * HOUR)
                     casinos.play(1)
-                reorgs_due += [True] * (random.random() < 0.4)
-                operator.converge(is_polling=random.random() < 0.6)
-                if random.random() < 0.4:
+                if turn == 2 and random.random() < 0.5:  # The daemon was down, and the node drops those blocks.
+                    first = chain.head + 1
+                    casinos.play(4)
+                    chain.mine(1)
+                    dropped.update(range(first, chain.head + 1))
+                    casinos.play(3)
+                    chain.mine(12)
+                if turn == 3 and dropped and random.random() < 0.6:
+                    with suppress(InputError):  # A reorg may have made the chain shorter.
+                        operator.do(lambda each: each.skip(min(dropped), max(dropped)))
+                reorgs_due += [True] * (random.random() < reorg_rate)
+                socket.is_silent = random.random() < 0.3
+                with suppress(*[NoHistoryError, ChainMovedError] * bool(dropped)):  # The spare may lag behind them.
+                    operator.poll() if random.random() < 0.7 else operator.do(Follower.converge)
+                operator.lead()
+                if random.random() < reorg_rate:
                     casinos.reorg()
                 if random.random() < 0.2:
                     operator.restart()
@@ -225,11 +296,17 @@ def test_the_end_state_is_that_of_a_clean_run(seed, database, tmp_path, monkeypa
                 reorgs_due.clear()
             chain.mine(400, seconds=10)  # Past every dropped block, past finality, and past the time for a settlement.
             spare.lag_blocks = 0
-            operator.converge()
+            span = (min(dropped), max(dropped)) if dropped else None
+            dropped.clear()
+            operator.do(Follower.converge)
+            if span:
+                operator.do(lambda each: each.repair(*span))
+                operator.do(Follower.converge)
         finally:
             operator.stop()
             database.accidents = []
 
+    assert_each_fault_is_paged_once(database, may_retract=reorg_rate > 0)
     state = stored_state(database.conninfo())
     database.empty()
     with Node(chain) as honest, Follower(plan(honest), database) as clean:
@@ -243,7 +320,7 @@ def test_the_end_state_is_that_of_a_clean_run(seed, database, tmp_path, monkeypa
 
 
 def test_a_process_killed_inside_its_transaction_leaves_no_trace(project):
-    casinos = Casinos(0)
+    casinos = Casinos(0, project.folder)
     casinos.play(30)
     waiting = "SELECT pid FROM pg_locks WHERE NOT granted AND relation = 'bets'::regclass"
     with Node(casinos.chain) as node, psycopg.connect(project.database_url) as blocker:

@@ -253,10 +253,14 @@ class Node(Failover):
             if refusal.cause in CANNOT_ANSWER or not insist or block_number is None:
                 return None
         # In words that we do not know, the node may be saying that it has no old state. Then it answers for the head.
-        with suppress(RefusalError):
+        try:
             read(None)
-            is_recent = block_number + _REPLICA_LAG_BLOCKS > self.highest_block
-            return read(block_number, Cause.OTHER, *([] if is_recent else [Cause.UNKNOWN_BLOCK]))
+            return read(block_number, Cause.OTHER, Cause.UNKNOWN_BLOCK)
+        except RefusalError as refusal:
+            if refusal.cause is Cause.UNKNOWN_BLOCK and block_number + _REPLICA_LAG_BLOCKS > self.highest_block:
+                raise ChainMovedError(
+                    f"The node of chains.{self.name} lacks block {block_number}: {refusal}."
+                ) from None
         return None
 
     def last_block_before(self, seconds: int, low: Header, high: Header) -> tuple[Header, int]:

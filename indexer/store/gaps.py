@@ -10,7 +10,9 @@ Span = tuple[int, int]
 
 _KIND = "gap"
 _MOST_NAMED = 10
-_LIVE = "SELECT id FROM incidents WHERE (chain, kind) = (%s, %s) AND state IN ('open', 'acknowledged')"
+_LIVE = (
+    "SELECT id FROM incidents WHERE (chain, kind) = (%s, %s) AND contract IS NULL AND state IN ('open', 'acknowledged')"
+)
 
 
 def of_chain(connection: Connection, chain: int) -> list[Span]:

@@ -46,6 +46,7 @@ class Audit:
             vault.contract.settings.start_block - 1,
         )
         audited = fetch_value(connection, ledgers.SQL["audited_block"], pool.scope())
+        audited = None if audited is None or audited > cursor else audited  # That far, it was a lead's doing.
         is_final_new = not last or last.final_block != final
         is_wanted = is_final_new and opening < final < cursor and not pool.reading_at(final)
         if is_wanted and (reading := vault.read(final, ask)):

@@ -248,6 +248,9 @@ class Follower:
         store = self.writer.store
         last_block, before = min(last_block, store.state.own_blocks[1]), store.cursor
         while (gap := self.writer.next_gap(store.cursor.number)) and gap[0] <= last_block:
+            if gap[1] > last_block:
+                last_block = gap[0] - 1
+                break
             self._cross(head, gap)
         target = self._catch_up(head, last_block, is_polling, is_quiet=bool(hint and hint.is_quiet))
         if self.has_lead:
@@ -303,6 +306,7 @@ class Follower:
         header = None
         with suppress(NoHistoryError):
             self._finalize_cursor()
+        self.reviews.audit_now(self._rereader)  # No later audit reaches back across the gap.
         with suppress(NoHistoryError):
             header = self.node.header(gap[1])
         self.writer.cross(gap[1], header)

@@ -41,5 +41,5 @@ def repair_range(rereader: Rereader, reviews: Reviews, first_block: int, last_bl
         derive_from = writer.store.state.derive_from
         writer.derive_again(first_block if derive_from is None else min(first_block, derive_from), rereader.progress)
         if state.lead_block is None:
-            reviews.after_repair(Rereader(writer, rereader.reader, rereader.progress, rereader.committed))
+            reviews.audit_now(Rereader(writer, rereader.reader, rereader.progress, rereader.committed))
         return history.census(*scope).changes_since(before)

@@ -83,8 +83,8 @@ class Reviews:
         if failures:
             raise failures[0]
 
-    def after_repair(self, rereader: Rereader) -> None:
-        """Inside its transaction."""
+    def audit_now(self, rereader: Rereader) -> None:
+        """Also inside a transaction."""
         _see_through(self._ask_about_open_bets, rereader)
         with suppress(UnreadError):
             _see_through(partial(self._audits, True, is_beside=False), rereader)

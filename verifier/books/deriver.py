@@ -10,7 +10,7 @@ from typing import Any
 
 from verifier.books.bankroll import Bankroll
 from verifier.books.book import Book
-from verifier.books.game_book import GameBook
+from verifier.books.game_book import RATES_AGREE, GameBook
 from verifier.books.memory import Memory
 from verifier.books.records import Batch, BetPlace, Contract, Placement
 from verifier.books.routes import Route
@@ -77,6 +77,8 @@ class Deriver:
         runs = {address: memory.get(_UNKNOWN_RUN + address, int, 0) for address in self._by_address}
         self._unknown_runs = {address: run for address, run in runs.items() if run}
         self._last_unknown_tx = b""
+        for game in self._games_that_hear(self.remembered_topics(only_needed=True)) if memory.is_after_gap else ():
+            game.is_after_gap = RATES_AGREE + game.contract.address not in memory.entries
 
     def _link_contracts(self) -> None:
         cursor = self._cursor
@@ -170,10 +172,12 @@ class Deriver:
 
     def doubt_rates(self, addresses: Collection[bytes], reason: str) -> None:
         """For when some of their remembered events were not read. A bet that then seems wrong is unverifiable."""
-        of_pools = any(pool.contract.address in addresses for pool in self.book.pools.values())
-        for game in self.games.values():
-            if of_pools or any(address in addresses for address in game.contract.with_links):
-                game.missed = reason
+        for game in self._games_that_hear(addresses):
+            game.missed = reason
+
+    def _games_that_hear(self, addresses: Collection[bytes]) -> list[GameBook]:
+        of_pools = any(address in addresses for address in self.book.pools)
+        return [g for g in self.games.values() if of_pools or any(each in addresses for each in g.contract.with_links)]
 
     def overdue(self, now: int, limit_seconds: int) -> list[Placement]:
         """Open bets that wait for the casino, and not for their player."""

@@ -16,7 +16,7 @@ from verifier.books.public_draws import PublicDraws
 from verifier.books.records import BetPlace, ClosedBet, Contract, Placement, TurnRow
 from verifier.books.scoring import Scorer
 from verifier.books.strays import as_settlement, close_unpaired
-from verifier.books.verdict import Verdict, misdirected_refund, refund_fault
+from verifier.books.verdict import Fault, Verdict, misdirected_refund, refund_fault
 from verifier.books.vetting import NO_KEY, is_plain_bet, vet
 from verifier.books.vrf import Vrf
 from verifier.evm.logs import Log
@@ -24,7 +24,9 @@ from verifier.rules import Amounts, Bet, Claim, Forfeit, Game, Outcome, Refund, 
 from verifier.rules.cursor import Ask, Cursor
 from verifier.rules.rule import Handler
 
+RATES_AGREE = b"rates agree:"
 _ADDRESS_OR_NONE = (type(None), bytes)
+_UNLESS_SKIPPED = "unless a rate changed in the blocks that were skipped"
 
 
 class GameBook:
@@ -41,6 +43,8 @@ class GameBook:
         """Why no further bet can be checked: a handler failed to remember a rate."""
         self.missed: str | None = None
         """Why its rates may be out of date."""
+        self.is_after_gap = False
+        """Whether a rate may have changed in blocks that were skipped, and no bet that pays has agreed since."""
         self._teller = book.cashier and Teller(contract, game, book, book.cashier, cursor)
         self.vrf = Vrf(contract, game, self.open, book, cursor) if contract.blueprint.uses_chainlink else None
         self.draws = PublicDraws(contract, self.vrf, self._judge, self.open, book, cursor) if self.vrf else None
@@ -250,6 +254,10 @@ class GameBook:
             cursor.reads_block_end = False
         if verdict.faults and (missed := placement.missed or self.missed):
             return blame(as_booked(settlement, placement.bet), Failure(missed))
+        if verdict.faults and self.is_after_gap:
+            seen = verdict.faults[0]
+            doubt = Fault("gap", f"{seen.template}, {_UNLESS_SKIPPED}", seen.amounts, seen.expected, seen.actual)
+            return blame(as_booked(settlement, placement.bet), Failure(f"it is wrong, {_UNLESS_SKIPPED}", doubt))
         return verdict
 
     def _best_fit(self, queue: list[Placement], settlement: Settlement, first: Verdict) -> tuple[Placement, Verdict]:
@@ -301,6 +309,9 @@ class GameBook:
         """With no settlement, it is a loss that nobody will claim."""
         book, pool = self._book, settlement.pool if settlement else None
         row = book.enter(self._take(placement, log, verdict), verdict.status, pool)
+        if self.is_after_gap and verdict.status == "verified" and verdict.booked.payout:
+            self.is_after_gap = False
+            book.memory.put(RATES_AGREE + self.contract.address, True)
         if verdict.due and verdict.due.is_unsplit:
             book.batch.unsplit_fees += 1
         if settlement and settlement.placed_at is not None and not self._has_numbering:

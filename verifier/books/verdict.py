@@ -33,6 +33,7 @@ SEVERITY = {
     "undecodable": "warning",
     "unrecognised": "warning",
     "stuck": "warning",
+    "gap": "warning",
     "over_max_bet": "warning",
     "improbable": "warning",
     "rtp_drift": "warning",
@@ -41,7 +42,7 @@ STATUSES = ("verified", "mismatched", "unverifiable", "pending", "refunded")
 CHECKS = ("draw", "amounts", "cash")
 CHECK_RESULTS = {True: "passed", False: "failed", None: "unchecked"}
 NO_PAYOUT = "no event says what was paid"
-_NOT_OF_AMOUNTS = {"draw", "transfer", "rule_error", "orphan", "double_settlement"}
+_NOT_OF_AMOUNTS = {"draw", "transfer", "rule_error", "gap", "orphan", "double_settlement"}
 
 
 class Fault(Struct):
