@@ -93,7 +93,7 @@ class Verdict(Struct, gc=False):
 
     @property
     def status(self) -> str:
-        if self.faults and any(fault.kind != "rule_error" for fault in self.faults):
+        if self.faults and any(fault.kind not in ("rule_error", "gap") for fault in self.faults):
             return "mismatched"
         return "unverifiable" if self.reason else "verified"
 
