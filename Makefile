@@ -25,3 +25,4 @@ check: install
 
 bench: install
 	$(BIN)/python -m bench.race
+	$(BIN)/python -m bench.race --sparse

@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ ENVIO_VERSION = json.loads((BENCH / "envio" / "package.json").read_text())["depe
 
 @dataclass(frozen=True)
 class Job:
-    history: History
+    history: History | None
     rpc_url: str
     database: Database
     folder: Path  # Empty, for the contender's own files.
@@ -69,19 +70,24 @@ def _check_verdicts(job: Job) -> None:
     _require("missed or false findings", sorted(planted ^ found)[:5], [])
 
 
-def _envio(job: Job) -> Command:
+@cache
+def envio_project() -> Path:
     project = cache_dir() / "bench" / f"envio-{ENVIO_VERSION}"
     shutil.copytree(BENCH / "envio", project, dirs_exist_ok=True)
-    return start_envio(job, project)
+    return project
 
 
-def start_envio(job: Job, project: Path) -> Command:
+def _envio(job: Job) -> Command:
+    return start_envio(job, envio_project())
+
+
+def start_envio(job: Job, project: Path, end_block: int | None = None) -> Command:
     """Installs Envio in the project's folder, if it is not there yet."""
     node = install("nodejs", 22) / "node"
     environment = {
         "PATH": f"{node.parent}{os.pathsep}{os.environ['PATH']}",
         "ENVIO_RPC_URL": job.rpc_url,
-        "ENVIO_END_BLOCK": job.blocks[1],
+        "ENVIO_END_BLOCK": str(end_block) if end_block else job.blocks[1],
         "ENVIO_PG_HOST": "127.0.0.1",
         "ENVIO_PG_PORT": str(job.database.port),
         "ENVIO_PG_USER": "postgres",

@@ -6,7 +6,7 @@ import os
 import pickle
 import sys
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +25,7 @@ VERSION = 3  # Raise it when the builders or the files change, so that cached hi
 FIRST_BLOCK = 1_000
 BLAST = 81457
 ALL = "all"
+GAMES = Flipper, Quantum, LaserBlast
 
 
 @dataclass
@@ -111,20 +112,21 @@ def cached(name: str, write: Callable[[History], None]) -> History:
     return load(folder)
 
 
-def yolo_history(logs: int, *, gap_blocks: int = 0, timestamps: bool = True) -> History:
+def yolo_history(logs: int, *, gap_blocks: int = 0, timestamps: bool = True, games: Sequence[type] = GAMES) -> History:
     """Two logs a bet and about ten rounds a bet, with one bet in 1,000 faulty. A log every `gap_blocks + 1` blocks."""
 
     def script() -> Iterator[Chain]:
         chain = Chain(BLAST, head=FIRST_BLOCK - 1, finality_depth=100)
         currencies = (ZERO_ADDRESS, ZERO_ADDRESS, chain.deploy_token("YOLO", 18, YOLO_TOKEN))
-        casino = Yolo(chain, games=(Flipper, Quantum, LaserBlast), currencies=currencies, players=2_000)
+        casino = Yolo(chain, games=games, currencies=currencies, players=2_000)
         for played in range(0, logs // 2, 5_000):
             casino.play(min(logs // 2 - played, 5_000), fault_rate=0.001, gap_blocks=gap_blocks)
             yield chain
         chain.mine(1_000)  # So that every indexer takes every log as final.
         yield chain
 
-    return record(f"yolo-{logs}-gap{gap_blocks}", script(), timestamps=timestamps)
+    name = "yolo" if games == GAMES else "-".join(game.__name__.lower() for game in games)
+    return record(f"{name}-{logs}-gap{gap_blocks}", script(), timestamps=timestamps)
 
 
 def _write(history: History, script: Iterable[Chain], timestamps: bool, receipts: bool) -> None:

@@ -34,6 +34,10 @@ class Cost(NamedTuple):
     peak_bytes: int  # Resident memory of the process and its descendants. Zero where there is no /proc.
 
 
+def environment_of(command: Command) -> dict[str, str]:
+    return {**os.environ, **command.environment}
+
+
 def measure(command: Command) -> Cost:
     """From the start of the process to its exit."""
     peaks, finished = [0], Event()
@@ -47,7 +51,7 @@ def measure(command: Command) -> Cost:
         with subprocess.Popen(
             command.arguments,
             cwd=command.folder,
-            env={**os.environ, **command.environment},
+            env=environment_of(command),
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

@@ -59,17 +59,17 @@ def race(
     return laps
 
 
-def report(results: dict[int, dict[str, list[Lap]]]) -> Table:
+def report(results: dict[int, dict[str, list[Lap]]], contenders: Contenders) -> Table:
     figures = ("Logs", "Seconds", "Logs/s", "Speed ÷ Envio's", "Peak MB", "CPU s", "Node CPU s", "Requests", "Calls")
     table = Table("Indexer", *(Column(heading, justify="right") for heading in figures), box=box.MARKDOWN)
     for logs, by_name in results.items():
         seconds = {name: median(lap.cost.seconds for lap in laps) for name, laps in by_name.items() if laps}
         for name, laps in by_name.items():
             if not laps:
-                table.add_row(CONTENDERS[name].title, f"{logs:,}", "failed")
+                table.add_row(contenders[name].title, f"{logs:,}", "failed")
                 continue
             table.add_row(
-                CONTENDERS[name].title,
+                contenders[name].title,
                 f"{logs:,}",
                 f"{seconds[name]:.2f}",
                 f"{logs / seconds[name]:,.0f}",
@@ -93,7 +93,7 @@ def run_races(histories: list[History], contenders: Contenders, options: argpars
     """Prints the table, and returns the exit status."""
     with postgres() as server:
         results = {len(history): race(history, contenders, options, server) for history in histories}
-    Console(width=160).print(report(results))
+    Console(width=160).print(report(results, contenders))
     print(f"{hardware()}, Postgres {MAJOR_VERSION}. Runs of each: {options.runs}.")
     return int(not all(laps for by_name in results.values() for laps in by_name.values()))
 
@@ -104,6 +104,9 @@ def main() -> int:
     add_options(parser, CONTENDERS)
     parser.add_argument("--gap-blocks", type=int, default=0, help="empty blocks after each log")
     parser.add_argument("--no-timestamps", action="store_true", help="logs carry no blockTimestamp")
+    parser.add_argument("--sparse", action="store_true", help="20,000 logs in 10 million blocks, from 80 ms away")
+    if parser.parse_args().sparse:
+        parser.set_defaults(logs=[20_000], gap_blocks=499, latency_ms=80, peers=["envio", "countroom"])
     options = parser.parse_args()
     if min(options.logs) < 2 or options.runs < 1:
         parser.error("--logs must be at least 2, and --runs at least 1")

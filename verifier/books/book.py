@@ -71,9 +71,7 @@ class Book:
         self.keeps_bets = False
         self.opened: dict[int, Placement] = {}
         """Placed in this batch and still open, by identity."""
-        self.tallies = Tallies(memory)
-        self.waiting_games: set[bytes] = set()
-        """Those in which a bet's result may decide when it is settled."""
+        self.tallies = Tallies(memory, self._report_alarm)
         self.unpaired = Unpaired(source, memory)
         self.unpaired.start_batch(self.batch.rows)
         self._chain_id = chain_id
@@ -150,6 +148,9 @@ class Book:
                 fault = Fault("admin", template, (left, amount, needed), {"assets": needed}, {"assets": left})
                 self.report(pool, log, fault, currency=currency)
 
+    def _report_alarm(self, placement: Placement, log: Log, fault: Fault) -> None:
+        self.report(placement.contract, log, fault, placement.bet.player if fault.kind == "improbable" else None)
+
     def _report_cash(self, claim: CashClaim) -> None:
         assert claim.fault
         part = claim.row.part if claim.row else claim.placement.part if claim.placement else 0
@@ -165,10 +166,7 @@ class Book:
                 for claim in self.cashier.finish_batch(batch.closed, self.opened.values()):
                     self._report_cash(claim)
             batch.unverifiable_runs = count_runs(self.memory, batch.rows)
-            for placement, log, fault in self.tallies.enter(self.waiting_games, self.source.resting_tallies):
-                self.report(
-                    placement.contract, log, fault, placement.bet.player if fault.kind == "improbable" else None
-                )
+            self.tallies.save(self.source.resting_tallies)
             self.changes.save()
             self.source.note_closed(batch.rows)
         batch.opened = list(self.opened.values())

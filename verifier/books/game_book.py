@@ -140,7 +140,7 @@ class GameBook:
         if book.stake_takers:
             book.pass_stake(placement, log, placement.staked)
         if self._waits and not failure:
-            book.tallies.open(placement)
+            book.tallies.open(placement, bet.rounds)
         if bet.group is not None:
             self._join_group(placement, log)
         if self._teller:

@@ -15,7 +15,7 @@ class Scorer:
         self._game, self._book = game, book
         # When such a bet is settled may depend on its result, which the fairness tests must allow for.
         self.waits = game.player_decides or game.player_settles
-        book.waiting_games |= {contract.address} if self.waits else set()
+        book.tallies.waiting_games |= {contract.address} if self.waits else set()
 
     def tally(self, placement: Placement, log: Log, verdict: Verdict) -> None:
         play, chances = verdict.play, verdict.chances

@@ -1,6 +1,7 @@
 """Keeps each player's and each contract's fairness tally."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 from verifier.books.memory import CONTRACT, PLAYER, RAISED, RESTING, Memory
 from verifier.books.records import BetPlace, Placement
@@ -84,55 +85,59 @@ class _Tallies(dict[bytes, int]):
 
 
 class Tallies:
-    """Bets are entered at the end of their batch, when all the tallies that they need can be fetched at once."""
+    """Once some are at rest, bets wait for the end of their batch, when all that they need is fetched at once."""
 
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
+    def __init__(self, memory: Memory, report: Callable[[Placement, Log, Fault], None]) -> None:
+        self.waiting_games: set[bytes] = set()
+        """Those in which a bet's result may decide when it is settled."""
+        self._memory, self._report = memory, report
         self._players = _Tallies(memory, PLAYER, fairness.PLAYER)
         self._contracts = _Tallies(memory, CONTRACT, fairness.CONTRACT)
-        self._queue: list[tuple[Placement, Log | None, int]] = []
-        """Each with a log and a score, or with no log and the rounds that are open."""
+        self._queue: list[tuple[Any, ...]] | None = [] if RESTING in memory.entries else None
+        """Each a method, and its arguments."""
 
-    def open(self, placement: Placement) -> None:
-        """For a bet whose result may decide when it is settled."""
-        self._queue.append((placement, None, placement.bet.rounds))
+    def open(self, placement: Placement, rounds: int) -> None:
+        """For a bet of a waiting game."""
+        if self._queue is not None:
+            return self._queue.append((self.open, placement, rounds))
+        self._players.open(placement.bet.player, placement.place, rounds)
+        return self._contracts.open(placement.contract.address, placement.place, rounds)
 
     def close(self, placement: Placement) -> None:
         """Its result is known, or never will be."""
-        self._queue.append((placement, None, 0))
+        if self._queue is not None:
+            return self._queue.append((self.close, placement))
+        self._players.close(placement.bet.player, placement.place)
+        return self._contracts.close(placement.contract.address, placement.place)
 
     def count(self, placement: Placement, log: Log, score: int) -> None:
-        self._queue.append((placement, log, score))
+        if self._queue is not None:
+            self._queue.append((self.count, placement, log, score))
+            return
+        players, contracts = self._players, self._contracts
+        contract, player, place = placement.contract.address, placement.bet.player, None
+        if contract in self.waiting_games:
+            self.close(placement)
+            place = placement.place
+        if players.add(player, score, place, log.block_time) and players.is_first_alarm(player):
+            self._report(
+                placement, log, _fault("improbable", "paid a player who wins improbably often", players[player])
+            )
+        if (alarm := contracts.add(contract, score, place, log.block_time)) and contracts.is_first_alarm(contract):
+            what = f"returns {alarm} to its players than its odds explain"
+            self._report(placement, log, _fault("rtp_drift", what, contracts[contract]))
 
-    def enter(
-        self, waiting_games: Collection[bytes], fetch: Callable[[Collection[bytes]], Mapping[bytes, bytes]]
-    ) -> Iterator[tuple[Placement, Log, Fault]]:
-        """Yields each first alarm."""
-        queue, self._queue, players, contracts = self._queue, [], self._players, self._contracts
-        if RESTING in self._memory.entries:
-            wanted = {p.bet.player for p, log, _ in queue if log and PLAYER + p.bet.player not in self._memory.entries}
-            players.update({player: int.from_bytes(tally) for player, tally in fetch(wanted).items()} if wanted else {})
-        for placement, log, score in queue:
-            bet, contract, place = placement.bet, placement.contract.address, None
-            if not log and score:
-                players.open(bet.player, placement.place, score)
-                contracts.open(contract, placement.place, score)
-            elif not log or contract in waiting_games:
-                players.close(bet.player, place := placement.place)
-                contracts.close(contract, place)
-            if not log:
-                continue
-            if players.add(bet.player, score, place, log.block_time) and players.is_first_alarm(bet.player):
-                yield (
-                    placement,
-                    log,
-                    _fault("improbable", "paid a player who wins improbably often", players[bet.player]),
-                )
-            if (alarm := contracts.add(contract, score, place, log.block_time)) and contracts.is_first_alarm(contract):
-                what = f"returns {alarm} to its players than its odds explain"
-                yield placement, log, _fault("rtp_drift", what, contracts[contract])
-        players.save()
-        contracts.save()
+    def save(self, fetch_resting: Callable[[Collection[bytes]], Mapping[bytes, bytes]]) -> None:
+        if queue := self._queue:
+            players = {placement.bet.player for method, placement, *_ in queue if method == self.count}
+            if wanted := [each for each in players if PLAYER + each not in self._memory.entries]:
+                self._players.update({each: int.from_bytes(tally) for each, tally in fetch_resting(wanted).items()})
+            self._queue = None
+            for method, *arguments in queue:
+                method(*arguments)
+            self._queue = []
+        self._players.save()
+        self._contracts.save()
 
     def put_to_rest(self) -> list[tuple[float, bytes, bytes]]:
         """If there are too many, takes the tallies that have been in the memory longest out of it."""
@@ -141,6 +146,7 @@ class Tallies:
         if len(keys) <= MOST_PLAYERS:
             return []
         memory.put(RESTING, True)
+        self._queue = []
         players = [key.removeprefix(PLAYER) for key in keys[: -MOST_PLAYERS // 2]]
         tallies = memory.remove(PLAYER + player for player in players)
         return [(rank(memory, *each), *each) for each in zip(players, tallies, strict=True)]
