@@ -34,11 +34,11 @@ def list_bets(request: Request, context: Ctx) -> Response:
 def show_player(request: Request, context: Ctx, address: str) -> Response:
     player = to_hex(parse_address(address))
     with context.session() as session, session.snapshot():
-        values = {
-            "totals": bets.player_totals(session, player),
-            "luck": fairness(session, None, player)["players"],
-            "events": timeline(session, Filter(player=player), _EVENTS_SHOWN)[0],
-        }
+        values: Json = {"totals": [], "luck": [], "events": []}
+        if not any(request.query_params.values()):  # A narrowed list stands alone, as the sums are of all their bets.
+            values["totals"] = bets.player_totals(session, player)
+            values["luck"] = fairness(session, None, player)["players"]
+            values["events"], _ = timeline(session, Filter(player=player), _EVENTS_SHOWN)
         return _listed(request, session, "player.html", values, player=player)
 
 
