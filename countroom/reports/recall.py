@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from countroom.reports.session import Chain, Session
 from indexer.store import gaps, history
 from indexer.store.chain import ChainStore, read_state
-from indexer.sync import earlier
 from indexer.sync.writer import Writer
 from verifier.books.deriver import Deriver
 from verifier.books.records import Placement
@@ -42,19 +41,10 @@ class Recall:
 
     def deriver(self, placements: Collection[Position], before: Position | None = None) -> Deriver:
         """One in which the bets that these logs placed are open, with their turns up to `before`."""
-        connection, chain = self._connection, self._chain.id
-        of_bets = history.logs_of_bets(connection, chain, set(placements))
+        of_bets = history.logs_of_bets(self._connection, self._chain.id, set(placements))
         end = before or (max(of_bets, default=(0, 0))[0], MAX_LOG_INDEX)
-        reader, first = self._reader(end[0]), self._start_of(end[0])
-        topics = reader.deriver.remembered_topics(only_needed=first > self._plan.first_block)
-        unstored = earlier.before_start(topics, self._plan, reader.source)
-        unstored += reader._before_lead(topics) if reader.store.state.is_lead else []
-        of_rules = history.rule_positions(connection, chain, end[0])
-        stored = history.transactions_at(connection, chain, {each for each in of_bets | of_rules if each < end})
-        logs = sorted({log.position: log for log in unstored + stored}.items())
-        of_rules.update(log.position for log in unstored)
-        of_rules = {at for at, log in logs if at in of_rules and at < end and (at[0] >= first or log.address in topics)}
-        reader.deriver.recall([log for _, log in logs], {each for each in of_bets if each < end}, of_rules)
+        reader = self._reader(end[0])
+        reader.recall(of_bets, end)
         return reader.deriver
 
     def open_bets(self, placements: Collection[Position]) -> Iterator[tuple[Deriver, Placement]]:

@@ -14,7 +14,7 @@ from indexer.sync.chain_source import ChainSource, Write
 from indexer.sync.plan import Plan
 from verifier.books.records import Batch, Finding
 from verifier.books.runs import unverifiable_run
-from verifier.evm.logs import NOT_HEX, Header, Log, Logs
+from verifier.evm.logs import MAX_LOG_INDEX, NOT_HEX, Header, Log, Logs, Position
 
 Progress = Callable[[str, int, int], None]
 """Takes what is being done, the block reached, and the block aimed for."""
@@ -56,7 +56,8 @@ class Writer:
         """Goes back to what the database holds. After a gap or in a lead, it is as if the contracts began there."""
         state, connection = self.store.state, self.store.connection
         after_block = state.indexed_block if after_block is None else after_block
-        first = max([state.own_blocks[0], *(last + 1 for _, last in self.gaps if last <= after_block)])
+        crossed = [min(last, after_block) + 1 for first, last in self.gaps if first <= after_block]
+        self._first_block = first = max([state.own_blocks[0], *crossed])
         plan = self.plan.starting_at(first) if first > self.plan.first_block else self.plan
         self.era = object()
         """Changes whenever what was derived may have."""
@@ -66,30 +67,29 @@ class Writer:
         topics = self.deriver.remembered_topics()
         self.source.answers.remembered = {each: (plan.starts.get(each, 0), topics[each]) for each in topics}
         if recall:
-            self._recall(first, is_late=plan is not self.plan)
+            pending = history.pending(connection, self.chain, (first, state.own_blocks[1]))
+            of_bets = history.logs_of_bets(connection, self.chain, {place[:2] for place in pending})
+            self.recall(of_bets, (state.own_blocks[1], MAX_LOG_INDEX))
+            self.deriver.keep_open(pending)
 
-    def _recall(self, first_block: int, *, is_late: bool) -> None:
-        source, deriver, state = self.source, self.deriver, self.store.state
+    def recall(self, of_bets: set[Position], before: Position) -> None:
+        """Shows a fresh deriver these logs of bets, and those that set the rules."""
+        source, connection, unanswered_from = self.source, self.store.connection, self.source.unanswered_from
         # A rule that can read its rates is better off with none of the earlier events than with some.
-        topics = deriver.remembered_topics(only_needed=is_late)
-        unstored = earlier.before_start(topics, self.plan, source) + (
-            self._before_lead(topics) if state.is_lead else []
-        )
-        connection, unanswered_from = self.store.connection, source.unanswered_from
-        pending = history.pending(connection, self.chain, (first_block, state.own_blocks[1]))
-        of_rules = history.rule_positions(connection, self.chain, state.own_blocks[1])
-        of_bets = history.logs_of_bets(connection, self.chain, {place[:2] for place in pending})
-        logs = {
-            log.position: log for log in unstored + history.transactions_at(connection, self.chain, of_bets | of_rules)
-        }
+        topics = self.deriver.remembered_topics(only_needed=self._first_block > self.plan.first_block)
+        unstored = earlier.before_start(topics, self.plan, source)
+        unstored += self._before_lead(topics) if self.store.state.is_lead else []
+        of_bets = {position for position in of_bets if position < before}
+        of_rules = {each for each in history.rule_positions(connection, self.chain, before[0]) if each < before}
+        stored = history.transactions_at(connection, self.chain, of_bets | of_rules)
+        logs = {log.position: log for log in unstored + stored}
         of_rules = {
             position
             for position in of_rules.union(log.position for log in unstored) & logs.keys()
-            if position[0] >= first_block or logs[position].address in topics
+            if position < before and (position[0] >= self._first_block or logs[position].address in topics)
         }
         source.node = self._node if unstored else None  # What stored logs needed is stored too.
-        deriver.recall([logs[position] for position in sorted(logs)], of_bets, of_rules)
-        deriver.keep_open(pending)
+        self.deriver.recall([logs[position] for position in sorted(logs)], of_bets, of_rules)
         source.node, source.unanswered_from = self._node, unanswered_from
 
     def _before_lead(self, topics: Mapping[bytes, set[bytes]]) -> list[Log]:
