@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from hashlib import sha256
 
+import pytest
 from alembic.script import ScriptDirectory
 
 from indexer.store.database import REVISION
@@ -14,12 +15,16 @@ from tests.scripted.chain import Chain
 from tests.scripted.node import Node
 from tests.scripted.yolo import Yolo
 from verifier.books.suspicion import RULE_IS_SUSPECT
+from verifier.errors import InputError
 
 RELEASED = {
     "0001_schema.sql": "f35bca48b214179c",
     "0002_rules.sql": "c0e845bc46e1b37b",
     "0003_checks.sql": "b7493abdab5a96bf",
     "0004_pools.sql": "9198ccf3dc7502bc",
+    "0005_duties.sql": "1baf43e14c68396d",
+    "0006_nodes.sql": "cf5dcae9b2ba5edc",
+    "0007_lookups.sql": "b3a2bf6d166a4e5a",
 }
 
 
@@ -101,6 +106,14 @@ def test_a_database_from_a_newer_release_is_refused_untouched(project):
         result = project.run("sync")
     assert (result.status, "newer release" in result.err) == (2, True)
     assert project.sql("SELECT * FROM countroom_version") == [("9999",)]
+
+
+def test_a_server_that_is_too_old_is_named(project, monkeypatch):
+    [(number,)] = project.sql("SHOW server_version_num")
+    major = int(number) // 10_000
+    monkeypatch.setattr("indexer.store.migrate.OLDEST_POSTGRES", major + 1)
+    with pytest.raises(InputError, match=f"names Postgres {major}. countroom needs {major + 1} or later"):
+        migrate(project.database_url)
 
 
 def test_a_database_in_other_use_is_refused_untouched(new_project):

@@ -10,6 +10,7 @@ from alembic.util import CommandError
 
 from verifier.errors import InputError
 
+OLDEST_POSTGRES = 14
 _LOCK = int.from_bytes(b"countrm")
 
 
@@ -24,6 +25,9 @@ def migrate(conninfo: str, revision: str = "head") -> None:
     role = None
     try:
         with engine.begin() as connection:
+            major = int(connection.exec_driver_sql("SHOW server_version_num").scalar_one()) // 10_000
+            if major < OLDEST_POSTGRES:
+                raise InputError(f"database_url names Postgres {major}. countroom needs {OLDEST_POSTGRES} or later.")
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK})")
             role = connection.exec_driver_sql("SELECT quote_ident(current_user)").scalar()
             config.attributes["connection"] = connection
