@@ -19,6 +19,10 @@ class CurrentConfig:
             return [path.stat().st_mtime_ns for path in (self.config.path, *self.config.rule_files.paths)]
         return None
 
+    @property
+    def has_unapplied_edit(self) -> bool:
+        return self._modified() != self._modified_at
+
     def keep_up(self, connection: Connection) -> None:
         """Takes the file's contracts and rules for each chain whose stored verdicts are already theirs."""
         modified_at = self._modified()

@@ -196,9 +196,8 @@ def test_the_documented_examples_have_the_keys_of_real_replies(server, tx):
             example = methods["get"]["responses"]["200"]["content"]["application/json"]["example"]
             real = server.get(path.format(game="flipper", address=LP, tx=tx)).json()
             example, real = (each[0] if isinstance(each, list) else each for each in (example, real))
-            unshown = {"advice", "is_ongoing", "last_finding_at", "losses_by_player", "more_losses_by_player"}
             given = {key for key, value in real.items() if value is not None}
-            assert given - unshown <= example.keys() <= real.keys(), path
+            assert given <= example.keys() <= real.keys(), path
 
 
 def test_schemathesis_finds_no_server_error(server, tmp_path):

@@ -53,8 +53,9 @@ ADVICE = {
         "`countroom fairness` shows which outcomes are off. Audit the randomness, and how it is mapped to outcomes."
     ),
     "stalled": (
-        "`countroom status` shows the node's last error. With none, the node's head is standing still: compare it "
-        "with an explorer, and add a second `rpc`. For a chain that has stopped for good, set `end_block`."
+        "`countroom status` shows the node's last error, and the `skip` command if it has dropped the blocks. With "
+        "none, the node's head is standing still: compare it with an explorer, and add a second `rpc`. "
+        "For a chain that has stopped for good, set `end_block`."
     ),
     "lagging": "See whether the node is behind or limits your rate, or this host's clock is wrong.",
     "finality": (

@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from countroom.reports.period import Period
-from countroom.reports.pools import missing_shares, stored_pools
+from countroom.reports.pools import cut_at, missing_shares, stored_pools
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, amounts, hex_or_none, iso_time
 from indexer.store import gaps, ledgers
@@ -102,7 +102,7 @@ def _last_block_before(session: Session, span: Span, seconds: int) -> tuple[int,
 def _entries(session: Session, span: Span, holder: bytes, by: str | None) -> Iterator[Json]:
     pool = span.pool
     scope = pool.scope(holder=holder, first=span.from_block, last=span.to_block)
-    opening, closing = _cut(pool, span.from_block - 1), _cut(pool, span.to_block)
+    opening, closing = cut_at(pool, span.from_block - 1), cut_at(pool, span.to_block)
     _require_all_shares(span, closing)
     shares = _opening_shares(span, holder, closing)
     rows = pool.connection.execute(SQL["moves"], scope).fetchall()
@@ -174,10 +174,6 @@ def _ends(span: Span, closing: Cut, by: str | None) -> list[End]:
             ends.append(End(Cut(block, ledger, None if assets is None else (assets, supply)), block_hash, time))
             last_time = max(last_time, next_time)
     return [*ends, End(closing, known.hash if known and known.number == span.to_block else None, last_time)]
-
-
-def _cut(pool: StoredPool, block_number: int) -> Cut:
-    return Cut(block_number, pool.ledger_at(block_number), pool.reading_at(block_number))
 
 
 def _name(seconds: int, by: str | None) -> str | None:

@@ -42,7 +42,7 @@ class Context:
     @property
     def has_unapplied_edit(self) -> bool:
         """As of the last session: the files hold other rules than those of the stored verdicts."""
-        return self.current._modified() != self.current._modified_at
+        return self.current.has_unapplied_edit
 
     def _check(self, connection: Connection) -> None:
         """After a restart of Postgres every idle connection is dead, so replace them all at once."""
