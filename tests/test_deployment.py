@@ -1,4 +1,4 @@
-"""The commands of the Dockerfile, the Compose file and the runbook, read out of those files and run without Docker."""
+"""The commands of the Dockerfile, the Compose file and the manual, read out of those files and run without Docker."""
 
 import json
 import os
@@ -109,9 +109,9 @@ def test_the_demo_service_serves_a_chain_that_keeps_playing():
         wait_for(lambda: passes(SERVICES["demo"]["healthcheck"]["test"][1:], changes))
 
 
-def follow_the_runbook(title, project, **variables):
+def follow_the_manual(title, project, **variables):
     """Runs the block of commands whose first line is this comment."""
-    [script] = re.findall(rf"```sh\n(# {title}\n.*?)```", (ROOT / "docs" / "runbook.md").read_text(), re.DOTALL)
+    [script] = re.findall(rf"```sh\n(# {title}\n.*?)```", (ROOT / "docs" / "deployment.md").read_text(), re.DOTALL)
     subprocess.run(["bash", "-ec", script], cwd=project.folder, env=environment(**variables), check=True)
 
 
@@ -139,8 +139,8 @@ def indexed(project):
 
 def test_an_external_database_is_backed_up_and_restored(project, new_project, indexed):
     check, empty = indexed(), new_project("template0")
-    follow_the_runbook("Back up", project, DATABASE_URL=project.database_url)
-    follow_the_runbook("Restore, into a new and empty database", project, NEW_DATABASE_URL=empty.database_url)
+    follow_the_manual("Back up", project, DATABASE_URL=project.database_url)
+    follow_the_manual("Restore, into a new and empty database", project, NEW_DATABASE_URL=empty.database_url)
     check(empty)
 
 
@@ -163,17 +163,17 @@ def test_the_embedded_database_moves_to_an_older_server(project, on_postgres_15,
     check = indexed()
     server = project.start("serve")
     try:
-        follow_the_runbook("Dump, while the daemon runs", project)
+        follow_the_manual("Dump, while the daemon runs", project)
     finally:
         server.stop()
-    follow_the_runbook("Restore, into a new and empty database", project, NEW_DATABASE_URL=on_postgres_15.database_url)
+    follow_the_manual("Restore, into a new and empty database", project, NEW_DATABASE_URL=on_postgres_15.database_url)
     check(on_postgres_15)
 
 
 def test_the_embedded_database_is_backed_up_and_restored(project, indexed):
     project.database_url = "embedded"
     check = indexed()
-    follow_the_runbook("Back up, with the daemon stopped", project)
+    follow_the_manual("Back up, with the daemon stopped", project)
     shutil.rmtree(project.folder / ".countroom" / "postgres" / "base")
-    follow_the_runbook("Restore, with the daemon stopped", project)
+    follow_the_manual("Restore, with the daemon stopped", project)
     check(project)
