@@ -275,6 +275,22 @@ def test_a_theft_is_found_within_ten_polls_and_new_bets_do_not_wait_for_the_audi
         assert findings(project, "multiplier") and node.in_flight
 
 
+@pytest.mark.parametrize("final_depth", [0, 3, 30])
+def test_a_pool_is_reconciled_at_the_final_block_at_every_moment(final_depth, project, chain, watching):
+    yolo, _ = casino_with_pools(chain, 1)
+    chain.finality_depth = final_depth
+    chain.mine(300)
+    seen = set()
+    with Node(chain) as node, watching(node) as watch:
+        for _ in range(40):
+            yolo.play(1)
+            watch.tick()
+            [pool] = project.json("pools")
+            seen.add((pool["to_block"], pool["reconciled"]))
+    assert len(seen) > 2
+    assert all(is_reconciled for _, is_reconciled in seen)
+
+
 def test_steady_yield_is_not_taken_apart_again_and_again(project, chain, watching):
     _, [pool] = casino_with_pools(chain, 1)
     with Node(chain) as node, watching(node, 0) as watch:

@@ -1,5 +1,8 @@
 """Audits a chain's vaults, each from where its last audit ended up to the cursor."""
 
+from collections.abc import Sequence
+from functools import partial
+
 from msgspec import Struct
 
 from indexer.node import questions
@@ -10,6 +13,7 @@ from indexer.store.chain import ChainState
 from indexer.store.database import Connection, Database, fetch_value
 from indexer.store.ledgers import Drop, StoredPool
 from indexer.sync.audit import findings_of
+from indexer.sync.chain_source import Write
 from indexer.sync.drop_search import DropSearch
 from indexer.sync.writer import Writer
 from verifier.books.source import Reading, Source
@@ -72,7 +76,11 @@ class Audit:
         if cursor in known and supply is None and self.drops:
             supply = vault.read_supply(cursor, ask)
         self._readings |= {cursor: (0, supply)} if supply is not None else {}
-        self._readings = {block: (known[block], each[1]) for block, each in self._readings.items() if block in known}
+        self._readings = {
+            block: (known.get(block, assets), shares)
+            for block, (assets, shares) in self._readings.items()
+            if block in known or block < min(stored)
+        }
         self._corrected = {
             block: known[block] for block, assets in stored.items() if known.get(block, assets) != assets
         }
@@ -90,15 +98,14 @@ class Audit:
         scope = pool.scope(block=first, last=self._state.indexed_block)
         return {first: assets} | dict(pool.connection.execute(ledgers.SQL["assets_after"], scope))
 
-    def write(self, connection: Connection) -> None:
+    def write(self, connection: Connection, final_block: int) -> None:
+        """Keeps only the newest readings, and those at `final_block`, which may have moved meanwhile."""
         pool = self.pool(connection)
         for block, reading in self._readings.items():
-            ledgers.store_reading(
-                connection, pool.chain, pool.address, pool.currency, block, reading, is_provisional=True
-            )
+            _store(self.vault, pool.chain, block, reading, connection)
         for block, assets in self._corrected.items():
             connection.execute(ledgers.SQL["correct_reading"], pool.scope(block=block, assets=assets))
-        scope = pool.scope(block=self._audited_block, final=self._state.final_block, first=self._state.own_blocks[0])
+        scope = pool.scope(block=self._audited_block, final=final_block, first=self._state.own_blocks[0])
         connection.execute(ledgers.SQL["finish_audit"], scope)
         for drop in self.drops:
             header = drop.block.number, drop.block.hash, drop.block.time
@@ -157,7 +164,7 @@ class Auditor:
         findings = [
             f for each in audits for f in findings_of(vaults[_key(each.vault)], each.pool(connection), each.drops)
         ]
-        writer.report(findings, [each.write for each in audits])
+        writer.report(findings, [partial(each.write, final_block=writer.store.state.final_block) for each in audits])
         self._last |= {_key(each.vault): each.last for each in audits if each.last}
         if unread := [each.vault.contract.title for each in audits if each.is_unread]:
             raise UnreadError(f"The node gives no reading of {unread[0]} at the head, so a theft would go unseen.")
@@ -165,6 +172,20 @@ class Auditor:
 
 class UnreadError(NodeError):
     pass
+
+
+def readings_at(vaults: Sequence[Vault], node: Node, chain: int, block_number: int) -> list[Write]:
+    """For a block that is about to become final, since statements end there."""
+    return [
+        partial(_store, vault, chain, block_number, reading)
+        for vault in vaults
+        if block_number >= vault.contract.settings.start_block
+        and (reading := vault.read(block_number, questions.once(node)))
+    ]
+
+
+def _store(vault: Vault, chain: int, block_number: int, reading: Reading, connection: Connection) -> None:
+    ledgers.store_reading(connection, chain, *_key(vault), block_number, reading, is_provisional=True)
 
 
 def _key(vault: Vault) -> tuple[bytes, bytes]:

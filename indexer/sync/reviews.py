@@ -6,7 +6,7 @@ Each review asks the node in the background, so that new bets never wait for it,
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -18,12 +18,14 @@ from indexer.node.steps import StepReader
 from indexer.store import duties, history
 from indexer.store.database import Database
 from indexer.sync import chain_source
-from indexer.sync.auditor import Auditor, UnreadError
+from indexer.sync.auditor import Auditor, UnreadError, readings_at
+from indexer.sync.chain_source import Write
 from indexer.sync.pace import STEPS_PER_FINALITY
 from indexer.sync.rereader import NEAR_BLOCKS, Rereader, read_spans
 from indexer.sync.silent import silent_ends
 from indexer.threads import in_background
 from verifier.books.records import Placement
+from verifier.books.source import Source
 from verifier.evm.logs import Header, Log
 
 logger = logging.getLogger(__name__)
@@ -127,14 +129,15 @@ class Reviews:
 
     def _finality(self, read_final: FinalHeader, is_thorough: bool, is_still: bool, rereader: Rereader) -> Job | None:
         store = rereader.writer.store
-        cursor, final_block = store.cursor, store.state.final_block
-        waiting = history.first_log_after(store.connection, store.state.id, final_block)
+        chain, cursor, final_block = store.state.id, store.cursor, store.state.final_block
+        waiting = history.first_log_after(store.connection, chain, final_block)
         is_thorough |= is_still and cursor.number != self._finality_at_block
         if final_block >= cursor.number or (waiting is None and not is_thorough):
             return None
         if is_thorough:
             self._rounds_to_finality, self._finality_at_block = STEPS_PER_FINALITY, cursor.number
         starts, is_quiet = rereader.writer.plan.starts, waiting is None and not is_still
+        vaults = rereader.writer.deriver.understudy(Source()).vaults if rereader.writer.deriver.vaults else []
 
         def job() -> Finish | None:
             final = read_final()
@@ -143,7 +146,7 @@ class Reviews:
                 return None
             span = final_block + 1, final.number
             logs = list(read_spans(self._reader, starts, [span], cursor, final, is_quiet=is_quiet))
-            return partial(finalize, final, logs)
+            return partial(finalize, final, logs, writes=readings_at(vaults, self._node, chain, final.number))
 
         return job
 
@@ -265,9 +268,10 @@ def _see_through(prepare: Callable[[Rereader], Job | None], rereader: Rereader) 
         pass
 
 
-def finalize(final: Header, second_reading: list[list[Log]], rereader: Rereader) -> None:
+def finalize(final: Header, second_reading: list[list[Log]], rereader: Rereader, writes: Sequence[Write] = ()) -> None:
     store = rereader.writer.store
     if store.state.final_block < final.number <= store.state.indexed_block:
         rereader.take_in(second_reading)
         with store.transaction(final_block=final.number, final_hash=final.hash or None, final_time=final.time):
-            pass
+            for write in writes:
+                write(store.connection)
