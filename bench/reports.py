@@ -3,6 +3,7 @@
 import argparse
 import http.client
 import json
+import os
 import re
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
 from itertools import cycle
+from multiprocessing import get_context
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -30,6 +32,7 @@ from indexer.sync.follower import Follower
 from tests.scripted.config import write_config
 
 API_MS, PAGE_MS, COMMAND_MS, REORG_MS = 100, 300, 1_500, 100
+MOST_MB = 300
 _TOKEN = "the-bench-token"
 _REORG_BLOCKS = 10
 _UNKNOWN_HASH = "0x" + "ab" * 32
@@ -88,6 +91,7 @@ class Bench:
                     time.sleep(0.05)
                 with closing(Client(self._port)) as client:
                     yield client
+                _report_memory(f"`{command}`", process.pid)
             finally:
                 process.terminate()
 
@@ -164,6 +168,11 @@ def _report(name: str, seconds: list[float], target_ms: int | None) -> None:
     print(f"| {name} | {len(seconds)} | {p50:,.0f} | {p95:,.0f} | {target_ms or ''} | {verdict} |", flush=True)
 
 
+def _report_memory(name: str, pid: int) -> None:
+    [kilobytes] = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    print(f"| peak MB of {name} | 1 | {int(kilobytes) // 1_024} | | {MOST_MB} | |", flush=True)
+
+
 def _time_headline(client: Client, paths: Paths, setting: str, should_go_on: Callable[[int], bool]) -> None:
     """`should_go_on` is told how many requests have been made."""
     timings: dict[str, list[float]] = {name: [] for name in paths}
@@ -184,11 +193,12 @@ def _time_while_syncing(client: Client, paths: Paths, setting: str, after: int, 
     _time_headline(client, paths, setting, lambda _: client.indexed_block() < last_block)
 
 
-def _time_reorgs(config: Config, database: Database, runs: int) -> None:
-    """The database's work, from when the fork is known."""
+def _time_reorgs(path: Path, runs: int) -> None:
+    """The database's work, from when the fork is known. It needs a process of its own, for its memory to tell."""
+    config, seconds = Config(path), []
     [plan] = config.plans.values()
-    seconds = []
-    with Follower(plan, database) as follower, Node(plan.name, plan.settings) as node:
+    database = Database(config.database_url, config.data_dir)
+    with database, Follower(plan, database) as follower, Node(plan.name, plan.settings) as node:
         fork = node.header(node.head().number - _REORG_BLOCKS)
         for _ in range(runs):
             follower.converge()
@@ -197,6 +207,7 @@ def _time_reorgs(config: Config, database: Database, runs: int) -> None:
             seconds.append(time.perf_counter() - start)
         follower.converge()
     _report(f"undoing a reorg of {_REORG_BLOCKS} blocks", seconds, REORG_MS)
+    _report_memory("those reorgs", os.getpid())
 
 
 def run(bets: int, folder: Path, *, reverifies: bool) -> None:
@@ -231,7 +242,8 @@ def run(bets: int, folder: Path, *, reverifies: bool) -> None:
         with bench.server("run") as client:
             _time_while_syncing(client, bench.headline(), "in a syncing daemon", halfway, chain.finalized)
 
-        _time_reorgs(config, database, runs=5)
+        with get_context("spawn").Pool(1) as pool:
+            pool.apply(_time_reorgs, (path, 5))
         for command in bench.commands(tx_hash):
             _report(f"`countroom {command}`", [seconds_of(*command.split()) for _ in range(3)], COMMAND_MS)
         if reverifies:

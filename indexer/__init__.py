@@ -1,1 +1,1 @@
-"""Chain to Postgres: RPC, decoding, one module per protocol, and all that a sync step writes."""
+"""Chain to Postgres. It knows no game."""

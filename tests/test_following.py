@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from indexer.node import doorbell
-from indexer.sync import pace, poller, reviews
+from indexer.sync import pace, periodic_checks, poller
 from indexer.sync.poller import Poller
 from tests.harness import wait_for
 from tests.indexing import assert_as_played, following
@@ -37,7 +37,7 @@ class Watch:
 
     def tick(self):
         wait = self.poller.tick()
-        wait_for(lambda: all(job.done() for _, job in self.follower.reviews._jobs.values()))
+        wait_for(lambda: all(job.done() for _, job in self.follower.checks._jobs.values()))
         self.seconds += min(wait, 2) + 1e-9
         while self._mined + 1 <= self.seconds * self._rate:
             self._mined += 1
@@ -69,7 +69,7 @@ def watching(project, chain, monkeypatch):
     def watch(node, blocks_per_second=4, **settings):
         with following(project.follow(chain, node, **settings)) as follower:
             clock = Watch(follower, chain, blocks_per_second)
-            for module in pace, poller, reviews:
+            for module in pace, poller, periodic_checks:
                 monkeypatch.setattr(module, "time", clock)
             clock.poller = Poller(follower)
             with closing(clock.poller):
@@ -253,7 +253,7 @@ def test_a_wrong_setting_is_named(setting, words, project, chain, yolo):
     assert result.status == 2 and words in result.err and "s3cret" not in result.err
 
 
-# Reviews
+# PeriodicChecks
 
 
 def test_a_theft_is_found_within_ten_polls_and_new_bets_do_not_wait_for_the_audit(project, chain, watching):
@@ -320,7 +320,7 @@ def test_an_audit_that_cannot_read_is_a_failing_duty_until_it_can(refuse, projec
     assert (failing_duties(project), len(findings(project, "pool_balance"))) == ([], 1)
 
 
-def test_a_failing_second_reading_holds_up_no_other_review(project, chain, watching):
+def test_a_failing_second_reading_holds_up_no_other_check(project, chain, watching):
     chain.finality_depth = 400
     yolo, [pool] = casino_with_pools(chain, 1)
     with Node(chain) as node, watching(node, stuck_after_seconds=30) as watch:

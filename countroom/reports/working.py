@@ -146,7 +146,7 @@ def _marks(deriver: Deriver, placement: Placement, log: Log | None, verdict: Ver
     token = deriver.book.source.token(bet.currency)
     for fault in verdict.faults:
         if fault.kind == "refund":
-            yield mark("refund", fault.template.format(*token.apart(fault.amounts)))
+            yield mark("refund", fault.template.format(*token.distinct(fault.amounts)))
 
 
 def _drawn(deriver: Deriver, placement: Placement, log: Log | None) -> Sequence[Any]:

@@ -17,7 +17,7 @@ from indexer.node.refusals import Cause, RefusalError
 from indexer.node.survey import is_undeployed
 from indexer.settings import socket_url
 from verifier.errors import ServiceError
-from verifier.evm.logs import Header
+from verifier.evm.logs import NO_HEADER, Header
 
 _TRIED_RANGES = 12
 _TRIED_BLOCKS = (100, 2_000, 10_000, 100_000, 1_000_000)
@@ -55,7 +55,7 @@ def try_out(node: Node, addresses: Collection[bytes], first_block: int) -> Capab
 def _max_blocks(node: Node, addresses: Collection[bytes], head: Header) -> int | None:
     """A topic that no event has keeps the replies small."""
     reader, starts = LogReader(node, [[bytes(32)]], is_confirmed=False), dict.fromkeys(addresses, 0)
-    list(reader.ranges(starts, head.number, head.number, Header(-1, b"", 0)))
+    list(reader.ranges(starts, head.number, head.number, NO_HEADER))
     with suppress(NoHistoryError):
         for blocks in _TRIED_BLOCKS:
             list(islice(reader.ranges(starts, max(head.number - blocks + 1, 0), head.number, head), _TRIED_RANGES))

@@ -7,15 +7,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from msgspec import Struct
-
 from indexer.node.endpoint import Endpoint
 from indexer.node.failover import Failover
 from indexer.node.refusals import Cause, RefusalError
+from indexer.node.wire import WireHeader, WireReceipt
 from indexer.threads import in_background
 from verifier.errors import ServiceError
 from verifier.evm.addresses import to_hex
-from verifier.evm.logs import LATEST_TIME, Header, Log, WireLog
+from verifier.evm.logs import Header, Log
 
 if TYPE_CHECKING:  # The second process starts sooner without pydantic.
     from indexer.settings import ChainSettings
@@ -35,23 +34,6 @@ CANNOT_ANSWER = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED, Cause.NO_B
 
 class ChainMovedError(ServiceError):
     """Replies disagree about which blocks the chain has. Start again from the head."""
-
-
-class _WireHeader(Struct, rename="camel"):
-    number: str
-    hash: str
-    timestamp: str | int
-    parent_hash: str = "0x"
-
-    def parse(self) -> Header:
-        seconds = int(self.timestamp, 16) if isinstance(self.timestamp, str) else self.timestamp
-        if not 0 <= seconds < LATEST_TIME:
-            raise ValueError(f"block time {seconds}")
-        return Header(int(self.number, 16), a2b_hex(self.hash[2:]), seconds, a2b_hex(self.parent_hash[2:]))
-
-
-class _WireReceipt(Struct):
-    logs: list[WireLog]
 
 
 class Node(Failover):
@@ -140,8 +122,8 @@ class Node(Failover):
     def _headers(self, numbers: Sequence[int], *, may_fail: bool = False) -> dict[int, Header]:
         calls = [[hex(number), False] for number in numbers]
         with suppress(RefusalError, ValueError):
-            replies = self._many("eth_getBlockByNumber", calls, _WireHeader, may_fail=may_fail)
-            return {header.number: header for header in map(_WireHeader.parse, filter(None, replies))}
+            replies = self._many("eth_getBlockByNumber", calls, WireHeader, may_fail=may_fail)
+            return {header.number: header for header in map(WireHeader.parse, filter(None, replies))}
         return {}
 
     def _stand_in(self, number: int) -> Header:
@@ -159,7 +141,7 @@ class Node(Failover):
     def receipt_logs(self, tx_hashes: Sequence[bytes]) -> list[list[Log] | None]:
         """None for a transaction that the node does not have."""
         try:
-            receipts = self._many("eth_getTransactionReceipt", [[to_hex(tx)] for tx in tx_hashes], _WireReceipt)
+            receipts = self._many("eth_getTransactionReceipt", [[to_hex(tx)] for tx in tx_hashes], WireReceipt)
             return [[log.parse() for log in receipt.logs] for receipt in receipts]
         except (RefusalError, ValueError):
             if len(tx_hashes) == 1:
@@ -280,7 +262,7 @@ class Node(Failover):
 
 
 def _header(endpoint: Endpoint, tag: str) -> Header:
-    return endpoint.call("eth_getBlockByNumber", [tag, False], _WireHeader).parse()
+    return endpoint.call("eth_getBlockByNumber", [tag, False], WireHeader).parse()
 
 
 def _latest(endpoint: Endpoint) -> Header:

@@ -1,7 +1,6 @@
 """Asks a node for evidence that it may keep only for recent blocks, or not at all: traces, balances and receipts."""
 
 import time
-from binascii import a2b_hex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,10 +9,11 @@ from msgspec import Struct, field, msgpack
 
 from indexer.node.client import CANNOT_ANSWER, Node
 from indexer.node.refusals import Cause, RefusalError
+from indexer.node.wire import WireBlock, WireReceipt, WireTransaction, address_bytes
 from verifier.errors import ServiceError
 from verifier.evm.addresses import to_hex
 from verifier.evm.evidence import REFUSED, TRANSFER, Lookup, Seen, Transfer, pack_transfers
-from verifier.evm.logs import Log, WireLog
+from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 
 Wanted = Sequence[tuple[int, bytes]]
@@ -36,24 +36,6 @@ class _Call(Struct, gc=False):
     calls: "list[_Call] | None" = None
 
 
-class _Receipt(Struct, rename="camel"):
-    logs: list[WireLog]
-    gas_used: str = "0x0"
-    effective_gas_price: str = "0x0"
-    l1_fee: str | None = None
-
-
-class _Transaction(Struct):
-    hash: str
-    sender: str = field(name="from")
-    to: str | None = None
-    value: str = "0x0"
-
-
-class _Block(Struct):
-    transactions: list[_Transaction]
-
-
 class Lookups:
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -68,14 +50,14 @@ class Lookups:
             case Lookup.BALANCE:
                 return self._recent("eth_getBalance", wanted, lambda n, address: [to_hex(address), hex(n)], str, _word)
             case Lookup.LOGS:
-                return self._recent("eth_getTransactionReceipt", wanted, _by_hash, _Receipt, _logs)
+                return self._recent("eth_getTransactionReceipt", wanted, _by_hash, WireReceipt, _logs)
             case Lookup.CALL:
-                return self._recent("eth_getTransactionByHash", wanted, _by_hash, _Transaction, _call)
+                return self._recent("eth_getTransactionByHash", wanted, _by_hash, WireTransaction, _call)
         return [self._spending(*each) for each in wanted]
 
     def transfers(self, wanted: Wanted) -> Sequence[bytes | None]:
         """From receipts."""
-        return self._recent("eth_getTransactionReceipt", wanted, _by_hash, _Receipt, _transfers)
+        return self._recent("eth_getTransactionReceipt", wanted, _by_hash, WireReceipt, _transfers)
 
     def _recent(
         self,
@@ -136,12 +118,12 @@ class Lookups:
     def _spending(self, block_number: int, address: bytes) -> bytes | None:
         node = self._node
         code = node.code(address, block_number)
-        block = node.lookup("eth_getBlockByNumber", [hex(block_number), True], _Block) if code == b"" else None
+        block = node.lookup("eth_getBlockByNumber", [hex(block_number), True], WireBlock) if code == b"" else None
         if not block:
             return b"" if code else None
         value = fees = 0
         for transaction in [each for each in block.transactions if each.sender.lower() == to_hex(address)]:
-            if not (receipt := node.lookup("eth_getTransactionReceipt", [transaction.hash], _Receipt)):
+            if not (receipt := node.lookup("eth_getTransactionReceipt", [transaction.hash], WireReceipt)):
                 return None
             value += int(transaction.value, 16)
             fees += int(receipt.gas_used, 16) * int(receipt.effective_gas_price, 16) + int(receipt.l1_fee or "0", 16)
@@ -156,12 +138,8 @@ def _word(_: int, quantity: str) -> bytes:
     return int(quantity, 16).to_bytes(32)
 
 
-def _address(text: str | None) -> bytes:
-    return a2b_hex((text or "0x")[2:]).rjust(20, b"\0")
-
-
-def _call(_: int, transaction: _Transaction) -> bytes:
-    return _address(transaction.to) + _word(_, transaction.value)
+def _call(_: int, transaction: WireTransaction) -> bytes:
+    return address_bytes(transaction.to) + _word(_, transaction.value)
 
 
 def _trace(_: int, top: _Call) -> bytes:
@@ -173,22 +151,22 @@ def _payments(top: _Call) -> Iterator[Transfer]:
     while waiting:
         call = waiting.pop()
         if call.value and call.type.upper() in _MOVE_VALUE and (value := int(call.value, 16)):
-            yield REFUSED if call.error else NATIVE, _address(call.sender), _address(call.to), value
+            yield REFUSED if call.error else NATIVE, address_bytes(call.sender), address_bytes(call.to), value
         waiting += reversed(call.calls or []) if not call.error else []
 
 
-def _own_logs(block_number: int, receipt: _Receipt) -> list[Log] | None:
+def _own_logs(block_number: int, receipt: WireReceipt) -> list[Log] | None:
     """A receipt with no logs, or from another block, is not this transaction's whole story."""
     logs = [log.parse() for log in receipt.logs]
     return logs if logs and logs[0].block_number == block_number else None
 
 
-def _logs(block_number: int, receipt: _Receipt) -> bytes | None:
+def _logs(block_number: int, receipt: WireReceipt) -> bytes | None:
     logs = _own_logs(block_number, receipt)
     return None if logs is None else msgpack.encode(list(map(Seen.of, logs)))
 
 
-def _transfers(block_number: int, receipt: _Receipt) -> bytes | None:
+def _transfers(block_number: int, receipt: WireReceipt) -> bytes | None:
     if (logs := _own_logs(block_number, receipt)) is None:
         return None
     transfers = [log for log in logs if log.topics[:32] == TRANSFER and len(log.topics) == 96 and len(log.data) == 32]

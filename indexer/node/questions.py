@@ -6,34 +6,21 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from msgspec import Struct, field
-
 from indexer.node.client import Node
 from indexer.node.survey import is_undeployed
+from indexer.node.wire import WireHeader, WireTransaction, address_bytes
 from verifier.evm.addresses import to_hex
 from verifier.rules.cursor import ALWAYS, BALANCE, BLOCK_HASH, BLOCK_TIME, CODE, TRANSACTION, Ask, Question
 
 T = TypeVar("T")
 
 
-class _WireTransaction(Struct):
-    sender: str = field(name="from")
-    to: str | None = None
-    value: str = "0x0"
-    input: str = "0x"
-
-
-class _WireBlock(Struct):
-    hash: str
-    timestamp: str | int = 0
-
-
 def _request(question: Question, block: str | None = None) -> tuple[str, type[Any], list[Any]]:
     block = block or hex(question.block_number)
     if question.data in (BLOCK_HASH, BLOCK_TIME):
-        return "eth_getBlockByNumber", _WireBlock, [block, False]
+        return "eth_getBlockByNumber", WireHeader, [block, False]
     if not question.address:
-        return "eth_getTransactionByHash", _WireTransaction, [to_hex(question.data.removeprefix(TRANSACTION))]
+        return "eth_getTransactionByHash", WireTransaction, [to_hex(question.data.removeprefix(TRANSACTION))]
     if question.data in (CODE, BALANCE):
         return "eth_getCode" if question.data == CODE else "eth_getBalance", str, [to_hex(question.address), block]
     return "eth_call", str, [{"to": to_hex(question.address), "data": to_hex(question.data)}, block]
@@ -42,14 +29,14 @@ def _request(question: Question, block: str | None = None) -> tuple[str, type[An
 def _answer(question: Question, result: object) -> bytes | None:
     with suppress(ValueError, OverflowError):
         match result:
-            case _WireTransaction(sender, to, value, data):
-                parties = a2b_hex(sender[2:]) + a2b_hex((to or "0x")[2:]).rjust(20, b"\0")
+            case WireTransaction(_, sender, to, value, data):
+                parties = address_bytes(sender) + address_bytes(to)
                 return parties + int(value, 16).to_bytes(32) + a2b_hex(data[2:])
-            case _WireBlock(_, seconds) if question.data == BLOCK_TIME:
-                return int(str(seconds), 0).to_bytes(8)
+            case WireHeader() if question.data == BLOCK_TIME:
+                return result.parse().time.to_bytes(8)
             case str(text) if question.data == BALANCE:
                 return int(text, 16).to_bytes(32) if int(text, 16) else None  # Zero is asked again, with care.
-            case _WireBlock(text) | str(text):
+            case WireHeader(hash=text) | str(text):
                 return a2b_hex(text[2:4] if question.data == CODE else text[2:])
     return None
 

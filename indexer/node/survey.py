@@ -14,7 +14,7 @@ from indexer.node.refusals import RefusalError
 from verifier.errors import ServiceError
 from verifier.evm.abi import function
 from verifier.evm.addresses import keccak, to_hex
-from verifier.evm.logs import Header
+from verifier.evm.logs import NO_HEADER
 
 if TYPE_CHECKING:  # The second process starts sooner without pydantic.
     from indexer.settings import ChainSettings
@@ -58,7 +58,7 @@ def is_undeployed(node: Node, address: bytes, block: int) -> bool:
     reader, head_block = LogReader(node, is_confirmed=False), max(node.highest_block, block)
 
     def first_log(first: int, last: int) -> int | None:
-        for _, logs in islice(reader.ranges({address: 0}, max(first, 0), last, Header(-1, b"", 0)), _NEAR_RANGES):
+        for _, logs in islice(reader.ranges({address: 0}, max(first, 0), last, NO_HEADER), _NEAR_RANGES):
             if logs:
                 return logs[0].block_number
         return None

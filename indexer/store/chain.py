@@ -91,7 +91,7 @@ class ChainStore:
         """Its hash is empty until a block has been indexed."""
         return Header(self.state.indexed_block, self.state.indexed_hash or b"", self.state.indexed_time or 0)
 
-    def settle(self) -> None:
+    def wait_quietly(self) -> None:
         """Waits for the background write, whatever becomes of it."""
         with suppress(Exception):
             self.wait()
@@ -119,7 +119,12 @@ class ChainStore:
                 yield state.version
                 self.wait()
             finally:
-                self.settle()
+                self.wait_quietly()
+
+    def update(self, **changes: Any) -> None:
+        """With no changes it only moves the version, so that another process takes notice."""
+        with self.transaction(**changes):
+            pass
 
     def _advance(self, changes: dict[str, Any]) -> ChainState:
         self.state = msgspec.structs.replace(self.state, version=self.state.version + 1, **changes)

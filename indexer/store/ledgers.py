@@ -38,7 +38,7 @@ class StoredPool(msgspec.Struct):
         ledger = decode_ledger(entry[2])
         scope = self.scope(after_block=entry[0], after_index=entry[1], block=block_number)
         for wagered, has_due, *amounts, edge in self.connection.execute(SQL["bets_after"], scope).fetchall():
-            ledger.settle(wagered, tuple(amounts[:3]), tuple(amounts[3:]) if has_due else None, edge)
+            ledger.enter_bet(wagered, tuple(amounts[:3]), tuple(amounts[3:]) if has_due else None, edge)
         return ledger
 
     def last_reading(self, at_most: int) -> tuple[int, int, int] | None:

@@ -1,1 +1,1 @@
-"""Following a chain: steps, reorgs, repairs and reviews."""
+"""Following a chain: steps, reorgs, repairs and periodic checks."""

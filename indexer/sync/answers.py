@@ -15,7 +15,7 @@ from verifier.rules.cursor import ALWAYS, CODE, Question
 
 SQL = statements(__file__)
 _ASKED_BEFORE_GATHERING = 6
-_REHEARSALS = 4
+_DRY_RUNS = 4
 """An answer can lead to a further question."""
 _MOST_LASTING = 100_000
 _MOST_RANGES = 200
@@ -61,13 +61,13 @@ class Answers:
                 self._fetch(node, question)
         return self.recall(question)[1]
 
-    def gather(self, rehearse: Callable[[Source], object], real: Source, node: Node | None) -> int:
+    def gather(self, dry_run: Callable[[Source], object], real: Source, node: Node | None) -> int:
         count = 0
-        for _ in range(_REHEARSALS):
-            rehearsal = _Rehearsal(self, real)
-            rehearse(rehearsal)
-            count += len(rehearsal.wanted)
-            wanted = self._load(rehearsal.wanted.values())
+        for _ in range(_DRY_RUNS):
+            dry_source = _DryRun(self, real)
+            dry_run(dry_source)
+            count += len(dry_source.wanted)
+            wanted = self._load(dry_source.wanted.values())
             if wanted and node:
                 # The oldest goes first and alone, to learn how far back the node has state.
                 self._fetch(node, min(wanted, key=lambda each: (not each.address, each.block_number)))
@@ -77,7 +77,7 @@ class Answers:
                     self._keep(question, reply)
                 for question in wanted:
                     self._fetch(node, question)
-            if not rehearsal.wanted:
+            if not dry_source.wanted:
                 break
         self._asked_alone = 0
         return count
@@ -138,10 +138,10 @@ class Answers:
         return [question for question in asked if question not in self._of_batch]
 
 
-class _Rehearsal(Source):
+class _DryRun(Source):
     """Gives the answers that are at hand, and notes the other questions."""
 
-    is_gapless = is_rehearsal = True
+    is_gapless = is_dry_run = True
 
     def __init__(self, answers: Answers, real: Source) -> None:
         super().__init__()

@@ -6,7 +6,7 @@ from indexer.store.chain import ChainStore
 from indexer.store.ledgers import Drop, StoredPool
 from verifier.books.deriver import Deriver
 from verifier.books.ledger import Ledger
-from verifier.books.pool_gap import Gap
+from verifier.books.reconciliation import Reconciliation
 from verifier.books.records import Finding
 from verifier.books.vault import Vault
 from verifier.books.verdict import shortfall
@@ -34,29 +34,29 @@ def stored_findings(deriver: Deriver, store: ChainStore, after_block: int, last_
 
 def findings_of(vault: Vault, pool: PoolHistory, drops: list[Drop]) -> list[Finding]:
     """Assets that leave with no log are no loss as far as withdrawals were still waiting to be paid."""
-    if not any(_gap(pool, drop).shortfall for drop in drops):
+    if not any(_reconcile(pool, drop).shortfall for drop in drops):
         return []
     first_block = drops[0].block.number
     has_withdrawals = pool.ledger_at(drops[-1].block.number).withdrawn > 0
     earlier = [drop for drop in pool.drops_after(-1) if drop.block.number < first_block] if has_withdrawals else []
     findings, unpaid = [], 0
     for drop in earlier + drops:
-        gap = _gap(pool, drop)
-        unpaid += gap.unpaid
-        rounding = gap.after.most_rounding if unpaid else 0  # What burned shares fetch may have been estimated.
-        if gap.shortfall <= unpaid + rounding:
-            left = unpaid - gap.shortfall
+        books = _reconcile(pool, drop)
+        unpaid += books.unpaid
+        rounding = books.after.most_rounding if unpaid else 0  # What burned shares fetch may have been estimated.
+        if books.shortfall <= unpaid + rounding:
+            left = unpaid - books.shortfall
             unpaid = left if left > rounding else 0
             continue
-        if drop.block.number >= first_block and (found := _finding(vault, pool, drop, gap.expected - unpaid)):
+        if drop.block.number >= first_block and (found := _finding(vault, pool, drop, books.expected - unpaid)):
             findings.append(found)
         unpaid = 0
     return findings
 
 
-def _gap(pool: PoolHistory, drop: Drop) -> Gap:
+def _reconcile(pool: PoolHistory, drop: Drop) -> Reconciliation:
     before, after = pool.ledger_at(drop.earlier_block), pool.ledger_at(drop.block.number)
-    return Gap(before, after, drop.earlier_assets, drop.assets, drop.block.number == drop.earlier_block + 1)
+    return Reconciliation(before, after, drop.earlier_assets, drop.assets, drop.block.number == drop.earlier_block + 1)
 
 
 def _finding(vault: Vault, pool: PoolHistory, drop: Drop, expected: int) -> Finding | None:

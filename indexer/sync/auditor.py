@@ -142,7 +142,7 @@ class Auditor:
                 and (last.block_number, last.final_block) == (state.indexed_block, state.final_block)
             )
         }
-        vaults = writer.deriver.understudy(Source()).vaults if due else []
+        vaults = writer.deriver.working_copy(Source()).vaults if due else []
         writer.store.wait()
         return [
             Audit(vault, state, self._last.get(_key(vault)), may_wait=may_wait)

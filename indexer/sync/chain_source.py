@@ -113,9 +113,9 @@ class ChainSource(Source):
         self.is_asked_often = self.answers.are_many
         return reply
 
-    def gather(self, rehearse: Callable[[Source], object]) -> int:
+    def gather(self, dry_run: Callable[[Source], object]) -> int:
         self.is_asked_often = False
-        return self.answers.gather(rehearse, self, self.node)
+        return self.answers.gather(dry_run, self, self.node)
 
     def pool_reading(
         self, pool: bytes, currency: bytes, block_number: int, read: Callable[[Ask], Reading | None]

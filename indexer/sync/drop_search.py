@@ -9,7 +9,7 @@ from indexer.node.client import Node
 from indexer.node.failover import NodeError
 from indexer.store.ledgers import Drop
 from verifier.books.ledger import Ledger
-from verifier.books.pool_gap import Gap
+from verifier.books.reconciliation import Reconciliation
 from verifier.books.vault import Vault
 
 _LONG_STRETCH = 32
@@ -131,8 +131,8 @@ class DropSearch:
     def _is_telling(self, earlier: int, later: int) -> bool:
         """Whether it shows a loss, or a withdrawal whose payment will later look like one."""
         ledgers = self._ledger_at(earlier), self._ledger_at(later)
-        gap = Gap(*ledgers, self.assets[earlier], self.assets[later], later == earlier + 1)
-        return bool(gap.shortfall or gap.unpaid)
+        books = Reconciliation(*ledgers, self.assets[earlier], self.assets[later], later == earlier + 1)
+        return bool(books.shortfall or books.unpaid)
 
     def _unexplained(self, block: int) -> int:
         return self.assets[block] - self._ledger_at(block).explained

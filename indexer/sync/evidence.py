@@ -14,7 +14,7 @@ from indexer.node.ranges import LogReader, Topics
 from indexer.store.sql import statements
 from verifier.errors import ServiceError
 from verifier.evm.evidence import Ids, Lookup, Search, Seen
-from verifier.evm.logs import Header, Log
+from verifier.evm.logs import NO_HEADER, Log
 
 if TYPE_CHECKING:  # The second process has no database.
     from indexer.store.chain import ChainStore
@@ -24,7 +24,6 @@ _MOST_IDS = 500
 """In one request. Nodes allow a thousand."""
 _SEEN, _ROWS = msgspec.msgpack.Decoder(list[Seen]), msgspec.msgpack.Decoder(list[list[Any]])
 _LOGS = msgspec.msgpack.Decoder(list[Log])
-_NO_TIP = Header(-1, b"", 0)
 
 
 class Piece(msgspec.Struct):
@@ -204,7 +203,7 @@ class Evidence:
 
         def read(topics: Topics) -> list[Seen]:
             reader.narrow(topics)
-            return [Seen.of(log) for _, found in reader.ranges(starts, first, last, _NO_TIP) for log in found]
+            return [Seen.of(log) for _, found in reader.ranges(starts, first, last, NO_HEADER) for log in found]
 
         try:
             logs = [log for topics in narrowed or [search.topics] for log in read(topics)]

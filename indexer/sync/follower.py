@@ -20,14 +20,14 @@ from indexer.store.gaps import Span
 from indexer.sync import second_process, skip
 from indexer.sync.fork import find_fork
 from indexer.sync.pace import HISTORY_SHARE
+from indexer.sync.periodic_checks import PeriodicChecks, finalize
 from indexer.sync.plan import Plan
 from indexer.sync.registration import register
 from indexer.sync.repair import repair_range
 from indexer.sync.rereader import Rereader, read_spans
-from indexer.sync.reviews import Reviews, finalize
 from indexer.sync.writer import Progress, Writer
 from verifier.errors import InputError
-from verifier.evm.logs import Header, first_and_last
+from verifier.evm.logs import NO_HEADER, Header, first_and_last
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class Follower:
         self, plan: Plan, database: Database, progress: Progress = lambda *_: None, *, is_lead: bool = False
     ) -> None:
         self.plan, self.node = plan, Node(plan.name, plan.settings)
-        self.reviews = Reviews(self.node, database, plan.schedule(is_listening=False).step_seconds)
+        self.checks = PeriodicChecks(self.node, database, plan.schedule(is_listening=False).step_seconds)
         self.on_lead: list[Callable[[], None]] = []
         """Called whenever the chain is found to have a lead, which needs a follower of its own."""
         self.last_log_block = -1
@@ -97,7 +97,7 @@ class Follower:
     def __exit__(self, *_: object) -> None:
         self._forget(disconnect=True)
         self.node.__exit__()
-        self.reviews.close()
+        self.checks.close()
 
     @property
     def connection(self) -> Connection:
@@ -112,7 +112,7 @@ class Follower:
 
     @property
     def cursor(self) -> Header:
-        return self._writer.store.cursor if self._writer else Header(-1, b"", 0)
+        return self._writer.store.cursor if self._writer else NO_HEADER
 
     @property
     def has_lead(self) -> bool:
@@ -136,7 +136,7 @@ class Follower:
         return was_far
 
     def converge(self, to_block: int | None = None, *, is_polling: bool = False, hint: Hint | None = None) -> None:
-        """Indexes up to the head. When polling, the reviews are done only now and then: with a hint, on the side."""
+        """Indexes up to the head. When polling, the periodic checks run only when due: with a hint, on the side."""
         goals: list[int] = []
         heads = [hint.head] if hint and hint.head else []
         self._is_level = False
@@ -179,19 +179,19 @@ class Follower:
         logs = self._reader.logs.peek(self.plan.starts, max(self._peek_from, 0))
         return None if logs is None else {log.block_number for log in self.writer.unseen(logs)}
 
-    def finish_reviews(self) -> None:
+    def finish_checks(self) -> None:
         def work() -> None:
             self._load()
-            self.reviews.finish(self._rereader)
+            self.checks.finish(self._rereader)
 
-        if self.reviews.has_results:
+        if self.checks.has_results:
             self._persist(work)
 
     def repair(self, first_block: int, last_block: int) -> dict[str, Any]:
         def work() -> dict[str, Any]:
             if not self._resume(self.node.head()):
                 raise ChainMovedError(f"The node of chains.{self.plan.name} is behind the database. Let it catch up.")
-            return repair_range(self._rereader, self.reviews, first_block, last_block)
+            return repair_range(self._rereader, self.checks, first_block, last_block)
 
         return self._persist(work)
 
@@ -237,7 +237,7 @@ class Follower:
 
     def _forget(self, *, disconnect: bool = False) -> None:
         if self._writer:
-            self._writer.store.settle()
+            self._writer.store.wait_quietly()
         self._writer = None
         if disconnect and self._connection:
             self._connection.close()
@@ -264,11 +264,11 @@ class Follower:
         self._peek_from = before.number if hint and hint.is_quiet and is_wide else store.cursor.number
         final = partial(self._final, head, target)
         if hint:
-            self.reviews.finish(self._rereader)
-            if self.reviews.is_due:
-                self.reviews.start(self._rereader, final, is_still=hint.is_still and before == store.cursor)
-        elif not is_polling or self.reviews.is_due:
-            self.reviews.run(self._rereader, final)
+            self.checks.finish(self._rereader)
+            if self.checks.is_due:
+                self.checks.start(self._rereader, final, is_still=hint.is_still and before == store.cursor)
+        elif not is_polling or self.checks.is_due:
+            self.checks.run(self._rereader, final)
         return None
 
     def _catch_up(self, head: Header, last_block: int, is_polling: bool, *, is_quiet: bool = False) -> Header:
@@ -277,7 +277,7 @@ class Follower:
         target = head if last_block == head.number else self.node.header(last_block)
         blocks, seconds = target.number - cursor.number, target.time - cursor.time
         is_far = blocks > settings.finality_depth and (
-            seconds > 2 * self.reviews.period_seconds or blocks > second_process.WORTH_IT_FROM_BLOCKS
+            seconds > 2 * self.checks.period_seconds or blocks > second_process.WORTH_IT_FROM_BLOCKS
         )
         if is_far or not is_polling:
             self._was_far, is_quiet, final = True, False, self._final(head, target)
@@ -306,7 +306,7 @@ class Follower:
         header = None
         with suppress(NoHistoryError):
             self._finalize_cursor()
-        self.reviews.audit_now(self._rereader)  # No later audit reaches back across the gap.
+        self.checks.audit_now(self._rereader)  # No later audit reaches back across the gap.
         with suppress(NoHistoryError):
             header = self.node.header(gap[1])
         self.writer.cross(gap[1], header)
@@ -347,9 +347,8 @@ class Follower:
         if store.cursor.number == store.state.own_blocks[1]:
             with store.transaction():
                 lead.hold(store.connection, store.state.id)
-                self.node.confirm(
-                    [store.cursor] if store.cursor.hash else []
-                )  # From now on only the lead's is compared.
+                # From now on only the lead's hash is compared.
+                self.node.confirm([store.cursor] if store.cursor.hash else [])
                 lead.join(store.connection, store.state.id)
             self._behind_since = None
             raise _AgainError
@@ -368,8 +367,7 @@ class Follower:
             return False
         if store.state.rules_hash != self.plan.rules_hash:  # A lead's, which may now have more contracts to read.
             with store.connection.transaction():
-                with store.transaction(rules_hash=self.plan.rules_hash, derive_from=0):
-                    pass
+                store.update(rules_hash=self.plan.rules_hash, derive_from=0)
                 self._rereader.read_again([(store.state.own_blocks[0], store.cursor.number)])
         if store.state.is_stale:
             self._rereader.backfill(partial(self._make_way, head.number))

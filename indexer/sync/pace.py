@@ -6,7 +6,7 @@ from indexer.settings import ChainSettings
 
 DAY_SECONDS = 86_400
 POLLS_PER_STEP = 10
-"""A poll only asks for new logs. A step also moves the cursor over empty blocks, and starts the reviews."""
+"""A poll only asks for new logs. A step also moves the cursor over empty blocks, and starts the periodic checks."""
 STEPS_PER_FINALITY = 10
 """While no log waits for it."""
 _CALLS_PER_POLL = 1.05

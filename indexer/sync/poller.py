@@ -17,7 +17,7 @@ _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 7
 
 class Poller:
     def __init__(self, follower: Follower) -> None:
-        self.wake = follower.reviews.done = threading.Event()
+        self.wake = follower.checks.done = threading.Event()
         """Set when `tick` should be called before its time."""
         self._follower, self._node = follower, follower.node
         self._pace = Pace(follower.plan.settings)
@@ -43,7 +43,7 @@ class Poller:
         follower, pace, now = self._follower, self._pace, time.monotonic()
         subscription = self._doorbell and self._doorbell.subscription
         schedule = follower.plan.schedule(is_listening=subscription is not None)
-        follower.reviews.period_seconds = pace.step_seconds(schedule)
+        follower.checks.period_seconds = pace.step_seconds(schedule)
         if self._doorbell and (rung := self._doorbell.take()):
             self._awaited, self._retry_seconds, self._polled_at = self._awaited | rung, _FIRST_RETRY_SECONDS, 0
         is_heard = subscription is not None and subscription is self._subscription
@@ -53,14 +53,14 @@ class Poller:
         if not was_level:
             follower.require_allowance()
 
-        if not was_level or follower.reviews.is_due:
+        if not was_level or follower.checks.is_due:
             self._step(subscription, is_quiet=was_level and (is_heard or (subscription is None and not self._is_still)))
         elif subscription is not None and not is_heard:
             self._step(subscription)
         elif is_poll_due and not pace.is_overdrawn:
             self._poll(subscription)
         else:
-            follower.finish_reviews()
+            follower.finish_checks()
 
         is_idle = follower.last_log_block == log_block
         if self._doorbell and is_heard and not is_idle:
@@ -92,7 +92,7 @@ class Poller:
         self._subscription, after = subscription, follower.cursor
         self._retry_seconds = 2 * self._retry_seconds if self._awaited else _FIRST_RETRY_SECONDS
         self._awaited = {n for n in self._awaited if n > after.number and self._retry_seconds < _LAST_RETRY_SECONDS}
-        self._is_still = now - self._moved_at >= follower.reviews.period_seconds and (self._is_still or after == before)
+        self._is_still = now - self._moved_at >= follower.checks.period_seconds and (self._is_still or after == before)
         if after != before and before.hash:
             self._moved_at = now
 

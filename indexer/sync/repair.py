@@ -6,13 +6,13 @@ from indexer.node.client import ChainMovedError
 from indexer.store import chain, gaps, history
 from indexer.store.chain import ChainStore
 from indexer.sync import disputes
+from indexer.sync.periodic_checks import PeriodicChecks
 from indexer.sync.rereader import Rereader
-from indexer.sync.reviews import Reviews
 from indexer.sync.writer import Writer
 from verifier.errors import InputError
 
 
-def repair_range(rereader: Rereader, reviews: Reviews, first_block: int, last_block: int) -> dict[str, Any]:
+def repair_range(rereader: Rereader, checks: PeriodicChecks, first_block: int, last_block: int) -> dict[str, Any]:
     plan, store, node = rereader.writer.plan, rereader.writer.store, rereader.reader.node
     if last_block > store.state.indexed_block:
         raise InputError(f"{plan.name} is indexed only to block {store.state.indexed_block}. Lower --to-block.")
@@ -41,5 +41,5 @@ def repair_range(rereader: Rereader, reviews: Reviews, first_block: int, last_bl
         derive_from = writer.store.state.derive_from
         writer.derive_again(first_block if derive_from is None else min(first_block, derive_from), rereader.progress)
         if state.lead_block is None:
-            reviews.audit_now(Rereader(writer, rereader.reader, rereader.progress, rereader.committed))
+            checks.audit_now(Rereader(writer, rereader.reader, rereader.progress, rereader.committed))
         return history.census(*scope).changes_since(before)

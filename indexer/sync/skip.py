@@ -12,7 +12,7 @@ from indexer.store.database import Connection
 from indexer.store.gaps import Span
 from indexer.sync.plan import Plan
 from verifier.errors import InputError
-from verifier.evm.logs import Header
+from verifier.evm.logs import NO_HEADER
 
 _MARGIN = 20
 """A node drops blocks as the chain grows, so the advice reaches one part in this many into those that it still has."""
@@ -30,8 +30,7 @@ def record_gap(connection: Connection, plan: Plan, span: Span, head_block: int) 
             raise InputError(f"Blocks {span[0]} to {span[1]} of {plan.name} are not waiting to be read.")
         gaps.replace(connection, state.id, gaps.merged(gaps.of_chain(connection, state.id) + unread))
         for each in filter(None, (state, ahead)):
-            with ChainStore(connection, each).transaction():  # So that a daemon takes notice.
-                pass
+            ChainStore(connection, each).update()
     return unread
 
 
@@ -41,7 +40,7 @@ def advice(node: Node, plan: Plan, first_block: int, last_block: int) -> str:
 
     def is_served(block: int) -> bool:
         with suppress(NoHistoryError):
-            return bool(list(reader.ranges(dict.fromkeys(plan.starts, 0), block, block, Header(-1, b"", 0))))
+            return bool(list(reader.ranges(dict.fromkeys(plan.starts, 0), block, block, NO_HEADER)))
         return False
 
     oldest = blocks.start + bisect_left(blocks, True, key=is_served)

@@ -9,11 +9,11 @@ from indexer.store import chain, gaps, history, incidents, lead, rows, usage
 from indexer.store.chain import ChainStore, ConflictError
 from indexer.store.database import Connection
 from indexer.store.gaps import Span
-from indexer.sync import audit, earlier
+from indexer.sync import audit, earlier_events
 from indexer.sync.chain_source import ChainSource, Write
 from indexer.sync.plan import Plan
 from verifier.books.records import Batch, Finding
-from verifier.books.runs import unverifiable_run
+from verifier.books.unverifiable_runs import unverifiable_run
 from verifier.evm.logs import MAX_LOG_INDEX, NOT_HEX, Header, Log, Logs, Position
 
 Progress = Callable[[str, int, int], None]
@@ -45,7 +45,7 @@ class Writer:
 
     def reset(self) -> None:
         """After an exception that left the connection sound."""
-        self.store.settle()
+        self.store.wait_quietly()
         state = chain.read_state(self.store.connection, self.plan.name, is_lead=self.store.state.is_lead)
         if state is None or state.rules_hash != self.plan.rules_hash:
             raise ConflictError(f"Another process has changed what is stored of {self.plan.name}.")
@@ -77,7 +77,7 @@ class Writer:
         source, connection, unanswered_from = self.source, self.store.connection, self.source.unanswered_from
         # A rule that can read its rates is better off with none of the earlier events than with some.
         topics = self.deriver.remembered_topics(only_needed=self._first_block > self.plan.first_block)
-        unstored = earlier.before_start(topics, self.plan, source)
+        unstored = earlier_events.before_start(topics, self.plan, source)
         unstored += self._before_lead(topics) if self.store.state.is_lead else []
         of_bets = {position for position in of_bets if position < before}
         of_rules = {each for each in history.rule_positions(connection, self.chain, before[0]) if each < before}
@@ -98,7 +98,7 @@ class Writer:
         last = self.store.state.own_blocks[0] - 1
         for address in topics.keys() & self.plan.starts.keys():
             first = max(lead.first_unread(self.store.connection, self.chain, address), self.plan.starts[address])
-            found = earlier.between(self.source, address, topics[address], first, last, _LEAD_SEARCH_SECONDS)
+            found = earlier_events.between(self.source, address, topics[address], first, last, _LEAD_SEARCH_SECONDS)
             if found is None:
                 self.deriver.doubt_rates([address], "it differs, and the history of its rates is still being read")
             logs += found or []

@@ -16,7 +16,7 @@ from verifier.rules import Balance, Deposit, Owner, Pool, Withdrawal
 _STATED = b"stated:"
 
 
-class _Statement(msgspec.Struct, gc=False):
+class _StatedBalance(msgspec.Struct, gc=False):
     """A Balance, until it is known whether a followed game's settlement comes after it."""
 
     log: Log
@@ -30,7 +30,7 @@ class Bankroll:
     def __init__(self, contract: Contract, rule: Pool, book: Book) -> None:
         self.contract, self._rule, self._book = contract, rule, book
         self._ledgers: dict[bytes, Ledger] = {}
-        self._stated: _Statement | None = None
+        self._stated: _StatedBalance | None = None
         self._readings: dict[bytes, int] = {}
         """By currency, at the end of the block of its last change."""
         self._last_changes: dict[bytes, Log] = {}
@@ -47,7 +47,7 @@ class Bankroll:
             elif self._is_adrift(record.currency):
                 self._book.memory.put(_STATED + self._key(record.currency), True)
             else:
-                self._stated = _Statement(log, record, ledger.assets)
+                self._stated = _StatedBalance(log, record, ledger.assets)
             ledger.revalue(record.assets)
         else:
             currency = record.currency or self.contract.settings.currency or NATIVE
@@ -91,7 +91,7 @@ class Bankroll:
         move = ShareMove(self.contract.address, holder, log.position, shares, line if value else None, value, currency)
         add_move(self._book.batch.moves, move)
 
-    def settle(self, bet: ClosedBet) -> None:
+    def book_bet(self, bet: ClosedBet) -> None:
         assert bet.currency
         verdict, ledger = bet.verdict, self._change_ledger(bet.log, bet.currency)
         due = verdict.due.booking() if verdict.due else None

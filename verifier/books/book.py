@@ -10,19 +10,19 @@ from verifier.books.changes import Changes
 from verifier.books.edge import edge_of
 from verifier.books.memory import Memory
 from verifier.books.records import Batch, BetRow, ClosedBet, Contract, Finding, Placement, finding
-from verifier.books.runs import count_runs
 from verifier.books.source import Source
 from verifier.books.tallies import Tallies
-from verifier.books.unpaired import Unpaired
+from verifier.books.unpaired_causes import Unpaired
+from verifier.books.unverifiable_runs import count_runs
 from verifier.books.verdict import Fault
-from verifier.evm.logs import Header, Log
+from verifier.evm.logs import NO_HEADER, Log
 from verifier.rules.cursor import Cursor
 
 
 class PoolBook(Protocol):
     contract: Contract
 
-    def settle(self, bet: ClosedBet) -> None: ...
+    def book_bet(self, bet: ClosedBet) -> None: ...
 
     def assets(self, log: Log, *, should_read: bool) -> int | None:
         """Just before `log`: from the books, or from a reading, which also holds yield that no log shows."""
@@ -54,12 +54,12 @@ class Book:
         """Logs that bear on no bet, by reason."""
         self.is_recalling = False
         """Logs that were derived before are being read again, only to recall open bets and rules."""
-        self.batch_start, self.batch_end = Header(-1, b"", 0), -1
+        self.batch_start, self.batch_end = NO_HEADER, -1
         """The block before the batch, and the number of its last."""
         self.cashier: Cashier | None = None
         if (
             source.is_gapless
-            and not source.is_rehearsal
+            and not source.is_dry_run
             and any(not c.blueprint.is_pool and c.settings.check_transfers for c in contracts)
         ):
             house = {address for each in contracts for address in each.with_links}
@@ -94,7 +94,7 @@ class Book:
                 pool = None
             elif pool:
                 bet.edge = edge_of(bet)
-                pool.settle(bet)
+                pool.book_bet(bet)
         elif self.stake_takers and (taker := self.stake_takers.get((bet.contract.address, bet.currency))):
             taker.return_stake(bet)
         row = bet.row(status, pool.contract.address if pool else None)

@@ -38,7 +38,7 @@ SILENT_END = b"ended with no event".ljust(32)
 SILENT_PLACE = struct.Struct(">qii")
 """That log's data: the bet's place."""
 _LAST_BLOCK, _UNKNOWN_RUN = b"last block", b"unknown:"
-_FIRST_REHEARSED_CHUNKS = 8
+_FIRST_DRY_RUN_CHUNKS = 8
 _TIES = ("_binding", "_cursor", "_open_bets", "_vrf_words")
 """A rule's attributes that are the engine's."""
 
@@ -69,10 +69,10 @@ class Deriver:
         self._by_address = {contract.address: contract for contract in contracts}
         self._link_contracts()
         self._linkers = {address: contract for contract, address in reversed(self.linked)}
-        if source.is_gapless and not source.is_rehearsal:
+        if source.is_gapless and not source.is_dry_run:
             self._cursor.on_reading = self._note_reading
         self._batch_end: Header | None = None
-        self._rehearsed_chunks = _FIRST_REHEARSED_CHUNKS
+        self._dry_run_chunks = _FIRST_DRY_RUN_CHUNKS
         self._last_block = Header(*memory.get(_LAST_BLOCK, tuple[int, bytes, int], (-1, b"", 0)))
         runs = {address: memory.get(_UNKNOWN_RUN + address, int, 0) for address in self._by_address}
         self._unknown_runs = {address: run for address, run in runs.items() if run}
@@ -199,10 +199,10 @@ class Deriver:
                     game.draws.finish_batch()
             is_new_day = False
             if end and self._last_block.number >= 0:
-                is_new_day = self._reach(end)
+                is_new_day = self._on_block(end)
             elif end:  # Days are closed from the first log on, so that rows do not depend on where batches end.
                 for vault in self.vaults:
-                    vault.reach(end)
+                    vault.on_block(end)
         if self.vaults and (logs or is_new_day):
             self._memory.put(_LAST_BLOCK, (self._last_block.number, b"", self._last_block.time))
         with source_failures():
@@ -223,33 +223,31 @@ class Deriver:
             self.book.batch_end, self._batch_end = ends[-1].number, ends[-1]
 
     def _chunks(self, logs: Logs) -> Iterator[Sequence[Log]]:
-        """While the rules need the node for many bets, ever longer runs of logs are rehearsed to learn why."""
+        """While the rules need the node for many bets, ever more logs get a dry run, to learn what they ask."""
         source, chunks = self.book.source, in_chunks(logs)
         for chunk in chunks:
             yield chunk
             is_wanted = source.is_asked_often
-            while is_wanted and (run := list(islice(chunks, self._rehearsed_chunks))):
-                is_wanted = source.gather(partial(self._rehearse, run)) * 2 >= len(run)
-                self._rehearsed_chunks = (
-                    min(self._rehearsed_chunks * 4, 1_024) if is_wanted else _FIRST_REHEARSED_CHUNKS
-                )
+            while is_wanted and (run := list(islice(chunks, self._dry_run_chunks))):
+                is_wanted = source.gather(partial(self._dry_run, run)) * 2 >= len(run)
+                self._dry_run_chunks = min(self._dry_run_chunks * 4, 1_024) if is_wanted else _FIRST_DRY_RUN_CHUNKS
                 yield from run
 
-    def _rehearse(self, chunks: list[Sequence[Log]], source: Source) -> None:
-        self.understudy(source)._handle(chunks)
+    def _dry_run(self, chunks: list[Sequence[Log]], source: Source) -> None:
+        self.working_copy(source)._handle(chunks)
 
-    def understudy(self, source: Source) -> "Deriver":
+    def working_copy(self, source: Source) -> "Deriver":
         """With copies of the rules and the open bets, for work that must leave this one alone."""
-        understudy = Deriver(self._chain_id, self._contracts, source)
-        pairs = list(zip(self._cursor.rules, understudy._cursor.rules, strict=True))
+        working_copy = Deriver(self._chain_id, self._contracts, source)
+        pairs = list(zip(self._cursor.rules, working_copy._cursor.rules, strict=True))
         stand_ins: dict[int, object] = {id(rule): twin for rule, twin in pairs}
         with suppress(Exception):  # A rule may keep something that cannot be copied. It then asks one by one.
             for rule, twin in pairs:
                 kept = {name: value for name, value in vars(rule).items() if name not in _TIES}
                 vars(twin).update(deepcopy(kept, stand_ins))
         for address, game in self.games.items():
-            understudy.games[address].copy_from(game)
-        return understudy
+            working_copy.games[address].copy_from(game)
+        return working_copy
 
     def _handle(self, chunks: Iterable[Sequence[Log]]) -> None:
         cursor, by_address, vaults, unknown_runs = self._cursor, self.routes, self.vaults, self._unknown_runs
@@ -257,7 +255,7 @@ class Deriver:
             cursor.nearby = chunk
             for log in chunk:
                 if vaults and log.block_number != self._last_block.number:
-                    self._reach(Header(log.block_number, log.block_hash, log.block_time))
+                    self._on_block(Header(log.block_number, log.block_hash, log.block_time))
                 cursor.log = log
                 if routes := by_address.get(log.address, _NONE).get(log.topics[:32]):
                     if unknown_runs and unknown_runs.pop(log.address, 0):
@@ -267,7 +265,7 @@ class Deriver:
                 else:
                     self._pass_over(log)
 
-    def _reach(self, block: Header) -> bool:
+    def _on_block(self, block: Header) -> bool:
         """Closes each day that ended before this block. Returns whether there is more to remember than before."""
         last, self._last_block = self._last_block, block
         midnight = first_midnight = (last.time // DAY + 1) * DAY
@@ -280,7 +278,7 @@ class Deriver:
                 vault.close_day(last)
             midnight = (next_time // DAY + 1) * DAY
         for vault in self.vaults:
-            vault.reach(block)
+            vault.on_block(block)
         return first_midnight <= block.time
 
     def _pass_over(self, log: Log) -> None:

@@ -15,7 +15,7 @@ from verifier.books.pairing import MAX_RIVALS, OpenBets, split_key
 from verifier.books.public_draws import PublicDraws
 from verifier.books.records import BetPlace, ClosedBet, Contract, Placement, TurnRow
 from verifier.books.scoring import Scorer
-from verifier.books.strays import as_settlement, close_unpaired
+from verifier.books.unpaired import as_settlement, close_unpaired
 from verifier.books.verdict import Fault, Verdict, misdirected_refund, refund_fault
 from verifier.books.vetting import NO_KEY, is_plain_bet, vet
 from verifier.books.vrf import Vrf
@@ -60,7 +60,7 @@ class GameBook:
     def enter(self, record: Any, log: Log, handler: Handler, failure: Failure | None = None, twin: Any = None) -> None:
         """`failure` is the handler's. `twin` is the same record by the other value of a rate that just changed."""
         kind = type(record)
-        if kind is Settlement and not failure and twin is None and self._settle_if_sound(record, log):
+        if kind is Settlement and not failure and twin is None and self._close_if_sound(record, log):
             return None
         if kind is not Bet or not is_plain_bet(record):
             if kind not in RECORDS:
@@ -84,7 +84,7 @@ class GameBook:
             self._book.opened.pop(id(queue[0]), None)
             self.open.remove(queue[0])
 
-    def _settle_if_sound(self, settlement: Settlement, log: Log) -> bool:
+    def _close_if_sound(self, settlement: Settlement, log: Log) -> bool:
         """Nearly every settlement has one bet and agrees with it, which spares it the vetting of its fields."""
         try:
             placement = self.open.by_key[settlement.key][0]
@@ -289,7 +289,7 @@ class GameBook:
             self._scorer.count_lapsed(placement, log, verdict)
         return verdict
 
-    def _take(self, placement: Placement, log: Log, verdict: Verdict) -> ClosedBet:
+    def _close_bet(self, placement: Placement, log: Log, verdict: Verdict) -> ClosedBet:
         batch, bet = self._book.batch, placement.bet
         if self._waits:
             self._book.tallies.close(placement)
@@ -308,7 +308,7 @@ class GameBook:
     ) -> None:
         """With no settlement, it is a loss that nobody will claim."""
         book, pool = self._book, settlement.pool if settlement else None
-        row = book.enter(self._take(placement, log, verdict), verdict.status, pool)
+        row = book.enter(self._close_bet(placement, log, verdict), verdict.status, pool)
         if self.is_after_gap and verdict.status == "verified" and verdict.booked.payout:
             self.is_after_gap = False
             book.memory.put(RATES_AGREE + self.contract.address, True)
@@ -318,7 +318,7 @@ class GameBook:
             self._has_numbering = True
             book.unpaired.note_numbering(self.contract, settlement.placed_at, placement.log.block_number)
         if self._teller and is_known:
-            self._teller.settle(placement, log, row, verdict, settlement)
+            self._teller.pay_settlement(placement, log, row, verdict, settlement)
         elif self._teller:
             self._teller.miss(placement, log, row)
 
@@ -335,7 +335,7 @@ class GameBook:
                 fault = self.draws.refund_fault(placement, log)
             verdict.faults = [fault] if fault else []
         status = verdict.status if failure or verdict.faults else "refunded"
-        row = self._book.enter(self._take(placement, log, verdict), status, is_refund=True)
+        row = self._book.enter(self._close_bet(placement, log, verdict), status, is_refund=True)
         row.has_due, row.amounts_ok = not failure, row.amounts_ok if verdict.faults or failure else True
         if self._teller and (failure or (refund.player or bet.player) != bet.player):
             self._teller.miss(placement, log, row)

@@ -103,7 +103,7 @@ class Ledger(Struct, omit_defaults=True):
         """A vault rounds a deposit or withdrawal to a whole share and a whole base unit."""
         return min(value_of(1, self.assets, self.supply), _DEAREST_DUST_SHARE) + 2
 
-    def settle(self, wagered: int, booked: Booking, due: Booking | None, edge: int = 0, held: int = 0) -> None:
+    def enter_bet(self, wagered: int, booked: Booking, due: Booking | None, edge: int = 0, held: int = 0) -> None:
         """`held` is the stake, if the pool took it in when the bet was placed."""
         released = self._share_out((0, -held)) if held else 0
         self.revalue(self.assets + released + self.count(wagered, booked, due, edge))

@@ -27,15 +27,15 @@ class OwnedVault(Vault):
             if ledger.opened_at is not None:  # Until then the getter will tell.
                 self._hand_over(log, record.holder)
             return
-        self._take_up(log)
+        self._open_books(log)
         if isinstance(record, Deposit | Withdrawal):
             record.holder = ledger.owner
         super().enter(record, log)
 
-    def reach(self, block: Header) -> None:
+    def on_block(self, block: Header) -> None:
         """After a late start, what it already holds is its owner's opening value."""
         was_open = self._is_open
-        super().reach(block)
+        super().on_block(block)
         if self._is_open and not was_open and self._ledger.assets > 0:
             opening = self.contract.settings.start_block - 1, MAX_LOG_INDEX
             with self._cursor.at_end_of(opening[0]):
@@ -47,12 +47,12 @@ class OwnedVault(Vault):
                 self._add_entry(opening, 0)
 
     def take_stake(self, log: Log, amount: int) -> None:
-        self._take_up(log)
+        self._open_books(log)
         super().take_stake(log, amount)
 
-    def settle(self, bet: ClosedBet) -> None:
-        self._take_up(bet.log)
-        super().settle(bet)
+    def book_bet(self, bet: ClosedBet) -> None:
+        self._open_books(bet.log)
+        super().book_bet(bet)
 
     def close_day(self, last_block: Header) -> None:
         if self._ledger.opened_at is not None and (reading := self._reading(last_block.number)):
@@ -68,7 +68,7 @@ class OwnedVault(Vault):
         """The ledger lacks the day's top-ups."""
         return self._read_after(withdrawal)
 
-    def _take_up(self, log: Log) -> None:
+    def _open_books(self, log: Log) -> None:
         """At its first log, finds whose it is and what they have put in."""
         ledger = self._ledger
         if ledger.opened_at is not None or log.block_number < self.contract.settings.start_block:

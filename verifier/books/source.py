@@ -47,7 +47,7 @@ class Source(History):
     Throughout, None means "cannot be known".
     """
 
-    is_rehearsal = False
+    is_dry_run = False
     """Whether it only notes what the rules ask, so that nothing else need be worked out."""
     keeps_tallies = False
     """Whether a batch's `resting_tallies` are stored."""
@@ -73,8 +73,8 @@ class Source(History):
     def resting_tallies(self, players: Collection[bytes]) -> Mapping[bytes, bytes]:
         return {}
 
-    def gather(self, rehearse: Callable[["Source"], object]) -> int:
-        """Fetches, many at once, what `rehearse` asks of the source that it is given. Returns how many."""
+    def gather(self, dry_run: Callable[["Source"], object]) -> int:
+        """Fetches, many at once, what `dry_run` asks of the source that it is given. Returns how many."""
         return 0
 
     def pool_reading(

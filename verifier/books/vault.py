@@ -89,7 +89,7 @@ class Vault:
             self.contract.address, self.currency, block_number, partial(self.read, block_number)
         )
 
-    def reach(self, block: Header) -> None:
+    def on_block(self, block: Header) -> None:
         """Called before a block's logs, and at the end of a batch."""
         start_block = self.contract.settings.start_block
         if not self._is_open and block.number >= start_block:
@@ -108,19 +108,21 @@ class Vault:
     def close_day(self, last_block: Header) -> None:
         """Called after the logs of a UTC day's last block."""
         if last_block.number >= self.contract.settings.start_block:
-            self.reach(last_block)
+            self.on_block(last_block)
             if reading := self._reading(last_block.number):
                 self._ledger.read_supply(reading[1])
                 self._ledger.read(reading[0])
             self._add_entry((last_block.number, MAX_LOG_INDEX), last_block.time)
 
-    def settle(self, bet: ClosedBet) -> None:
+    def book_bet(self, bet: ClosedBet) -> None:
         booked, due = bet.verdict.booked, bet.verdict.due
         self._note_opening(bet.log.block_time)
         held = 0
         if self._rule.takes_stakes_at_placement:
             held = bet.placement.staked if bet.placement else bet.verdict.wagered
-        self._ledger.settle(bet.verdict.wagered, booked.booking(), due.booking() if due else None, bet.edge or 0, held)
+        self._ledger.enter_bet(
+            bet.verdict.wagered, booked.booking(), due.booking() if due else None, bet.edge or 0, held
+        )
         # A bet's row does not say what the pool held of it, so reports could not replay such a bet.
         if held or self._ledger.bets % _BETS_PER_ENTRY == 0 or self._entered_at == bet.log.position:
             self._add_entry(bet.log.position, bet.log.block_time)

@@ -39,9 +39,9 @@ class Vaults:
         else:
             self._book.ignored["of a pool whose currency is not followed"] += 1
 
-    def settle(self, bet: ClosedBet) -> None:
+    def book_bet(self, bet: ClosedBet) -> None:
         if vault := self.vaults.get(bet.currency or b""):
-            vault.settle(bet)
+            vault.book_bet(bet)
 
     def assets(self, log: Log, *, should_read: bool) -> None:
         """Stakes are checked against its vaults."""

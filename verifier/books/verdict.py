@@ -56,7 +56,7 @@ class Fault(Struct):
     """Who is worse off, and by how much: `pool`, `player`, or a fee's recipient."""
 
     def message(self, subject: str, token: Token) -> str:
-        sentences = [f"{subject} {self.template.format(*token.apart(self.amounts))}."]
+        sentences = [f"{subject} {self.template.format(*token.distinct(self.amounts))}."]
         sentences += [f"The {party} lost {token.short(loss)}." for party, loss in self.losses.items()]
         return " ".join(sentences)
 

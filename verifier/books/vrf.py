@@ -90,7 +90,7 @@ class Vrf:
     def _start_batch(self) -> None:
         self._requests: dict[bytes, list[Seen]] = {}
         """By transaction."""
-        self._has_gap = False
+        self._has_unsearched = False
         self._fulfilments: dict[tuple[bytes, bytes], Fulfilment] = {}
         self._searched: dict[tuple[bytes, bool], list[range]] = {}
         """By coordinator, and by whether it is for requests."""
@@ -108,7 +108,7 @@ class Vrf:
         if type(getattr(bet, "request_id", None)) is not int:
             event, beside = (bet.log.address, bet.log.topics[:32]), self._cursor.beside
             bet._among = [sum((log.address, log.topics[:32]) == event for log in beside(step)) for step in (-1, 1)]
-        if not self._book.is_recalling and not self._book.source.is_rehearsal:
+        if not self._book.is_recalling and not self._book.source.is_dry_run:
             self._find_coordinator(bet)
 
     def _find_coordinator(self, bet: Bet) -> None:
@@ -143,7 +143,7 @@ class Vrf:
     def words(self, bet: Bet) -> Sequence[int]:
         found = self.fulfilment(bet)
         log, wait = self._cursor.log, getattr(bet, "_wait", None)
-        if wait and log.tx_hash and not isinstance(found, Fulfilment) and not self._has_gap:
+        if wait and log.tx_hash and not isinstance(found, Fulfilment) and not self._has_unsearched:
             # A search may have left a log out, so receipts have the last word.
             if wait.is_sure and (receipt := self._receipt(log.block_number, log.tx_hash)):
                 self._read_fulfilments(receipt)
@@ -186,7 +186,7 @@ class Vrf:
     def fulfilment(self, bet: Bet) -> Fulfilment | str:
         """Up to the end of the current log's block, or else why there is none."""
         log = self._cursor.log
-        if not self._book.source.is_gapless or self._book.source.is_rehearsal:
+        if not self._book.source.is_gapless or self._book.source.is_dry_run:
             return "its coordinator's logs are read only from a node"
         if not self.coordinators and not self._misses:
             self._find_coordinator(bet)
@@ -208,7 +208,7 @@ class Vrf:
             return None
         found = self.fulfilment(bet)
         wait.searched_to, wait.fulfilment = self._book.batch_end, found if isinstance(found, Fulfilment) else None
-        wait.is_sure &= not self._has_gap
+        wait.is_sure &= not self._has_unsearched
         return wait.fulfilment
 
     def _has_lapsed(self, bet: Bet) -> bool:
@@ -265,7 +265,7 @@ class Vrf:
                 )
                 if logs is not None or may_fetch:
                     searched.append(range(first, until + 1))
-                self._has_gap |= logs is None
+                self._has_unsearched |= logs is None
                 yield from logs or ()
                 blocks = range(first, until + 1)
             first = blocks.stop

@@ -33,6 +33,10 @@ class Header(Struct, frozen=True):
     parent_hash: bytes = b""
 
 
+NO_HEADER = Header(-1, b"", 0)
+"""Lies before every block."""
+
+
 class Log(Struct, gc=False):
     block_number: int
     log_index: int

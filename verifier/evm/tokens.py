@@ -21,9 +21,9 @@ class Token(Struct, frozen=True):
         return f"-{digits}" if amount < 0 else digits
 
     def short(self, amount: int) -> str:
-        return self.apart([amount])[0]
+        return self.distinct([amount])[0]
 
-    def apart(self, amounts: Sequence[int]) -> list[str]:
+    def distinct(self, amounts: Sequence[int]) -> list[str]:
         """Cuts the amounts to as few places as tell them apart, and keep three digits of the smallest."""
         places = min(4, self.decimals)
         while places < self.decimals:

@@ -66,7 +66,7 @@ class Teller:
         if not self._book.is_recalling:
             self._cashier.unknown.append(log)
 
-    def settle(
+    def pay_settlement(
         self, placement: Placement, log: Log, row: BetRow, verdict: Verdict, settlement: Settlement | None
     ) -> None:
         """With no settlement, it is a loss that nobody will claim."""

@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any, ClassVar
 
-from verifier.casinos.yolo.mapping import Mapping as FieldMapping
+from verifier.casinos.yolo.mapping import FieldMapping
 from verifier.casinos.yolo.settings import RuleHistory, Rules
 from verifier.rules import (
     BPS,

@@ -28,7 +28,7 @@ Field = dict[str, Any]
 Getter = Callable[[Sequence[Any]], Any]
 
 
-class Mapping:
+class FieldMapping:
     """What does not fit, would do nothing, or would raise findings against an honest contract, is refused."""
 
     def __init__(

@@ -8,7 +8,7 @@ _DEAREST_FEE = 10
 """An entry or exit fee is taken to be at most one part in this many."""
 
 
-class Gap(Struct):
+class Reconciliation(Struct):
     """The pool at the ends of two blocks."""
 
     before: Ledger

@@ -1,6 +1,6 @@
 """What no single log shows: finality, stuck bets and pool balances.
 
-Each review asks the node in the background, so that new bets never wait for it, and one that fails holds up no other.
+Each check asks the node in the background, so that new bets never wait for it, and one that fails holds up no other.
 """
 
 import logging
@@ -22,7 +22,7 @@ from indexer.sync.auditor import Auditor, UnreadError, readings_at
 from indexer.sync.chain_source import Write
 from indexer.sync.pace import STEPS_PER_FINALITY
 from indexer.sync.rereader import NEAR_BLOCKS, Rereader, read_spans
-from indexer.sync.silent import silent_ends
+from indexer.sync.silent_ends import silent_ends
 from indexer.threads import in_background
 from verifier.books.records import Placement
 from verifier.books.source import Source
@@ -42,7 +42,7 @@ Job = Callable[[], Finish | None]
 FinalHeader = Callable[[], Header]
 
 
-class Reviews:
+class PeriodicChecks:
     def __init__(self, node: Node, database: Database, period_seconds: float) -> None:
         self.period_seconds = period_seconds
         self.done = threading.Event()
@@ -137,7 +137,7 @@ class Reviews:
         if is_thorough:
             self._rounds_to_finality, self._finality_at_block = STEPS_PER_FINALITY, cursor.number
         starts, is_quiet = rereader.writer.plan.starts, waiting is None and not is_still
-        vaults = rereader.writer.deriver.understudy(Source()).vaults if rereader.writer.deriver.vaults else []
+        vaults = rereader.writer.deriver.working_copy(Source()).vaults if rereader.writer.deriver.vaults else []
 
         def job() -> Finish | None:
             final = read_final()
@@ -197,11 +197,11 @@ class Reviews:
             return None
         self._silent_at = time.monotonic() + _SILENT_SECONDS
         source, last_block = chain_source.ChainSource(writer.plan.settings, None, node), writer.store.cursor.number
-        understudy = writer.deriver.understudy(source)
+        working_copy = writer.deriver.working_copy(source)
 
         def job() -> Finish:
             """The source keeps its answers, so that they need not be waited for when it comes to the books."""
-            silent_ends(understudy, source, node, last_block, lambda _: [])
+            silent_ends(working_copy, source, node, last_block, lambda _: [])
             return close
 
         def close(rereader: Rereader) -> None:
@@ -260,7 +260,7 @@ class Reviews:
 
 
 _AGAIN = object()
-"""Returned by a review that found missing logs, and so has to begin anew."""
+"""Returned by a check that found missing logs, and so has to begin anew."""
 
 
 def _see_through(prepare: Callable[[Rereader], Job | None], rereader: Rereader) -> None:

@@ -3,9 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Callable, Collection
 
-from msgspec import Struct
-
 from indexer.node.client import Node
+from indexer.node.wire import WireBlock
 from verifier.books.cash.teller import UNKNOWN_TX
 from verifier.books.deriver import SILENT_END, SILENT_PLACE, Deriver
 from verifier.books.game_book import GameBook
@@ -14,15 +13,6 @@ from verifier.books.source import Source
 from verifier.evm.addresses import to_hex
 from verifier.evm.logs import FIRST_OWN_INDEX, Log
 from verifier.rules.cursor import source_failures
-
-
-class _WireCall(Struct):
-    hash: str
-    to: str | None = None
-
-
-class _WireBlock(Struct):
-    transactions: list[_WireCall]
 
 
 def silent_ends(
@@ -64,7 +54,7 @@ def silent_ends(
 
 def _only_call(node: Node, block_number: int, address: bytes, others: Collection[bytes]) -> bytes:
     """The block's one transaction that called the contract and left no log, if there is just one."""
-    block = node.lookup("eth_getBlockByNumber", [hex(block_number), True], _WireBlock)
+    block = node.lookup("eth_getBlockByNumber", [hex(block_number), True], WireBlock)
     calls = [each.hash for each in (block.transactions if block else ()) if (each.to or "").lower() == to_hex(address)]
     calls = [each for each in calls if each.lower() not in map(to_hex, others)]
     return bytes.fromhex(calls[0][2:]) if len(calls) == 1 else UNKNOWN_TX
