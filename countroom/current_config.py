@@ -21,6 +21,7 @@ class CurrentConfig:
 
     @property
     def has_unapplied_edit(self) -> bool:
+        """As of the last `keep_up`: the files hold other rules than those of the stored verdicts."""
         return self._modified() != self._modified_at
 
     def keep_up(self, connection: Connection) -> None:

@@ -1,12 +1,11 @@
 """Writes the configuration for a known deployment."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
 
 from countroom import toml
 from countroom.config import chain_settings
-from countroom.node_plan import given_node, plan_for, untried
+from countroom.node_plan import given_node, in_words_of_options, plan_for, untried
 from countroom.reports.shapes import Json
 from indexer.node.client import Node
 from indexer.node.steps import StepReader
@@ -63,8 +62,7 @@ def write_config(
             has_answered = node.highest_block >= 0
             plan = plan_for(node, addresses, min(starts), rpc[0], ws) if has_answered else untried(ws)
     except CountroomError as error:
-        message = re.sub(rf"chains\.{preset.chain}\.rpc(\[\d+\])?", "--rpc", str(error))
-        message = message.replace(f"chains.{preset.chain}.ws", "--ws").replace(f"chains.{preset.chain}", preset_name)
+        message = in_words_of_options(str(error), preset.chain).replace(f"chains.{preset.chain}", preset_name)
         if isinstance(error, ServiceError) and not has_answered:
             message += " To write the file without the node, give --start-block."
         raise type(error)(message) from None

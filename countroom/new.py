@@ -7,7 +7,7 @@ from pathlib import Path
 from countroom import toml
 from countroom.config import chain_settings
 from countroom.files.abi_file import read_abi
-from countroom.node_plan import NodePlan, given_node, plan_for
+from countroom.node_plan import NodePlan, given_node, in_words_of_options, plan_for
 from countroom.reports.shapes import Json
 from countroom.skeleton import skeleton
 from indexer.node.client import Node
@@ -92,4 +92,4 @@ def _look_at(address: bytes, rpc: list[str], ws: str | None) -> tuple[int, int, 
             plan.notes.insert(0, note)
             return settings.chain_id, start_block, implementation_of(node, address), plan
     except CountroomError as error:
-        raise type(error)(re.sub(r"chains\.main\.(rpc|ws)(\[\d+\])?", r"--\1", str(error))) from None
+        raise type(error)(in_words_of_options(str(error), "main")) from None

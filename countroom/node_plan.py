@@ -1,6 +1,7 @@
 """Tries a node for `init` and `new`, chooses settings that fit a free plan, and says what they will cost."""
 
 import os
+import re
 from collections.abc import Collection
 
 from msgspec import Struct
@@ -29,6 +30,10 @@ class NodePlan(Struct):
 def given_node(rpc: list[str], ws: str | None) -> Json:
     """The options as settings. A variable is expanded here, and kept as it is in the file."""
     return {"rpc": [os.path.expandvars(url) for url in rpc]} | ({"ws": os.path.expandvars(ws)} if ws else {})
+
+
+def in_words_of_options(message: str, chain: str) -> str:
+    return re.sub(rf"chains\.{chain}\.(rpc|ws)(\[\d+\])?", r"--\1", message)
 
 
 def untried(ws: str | None) -> NodePlan:

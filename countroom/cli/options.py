@@ -53,9 +53,9 @@ def open_database(config: "Config") -> Iterator["Database"]:
 
 @contextmanager
 def open_session(context: typer.Context) -> Iterator["Session"]:
-    from countroom.reports.notes import coverage_notes
     from countroom.reports.session import Session
     from countroom.reports.status import coverage
+    from countroom.reports.wording import coverage_notes
 
     config = load_config(context)
     with open_database(config) as database, database.connect() as connection:

@@ -37,7 +37,7 @@ _EXPORT_AGAIN = "Export the logs again, and do not save them from a spreadsheet"
 
 
 @lru_cache(maxsize=256)
-def fields_of(keys: tuple[str, ...]) -> dict[str, str]:
+def keys_by_field(keys: tuple[str, ...]) -> dict[str, str]:
     """Which of an object's keys holds each field."""
     by_name = {plain_name(key): key for key in keys}
     return {

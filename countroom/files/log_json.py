@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from countroom.files.json_stream import JsonStream
-from countroom.files.log_fields import fields_of, is_removed, is_unmined, parse_log
+from countroom.files.log_fields import is_removed, is_unmined, keys_by_field, parse_log
 from countroom.files.log_spool import LogSpool
 from verifier.evm.tokens import plain_text
 
@@ -69,7 +69,7 @@ class JsonLogs:
 
     def _take_log(self, entry: dict[str, Any]) -> bool:
         """Returns whether it is one."""
-        fields = fields_of(tuple(entry))
+        fields = keys_by_field(tuple(entry))
         if "topics" not in fields:
             return False
         values = {field: entry[key] for field, key in fields.items()}

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from countroom.reports.holding import first_times
 from countroom.reports.period import Period
 from countroom.reports.pools import stored_pools
-from countroom.reports.position import first_times
 from countroom.reports.session import Chain, Session
 from countroom.reports.shapes import Json, iso_time
 from countroom.reports.wording import readable_time
@@ -20,23 +20,23 @@ _HAS_LATER_MOVES = """
 SELECT EXISTS (SELECT FROM share_moves WHERE chain = %s AND block_number > %s AND holder = %s)
 """
 _MOST_BLOCKS_BEHIND = 1_000
-"""An index that follows the head is always a little behind it, and that is no gap."""
+"""An index that follows the head is always a little behind it, and is not said to miss anything."""
 
 
 def missing(session: Session, period: Period, chain_name: str | None) -> list[Json]:
     """Each stretch has its `chain`, its `pool` if it is one pool's, its ends where they are known, and a `message`."""
     covered = session.chains_covering(period, chain_name)
     unindexed = ({chain_name} if chain_name else session.config.plans.keys()) - {chain.name for chain, _ in covered}
-    gaps = [_gap(name, f"Nothing of {name} is indexed yet.") for name in sorted(unindexed)]
+    stretches = [_stretch(name, f"Nothing of {name} is indexed yet.") for name in sorted(unindexed)]
     has_pools = False
     for chain, last_block in covered:
         pools = stored_pools(session, chain)
         has_pools |= bool(pools)
         for pool, start_block in {pool.address: (pool, start_block) for pool, _, start_block in pools}.values():
-            gaps += _before_start(session, period, chain, pool, start_block)
-        gaps += _skipped(session, period, chain, last_block)
-        gaps += _after_end(period, chain, last_block)
-    return gaps if gaps or has_pools else [_gap(chain_name, "No pool is indexed.")]
+            stretches += _before_start(session, period, chain, pool, start_block)
+        stretches += _skipped(session, period, chain, last_block)
+        stretches += _after_end(period, chain, last_block)
+    return stretches if stretches or has_pools else [_stretch(chain_name, "No pool is indexed.")]
 
 
 def not_yet_final(session: Session, holder: bytes, period: Period, chain_name: str | None) -> list[Json]:
@@ -44,7 +44,7 @@ def not_yet_final(session: Session, holder: bytes, period: Period, chain_name: s
     if period.include_unfinalized or period.to_block is not None or period.before_time is not None:
         return []
     return [
-        _gap(
+        _stretch(
             chain.name,
             f"This address has shares on {chain.name} only after block {last_block}, in blocks that are not yet final.",
             from_block=last_block + 1,
@@ -69,7 +69,7 @@ def _before_start(session: Session, period: Period, chain: Chain, pool: StoredPo
         stretch = f"The dates from {_moment(period.from_time)} to {_moment(before_time)} are"
     else:
         stretch = f"The dates before {_moment(before_time)} are"
-    yield _gap(
+    yield _stretch(
         chain.name,
         f"{stretch} missing: pool {checksummed(pool.address)} on {chain.name} is indexed only from its start_block, "
         f"{start_block} ({_moment(start_time)}).",
@@ -98,7 +98,7 @@ def _skipped(session: Session, period: Period, chain: Chain, last_block: int) ->
                 f"Blocks {first} to {last} are missing: they were skipped on {chain.name}. So are the bets, deposits, "
                 "withdrawals and transfers in them, until `countroom repair` fills the gap."
             )
-            yield _gap(chain.name, message, from_block=first, to_block=last)
+            yield _stretch(chain.name, message, from_block=first, to_block=last)
 
 
 def _after_end(period: Period, chain: Chain, last_block: int) -> Iterator[Json]:
@@ -111,10 +111,10 @@ def _after_end(period: Period, chain: Chain, last_block: int) -> Iterator[Json]:
         state = "indexed" if last_block == chain.indexed_block else "final"
         stretch = f"The dates after {_moment(last_time)} are" if last_time else "All dates are"
         message = f"{stretch} missing: {chain.name} is {state} only to block {last_block}."
-        yield _gap(chain.name, message, from_time=iso_time(last_time), from_block=last_block + 1)
+        yield _stretch(chain.name, message, from_time=iso_time(last_time), from_block=last_block + 1)
 
 
-def _gap(chain: str | None, message: str, **known: object) -> Json:
+def _stretch(chain: str | None, message: str, **known: object) -> Json:
     ends = dict.fromkeys(("pool", "from_time", "to_time", "from_block", "to_block"))
     return {"chain": chain, **ends, **known, "message": message}
 

@@ -1,7 +1,7 @@
 """A transaction's bets, from the database or from the node. Each of a bet's transactions gives the same account."""
 
 from countroom.reports import transactions
-from countroom.reports.explain_search import Search
+from countroom.reports.explain_search import BetSearch
 from countroom.reports.explain_stored import StoredBets, Told
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, derived_finding
@@ -83,7 +83,7 @@ def explain_from_node(plan: Plan, tx_hash: bytes) -> Json | None:
             return None
         if not (own := [log for log in receipt if log.address in plan.starts]):
             return explanation(tx_hash, plan.name, [], [], indexed=False)
-        search = Search(plan, node, receipt)
+        search = BetSearch(plan, node, receipt)
         deriver = search.plan().deriver(ChainSource(plan.settings, None, node))
         recall_rules(deriver, plan, node, search.first_block)
         deriver.book.keeps_bets = True
@@ -96,7 +96,7 @@ def explain_from_node(plan: Plan, tx_hash: bytes) -> Json | None:
             else:
                 assert story.placement
                 bet = open_bet(deriver, story.placement)
-            told.append((story, bet | {"reason": search.gap(*story.last.log.position) or bet["reason"]}))
+            told.append((story, bet | {"reason": search.why_incomplete(*story.last.log.position) or bet["reason"]}))
 
     found = [each for each in batch.findings if each.fault.kind not in _NEEDS_HISTORY] + search.double_settlements()
     result = _gathered(tx_hash, plan.name, told, [derived_finding(plan.name, each) for each in found], indexed=False)

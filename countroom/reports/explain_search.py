@@ -29,7 +29,7 @@ class _Pairing(Source):
         return self._chain.ask(question) if question.data.startswith(TRANSACTION) else None
 
 
-class Search:
+class BetSearch:
     """Pairs bets without calling a getter, so that only the few logs which matter cost further requests."""
 
     def __init__(self, plan: Plan, node: Node, receipt: list[Log]) -> None:
@@ -127,7 +127,7 @@ class Search:
             if log.tx_hash in transactions or log.block_number in blocks or position in rules
         ]
 
-    def gap(self, block_number: int, log_index: int) -> str | None:
+    def why_incomplete(self, block_number: int, log_index: int) -> str | None:
         """Why the bet at this log lacks its other half, if it does."""
         position = block_number, log_index
         if self._last < self._head.number and any(placement.log.position == position for placement in self._open):

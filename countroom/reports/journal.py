@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Iterator
 
 from countroom.reports.discretion import WITHHELD_NOTE
+from countroom.reports.holding import Holding
 from countroom.reports.lines import EARNINGS, LOSS, by_pool
-from countroom.reports.position import Position
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, hex_or_none, iso_time, token_of
 from verifier.books.statement import FLOWS
@@ -44,7 +44,7 @@ def _rows(session: Session, result: Json, entries: list[Json]) -> Iterator[Json]
     notes = [gap["message"] for gap in gaps] + [WITHHELD_NOTE] * first["withheld"]
     yield row(first["from_time"], first["from_block"], "opening_value", int(first["opening_value"]), " ".join(notes))
 
-    movements = deque(Position(session, result["address"], entries).movements())
+    movements = deque(Holding(session, result["address"], entries).movements())
     for entry in entries:
         rest = {line: FLOWS.get(line, 1) * int(entry[line]) for line in (*FLOWS, *EARNINGS)}
         while movements and movements[0].block_number <= entry["to_block"]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from countroom.reports.holding import Holding, Movement
 from countroom.reports.lines import EARNINGS, LOSS, pool_key
 from countroom.reports.period import Period
-from countroom.reports.position import Movement, Position
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, hex_or_none, iso_time, token_of
 from countroom.reports.statement import statement
@@ -39,7 +39,7 @@ def _pool_rows(session: Session, address: str, whole: Json, is_discreet: bool) -
         )
     token = token_of(whole)
     parts = [] if whole["withheld"] else _parts(session, address, whole, "month" if is_discreet else "day")
-    rows = [*map(_moved, Position(session, address, [whole]).movements()), *_earnings(whole, parts)]
+    rows = [*map(_moved, Holding(session, address, [whole]).movements()), *_earnings(whole, parts)]
     _fold_in_dust(rows, whole)
     for row in rows:
         if row.amount:

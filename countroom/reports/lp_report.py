@@ -5,10 +5,10 @@ from fractions import Fraction
 from operator import itemgetter
 
 from countroom.reports import coverage, discretion
+from countroom.reports.holding import Holding, first_times
 from countroom.reports.lines import EARNINGS, LOSS, by_pool
 from countroom.reports.period import Period
 from countroom.reports.pools import stored_pools
-from countroom.reports.position import Position, first_times
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, decimal, iso_time
 from countroom.reports.statement import statement
@@ -34,7 +34,7 @@ def lp_report(
     chains = {chain.name: chain for chain in session.chains(chain_name)}
     for (name, pool, _), entries in by_pool(result["pools"]).items():
         chain = chains[name]
-        _add_figures(Position(session, address, entries), entries)
+        _add_figures(Holding(session, address, entries), entries)
         times = first_times(session, chain.id, [entry["from_block"] for entry in entries])
         for entry, time in zip(entries, times, strict=True):
             entry["from_time"] = min(filter(None, (iso_time(time), entry["to_time"])), default=None)
@@ -47,9 +47,9 @@ def lp_report(
     return {"address": result["address"], "missing": missing, "pools": result["pools"]}
 
 
-def _add_figures(position: Position, entries: list[Json]) -> None:
-    flows = position.flows() if any(int(entry[line]) for entry in entries for line in FLOWS) else []
-    losses = sorted(position.losses())
+def _add_figures(holding: Holding, entries: list[Json]) -> None:
+    flows = holding.flows() if any(int(entry[line]) for entry in entries for line in FLOWS) else []
+    losses = sorted(holding.losses())
     for entry in entries:
         gain = sum(int(entry[line]) for line in EARNINGS)
         capital = _average_capital(entry, _within(flows, entry))

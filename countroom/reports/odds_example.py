@@ -3,7 +3,7 @@
 from countroom.reports.odds_games import Example
 from countroom.reports.recall import Recall
 from countroom.reports.session import Session, report
-from countroom.reports.story import fields_of
+from countroom.reports.story import logged_fields
 from indexer.store import history
 from indexer.store.rows import RUN_BLOCKS
 from indexer.store.sql import statements
@@ -22,8 +22,8 @@ def latest_example(session: Session, contract: Contract) -> Example:
         for block, *placed_at in session.connection.execute(SQL["latest_bet"], scope).fetchall():
             logs = history.logs_between(session.connection, chain.id, placed_at[0], placed_at[0])
             deriver = Recall(session, chain).blank(block)
-            deriver._cursor.log = log = next(each for each in logs if each.log_index == placed_at[1])
-            tx, fields = deriver.games[contract.address].game.tx, fields_of(deriver, log)
+            deriver.cursor.log = log = next(each for each in logs if each.log_index == placed_at[1])
+            tx, fields = deriver.games[contract.address].game.tx, logged_fields(deriver, log)
             if isinstance(tx.args, Fields):
                 fields = (
                     dict(zip(tx.args._names, tx.args, strict=True)) | {"value": tx.value, "sender": tx.sender} | fields

@@ -1,13 +1,15 @@
 """The stretch of a chain that a report covers."""
 
 import re
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 from msgspec import Struct
 
 from verifier.books.deriver import DAY
-from verifier.errors import InputError
+from verifier.errors import InputError, require_choice
 from verifier.evm.logs import MAX_BLOCK
+
+_NAME_LENGTHS = {"day": len("2026-03-31"), "month": len("2026-03")}
 
 
 class Period(Struct, frozen=True):
@@ -54,3 +56,12 @@ def _seconds(text: str, option: str, into_day: int) -> int:
     raise InputError(
         f"--{option} is {text[:40]!r}. Write a date such as 2026-03-31, or a time such as 2026-03-31T12:00Z."
     )
+
+
+def parse_calendar_unit(by: str | None) -> str | None:
+    return require_choice("grouping", by, _NAME_LENGTHS) if by else None
+
+
+def calendar_name(seconds: int, unit: str | None) -> str | None:
+    """Of the day or month that holds this time."""
+    return (date(1970, 1, 1) + timedelta(seconds // DAY)).isoformat()[: _NAME_LENGTHS[unit]] if unit else None

@@ -7,9 +7,9 @@ from itertools import accumulate
 from msgspec import Struct
 
 from countroom.reports import pools
+from countroom.reports.holding import first_times
 from countroom.reports.lines import PoolKey
-from countroom.reports.period import Period
-from countroom.reports.position import first_times
+from countroom.reports.period import Period, calendar_name, parse_calendar_unit
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, amounts, decimal, iso_time
 from countroom.reports.statement import SQL, Span, spans
@@ -17,11 +17,9 @@ from indexer.store.ledgers import decode_ledger, last_header
 from verifier.books.deriver import DAY
 from verifier.books.ledger import PARTS, RATIO_SCALE, Ledger
 from verifier.books.statement import Cut
-from verifier.errors import require_choice
 from verifier.evm.addresses import to_hex
 
 COLUMNS = (*pools.COLUMNS, "period", "from_block", "from_time", "to_time")
-_NAME_LENGTHS = {"day": len("2026-03-31"), "month": len("2026-03")}
 _FEW_DAYS, _STEPS_WITHIN_DAYS = 7, 30
 """A curve has a point for each day's end. Where those are too few to draw, it also has some between them."""
 
@@ -44,7 +42,7 @@ def is_asked_for(period: Period, by: str | None) -> bool:
 
 @report
 def pool_history(session: Session, period: Period, by: str | None = None, chain_name: str | None = None) -> list[Json]:
-    by = require_choice("grouping", by, _NAME_LENGTHS) if by else None
+    by = parse_calendar_unit(by)
     return [row for span in spans(session, period, chain_name) for row in _rows(session, span, period, by)]
 
 
@@ -93,10 +91,12 @@ def _curve(points: list[_Point], *, has_rates: bool) -> Iterator[Json]:
 def _rows(session: Session, span: Span, period: Period, by: str | None) -> Iterator[Json]:
     points, kind, first = _points(session, span, period), _kind(session, span), 0
     for number, point in enumerate(points):
-        if by and _name(point.block_time, by) != _name(point.next_time, by):
-            yield _between(session, span, kind, points[first : number + 1]) | {"period": _name(point.block_time, by)}
+        if by and calendar_name(point.block_time, by) != calendar_name(point.next_time, by):
+            yield _between(session, span, kind, points[first : number + 1]) | {
+                "period": calendar_name(point.block_time, by)
+            }
             first = number
-    yield _whole(session, span, points[first:]) | {"period": _name(points[-1].block_time, by) if by else None}
+    yield _whole(session, span, points[first:]) | {"period": calendar_name(points[-1].block_time, by)}
 
 
 def _kind(session: Session, span: Span) -> str:
@@ -166,7 +166,3 @@ def _drawdowns(growths: list[int]) -> Iterator[Fraction]:
     """From one day's end to a later one's: the ledger keeps the bet-by-bet figure only for a pool's whole life."""
     for growth, peak in zip(growths, accumulate(growths, max), strict=True):
         yield Fraction(peak - growth, peak) if peak > 0 else Fraction(0)
-
-
-def _name(seconds: int, by: str) -> str:
-    return (iso_time(seconds) or "")[: _NAME_LENGTHS[by]]

@@ -2,13 +2,12 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from datetime import date, timedelta
 from operator import attrgetter
 from typing import TypeVar
 
 from msgspec import Struct
 
-from countroom.reports.period import Period
+from countroom.reports.period import Period, calendar_name, parse_calendar_unit
 from countroom.reports.pools import cut_at, missing_shares, stored_pools
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, amounts, hex_or_none, iso_time
@@ -16,9 +15,8 @@ from indexer.store import gaps, ledgers
 from indexer.store.database import fetch_value
 from indexer.store.ledgers import StoredPool, decode_ledger
 from indexer.store.sql import statements
-from verifier.books.deriver import DAY
 from verifier.books.statement import LINES, Cut, Flow, Move, roll_forward
-from verifier.errors import InputError, require_choice
+from verifier.errors import InputError
 from verifier.evm.addresses import checksummed, parse_address, to_hex
 from verifier.evm.logs import MAX_BLOCK
 
@@ -27,8 +25,6 @@ COLUMNS = (
     *("chain", "pool", "currency", "period", "from_block", "to_block", *LINES[:-1], "closing_shares"),
     *("reconciled", "final", "to_block_hash", "rules", "symbol", "decimals"),
 )
-_NAME_LENGTHS = {"day": len("2026-03-31"), "month": len("2026-03")}
-_EPOCH = date(1970, 1, 1)
 
 Event = TypeVar("Event", Move, Flow)
 
@@ -60,7 +56,7 @@ def statement(
 ) -> Json:
     """With `by`, each pool has one entry a day or month, whose closing value is the next one's opening value."""
     holder = parse_address(address)
-    by = require_choice("grouping", by, _NAME_LENGTHS) if by else None
+    by = parse_calendar_unit(by)
     entries = [entry for span in spans(session, period, chain_name) for entry in _entries(session, span, holder, by)]
     return {"address": to_hex(holder), "pools": entries}
 
@@ -128,7 +124,7 @@ def _entries(session: Session, span: Span, holder: bytes, by: str | None) -> Ite
             "chain": span.chain.name,
             "pool": to_hex(pool.address),
             **session.currency(pool.chain, pool.currency),
-            "period": _name(end.time, by),
+            "period": calendar_name(end.time, by),
             "from_block": before.block_number + 1,
             "to_block": after.block_number,
             "to_block_hash": hex_or_none(end.block_hash),
@@ -169,15 +165,11 @@ def _ends(span: Span, closing: Cut, by: str | None) -> list[End]:
     known = ledgers.last_header(pool.connection, pool.chain, span.to_block)
     ends, last_time = [], known.time if known else 0
     for block, block_hash, time, next_time, books, assets, supply in day_ends:
-        if _name(time, by) != _name(next_time, by):
+        if calendar_name(time, by) != calendar_name(next_time, by):
             ledger = decode_ledger(books) if books else pool.ledger_at(block)
             ends.append(End(Cut(block, ledger, None if assets is None else (assets, supply)), block_hash, time))
             last_time = max(last_time, next_time)
     return [*ends, End(closing, known.hash if known and known.number == span.to_block else None, last_time)]
-
-
-def _name(seconds: int, by: str | None) -> str | None:
-    return (_EPOCH + timedelta(seconds // DAY)).isoformat()[: _NAME_LENGTHS[by]] if by else None
 
 
 def _require_all_shares(span: Span, closing: Cut) -> None:

@@ -63,7 +63,7 @@ class Story(Struct):
         vrf = self.deriver.games[self.last.contract.address].vrf
         if vrf and self.placement and not self.placement.reason:
             last_block = self.close.log.block_number if self.close else last_block
-            with source_failures(), self.deriver._cursor.at_end_of(last_block):
+            with source_failures(), self.deriver.cursor.at_end_of(last_block):
                 found = vrf.fulfilment(self.placement.bet)
             self.failed_draw = found if isinstance(found, Fulfilment) and not found.is_delivered else None
 
@@ -105,12 +105,12 @@ class Story(Struct):
 
 
 def event_name(deriver: Deriver, log: Log) -> str | None:
-    return next((each.name for each in deriver._cursor.emitted([log])), None)
+    return next((each.name for each in deriver.cursor.emitted([log])), None)
 
 
-def fields_of(deriver: Deriver, log: Log) -> dict[str, Any]:
+def logged_fields(deriver: Deriver, log: Log) -> dict[str, Any]:
     """Empty if the log cannot be decoded."""
-    for event in deriver._cursor.abis[log.address].by_topic.get(log.topics[:32], ()):
+    for event in deriver.cursor.abis[log.address].by_topic.get(log.topics[:32], ()):
         try:
             return dict(zip(event.fields, event.decode(log), strict=True))
         except (UndecodableError, InputError):
@@ -122,6 +122,8 @@ def names_bet(deriver: Deriver, log: Log, placement: Placement) -> bool:
     """For an event that no rule reads: whether it repeats the fields that hold the bet's key in its placement."""
     if log.address != placement.contract.address:
         return False
-    placed, key = fields_of(deriver, placement.log), placement.bet.key
-    repeated = [value for name, value in fields_of(deriver, log).items() if name in placed and placed[name] == value]
+    placed, key = logged_fields(deriver, placement.log), placement.bet.key
+    repeated = [
+        value for name, value in logged_fields(deriver, log).items() if name in placed and placed[name] == value
+    ]
     return all(part in repeated for part in (key if isinstance(key, tuple) else (key,)))

@@ -1,4 +1,6 @@
-"""Sentences about a statement or a bet, for the command, the page and the files. It needs no database."""
+"""Sentences about a chain, a statement or a bet, for the command, the page and the files. It needs no database."""
+
+from collections.abc import Iterator
 
 from countroom.reports.lines import LOSS
 from countroom.reports.shapes import Json, token_of
@@ -29,3 +31,14 @@ def why_empty(result: Json) -> str:
     if result["missing"]:
         return f"countroom does not know whether {address} held shares in this period: the index does not cover it."
     return f"{address} held no shares in any indexed pool, up to the end of this period or the last final block."
+
+
+def coverage_notes(chain: Json) -> Iterator[str]:
+    """What a reader of any report should know of a chain, from its entry in `status`."""
+    if (first := chain["recent_from_block"]) is not None:
+        yield (
+            f"History is loaded to block {chain['indexed_block']}, and new bets are checked from block {first} on. "
+            "Fees, pools, fairness and statements end where the history does."
+        )
+    for gap in chain["gaps"]:
+        yield f"Blocks {gap['from_block']} to {gap['to_block']} are skipped, and missing from all reports."

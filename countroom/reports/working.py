@@ -151,7 +151,7 @@ def _marks(deriver: Deriver, placement: Placement, log: Log | None, verdict: Ver
 
 def _drawn(deriver: Deriver, placement: Placement, log: Log | None) -> Sequence[Any]:
     """The results that follow from the bet's randomness, as far as that is known."""
-    contract, cursor = placement.contract, deriver._cursor
+    contract, cursor = placement.contract, deriver.cursor
     cursor.log = log or cursor.log
     with source_failures():
         fair = Judge(deriver.games[contract.address].game, contract.blueprint).would_pay(placement.bet)

@@ -42,13 +42,13 @@ _ERRORS = {
 _ERROR_SCHEMA = {"type": "object", "properties": {"detail": {"type": "string"}}, "required": ["detail"]}
 _bearer = HTTPBearer(auto_error=False)
 
-router = APIRouter(
-    prefix="/api/v1",
-    responses={
-        code: {"description": meaning, "content": {"application/json": {"schema": _ERROR_SCHEMA}}}
-        for code, meaning in _ERRORS.items()
-    },
-)
+
+def documented_errors(meanings: dict[int, str]) -> dict[int | str, dict[str, Any]]:
+    content = {"application/json": {"schema": _ERROR_SCHEMA}}
+    return {code: {"description": meaning, "content": content} for code, meaning in meanings.items()}
+
+
+router = APIRouter(prefix="/api/v1", responses=documented_errors(_ERRORS))
 
 
 def _needs(role: Role) -> Any:

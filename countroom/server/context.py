@@ -39,11 +39,6 @@ class Context:
             open=False,
         )
 
-    @property
-    def has_unapplied_edit(self) -> bool:
-        """As of the last session: the files hold other rules than those of the stored verdicts."""
-        return self.current.has_unapplied_edit
-
     def _check(self, connection: Connection) -> None:
         """After a restart of Postgres every idle connection is dead, so replace them all at once."""
         try:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from countroom.reports.odds import odds, odds_table
 from countroom.reports.odds_games import GAMES, game_named, help_by_option
-from countroom.server.api import MAX_PAGE, Limit, reply
+from countroom.server.api import MAX_PAGE, Limit, documented_errors, reply
 from countroom.server.context import Ctx
 
 _ERRORS = {
@@ -14,7 +14,6 @@ _ERRORS = {
     404: "There is no such game.",
     422: "`table`, `limit` or `after` has the wrong type or range.",
 }
-_ERROR_SCHEMA = {"type": "object", "properties": {"detail": {"type": "string"}}, "required": ["detail"]}
 
 router = APIRouter(prefix="/api/v1")
 
@@ -23,10 +22,7 @@ router = APIRouter(prefix="/api/v1")
     "/odds/{game}",
     responses={
         200: {"content": {"application/json": {"example": odds(*game_named(next(iter(GAMES))), {})}}},
-        **{
-            code: {"description": meaning, "content": {"application/json": {"schema": _ERROR_SCHEMA}}}
-            for code, meaning in _ERRORS.items()
-        },
+        **documented_errors(_ERRORS),
     },
     # The report checks these itself, so that the command, the API and the dashboard give the same answers.
     openapi_extra={

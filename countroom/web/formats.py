@@ -8,9 +8,8 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
-from countroom.reports.notes import coverage_notes
 from countroom.reports.shapes import Json, token_of
-from countroom.reports.wording import notes_at
+from countroom.reports.wording import coverage_notes, notes_at
 from verifier.evm.addresses import checksummed
 
 NOTHING = "–"

@@ -29,7 +29,7 @@ def overview(request: Request, context: Ctx, span: spans.Span = "30d", book: str
     with context.session() as session, session.snapshot():
         values = freshness(session, is_operator=is_operator) | {"span": span}
         if is_operator:
-            values |= {"status": status(session), "is_edited": context.has_unapplied_edit}
+            values |= {"status": status(session), "is_edited": context.current.has_unapplied_edit}
         try:
             values |= _takings(session, span, book) | {"pools": pools(session)}
             values["games"] = _games(session) if is_operator else []

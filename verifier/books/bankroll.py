@@ -5,7 +5,7 @@ import msgspec
 from verifier.books.book import Book
 from verifier.books.ledger import Ledger
 from verifier.books.memory import LEDGER
-from verifier.books.moves import add_move
+from verifier.books.moves import add_move, handover
 from verifier.books.owned_vault import read_owner
 from verifier.books.records import ClosedBet, Contract, LedgerEntry, ShareMove
 from verifier.books.verdict import shortfall
@@ -80,14 +80,12 @@ class Bankroll:
         if ledger.opened_at is None or owner == ledger.owner or not any(owner):
             return
         self._change_ledger(log, currency)
-        value = max(ledger.assets, 0)
-        if ledger.owner:
-            self._move(log, currency, ledger.owner, -1, "transfers_out", value)
-        self._move(log, currency, owner, 1, "transfers_in", value)
+        for move in handover(ledger.owner, owner, ledger.assets):
+            self._move(log, currency, *move)
         ledger.owner = owner
         self._handed_over[currency] = log
 
-    def _move(self, log: Log, currency: bytes, holder: bytes, shares: int, line: str, value: int) -> None:
+    def _move(self, log: Log, currency: bytes, holder: bytes, shares: int, line: str | None, value: int) -> None:
         move = ShareMove(self.contract.address, holder, log.position, shares, line if value else None, value, currency)
         add_move(self._book.batch.moves, move)
 

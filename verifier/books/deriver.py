@@ -57,8 +57,8 @@ class Deriver:
     ) -> None:
         self._chain_id, self._contracts = chain_id, contracts
         self._memory = memory = memory or Memory()
-        self._cursor = Cursor(source)
-        self.book = Book(chain_id, source, memory, self._cursor, contracts)
+        self.cursor = Cursor(source)
+        self.book = Book(chain_id, source, memory, self.cursor, contracts)
         self.games: dict[bytes, GameBook] = {}
         self.vaults: list[Vault] = []
         self.routes: dict[bytes, dict[bytes, list[Route]]] = {}
@@ -70,7 +70,7 @@ class Deriver:
         self._link_contracts()
         self._linkers = {address: contract for contract, address in reversed(self.linked)}
         if source.is_gapless and not source.is_dry_run:
-            self._cursor.on_reading = self._note_reading
+            self.cursor.on_reading = self._note_reading
         self._batch_end: Header | None = None
         self._dry_run_chunks = _FIRST_DRY_RUN_CHUNKS
         self._last_block = Header(*memory.get(_LAST_BLOCK, tuple[int, bytes, int], (-1, b"", 0)))
@@ -81,7 +81,7 @@ class Deriver:
             game.is_after_gap = RATES_AGREE + game.contract.address not in memory.entries
 
     def _link_contracts(self) -> None:
-        cursor = self._cursor
+        cursor = self.cursor
         cursor.rules = [each.blueprint.rule(each.blueprint.bind(cursor, each.settings)) for each in self._contracts]
         for contract, rule in zip(self._contracts, cursor.rules, strict=True):
             try:
@@ -90,7 +90,7 @@ class Deriver:
                 raise ContractError(contract, error) from None
 
     def _add(self, contract: Contract, rule: Rule) -> None:
-        cursor, book, binding = self._cursor, self.book, rule._binding
+        cursor, book, binding = self.cursor, self.book, rule._binding
         books: GameBook | Vaults | Bankroll
         if isinstance(rule, Game):
             books = self.games[contract.address] = GameBook(contract, rule, book, cursor)
@@ -140,7 +140,7 @@ class Deriver:
 
     def recall(self, logs: Sequence[Log], of_bets: Collection[Position], of_rules: Collection[Position]) -> None:
         """Handles again the logs of open bets and of remembered rules. `logs` has their whole transactions."""
-        cursor, book = self._cursor, self.book
+        cursor, book = self.cursor, self.book
         book.is_recalling = True
         with source_failures():
             cursor.nearby = logs
@@ -164,7 +164,7 @@ class Deriver:
     def remembered_topics(self, *, only_needed: bool = False) -> dict[bytes, set[bytes]]:
         """By address. The needed ones are those without whose history some rule goes wrong."""
         topics: dict[bytes, set[bytes]] = {}
-        for rule in self._cursor.rules:
+        for rule in self.cursor.rules:
             for listener in marked_listeners(rule, rule._binding) if rule.needs_history or not only_needed else ():
                 if listener.remembers:
                     topics.setdefault(listener.address, set()).add(listener.event.topic)
@@ -239,7 +239,7 @@ class Deriver:
     def working_copy(self, source: Source) -> "Deriver":
         """With copies of the rules and the open bets, for work that must leave this one alone."""
         working_copy = Deriver(self._chain_id, self._contracts, source)
-        pairs = list(zip(self._cursor.rules, working_copy._cursor.rules, strict=True))
+        pairs = list(zip(self.cursor.rules, working_copy.cursor.rules, strict=True))
         stand_ins: dict[int, object] = {id(rule): twin for rule, twin in pairs}
         with suppress(Exception):  # A rule may keep something that cannot be copied. It then asks one by one.
             for rule, twin in pairs:
@@ -250,7 +250,7 @@ class Deriver:
         return working_copy
 
     def _handle(self, chunks: Iterable[Sequence[Log]]) -> None:
-        cursor, by_address, vaults, unknown_runs = self._cursor, self.routes, self.vaults, self._unknown_runs
+        cursor, by_address, vaults, unknown_runs = self.cursor, self.routes, self.vaults, self._unknown_runs
         for chunk in chunks:
             cursor.nearby = chunk
             for log in chunk:

@@ -16,3 +16,9 @@ def add_move(moves: list[ShareMove], move: ShareMove) -> None:
                 earlier.value += move.value * FLOWS[move.line] * FLOWS[earlier.line]
             return
     moves.append(move)
+
+
+def handover(previous: bytes | None, owner: bytes, assets: int) -> list[tuple[bytes, int, str | None, int]]:
+    """A pool with no shares counts as one share. Each move is a holder, shares, a statement's line and its value."""
+    value = max(assets, 0)
+    return [*([(previous, -1, "transfers_out", value)] if previous else []), (owner, 1, "transfers_in", value)]

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from verifier.books.moves import handover
 from verifier.books.records import ClosedBet, ShareMove
 from verifier.books.vault import Vault, VaultRecord
 from verifier.evm.logs import MAX_LOG_INDEX, Header, Log
@@ -97,8 +98,6 @@ class OwnedVault(Vault):
 
     def _hand_over(self, log: Log, owner: bytes) -> None:
         ledger = self._ledger
-        previous, value = ledger.owner, max(ledger.assets, 0)
-        if owner != previous and any(owner):
-            ledger.owner = owner
-            moves: list[tuple[bytes, int, str | None, int]] = [(owner, 1, "transfers_in", value)]
-            self._move(log, moves + ([(previous, -1, "transfers_out", value)] if previous else []))
+        if owner != ledger.owner and any(owner):
+            moves, ledger.owner = handover(ledger.owner, owner, ledger.assets), owner
+            self._move(log, moves)

@@ -12,6 +12,10 @@ from countroom.reports.shapes import Json, token_of
 from countroom.reports.wording import loss_note, readable_time, why_empty
 from verifier.evm.addresses import checksummed
 
+_POOL_AMOUNTS = {"assets": "Assets", "volume": "Volume"} | {
+    line: LINE_LABELS[line] for line in ("fee_income", "luck", "settlement_errors")
+}
+
 
 def fees(rows: Sequence[Json], by: Sequence[str] = ()) -> None:
     if not rows:
@@ -85,15 +89,13 @@ def pools(rows: Sequence[Json]) -> None:
         heading(f"{chr(10) * bool(number)}{checksummed(row['pool'])} on {row['chain']}, to block {row['to_block']}")
         if "from_time" in row:
             print(f"From {readable_time(row['from_time'])} to {readable_time(row['to_time'])}")
-        money = {"assets": "Assets", "volume": "Volume"}
-        money |= {line: LINE_LABELS[line] for line in ("fee_income", "luck", "settlement_errors")}
         rates = {
             "fee_apr": "Fee APR",
             "realised_apr": "Realised APR",
             "realised_return": "Realised return",
             "worst_drawdown": "Worst drawdown",
         }
-        lines = [[name, token.short(int(row[key]))] for key, name in money.items()]
+        lines = [[name, token.short(int(row[key]))] for key, name in _POOL_AMOUNTS.items()]
         lines += [
             ["Bets", f"{row['bets']:,}"],
             ["Share price", row["share_price"] and f"{Decimal(row['share_price']):.6f}"],
@@ -106,18 +108,16 @@ def pools(rows: Sequence[Json]) -> None:
 def pool_history(rows: Sequence[Json]) -> None:
     if not rows:
         print("No pool is indexed in this period.")
-    money = {"assets": "Assets", "volume": "Volume"}
-    money |= {line: LINE_LABELS[line] for line in ("fee_income", "luck", "settlement_errors")}
     for number, ((chain, pool, _), own) in enumerate(by_pool(list(rows)).items()):
         token = token_of(own[0])
         heading(f"{chr(10) * bool(number)}{checksummed(pool)} on {chain}, in {token.symbol}")
         table(
-            ["", "Bets>", *(f"{name}>" for name in money.values()), "Share price>", "Fee APR>", "Return>"],
+            ["", "Bets>", *(f"{name}>" for name in _POOL_AMOUNTS.values()), "Share price>", "Fee APR>", "Return>"],
             (
                 [
                     row["period"],
                     f"{row['bets']:,}",
-                    *(token.fixed(int(row[key]), 4) for key in money),
+                    *(token.fixed(int(row[key]), 4) for key in _POOL_AMOUNTS),
                     row["share_price"] and f"{Decimal(row['share_price']):.6f}",
                     percent(row["fee_apr"]),
                     percent(row["realised_return"]),

@@ -2,8 +2,8 @@
 
 from countroom.cli.output import heading, styled, table
 from countroom.cli.views.figures import bet_counts, check_counts, percent
-from countroom.reports.notes import coverage_notes
 from countroom.reports.shapes import Json
+from countroom.reports.wording import coverage_notes
 from verifier.evm.addresses import checksummed
 
 

@@ -23,7 +23,7 @@ class Movement(Struct):
     tx_hash: bytes | None
 
 
-class Position:
+class Holding:
     """Covers the blocks of `entries`, which are one pool's consecutive roll-forwards."""
 
     def __init__(self, session: Session, address: str, entries: list[Json]) -> None:
