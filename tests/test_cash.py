@@ -94,12 +94,13 @@ def test_cash_that_differs_from_its_event(project, casino, change):
     assert blamed(rows) == [
         transfer(short, "payout", 196 * USD, 176_400_000),
         transfer(elsewhere, "payout", 196 * USD, 0),
-        # With no recipient named, a fee of the right size may go to anyone.
         *([] if change is without_fee_recipient else [transfer(fee, "protocol", 2 * USD, 0)]),
         transfer(bet.placement, "stake", 100 * USD, 90 * USD),
     ]
     assert {row["severity"] for row in rows} == {"critical"}
     assert change is without_pools or casino.owner in rows[1]["message"].lower()
+    [misdirected] = project.json("explain", fee.hash)["bets"]
+    assert misdirected["checks"]["cash"] == ("unchecked" if change is without_fee_recipient else "failed")
 
 
 def test_a_deposit_or_a_donation_in_a_bets_transaction_is_not_its_stake(project, casino):

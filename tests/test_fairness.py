@@ -1,5 +1,6 @@
 """Rigged outcomes with correct arithmetic, through `sync`, `findings` and `fairness`."""
 
+import shutil
 from collections import Counter
 from fractions import Fraction
 from math import comb, sqrt
@@ -7,6 +8,7 @@ from random import Random
 
 import pytest
 
+from tests.harness import ROOT
 from tests.indexing import stored_state
 from tests.scripted.abi import address_of
 from tests.scripted.betswirl import BetSwirl
@@ -196,6 +198,33 @@ def test_an_alarm_that_refunded_bets_held_back_is_raised_by_the_next_round(casin
     assert kinds(synced()) == ["improbable", "rtp_drift"]
 
 
+@pytest.mark.parametrize(("later", "hours", "count"), [(LOSS, 23, 1), (LOSS, 25, 2), (WIN, 0, 2)])
+def test_drift_is_raised_again_the_next_day_or_in_the_other_direction(chain, casino, synced, later, hours, count):
+    play(casino, [LOSS] * 50, 50, player=None)
+    synced().json("resolve", 1)
+    chain.mine(1, seconds=3_600 * hours)
+    play(casino, [later] * 300, 5, player=None)
+    assert [each["kind"] for each in synced().json("incidents")] == ["rtp_drift"] * count
+
+
+@pytest.mark.parametrize(
+    ("bets_a_toss", "player", "found"), [(60, None, []), (60, CHEAT, []), (1, CHEAT, ["improbable", "rtp_drift"])]
+)
+def test_bets_that_share_a_draw_count_once(project, chain, casino, synced, bets_a_toss, player, found):
+    chain.contracts[casino.addresses[Flipper]].kind = "rules.py:Flipper"
+    shutil.copy(ROOT / "abis" / "yolo.flipper.json", project.folder / "Flipper.json")
+    rule = (ROOT / "bench" / "flipper_rule.py").read_text()
+    (project.folder / "rules.py").write_text(rule.replace("side=isGold,", "side=isGold, group=1,"))
+    for _ in range(60 // bets_a_toss):
+        bets = [casino.place(Flipper(), player=player or address_of(str(n))) for n in range(bets_a_toss)]
+        for number, bet in enumerate(bets):
+            casino.settle(bet, [WIN])
+            if number == 5:
+                synced()
+    assert kinds(synced()) == found
+    assert project.json("fairness")["games"][0]["rounds"] == 60 // bets_a_toss
+
+
 @pytest.mark.parametrize(("win_rate", "found"), [(0.5, []), (0.8, ["improbable", "rtp_drift"])])
 def test_losers_who_never_come_to_claim_count_as_losers(chain, casino, synced, monkeypatch, win_rate, found):
     monkeypatch.setattr(games.Flipper, "player_settles", True)
@@ -203,7 +232,7 @@ def test_losers_who_never_come_to_claim_count_as_losers(chain, casino, synced, m
         bet = casino.place(Flipper(), player=CHEAT)
         settle(casino, [bet] * is_win, WIN)
         chain.mine(1, seconds=3_600)
-    assert kinds(synced()) == found
+    assert sorted(set(kinds(synced()))) == found
 
 
 def test_winners_who_claim_late_do_not_make_the_contract_look_mean(casino, synced, monkeypatch):

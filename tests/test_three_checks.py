@@ -265,6 +265,20 @@ def test_a_node_that_refuses_traces_in_any_words_is_asked_for_balances(project, 
     assert replay.calls["debug_traceTransaction"] <= 5
 
 
+@pytest.mark.parametrize(
+    ("complete", "cash", "severity"), [("false", "unchecked", "warning"), ("true", "failed", "critical")]
+)
+def test_too_much_of_the_coin_never_passes_on_a_node_with_no_traces(project, complete, cash, severity):
+    replay = Replay("monadflip", has_traces=False)
+    bet = a_win(replay)
+    tampering.misdirect(replay, bet, short_by=-bet["received"] // 2)
+    with example(project, "monadflip", replay):
+        project.edit("currencies =", f"complete = {complete}\ncurrencies =")
+        project.json("sync")
+    assert project.json("explain", bet["close_tx"])["bets"][0]["checks"]["cash"] == cash
+    assert [each["severity"] for each in project.json("findings", "--kind", "pool_balance")] == [severity]
+
+
 def test_a_stake_that_goes_to_an_address_of_no_rule_is_unchecked_and_no_finding(project):
     with example(project, "basedkeno", Replay("basedkeno")):
         game_alone = project.config.read_text().rpartition("[[contracts]]")[0]

@@ -28,7 +28,7 @@ from verifier.rules.code import where
 from verifier.rules.cursor import Cursor, source_failures
 from verifier.rules.rule import Listener
 
-VERSION = 5
+VERSION = 6
 """Raise it when the same logs would give other rows: every database then derives again."""
 DAY = 86_400
 UNRECOGNISED_AFTER = 10
@@ -98,6 +98,8 @@ class Deriver:
                 self._add(contract, rule.bankroll(contract.blueprint.bind(cursor, contract.settings)))
             elif contract.settings.currencies:
                 raise InputError("currencies applies only to a game whose rule has a bankroll. Remove it.")
+            elif contract.settings.complete:
+                raise InputError("complete applies only to a pool, or a game with a bankroll's currencies. Remove it.")
         elif isinstance(rule, Pool) and type(rule).assets is not Pool.assets:
             games = [each for each in self._contracts if not each.blueprint.is_pool]
             games = games if contract.blueprint.is_pool else [contract]

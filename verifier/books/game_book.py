@@ -190,9 +190,10 @@ class GameBook:
         if isinstance(record, Outcome):
             verdict = self._verdict(placement, Settlement(record.key, record.result, 0))
             book.tallies.close(placement)
-            if self._last_drawn is not log:  # Bets on one draw are not independent, so only the first is a test of it.
-                self._last_drawn = log
-                self._scorer.tally(placement, log, verdict)
+            if bet.group is None and self._last_drawn is log:
+                placement.shares_draw = placement.shares_own_draw = True
+            self._last_drawn = log
+            self._scorer.tally(placement, log, verdict)
             if verdict.due and not verdict.due.payout:
                 return (
                     self._forget(record) if book.is_recalling else self._book_settlement(placement, log, verdict, None)

@@ -17,6 +17,7 @@ class OpenBets:
         self.by_key: dict[Hashable, list[Placement]] = {}
         self._by_group: dict[Hashable, dict[int, Bet]] = {}
         self._founders: dict[Hashable, Position] = {}
+        self._players: dict[Hashable, set[bytes]] = {}
 
     def __iter__(self) -> Iterator[Placement]:
         return (placement for queue in self.by_key.values() for placement in queue)
@@ -43,6 +44,9 @@ class OpenBets:
         if bet.group is not None:
             self._by_group.setdefault(bet.group, {})[id(bet)] = bet
             self._founders.setdefault(bet.group, placement.log.position)
+            players = self._players.setdefault(bet.group, set())
+            placement.shares_draw, placement.shares_own_draw = bool(players), bet.player in players
+            players.add(bet.player)
 
     def remove(self, placement: Placement) -> Sequence[Placement]:
         """Returns the rivals that stay open, and now have it for a shadow."""
@@ -50,7 +54,7 @@ class OpenBets:
         if bet.group is not None:
             del self._by_group[bet.group][id(bet)]
             if not self._by_group[bet.group]:
-                del self._by_group[bet.group], self._founders[bet.group]
+                del self._by_group[bet.group], self._founders[bet.group], self._players[bet.group]
         queue = self.by_key[bet.key]
         if len(queue) == 1:
             del self.by_key[bet.key]

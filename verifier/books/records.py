@@ -65,6 +65,10 @@ class Placement(Struct, gc=False):
     cash: str | None = None
     """Why its cash has not passed so far: CASH_FAILED, or a reason that it is unchecked."""
     is_closed: bool = False
+    shares_draw: bool = False
+    """With an earlier bet of its group, so that it is no new test of the contract's fairness."""
+    shares_own_draw: bool = False
+    """With an earlier bet of its own player, so that it is none of theirs either."""
     missed: str | None = None
     """Why a log that may have been about it was lost. If it then seems wrong, it is only unverifiable."""
 

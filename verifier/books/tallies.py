@@ -17,6 +17,7 @@ _WAITING_PREFIX = b"waiting:"
 _UNIT = 1 << 20
 """Payouts are turned into multipliers of this unit, so that bets of any stake share their scores."""
 _ABOVE_ANY_LUCK = 10**4
+_ALARM_SECONDS = 86_400
 
 
 def read_tallies(memory: Memory, prefix: bytes) -> dict[bytes, bytes]:
@@ -68,11 +69,14 @@ class _Tallies(dict[bytes, int]):
             self[address], alarm = self._watch.add(self[address], score)
         return alarm
 
-    def is_first_alarm(self, address: bytes) -> bool:
+    def is_news(self, address: bytes, alarm: str, now: int) -> bool:
+        """Rigging that goes on would raise the alarm every few dozen rounds."""
         key = RAISED + self._prefix + address
-        is_first = key not in self._memory.entries
-        self._memory.put(key, True)
-        return is_first
+        last_alarm, raised_at = self._memory.get(key, tuple[str, int], ("", 0))
+        if alarm == last_alarm and now < raised_at + _ALARM_SECONDS:
+            return False
+        self._memory.put(key, (alarm, now))
+        return True
 
     def save(self) -> None:
         prefix = self._prefix
@@ -119,11 +123,13 @@ class Tallies:
         if contract in self.waiting_games:
             self.close(placement)
             place = placement.place
-        if players.add(player, score, place, log.block_time) and players.is_first_alarm(player):
-            self._report(
-                placement, log, _fault("improbable", "paid a player who wins improbably often", players[player])
-            )
-        if (alarm := contracts.add(contract, score, place, log.block_time)) and contracts.is_first_alarm(contract):
+        now = log.block_time
+        alarm = None if placement.shares_own_draw else players.add(player, score, place, now)
+        if alarm and players.is_news(player, alarm, now):
+            what = "paid a player who wins improbably often"
+            self._report(placement, log, _fault("improbable", what, players[player]))
+        alarm = None if placement.shares_draw else contracts.add(contract, score, place, now)
+        if alarm and contracts.is_news(contract, alarm, now):
             what = f"returns {alarm} to its players than its odds explain"
             self._report(placement, log, _fault("rtp_drift", what, contracts[contract]))
 

@@ -23,7 +23,7 @@ class OpenBets(Protocol):
 class Game(Rule):
     """Says what a contract should do. It needs handlers, and either `payout` or `multiplier` with `unit`."""
 
-    options: ClassVar = {"abi", "links", "currency", "currencies", "check_transfers", "fee_recipient", "coordinator"}
+    options: ClassVar = {*"abi links currency currencies complete check_transfers fee_recipient coordinator".split()}
     unit: ClassVar[int] = 0
     """The multiplier that stands for 1×."""
     player_decides: ClassVar[bool] = False

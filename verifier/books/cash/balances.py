@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from verifier.books.cash.claim import CashClaim, doubt, wrong_fee, wrong_payment, wrong_stake
+from verifier.books.cash.claim import NO_FEE_ADDRESS, CashClaim, doubt, wrong_fee, wrong_payment, wrong_stake
 from verifier.books.cash.transaction import has_sum
 from verifier.books.source import Source
 from verifier.evm.addresses import checksummed
@@ -31,7 +31,7 @@ class _Block:
                         if claim.is_checked:
                             self.payees.setdefault(address, []).append(claim)
                     else:
-                        doubt([claim], "balances do not show a fee whose address is not known")
+                        doubt([claim], NO_FEE_ADDRESS)
         contracts = [each for claim in claims for each in (claim.contract, claim.pool) if each]
         self.house = {address for each in contracts for address in each.with_links}
 
@@ -62,9 +62,14 @@ def check_by_balances(
             is_more = (gains[block.number, address] or 0) > block.owed[address]
             if is_more and (missing is None or -missing >= min(claim.sent for claim in paid) > 0):
                 doubt(paid, "what its player gained in that block may have come from elsewhere")
-            is_explained |= _check_payee(
+            is_overpaid = _check_payee(
                 block, address, gains[block.number, address], missing if is_whole else None, source
             )
+            if is_more and missing and missing > 0 and not is_overpaid:
+                doubt(
+                    paid, "its player gained more than is due in that block, perhaps from a game that is not followed"
+                )
+            is_explained |= is_overpaid
         if missing is None:
             doubt(block.stakes, NO_EVIDENCE)
         elif missing > 0 and block.stakes and not is_explained:

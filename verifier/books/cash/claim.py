@@ -10,6 +10,7 @@ from verifier.evm.logs import Log
 
 Fee = tuple[str, bytes | None, int]
 """Its recipient's name, their address if it is known, and the amount."""
+NO_FEE_ADDRESS = "the address that its fee is due to is not known. Set `fee_recipient`"
 
 
 class CashClaim(Struct, gc=False):

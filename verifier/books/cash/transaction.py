@@ -2,7 +2,15 @@
 
 from collections.abc import Collection, Sequence
 
-from verifier.books.cash.claim import CashClaim, doubt, wrong_cash, wrong_fee, wrong_payment, wrong_stake
+from verifier.books.cash.claim import (
+    NO_FEE_ADDRESS,
+    CashClaim,
+    doubt,
+    wrong_cash,
+    wrong_fee,
+    wrong_payment,
+    wrong_stake,
+)
 from verifier.evm.addresses import checksummed
 from verifier.evm.tokens import NATIVE
 
@@ -154,15 +162,13 @@ class Comparison:
         sent = excess - sum(claim.slack for claim in self._claims)
         spare = max(sum(self._paid_in.values()) - self._staked, 0) if self._is_native and self._staked else 0
         with_fees = [claim for claim in self._payments if any(not fee[1] for fee in claim.fees)]
+        doubt(with_fees, NO_FEE_ADDRESS)
         if sent <= unaddressed <= excess or 0 <= sent - unaddressed <= spare:
             return
         if not self._pool:
             # A game may pass its stakes on to a pool, but no more.
             if sent - unaddressed > sum(claim.placement.staked for claim in self._payments if claim.placement):
                 doubt(self._payments, f"it also paid {self._named_strangers()}, whom no rule names")
-            fees = {fee for claim in with_fees for _, address, fee in claim.fees if not address}
-            if not fees <= {amount for _, receiver, amount in self._moves if receiver not in self._owed}:
-                doubt(with_fees, "the address that its fee is due to is not known")
             return
         # A pool that also backs games that we do not follow may pay their players in the same transaction.
         pool = self._pool
