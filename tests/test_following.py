@@ -153,14 +153,30 @@ def test_an_allowance_paces_following_and_status_gives_the_delay(project, chain,
     assert f"sees a new bet within {status['delay_seconds']:g} s" in project.run("status").out
 
 
-def test_bets_beyond_an_allowance_wait_for_the_next_step(project, chain, watching):
+def test_a_costly_start_delays_no_bet(project, chain, watching):
+    yolo, _ = casino_with_pools(chain, 3)
+    with (
+        Node(chain) as node,
+        SocketServer(chain) as socket,
+        watching(node, 1, ws=socket.url, requests_per_day=10_000) as watch,
+    ):
+        watch.follower.node.meter.add({"eth_call": 300})
+        watch.tick()
+        cheat(yolo)
+        wait_for(lambda: watch.poller._doorbell._rung)
+        assert watch.seconds_until(lambda: findings(project, "multiplier")) < 3
+
+
+def test_bets_beyond_an_allowance_wait_for_the_next_step(project, chain, watching, caplog):
     yolo, _ = casino_with_pools(chain, 0)
     with Node(chain) as node, watching(node, 1, requests_per_day=40_000) as watch:
+        watch.follower.node.meter.add({"eth_call": 4_000})
         before, start = node.calls.total(), watch.seconds
         for _ in range(60):
             yolo.play(1)
             watch.run(10)
         assert node.calls.total() - before <= 1.1 * (60 + 40_000 * (watch.seconds - start) / DAY)
+        assert caplog.text.count("ahead of requests_per_day") == 1
         watch.run(80)
     assert_as_played(project.database_url, chain)
 

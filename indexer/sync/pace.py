@@ -20,7 +20,7 @@ HISTORY_SHARE = 0.5
 """Of `requests_per_day`, and on top of it: what a daemon spends on history. More could leave nothing for the head."""
 _SHARE_OF_LAG = 0.6
 """Of `max_lag_seconds`: the longest between steps, or health would fail between them."""
-_FIRST_CREDIT, _DEBT_PER_STRETCH = 60, 30
+_DEBT_PER_STRETCH = 30
 _MOST_USUAL_CALLS = 25
 """At once. What is beyond that, such as the search for a theft, does not come again."""
 
@@ -57,8 +57,8 @@ class Pace:
     def __init__(self, settings: ChainSettings) -> None:
         self._settings = settings
         self._idle_debt = 0.0
-        self._credit = float(_FIRST_CREDIT)
-        """Of `requests_per_day`. A tenth of it can be saved up, and so is kept out of the daily rate."""
+        self._credit = self._most_credit = (settings.requests_per_day or 0) / 10
+        """Of `requests_per_day`. A tenth of it is there for bursts, and so is kept out of the daily rate."""
         self._started_at = self._charged_at = time.monotonic()
 
     def charge(self, calls: int, schedule: Schedule, *, is_idle: bool) -> None:
@@ -68,8 +68,8 @@ class Pace:
         debt = self._idle_debt + min(calls, _MOST_USUAL_CALLS) * is_idle - schedule.calls_per_second * seconds
         self._idle_debt = min(max(debt, 0), (_MOST_STRETCH - 1) * _DEBT_PER_STRETCH)
         if allowance := self._settings.requests_per_day:
-            credit, most = self._credit - calls + 0.9 * allowance * seconds / DAY_SECONDS, allowance / 10
-            self._credit = min(max(credit, -most), max(most, _FIRST_CREDIT))
+            credit = self._credit - calls + 0.9 * allowance * seconds / DAY_SECONDS
+            self._credit = min(max(credit, -self._most_credit), self._most_credit)
 
     @property
     def is_overdrawn(self) -> bool:

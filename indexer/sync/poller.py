@@ -1,5 +1,6 @@
 """Decides when the daemon's follower takes a step, so that cost follows bets and not blocks."""
 
+import logging
 import threading
 import time
 from typing import TYPE_CHECKING
@@ -11,6 +12,8 @@ from verifier.evm.logs import Header
 if TYPE_CHECKING:
     from indexer.node.doorbell import Doorbell
 
+logger = logging.getLogger(__name__)
+_WARNING_SECONDS = 3_600
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 7
 """For a block that the socket has told of, and that the HTTP node does not have yet."""
 
@@ -30,6 +33,7 @@ class Poller:
         self._is_still = True
         """Whether blocks are so rare that asking for the head costs no more than asking for logs."""
         self._charged = 0
+        self._warn_at = float("-inf")
 
     def close(self) -> None:
         """Also for while another follows the head, since pushed events are billed. A later tick listens again."""
@@ -67,6 +71,10 @@ class Poller:
             self._doorbell.expect(follower.last_log_block)
         calls, self._charged = self._node.meter.total - self._charged, self._node.meter.total
         pace.charge(0 if follower.take_was_far() else calls, schedule, is_idle=is_idle and subscription is None)
+        if pace.is_overdrawn and now >= self._warn_at:
+            self._warn_at = now + _WARNING_SECONDS
+            details = {"chain": follower.plan.name, "seconds": round(pace.step_seconds(schedule))}
+            logger.warning("calls are ahead of requests_per_day, so new bets wait for the next step", extra=details)
         self._listen()
         poll_seconds = self._retry_seconds if self._awaited else pace.poll_seconds(schedule)
         left = self._polled_at + poll_seconds - time.monotonic()
