@@ -70,6 +70,13 @@ def test_every_honest_bet_is_verified_or_refunded(project, name):
     assert findings_of(project) == []
 
 
+def test_a_fee_on_top_of_the_prize_is_in_no_multiplier(project):
+    with example(project, "vault777", Replay("vault777-overpays")):
+        project.json("sync")
+    messages = [each["message"] for each in project.json("findings", "--kind", "multiplier")]
+    assert any("paid 3.2563" in each and "(multiplier 1.99, not 1.98)" in each for each in messages)
+
+
 @each_example
 def test_just_the_overpaid_bets_are_flagged_with_their_sums(project, name):
     replay = Replay(f"{name}-overpays")

@@ -336,6 +336,16 @@ def test_an_audit_that_cannot_read_is_a_failing_duty_until_it_can(refuse, projec
     assert (failing_duties(project), len(findings(project, "pool_balance"))) == ([], 1)
 
 
+def test_a_failing_audit_names_the_pool_and_the_nodes_words(project, chain, watching):
+    _, [pool] = casino_with_pools(chain, 1)
+    with Node(chain) as node, watching(node) as watch:
+        node.hooks.append(only("eth_call", always(refusal(-32000, "internal error"))))
+        watch.run(15)
+    [(error,)] = project.sql("SELECT error FROM duties WHERE error IS NOT NULL")
+    assert pool.address in error.lower()
+    assert "internal error" in error
+
+
 def test_a_failing_second_reading_holds_up_no_other_check(project, chain, watching):
     chain.finality_depth = 400
     yolo, [pool] = casino_with_pools(chain, 1)

@@ -1,5 +1,7 @@
 """Incidents, each with a summary that stands by itself in a page or a chat message."""
 
+import re
+
 from countroom.reports.advice import ADVICE
 from countroom.reports.incident_text import who_lost
 from countroom.reports.session import Chain, Session, report
@@ -68,7 +70,7 @@ def _describe(session: Session, row: Row, chain: Chain | None) -> Json:
         "more_losses_by_player": players[0]["count"] - len(players) if players else 0,
         "is_ongoing": _is_ongoing(row, chain),
         "last_finding_at": iso_time(row["last_time"]),
-        "advice": ADVICE.get(row["kind"]),
+        "advice": ADVICE.get(row["kind"], "").replace("--incident ID", f"--incident {row['id']}") or None,
         "opened_at": iso_time(row["opened_at"]),
         "closed_at": iso_time(row["closed_at"]),
         "notes": row["notes"],
@@ -99,7 +101,7 @@ def _is_rule_suspect(session: Session, row: Row) -> bool:
 
 def _summary(row: Row, losses: list[Json], is_stale: bool) -> str:
     if row["detail"]:
-        is_named = not row["chain_name"] or row["chain_name"] in row["detail"].replace(":", " ").split()
+        is_named = not row["chain_name"] or row["chain_name"] in re.split(r"[\s:,]", row["detail"])
         return str(row["detail"] if is_named else f"On {row['chain_name']}: {row['detail']}")
     where = f"{checksummed(row['contract'])} on {row['chain_name']}"
     caveat = " (Stale: the rules have changed since.)" if is_stale else ""

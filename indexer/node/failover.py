@@ -49,6 +49,7 @@ class Failover:
         self.span_cap = Ceiling(_MAX_SPAN, patience=512)
         """The most blocks whose logs may be asked for at once."""
         self.endpoints = [Endpoint(rpc, settings, self.meter) for rpc in settings.rpc]
+        self.last_refusal = ""
         self._is_closed = False
 
     def __enter__(self) -> Self:
@@ -84,6 +85,7 @@ class Failover:
             try:
                 return self._try(endpoint, request)
             except RefusalError as refusal:
+                self.last_refusal = str(refusal).rstrip(".")
                 doubts[endpoint] += refusal.cause in doubt
                 if refusal.cause in pass_on or doubts[endpoint] >= _DOUBTS:
                     passed, endpoint.failures = refusal, 0

@@ -18,6 +18,7 @@ from indexer.sync.drop_search import DropSearch
 from indexer.sync.writer import Writer
 from verifier.books.source import Reading, Source
 from verifier.books.vault import Vault
+from verifier.evm.addresses import checksummed
 
 
 class _Last(Struct):
@@ -33,7 +34,7 @@ class Audit:
     def __init__(self, vault: Vault, state: ChainState, last: _Last | None, *, may_wait: bool) -> None:
         self.vault, self.last = vault, last
         self.drops: list[Drop] = []
-        self.is_unread = False
+        self.failure: str | None = None
         self._state, self._may_wait = state, may_wait
         self._readings: dict[int, Reading] = {}
         self._corrected: dict[int, int] = {}
@@ -61,7 +62,12 @@ class Audit:
         if cursor not in known and (assets := vault.read_assets(cursor, ask)) is not None:
             known[cursor] = assets
         # Before its deployment a pool has nothing to read.
-        self.is_unread = cursor not in known and cursor >= node.highest_block and node.code(pool.address, cursor) != b""
+        refusal = node.last_refusal or "an empty reply"
+        if cursor not in known and cursor >= node.highest_block and node.code(pool.address, cursor) != b"":
+            self.failure = (
+                f"The node gives no reading of the pool at {checksummed(pool.address)}, so a theft would go unseen. "
+                f"Its last refusal: {refusal}."
+            )
 
         ledger, supply = pool.ledger_at(cursor), None
         has_moved = not last or is_final_new or ledger.explained != pool.ledger_at(last.block_number).explained
@@ -166,8 +172,8 @@ class Auditor:
         ]
         writer.report(findings, [partial(each.write, final_block=writer.store.state.final_block) for each in audits])
         self._last |= {_key(each.vault): each.last for each in audits if each.last}
-        if unread := [each.vault.contract.title for each in audits if each.is_unread]:
-            raise UnreadError(f"The node gives no reading of {unread[0]} at the head, so a theft would go unseen.")
+        if failures := [each.failure for each in audits if each.failure]:
+            raise UnreadError(failures[0])
 
 
 class UnreadError(NodeError):

@@ -241,7 +241,8 @@ def _compare(
     has_same_fees = all(booked.fees.get(name, 0) == due.fees.get(name, 0) for name in booked.fees | due.fees)
     if booked.payout != due.payout or not has_same_fees or (by_round and list(by_round) != list(rounds_due)):
         payouts = list(zip(rounds_due, by_round, strict=True)) if by_round else [(due.payout, booked.payout)]
-        faults.append(compare_amounts(due, booked, verdict.wagered, max(verdict.rounds, 1), payouts))
+        assert verdict.play
+        faults.append(compare_amounts(due, booked, verdict.play, payouts))
     elif settlement.banked is not None and due.banked is not None and settlement.banked != due.banked:
         faults.append(banking_fault(due.banked, settlement.banked))
 

@@ -107,17 +107,17 @@ def losses(due: Amounts, booked: Amounts) -> dict[str, int]:
     return {party: shortfall for party, shortfall in shortfalls.items() if shortfall > 0}
 
 
-def compare_amounts(
-    due: Amounts, booked: Amounts, wagered: int, rounds: int, payouts: Sequence[tuple[int, int]]
-) -> Fault:
+def compare_amounts(due: Amounts, booked: Amounts, play: Play, payouts: Sequence[tuple[int, int]]) -> Fault:
     """Names a difference by the first kind that fits. `payouts` pairs due with booked, at the finest grain known."""
-    kind, template, amounts = _first_difference(due, booked, wagered, rounds, payouts)
+    kind, template, amounts = _first_difference(due, booked, play, payouts)
     return Fault(kind, template, amounts, due.by_name(), booked.by_name(), losses(due, booked))
 
 
 def _first_difference(
-    due: Amounts, booked: Amounts, wagered: int, rounds: int, payouts: Sequence[tuple[int, int]]
+    due: Amounts, booked: Amounts, play: Play, payouts: Sequence[tuple[int, int]]
 ) -> tuple[str, str, tuple[int, int]]:
+    rounds = max(len(play.prizes), 1)
+
     def differs(one: int, other: int) -> bool:
         return abs(one - other) > TOLERANCE_PER_ROUND * rounds
 
@@ -132,7 +132,8 @@ def _first_difference(
 
     gross, gross_due = booked.payout + booked.total_fee, due.payout + due.total_fee
     if differs(gross, gross_due):
-        ratios = _ratios(gross, gross_due, wagered, rounds)
+        won = play.won if due.cap is None else due.cap  # Some fees come on top of this, and are in no multiplier.
+        ratios = _ratios(won + gross - gross_due, won, play.wagered, rounds)
         if booked.payout == due.payout:
             return "multiplier", f"booked {{}} of payout and fees where {{}} was due{ratios}", (gross, gross_due)
         return "multiplier", f"paid {{}} where {{}} was due{ratios}", (booked.payout, due.payout)

@@ -16,9 +16,9 @@ def status(report: Json) -> None:
     print(f"\n{bet_counts(report['bets'])}. {report['rounds']:,} rounds.")
     if lines := check_counts(report["checks"]):
         print("Checks:", *lines, sep="\n")
-    found = ", ".join(f"{count:,} {styled(name)}" for name, count in reversed(report["findings"].items()) if count)
-    if found:
-        print(f"Findings: {found}. `countroom findings` lists them.")
+    for title, key, command in ("Findings", "findings", "findings"), ("Live incidents", "live_incidents", "incidents"):
+        if counts := ", ".join(f"{count:,} {styled(name)}" for name, count in reversed(report[key].items()) if count):
+            print(f"{title}: {counts}. `countroom {command}` lists them.")
     for chain in report["chains"]:
         if chain["stale"]:
             print(f"The verdicts for {chain['name']} are stale: its rules have changed. Run `countroom reverify`.")
