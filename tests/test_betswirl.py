@@ -2,6 +2,7 @@
 
 import csv
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 
@@ -240,6 +241,41 @@ def test_a_theft_of_one_wei_shows_at_the_next_balance(project, chain, casino, sy
     found = project.json("findings")
     assert [int(f["expected"]["assets"]) - int(f["actual"]["assets"]) for f in found] == [1, 1, 1, ETH]
     assert {f["severity"] for f in found} == {"warning"}
+
+
+def test_a_theft_with_no_bet_after_it_is_found_once_and_in_its_block(project, chain, casino, sync):
+    def losses():
+        return [
+            (f["block_number"], int(f["expected"]["assets"]) - int(f["actual"]["assets"]))
+            for f in project.json("findings")
+        ]
+
+    win(casino)
+    chain.mine(300)
+    casino.bank.steal(ZERO_ADDRESS, 7 * ETH)
+    theft = [(chain.head, 7 * ETH)]
+    chain.mine(200)
+    sync()
+    assert losses() == theft
+    [pool] = [each for each in project.json("pools", "--include-unfinalized") if each["currency"] == ZERO_ADDRESS]
+    assert int(pool["assets"]) == casino.bank.balance(ZERO_ADDRESS)
+    win(casino)
+    sync()
+    project.json("reverify")
+    assert losses() == theft
+
+
+def test_repair_takes_back_a_banks_loss_that_a_node_made_up(project, chain, casino, node, sync):
+    win(casino)
+    chain.mine(100)
+    sync()
+    chain.mine(1)
+    read = chain.state.read
+    with patch.object(chain.state, "read", lambda key, block=None: 1 if key[1] == "getBalance" else read(key, block)):
+        sync()
+    assert {each["kind"] for each in project.json("findings")} == {"pool_balance"}
+    project.json("repair", "--from-block", 0, "--to-block", chain.head)
+    assert project.json("findings") == []
 
 
 def test_pools_follows_the_bankroll(project, chain, sync):

@@ -5,13 +5,15 @@ from contextlib import closing, contextmanager
 import pytest
 
 from indexer.node import doorbell
+from indexer.store import duties
 from indexer.sync import pace, periodic_checks, poller
 from indexer.sync.poller import Poller
 from tests.harness import wait_for
 from tests.indexing import assert_as_played, following
 from tests.on_call import Inbox, Table
 from tests.scripted import faults
-from tests.scripted.abi import address_of
+from tests.scripted.abi import ZERO_ADDRESS, address_of
+from tests.scripted.betswirl import BetSwirl
 from tests.scripted.chain import Chain
 from tests.scripted.faults import always, only
 from tests.scripted.node import Node
@@ -334,6 +336,30 @@ def test_an_audit_that_cannot_read_is_a_failing_duty_until_it_can(refuse, projec
         node.hooks.clear()
         watch.run(30)
     assert (failing_duties(project), len(findings(project, "pool_balance"))) == ([], 1)
+
+
+def test_a_failing_duty_with_nothing_left_to_do_stops_failing(project, chain, watching):
+    casino_with_pools(chain, 0)
+    with Node(chain) as node, watching(node) as watch:
+        [(chain_id,)] = project.sql("SELECT id FROM chains")
+        duties.note(watch.follower.connection, chain_id, "stuck bets", "The node failed.")
+    assert failing_duties(project) == ["stuck bets"]
+    with Node(chain) as node, watching(node):
+        assert failing_duties(project) == []
+
+
+def test_a_daemon_finds_a_drained_bank_and_says_when_it_cannot_look(project, chain, watching):
+    casino = BetSwirl(chain)
+    casino.play(3)
+    with Node(chain) as node, watching(node) as watch:
+        node.hooks.append(only("eth_call", always(refusal(-32000, "internal error"))))
+        casino.bank.steal(ZERO_ADDRESS, casino.bank.balance(ZERO_ADDRESS))
+        theft_block = chain.head
+        watch.run(70)
+        assert (failing_duties(project), findings(project, "pool_balance")) == (["bankroll audits"], [])
+        node.hooks.clear()
+        watch.run(15)
+    assert (failing_duties(project), findings(project, "pool_balance")) == ([], [theft_block])
 
 
 def test_a_failing_audit_names_the_pool_and_the_nodes_words(project, chain, watching):

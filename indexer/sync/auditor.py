@@ -21,6 +21,17 @@ from verifier.books.vault import Vault
 from verifier.evm.addresses import checksummed
 
 
+class UnreadError(NodeError):
+    pass
+
+
+def unread(node: Node, pool: bytes) -> UnreadError:
+    return UnreadError(
+        f"The node gives no reading of the pool at {checksummed(pool)}, so a theft would go unseen. "
+        f"Its last refusal: {node.last_refusal or 'an empty reply'}."
+    )
+
+
 class _Last(Struct):
     """What a vault's last audit saw. While nothing happens, that is not worth a row."""
 
@@ -34,7 +45,7 @@ class Audit:
     def __init__(self, vault: Vault, state: ChainState, last: _Last | None, *, may_wait: bool) -> None:
         self.vault, self.last = vault, last
         self.drops: list[Drop] = []
-        self.failure: str | None = None
+        self.failure: UnreadError | None = None
         self._state, self._may_wait = state, may_wait
         self._readings: dict[int, Reading] = {}
         self._corrected: dict[int, int] = {}
@@ -62,12 +73,8 @@ class Audit:
         if cursor not in known and (assets := vault.read_assets(cursor, ask)) is not None:
             known[cursor] = assets
         # Before its deployment a pool has nothing to read.
-        refusal = node.last_refusal or "an empty reply"
         if cursor not in known and cursor >= node.highest_block and node.code(pool.address, cursor) != b"":
-            self.failure = (
-                f"The node gives no reading of the pool at {checksummed(pool.address)}, so a theft would go unseen. "
-                f"Its last refusal: {refusal}."
-            )
+            self.failure = unread(node, pool.address)
 
         ledger, supply = pool.ledger_at(cursor), None
         has_moved = not last or is_final_new or ledger.explained != pool.ledger_at(last.block_number).explained
@@ -173,11 +180,7 @@ class Auditor:
         writer.report(findings, [partial(each.write, final_block=writer.store.state.final_block) for each in audits])
         self._last |= {_key(each.vault): each.last for each in audits if each.last}
         if failures := [each.failure for each in audits if each.failure]:
-            raise UnreadError(failures[0])
-
-
-class UnreadError(NodeError):
-    pass
+            raise failures[0]
 
 
 def readings_at(vaults: Sequence[Vault], node: Node, chain: int, block_number: int) -> list[Write]:

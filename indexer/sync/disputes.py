@@ -61,9 +61,9 @@ def read_pools_again(writer: Writer, node: Node, first_block: int, last_block: i
     connection.execute(ledgers.SQL["audit_again"], {"chain": writer.chain, "block": first_block - 1})
 
 
-def forget_silent_ends(writer: Writer, node: Node, first_block: int, last_block: int) -> None:
+def forget_own_logs(writer: Writer, node: Node, first_block: int, last_block: int) -> None:
     """A node with no old state dates them late. They are found again where this one can see further back."""
     connection, scope = writer.store.connection, [writer.chain, first_block, last_block, FIRST_OWN_INDEX]
-    if any(game.can_end_silently for game in writer.deriver.games.values()):
-        ends = connection.execute(SQL["silent_ends"], scope).fetchall()
+    if writer.deriver.bankrolls or any(game.can_end_silently for game in writer.deriver.games.values()):
+        ends = connection.execute(SQL["own_logs"], scope).fetchall()
         history.drop_logs(connection, writer.chain, [end[:2] for end in ends if node.code(end[2], end[0] - 1)])

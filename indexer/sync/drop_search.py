@@ -19,7 +19,7 @@ _READS_FOR_LOSSES = 2_000
 _READS_FOR_GAINS = 512
 """A gain is taken apart too, since it can hide a smaller loss. A token that rebases gains in every block."""
 _SECOND_THOUGHTS = 3
-_STALE_BLOCKS = 16
+STALE_BLOCKS = 16
 """The furthest that a replica's state is taken to lag its blocks."""
 
 Stretch = tuple[int, int]
@@ -114,7 +114,7 @@ class DropSearch:
                 suspects.append(block)
             else:
                 sound, suspects = self._unexplained(block), []
-        for each in suspects if may_wait and suspects and blocks[-1] - suspects[0] < _STALE_BLOCKS else ():
+        for each in suspects if may_wait and suspects and blocks[-1] - suspects[0] < STALE_BLOCKS else ():
             del self.assets[each]
 
     def _are_sure(self, blocks: set[int]) -> bool:

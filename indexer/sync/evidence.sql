@@ -7,7 +7,7 @@ ORDER BY first_block
 SELECT DISTINCT block_number FROM findings
 WHERE chain = %s AND block_number BETWEEN %s AND %s AND kind IN ('transfer', 'draw', 'refund')
 
--- name: silent_ends
+-- name: own_logs
 SELECT block_number, log_index, address FROM logs WHERE chain = %s AND block_number BETWEEN %s AND %s AND log_index >= %s
 
 -- name: take_rows

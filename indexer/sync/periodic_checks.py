@@ -21,6 +21,7 @@ from indexer.sync import chain_source
 from indexer.sync.auditor import Auditor, UnreadError, readings_at
 from indexer.sync.chain_source import Write
 from indexer.sync.pace import STEPS_PER_FINALITY
+from indexer.sync.quiet_bankrolls import QuietBankroll, quiet_bankrolls, store_losses
 from indexer.sync.rereader import NEAR_BLOCKS, Rereader, read_spans
 from indexer.sync.silent_ends import silent_ends
 from indexer.threads import in_background
@@ -50,7 +51,8 @@ class PeriodicChecks:
         self._node, self._reader, self._auditor = node, StepReader(node), Auditor(node, database)
         self._jobs: dict[str, tuple[object, Future[Finish | None]]] = {}
         """By duty, each with the era of the books that it began on."""
-        self._started_at = self._silent_at = self._name_at = float("-inf")
+        self._idle: set[str] = set()
+        self._started_at = self._silent_at = self._name_at = self._bankrolls_at = float("-inf")
         self._naming_seconds = float(_FIRST_NAMING_SECONDS)
         self._rounds_to_finality = 0
         self._finality_at_block = -1
@@ -70,7 +72,7 @@ class PeriodicChecks:
         """All of them in full, one by one. The first failure is raised at the end."""
         self._jobs.clear()
         self._auditor.start_afresh()
-        self._silent_at = self._name_at = float("-inf")
+        self._silent_at = self._name_at = self._bankrolls_at = float("-inf")
         failures = []
         for name, prepare in self._preparers(final, is_thorough=True, is_still=True, is_beside=False).items():
             try:
@@ -90,6 +92,7 @@ class PeriodicChecks:
         _see_through(self._ask_about_open_bets, rereader)
         with suppress(UnreadError):
             _see_through(partial(self._audits, True, is_beside=False), rereader)
+            _see_through(self._bankrolls, rereader)
 
     def start(self, rereader: Rereader, final: FinalHeader, *, is_still: bool) -> None:
         """Those for which something could have changed. `is_still` says that the head has not moved of late."""
@@ -97,9 +100,15 @@ class PeriodicChecks:
         self._rounds_to_finality -= 1
         preparers = self._preparers(final, is_thorough=self._rounds_to_finality <= 0, is_still=is_still, is_beside=True)
         for name, prepare in preparers.items():
-            if name not in self._jobs and (job := prepare(rereader)):
+            if name in self._jobs:
+                continue
+            if job := prepare(rereader):
+                self._idle.discard(name)
                 self._jobs[name] = rereader.writer.era, in_background(job)
                 self._jobs[name][1].add_done_callback(lambda _: self.done.set())
+            elif name not in self._idle:  # A duty that was failing, and has nothing left to do, is no longer failing.
+                self._idle.add(name)
+                duties.note(rereader.writer.store.connection, rereader.writer.chain, name, None)
 
     def finish(self, rereader: Rereader) -> None:
         """Takes in the jobs that have ended. Results from before a reorg or a repair are dropped."""
@@ -112,7 +121,7 @@ class PeriodicChecks:
                             finish(rereader)
             except (NodeError, ChainMovedError) as error:
                 logger.warning(f"{name} failed", extra={"chain": writer.plan.name, "reason": str(error)})
-                self._rounds_to_finality = 0
+                self._rounds_to_finality, self._silent_at = 0, float("-inf")
                 if not job.exception() and not isinstance(error, UnreadError):
                     writer.reset()
 
@@ -124,6 +133,7 @@ class PeriodicChecks:
             "stuck bets": self._stuck_bets,
             "silent ends": self._silent_ends,
             "pool audits": partial(self._audits, is_still, is_beside=is_beside),
+            "bankroll audits": self._bankrolls_if_due,
             "token names": self._token_names,
         }
 
@@ -242,6 +252,29 @@ class PeriodicChecks:
             return None
 
         return job
+
+    def _bankrolls_if_due(self, rereader: Rereader) -> Job | None:
+        is_due = time.monotonic() >= self._bankrolls_at + STEPS_PER_FINALITY * self.period_seconds
+        return self._bankrolls(rereader) if is_due else None
+
+    def _bankrolls(self, rereader: Rereader) -> Job | None:
+        writer, quiet = rereader.writer, quiet_bankrolls(rereader.writer)
+
+        def job() -> Finish:
+            return partial(report, [(each, log) for each in quiet if (log := each.loss(self._node))])
+
+        def report(losses: list[tuple[QuietBankroll, Log]], rereader: Rereader) -> object:
+            spans = [(max(each.blocks.start, log.block_number - NEAR_BLOCKS), log.block_number) for each, log in losses]
+            if losses and rereader.read_again(spans):  # A log that was left out would explain them.
+                return _AGAIN
+            self._bankrolls_at = time.monotonic()
+            if losses:
+                self._node.confirm([rereader.anchor()])
+                store_losses(writer, [log for _, log in losses])
+                rereader.derive_again()
+            return None
+
+        return job if quiet else None
 
     def _token_names(self, rereader: Rereader) -> Job | None:
         """Asks again, ever less often, for those that could not be read."""

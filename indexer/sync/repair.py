@@ -37,7 +37,7 @@ def repair_range(rereader: Rereader, checks: PeriodicChecks, first_block: int, l
         with connection.transaction():
             disputes.ask_again(connection, state.id, node, next(iter(plan.starts)), first_block, last_block)
             disputes.read_pools_again(writer, node, first_block, last_block)
-            disputes.forget_silent_ends(writer, node, first_block, last_block)
+            disputes.forget_own_logs(writer, node, first_block, last_block)
         derive_from = writer.store.state.derive_from
         writer.derive_again(first_block if derive_from is None else min(first_block, derive_from), rereader.progress)
         if state.lead_block is None:

@@ -1,5 +1,7 @@
 """The books of a pool that has no shares, and states each currency's balance in its logs."""
 
+from functools import partial
+
 import msgspec
 
 from verifier.books.book import Book
@@ -12,7 +14,10 @@ from verifier.books.verdict import shortfall
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 from verifier.rules import Balance, Deposit, Owner, Pool, Withdrawal
+from verifier.rules.cursor import Ask, Cursor
 
+READ_BALANCE = b"balance that was read".ljust(32)
+"""The topic of a log that we write ourselves, for a balance that fell with no event. It holds the currency and that."""
 _STATED = b"stated:"
 
 
@@ -27,8 +32,8 @@ class _StatedBalance(msgspec.Struct, gc=False):
 class Bankroll:
     records = (Deposit, Withdrawal, Balance, Owner)
 
-    def __init__(self, contract: Contract, rule: Pool, book: Book) -> None:
-        self.contract, self._rule, self._book = contract, rule, book
+    def __init__(self, contract: Contract, rule: Pool, book: Book, cursor: Cursor) -> None:
+        self.contract, self._rule, self._book, self._cursor = contract, rule, book, cursor
         self._ledgers: dict[bytes, Ledger] = {}
         self._stated: _StatedBalance | None = None
         self._readings: dict[bytes, int] = {}
@@ -65,6 +70,25 @@ class Bankroll:
                         self.contract, log, currency, assets, max(left.assets, record.balance or 0)
                     )
                 self._book.claim_for_pool(self.contract, log, currency, record.receiver, sent=assets)
+
+    def enter_reading(self, log: Log) -> None:
+        self.enter(Balance(log.data[:20], int.from_bytes(log.data[20:]), least_change=0), log)
+        self._check_balance()
+
+    def known_balances(self) -> dict[bytes, int]:
+        """By currency, between batches."""
+        memory, prefix = self._book.memory, self._key(b"")
+        ledgers = {
+            key[len(prefix) :]: memory.get(key, Ledger, Ledger()) for key in memory.entries if key.startswith(prefix)
+        }
+        return {
+            each: ledger.assets
+            for each, ledger in ledgers.items()
+            if ledger.opened_at is not None and not self._is_adrift(each)
+        }
+
+    def read(self, currency: bytes, block_number: int, ask: Ask) -> int | None:
+        return self._cursor.integer_at(block_number, ask, partial(self._rule.holds, currency))
 
     def _is_adrift(self, currency: bytes) -> bool:
         """After a gap the ledger lacks what happened in it, until the pool states its balance."""

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from verifier.books.bankroll import Bankroll
+from verifier.books.bankroll import READ_BALANCE, Bankroll
 from verifier.books.book import Book
 from verifier.books.game_book import RATES_AGREE, GameBook
 from verifier.books.memory import Memory
@@ -61,6 +61,8 @@ class Deriver:
         self.book = Book(chain_id, source, memory, self.cursor, contracts)
         self.games: dict[bytes, GameBook] = {}
         self.vaults: list[Vault] = []
+        self.bankrolls: dict[bytes, Bankroll] = {}
+        """Those whose balances can also be read."""
         self.routes: dict[bytes, dict[bytes, list[Route]]] = {}
         """By address and topic. A known event that is of no concern has none."""
         self.ignored = self.book.ignored
@@ -107,7 +109,8 @@ class Deriver:
             self.vaults += books.vaults.values()
         else:
             assert isinstance(rule, Pool)
-            books = book.pools[contract.address] = Bankroll(contract, rule, book)
+            books = book.pools[contract.address] = Bankroll(contract, rule, book, cursor)
+            self.bankrolls |= {contract.address: books} if type(rule).holds is not Pool.holds else {}
         for link in binding.abis.keys() - {""} ^ contract.settings.links.keys():
             if link in binding.abis:
                 raise InputError(
@@ -295,6 +298,8 @@ class Deriver:
             game, place = self.games[log.address], SILENT_PLACE.unpack(log.data)
             for placement in [each for each in game.open if each.place == place]:
                 game.close_if_ended(placement, log, log.block_number)
+        elif log.topics == READ_BALANCE and log.log_index >= FIRST_OWN_INDEX and log.address in self.bankrolls:
+            self.bankrolls[log.address].enter_reading(log)
         elif log.topics[:32] in self.routes[log.address] or not contract:
             self.ignored["known events that bear on no bet"] += 1
         else:

@@ -1,7 +1,6 @@
 """The books of a pool that has shares: its ledger, and who holds them."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -19,7 +18,7 @@ from verifier.errors import InputError
 from verifier.evm.addresses import checksummed
 from verifier.evm.logs import MAX_LOG_INDEX, Header, Log, Position
 from verifier.rules import Deposit, Expense, Loan, Owner, Pool, Reward, Shares, Withdrawal
-from verifier.rules.cursor import Ask, Cursor, source_failures
+from verifier.rules.cursor import Ask, Cursor
 
 VaultRecord = Deposit | Withdrawal | Shares | Reward | Loan | Expense | Owner
 _NOBODY = bytes(20)
@@ -61,10 +60,8 @@ class Vault:
         """An empty reply is no reading: a node may give it for a contract that exists, in a block that it dropped."""
         if block_number < 0:
             return 0
-        value, self._rule.currency = None, self.currency
-        with source_failures(), self._cursor.at_end_of(block_number, ask), suppress(Exception):
-            value = getter()
-        return value if type(value) is int else None
+        self._rule.currency = self.currency
+        return self._cursor.integer_at(block_number, ask, getter)
 
     def read_assets(self, block_number: int, ask: Ask) -> int | None:
         return self._evaluate(self._rule.assets, block_number, ask)

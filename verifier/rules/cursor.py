@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -107,6 +107,13 @@ class Cursor:
             yield
         finally:
             self.log, self.nearby, self._ask = before
+
+    def integer_at(self, block_number: int, ask: Ask, getter: Callable[[], Any]) -> int | None:
+        """What a rule's getter gives at the end of a block, unless it fails or cannot know."""
+        value = None
+        with source_failures(), self.at_end_of(block_number, ask), suppress(Exception):
+            value = getter()
+        return value if type(value) is int else None
 
     def ask(self, address: bytes, data: bytes, block_number: int, since: int | None = None) -> bytes | None:
         try:

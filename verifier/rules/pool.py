@@ -123,6 +123,10 @@ class Pool(Rule):
             raise UnknownError("the contract's balance could not be read")
         return int.from_bytes(reply)
 
+    def holds(self, currency: bytes) -> int:
+        """For a pool that logs its Balance: what it would state now. It is asked while no bets come to show a theft."""
+        raise NotImplementedError
+
     def owner(self, currency: bytes) -> bytes | None:
         """For a pool with no shares: whose it is. It is asked at its first bet, and at deposits until it is known."""
         return None

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Sequence
-from contextlib import suppress
-from typing import Any
+from functools import partial
 
 from msgspec import Struct
 
@@ -142,10 +141,8 @@ class Accruals:
         return lambda source: [self._read(account, block, source.ask) for account, block in ends]
 
     def _read(self, account: Account, block_number: int, ask: Ask) -> int | None:
-        value: Any = None
-        with self._cursor.at_end_of(block_number, ask), suppress(Exception):
-            value = self._rule.accrued(account.recipient, account.currency, account.holder)
-        return value if type(value) is int else None
+        accrued = partial(self._rule.accrued, account.recipient, account.currency, account.holder)
+        return self._cursor.integer_at(block_number, ask, accrued)
 
 
 def _losses(

@@ -151,6 +151,9 @@ class Bank(Pool):
     def hand_over(self, token: bytes, provider: bytes) -> Owner:
         return Owner(provider, token)
 
+    def holds(self, currency: bytes) -> int:
+        return int(self.read("getBalance", currency))
+
     def owner(self, currency: bytes) -> bytes | None:
         """A token with no provider belongs to the Bank's admin, who alone can deposit or withdraw it."""
         provider = self.providers.get(currency)
