@@ -148,6 +148,20 @@ def test_skipped_history_is_joined_to_the_lead(project, chain, casinos):
     assert [each["tx_hash"] for each in project.json("findings")] == [fault.tx_hash]
 
 
+def test_a_lead_begins_within_what_a_node_keeps_and_one_skip_is_enough(project, chain, casinos):
+    yolo, _, _ = casinos
+    oldest = chain.head - 25
+    with Node(chain, refusing_before(oldest)) as node:
+        with (
+            following(project.follow(chain, node)) as first,
+            pytest.raises(ServiceError, match=f"--to-block {oldest - 1}`"),
+        ):
+            first.converge(is_polling=True, hint=Hint())
+        fault = yolo.settle(yolo.place(Flipper()), [True], "multiplier")
+        lead_on(project)
+    assert [each["tx_hash"] for each in project.json("findings")] == [fault.tx_hash]
+
+
 class Forgetful(Replay):
     oldest = 0
 

@@ -1,7 +1,7 @@
 """Nodes refuse, lag and lie in the ways that real ones have. Nothing may be lost or counted twice."""
 
 import subprocess
-from itertools import cycle
+from itertools import cycle, islice
 from threading import Barrier
 
 import psycopg
@@ -9,6 +9,7 @@ import pytest
 
 from indexer.node import client, endpoint, failover, ranges, steps
 from indexer.node.ceiling import Ceiling
+from indexer.node.ranges import LogReader
 from indexer.store.database import Database
 from indexer.store.log_rows import LogsWithRows, copy_data
 from indexer.sync import second_process
@@ -170,12 +171,24 @@ def test_a_rate_limit_is_outlasted_and_does_not_shrink_the_range(chain, yolo, sy
 
 
 def test_a_set_rate_is_never_exceeded(chain, clock):
-    with Node(chain) as node, client_of(node, max_requests_per_second=4) as rpc:
+    with (
+        Node(chain) as node,
+        client_of(node, max_requests_per_second=4) as rpc,
+        client_of(node, max_requests_per_second=4) as other,
+    ):
         started = clock.seconds
         for number in range(20):
-            rpc.header(number)
+            (rpc, other)[number % 2].header(number)
         assert clock.seconds - started == (node.http_requests - 1) / 4
         assert not second_process.is_worth_it(rpc, 10**7)
+
+
+def test_at_a_set_rate_few_ranges_are_fetched_ahead(chain, yolo):
+    chain.mine(5_000)
+    with Node(chain, max_blocks=10) as node, client_of(node, max_requests_per_second=40) as rpc:
+        reader = LogReader(rpc)
+        list(islice(reader.ranges({bytes(20): 0}, 0, chain.head, rpc.head()), 25))
+    assert reader._ahead == 10
 
 
 def test_a_node_that_stays_down_is_given_up_on_after_about_half_a_minute(chain, clock, monkeypatch):

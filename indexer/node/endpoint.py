@@ -47,6 +47,23 @@ def _reply_decoder(result_type: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(_Reply[result_type] | list[_Reply[result_type]])
 
 
+class _Turns:
+    def __init__(self) -> None:
+        self._next_at, self._lock = 0.0, threading.Lock()
+
+    def wait(self, seconds_apart: float) -> None:
+        with self._lock:
+            turn = max(self._next_at, time.monotonic())
+            self._next_at = turn + seconds_apart
+        time.sleep(max(turn - time.monotonic(), 0))
+
+
+@cache
+def _turns_at(url: str) -> _Turns:
+    """A daemon's two cursors share one rate."""
+    return _Turns()
+
+
 class Endpoint:
     def __init__(self, rpc: "Rpc", settings: "ChainSettings", meter: Meter) -> None:
         parts = urllib3.util.parse_url(rpc.url)
@@ -64,7 +81,6 @@ class Endpoint:
         self.ready_at = 0.0
         self.shunned_until = 0.0
         """After it hung. Until then it is asked only if every other endpoint is down."""
-        self._sent_at = 0.0
         self._settings, self._meter = settings, meter
         self._state_check = StateCheck(lambda method, params: self._batch(method, [params], str, MAX_REPLY_BYTES)[0])
         self._url = parts._replace(auth=None, fragment=None).url
@@ -72,7 +88,7 @@ class Endpoint:
             accept_encoding="gzip", user_agent="countroom", basic_auth=parts.auth and unquote(parts.auth)
         ) | {"content-type": "application/json", **rpc.headers}
         self._pool = pool_for(rpc.url, maxsize=MOST_IN_FLIGHT, timeout=settings.timeout_seconds)
-        self._turn = threading.Lock()
+        self._turns = _turns_at(rpc.url)
 
     def close(self) -> None:
         self._pool.clear()
@@ -133,9 +149,7 @@ class Endpoint:
 
     def _post(self, payload: object, max_bytes: int) -> tuple[int, str, bytes]:
         if rate := self._settings.max_requests_per_second:
-            with self._turn:
-                time.sleep(max(self._sent_at + 1 / rate - time.monotonic(), 0))
-                self._sent_at = time.monotonic()
+            self._turns.wait(1 / rate)
         try:
             response = self._pool.urlopen(
                 "POST",

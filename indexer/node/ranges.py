@@ -99,6 +99,8 @@ class LogReader:
     def _adapt_ahead(self, log_count: int) -> None:
         """While ranges can still grow, more requests would only cost more."""
         most = 3 * self._node.endpoints[0].window.size // 2 if self._span >= self._span_cap.value // 2 else 0
+        if rate := self._node.settings.max_requests_per_second:  # Or every other request would queue behind these.
+            most = min(most, int(rate) // 4)
         fitting = _IN_FLIGHT_WHEN_DENSE * LOGS_PER_REPLY // max(log_count, 1)
         self._ahead = max(min(most, fitting, self._ahead + 16), _IN_FLIGHT_WHEN_DENSE)
 

@@ -312,7 +312,7 @@ class Follower:
         self.writer.cross(gap[1], header)
         self._committed("following", 0, 0)
 
-    def _make_way(self, head_block: int, *, is_stuck: bool = False) -> None:
+    def _make_way(self, head_block: int, *, is_stuck: bool = False, is_pruned: bool = False) -> None:
         """Starts a lead, if a daemon is taking long to reach the head, and leaves it enough calls."""
         store, since = self.writer.store, self._behind_since
         if since is not None and not is_stuck:
@@ -322,6 +322,8 @@ class Follower:
         if is_stuck or time.monotonic() > since + _LEAD_AFTER_SECONDS:
             after_gaps = (last + 1 for _, last in self.writer.gaps)
             first_block = max(head_block - _LEAD_LOOK_BACK_BLOCKS, store.cursor.number + 1, *after_gaps)
+            if is_pruned:
+                first_block = skip.oldest_served(self.node, self.plan, range(first_block, head_block))
             if store.state.is_stale or first_block > store.cursor.number + 1:
                 lead.begin(store, first_block)
                 raise _AgainError
@@ -330,7 +332,7 @@ class Follower:
         """What to raise. Old blocks that the node refuses are no reason to miss new ones."""
         self._forget()
         self._load()
-        self._make_way(head.number, is_stuck=True)
+        self._make_way(head.number, is_stuck=True, is_pruned=isinstance(error, NoHistoryError))
         self.writer.store_usage(self.connection)
         state = self.writer.store.state
         if not isinstance(error, NoHistoryError) or state.indexed_block >= head.number:
@@ -338,7 +340,7 @@ class Follower:
         if state.is_stale:
             return NoHistoryError(f"{error} Use one, or raise the start_block that was just added or lowered.")
         if self._advice[0] != state.indexed_block or time.monotonic() > self._advice[1]:
-            words = skip.advice(self.node, self.plan, state.indexed_block + 1, min(head.number, state.own_blocks[1]))
+            words = skip.advice(self.node, self.plan, state.indexed_block + 1, head.number)
             self._advice = state.indexed_block, time.monotonic() + _ADVICE_SECONDS, words
         return NoHistoryError(f"{error} {self._advice[2]}")
 

@@ -34,16 +34,21 @@ def record_gap(connection: Connection, plan: Plan, span: Span, head_block: int) 
     return unread
 
 
-def advice(node: Node, plan: Plan, first_block: int, last_block: int) -> str:
-    """For a node that has refused `first_block`."""
-    reader, blocks = LogReader(node, is_confirmed=False), range(first_block + 1, last_block + 1)
+def oldest_served(node: Node, plan: Plan, blocks: range) -> int:
+    """The first of these whose logs the node still has, or else the block after them."""
+    reader = LogReader(node, is_confirmed=False)
 
     def is_served(block: int) -> bool:
         with suppress(NoHistoryError):
             return bool(list(reader.ranges(dict.fromkeys(plan.starts, 0), block, block, NO_HEADER)))
         return False
 
-    oldest = blocks.start + bisect_left(blocks, True, key=is_served)
+    return blocks.start + bisect_left(blocks, True, key=is_served)
+
+
+def advice(node: Node, plan: Plan, first_block: int, last_block: int) -> str:
+    """For a node that has refused `first_block`."""
+    oldest = oldest_served(node, plan, range(first_block + 1, last_block + 1))
     kept = node.highest_block - oldest
     last = min(oldest - 1 + (kept // _MARGIN if kept >= 1_000 else 0), last_block)
     command = f"countroom skip --chain {plan.name} --from-block {first_block} --to-block {last}"
