@@ -113,7 +113,7 @@ def _run(case: Case, server: Database, options: argparse.Namespace) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.following", description=__doc__)
-    parser.add_argument("--seconds", type=float, default=720, help="of counting. With `ws`, a cycle takes 10 minutes")
+    parser.add_argument("--seconds", type=float, default=2_000, help="of counting. With `ws`, a cycle takes 11 minutes")
     parser.add_argument("--latency-ms", type=float, default=80, help="the node's delay before each reply")
     options, cases = parser.parse_args(), _cases()
     with postgres() as server, ThreadPoolExecutor(len(cases)) as threads:
