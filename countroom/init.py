@@ -8,6 +8,7 @@ from countroom.config import chain_settings
 from countroom.node_plan import given_node, in_words_of_options, plan_for, untried
 from countroom.reports.shapes import Json
 from indexer.node.client import Node
+from indexer.node.refusals import Cause
 from indexer.node.steps import StepReader
 from indexer.node.survey import NoStateError, first_block_of
 from indexer.presets import Deployed, catalogue
@@ -40,7 +41,6 @@ _STOPPED = """\
 # end_block = {last_block}
 """
 _PROBED_BLOCKS = 500
-_UNCHECKED = "The node did not answer, so its chain has not been checked."
 
 
 def write_config(
@@ -92,8 +92,12 @@ def _check_start(node: Node, start_block: int) -> str:
     try:
         node.head()
     except ServiceError:
-        return f"{start} {_UNCHECKED}"
+        return f"{start} {_unchecked(node)}"
     return start
+
+
+def _unchecked(node: Node) -> str:
+    return f"The node did not answer, so its chain has not been checked: {str(node.last_refusal).rstrip('.')}."
 
 
 def _find_starts(node: Node, contracts: list[Deployed], *, has_stopped: bool) -> tuple[list[int], str]:
@@ -102,10 +106,11 @@ def _find_starts(node: Node, contracts: list[Deployed], *, has_stopped: bool) ->
     try:
         head = node.head()
     except ServiceError:
-        if None in known and not has_stopped:
+        is_refused = node.last_refusal and node.last_refusal.cause is not Cause.UNREACHABLE
+        if is_refused or (None in known and not has_stopped):
             raise
         starts = [block or 0 for block in known]
-        return starts, f"Indexing starts at block {min(starts)}, which needs an archive node. {_UNCHECKED}"
+        return starts, f"Indexing starts at block {min(starts)}, which needs an archive node. {_unchecked(node)}"
     is_known = all(block is not None and block <= head.number for block in known)
     found = known if is_known else [_first_block(node, address, head.number) for address in addresses]
     starts = [block for block in found if block is not None]

@@ -147,6 +147,12 @@ def test_an_unreachable_node_is_named_by_its_host_alone(project):
     assert (result.status, f"127.0.0.1:{node.port}" in result.err) == (3, True)
 
 
+def test_a_node_that_refuses_the_key_gets_no_file_even_where_first_blocks_are_known(project):
+    with Node(Chain(56), faults.key_in_error) as node:
+        result = init(project, "betswirl-bnb", node)
+    assert (result.status, "give --start-block" in result.err, project.config.exists()) == (3, True, False)
+
+
 def test_known_first_blocks_need_no_node(project):
     with Node(Chain(56)) as node:
         pass

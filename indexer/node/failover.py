@@ -49,7 +49,7 @@ class Failover:
         self.span_cap = Ceiling(_MAX_SPAN, patience=512)
         """The most blocks whose logs may be asked for at once."""
         self.endpoints = [Endpoint(rpc, settings, self.meter) for rpc in settings.rpc]
-        self.last_refusal = ""
+        self.last_refusal: RefusalError | None = None
         self._is_closed = False
 
     def __enter__(self) -> Self:
@@ -85,7 +85,7 @@ class Failover:
             try:
                 return self._try(endpoint, request)
             except RefusalError as refusal:
-                self.last_refusal = str(refusal).rstrip(".")
+                self.last_refusal = refusal
                 doubts[endpoint] += refusal.cause in doubt
                 if refusal.cause in pass_on or doubts[endpoint] >= _DOUBTS:
                     passed, endpoint.failures = refusal, 0

@@ -28,7 +28,7 @@ class UnreadError(NodeError):
 def unread(node: Node, pool: bytes) -> UnreadError:
     return UnreadError(
         f"The node gives no reading of the pool at {checksummed(pool)}, so a theft would go unseen. "
-        f"Its last refusal: {node.last_refusal or 'an empty reply'}."
+        f"Its last refusal: {str(node.last_refusal or 'an empty reply').rstrip('.')}."
     )
 
 
