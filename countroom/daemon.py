@@ -24,7 +24,8 @@ from countroom.server.service import Service
 from indexer.secrets import scrub
 from indexer.store import chain, duties
 from indexer.store.database import Database, describe
-from indexer.sync.follower import Follower, HistoryWaitsError, NoLeadError
+from indexer.sync.follower import Follower
+from indexer.sync.head_first import HistoryWaitsError, NoLeadError
 from indexer.sync.poller import Poller
 from indexer.threads import in_background, tune_interpreter
 from verifier.errors import CountroomError, InputError
@@ -135,7 +136,7 @@ class Daemon:
         plan, name, poller, failures, has_worked = follower.plan, follower.plan.name, Poller(follower), 0, not on_lead
         lease_seconds = max(_MIN_LEASE_SECONDS, 3 * plan.settings.poll_seconds)
         if on_lead:
-            follower.on_lead += [poller.close, on_lead]
+            follower.head_first.on_lead += [poller.close, on_lead]
         with closing(poller):
             while not stop.is_set():
                 seconds = plan.settings.poll_seconds

@@ -2,8 +2,9 @@
 
 import pytest
 
-from indexer.sync import follower
-from indexer.sync.follower import Hint, NoLeadError
+from indexer.sync import head_first
+from indexer.sync.follower import Hint
+from indexer.sync.head_first import NoLeadError
 from tests.harness import wait_for
 from tests.indexing import assert_as_played, assert_same_state, following, stored_state
 from tests.on_call import Inbox, Table
@@ -173,7 +174,7 @@ class Forgetful(Replay):
 
 @pytest.mark.parametrize("name", [*EXAMPLES, "betswirl"])
 def test_a_lead_accuses_no_honest_casino_and_joins_up(name, project, new_project, monkeypatch):
-    monkeypatch.setattr(follower, "_LEAD_LOOK_BACK_BLOCKS", 5)
+    monkeypatch.setattr(head_first, "_LOOK_BACK_BLOCKS", 5)
     replay = Forgetful(name)
     last_block, replay.head = replay.head, replay.head // 2
     replay.oldest = replay.head - 10

@@ -17,9 +17,9 @@ from indexer.node.client import ChainMovedError
 from indexer.node.failover import NoHistoryError
 from indexer.store import history
 from indexer.store.database import Database, DatabaseDownError
-from indexer.sync import drop_search
-from indexer.sync import follower as followers
-from indexer.sync.follower import Follower, NoLeadError
+from indexer.sync import drop_search, head_first
+from indexer.sync.follower import Follower
+from indexer.sync.head_first import NoLeadError
 from indexer.sync.poller import Poller
 from tests.harness import COMMAND, wait_for
 from tests.indexing import assert_as_played, assert_same_state, shorten_pauses, stored_state
@@ -232,7 +232,7 @@ def test_the_end_state_is_that_of_a_clean_run(seed, database, tmp_path, monkeypa
     shorten_pauses(monkeypatch)
     monkeypatch.setattr(drop_search, "_SAMPLES", 4)
 
-    monkeypatch.setattr(followers, "_LEAD_LOOK_BACK_BLOCKS", random.choice((0, 3, 10)))
+    monkeypatch.setattr(head_first, "_LOOK_BACK_BLOCKS", random.choice((0, 3, 10)))
 
     def plan(*nodes, **settings):
         path = write_config(tmp_path / "countroom.toml", chain, [node.url for node in nodes], "embedded", **settings)

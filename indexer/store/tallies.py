@@ -18,4 +18,8 @@ def of_players(connection: Connection, state: ChainState, players: Collection[by
 
 
 def luckiest(connection: Connection, state: ChainState, count: int, skipped: int = 0) -> dict[bytes, bytes]:
-    return dict(connection.execute(SQL["luckiest"], _scope(state, count=count, skipped=skipped)).fetchall())
+    """Inside a transaction. Just after a backfill, the planner has no statistics, and would sort every player."""
+    connection.execute("SET LOCAL enable_sort = off")
+    rows = connection.execute(SQL["luckiest"], _scope(state, count=count, skipped=skipped)).fetchall()
+    connection.execute("SET LOCAL enable_sort TO DEFAULT")
+    return dict(rows)

@@ -13,13 +13,13 @@ from msgspec import Struct
 from indexer.node.client import ChainMovedError, Node
 from indexer.node.failover import NodeError, NoHistoryError
 from indexer.node.steps import Step, StepReader
-from indexer.store import chain, history, lead, usage
+from indexer.store import chain, history
 from indexer.store.chain import ChainState, ChainStore, ConflictError
 from indexer.store.database import Connection, Database, DatabaseDownError, describe
 from indexer.store.gaps import Span
 from indexer.sync import second_process, skip
 from indexer.sync.fork import find_fork
-from indexer.sync.pace import HISTORY_SHARE
+from indexer.sync.head_first import HeadFirst, LeadChangedError, NoLeadError
 from indexer.sync.periodic_checks import PeriodicChecks, finalize
 from indexer.sync.plan import Plan
 from indexer.sync.registration import register
@@ -37,26 +37,11 @@ _SETBACKS = 14
 _MAX_PAUSE_SECONDS = 5.0
 _CONFLICTS_BEFORE_LEAVING = 5
 _MAY_PASS = ChainMovedError, ConflictError, DatabaseDownError
-_LEAD_AFTER_SECONDS = 2
-"""A daemon that has been catching up for this long starts a lead."""
-_LEAD_LOOK_BACK_BLOCKS = 100
 _ADVICE_SECONDS = 600
 
 
 class RulesChangedError(InputError):
     """Another process has since derived this chain by another configuration."""
-
-
-class NoLeadError(Exception):
-    """The first cursor has caught up, so the lead's follower has nothing more to do."""
-
-
-class HistoryWaitsError(Exception):
-    """A daemon's first cursor has used its share of the day's calls."""
-
-
-class _AgainError(Exception):
-    """A lead has begun or ended, which changes what is to be done."""
 
 
 class Hint(Struct, frozen=True):
@@ -77,15 +62,13 @@ class Follower:
     ) -> None:
         self.plan, self.node = plan, Node(plan.name, plan.settings)
         self.checks = PeriodicChecks(self.node, database, plan.schedule(is_listening=False).step_seconds)
-        self.on_lead: list[Callable[[], None]] = []
-        """Called whenever the chain is found to have a lead, which needs a follower of its own."""
+        self.head_first = HeadFirst(plan, self.node)
         self.last_log_block = -1
         self._database, self._progress, self.is_lead = database, progress, is_lead
         self._reader = StepReader(self.node)
         self._connection: Connection | None = None
         self._writer: Writer | None = None
         self._is_registered, self._is_level, self._was_far = is_lead, False, False
-        self._behind_since: float | None = None
         self._peek_from = 0
         self._advice = -1, 0.0, ""
         """For a block that the node has dropped, and until when it holds."""
@@ -149,8 +132,8 @@ class Follower:
                 raise InputError(f"start_block is {first_block}, but the head of {self.plan.name} is {head.number}.")
             limits = head.number, to_block, self.plan.settings.end_block
             goals.append(min(block for block in limits if block is not None))
-            if hint and goals[-1] == head.number and self._behind_since is None:
-                self._behind_since = time.monotonic()
+            if hint and goals[-1] == head.number and self.head_first.behind_since is None:
+                self.head_first.behind_since = time.monotonic()
             if not self._is_done_by_another(goals[0]):
                 try:
                     self._converge(head, goals[-1], is_polling, hint)
@@ -159,20 +142,12 @@ class Follower:
                 self.writer.store_usage(self.writer.store.connection)
 
         self._persist(work)
-        self._is_level, self._behind_since = True, None
+        self._is_level, self.head_first.behind_since = True, None
 
     def require_allowance(self) -> None:
         """Raises HistoryWaitsError."""
-        settings = self.plan.settings
-        if self.is_lead or not settings.requests_per_day or not self._is_registered:
-            return
-        if self._writer:
-            self._writer.store.wait()
-        state, share = self.read_state(), HISTORY_SHARE * settings.requests_per_day
-        if state and state.lead_block is not None and usage.of_history(self.connection, state.id) >= share:
-            self._note_lead(state)
-            lead.note_waiting(self.connection, state.id, settings.max_lag_seconds)
-            raise HistoryWaitsError
+        if not self.is_lead and self._is_registered:
+            self.head_first.require_allowance(self._writer.store.connection if self._writer else self.connection)
 
     def peek(self) -> set[int] | None:
         """The blocks in which one call shows logs that are not stored. None if the node would not say."""
@@ -207,7 +182,7 @@ class Follower:
             commits = self._commits
             try:
                 return work()
-            except _AgainError:
+            except LeadChangedError:
                 self._forget()
             except (*_MAY_PASS, psycopg.Error) as cause:
                 error = describe(cause) if isinstance(cause, psycopg.Error) else cause
@@ -254,7 +229,7 @@ class Follower:
             self._cross(head, gap)
         target = self._catch_up(head, last_block, is_polling, is_quiet=bool(hint and hint.is_quiet))
         if self.has_lead:
-            return self._join_lead()
+            return self.head_first.join(self.writer)
 
         stored = partial(history.logs_of_block, store.connection, store.state.id)
         if hint and (missing := [n for n in hint.blocks if n <= store.cursor.number and not stored(n)]):
@@ -312,27 +287,11 @@ class Follower:
         self.writer.cross(gap[1], header)
         self._committed("following", 0, 0)
 
-    def _make_way(self, head_block: int, *, is_stuck: bool = False, is_pruned: bool = False) -> None:
-        """Starts a lead, if a daemon is taking long to reach the head, and leaves it enough calls."""
-        store, since = self.writer.store, self._behind_since
-        if since is not None and not is_stuck:
-            self.require_allowance()
-        if since is None or store.state.lead_block is not None:
-            return
-        if is_stuck or time.monotonic() > since + _LEAD_AFTER_SECONDS:
-            after_gaps = (last + 1 for _, last in self.writer.gaps)
-            first_block = max(head_block - _LEAD_LOOK_BACK_BLOCKS, store.cursor.number + 1, *after_gaps)
-            if is_pruned:
-                first_block = skip.oldest_served(self.node, self.plan, range(first_block, head_block))
-            if store.state.is_stale or first_block > store.cursor.number + 1:
-                lead.begin(store, first_block)
-                raise _AgainError
-
     def _after_refusal(self, error: NodeError, head: Header) -> Exception:
         """What to raise. Old blocks that the node refuses are no reason to miss new ones."""
         self._forget()
         self._load()
-        self._make_way(head.number, is_stuck=True, is_pruned=isinstance(error, NoHistoryError))
+        self.head_first.begin(self.writer, head.number, is_pruned=isinstance(error, NoHistoryError))
         self.writer.store_usage(self.connection)
         state = self.writer.store.state
         if not isinstance(error, NoHistoryError) or state.indexed_block >= head.number:
@@ -343,17 +302,6 @@ class Follower:
             words = skip.advice(self.node, self.plan, state.indexed_block + 1, head.number)
             self._advice = state.indexed_block, time.monotonic() + _ADVICE_SECONDS, words
         return NoHistoryError(f"{error} {self._advice[2]}")
-
-    def _join_lead(self) -> None:
-        store = self.writer.store
-        if store.cursor.number == store.state.own_blocks[1]:
-            with store.transaction():
-                lead.hold(store.connection, store.state.id)
-                # From now on only the lead's hash is compared.
-                self.node.confirm([store.cursor] if store.cursor.hash else [])
-                lead.join(store.connection, store.state.id)
-            self._behind_since = None
-            raise _AgainError
 
     def _resume(self, head: Header, last_block: int = -1) -> bool:
         """Undoes any reorg, and finishes work left behind the cursor. False if the node has to catch up with us."""
@@ -372,7 +320,7 @@ class Follower:
                 store.update(rules_hash=self.plan.rules_hash, derive_from=0)
                 self._rereader.read_again([(store.state.own_blocks[0], store.cursor.number)])
         if store.state.is_stale:
-            self._rereader.backfill(partial(self._make_way, head.number))
+            self._rereader.backfill(partial(self.head_first.between_steps, self.writer, head.number))
         self._rereader.derive_again()
         return True
 
@@ -390,13 +338,9 @@ class Follower:
         if self.is_lead and not (state := self.read_state()):
             raise NoLeadError
         assert state
-        self._note_lead(state)
+        self.head_first.note(state)
         if self._writer is None or self._writer.store.state != state:
             self._writer = Writer(plan, ChainStore(connection, state), self.node)
-
-    def _note_lead(self, state: ChainState) -> None:
-        for notify in self.on_lead if state.lead_block is not None else ():
-            notify()
 
     def _undo_reorg(self, head: Header) -> None:
         writer, fork = self.writer, None
@@ -442,5 +386,5 @@ class Follower:
                     **(finality if is_final else {}),
                 )
                 if is_final:
-                    self._make_way(self.node.highest_block)
+                    self.head_first.between_steps(self.writer, self.node.highest_block)
         store.wait()

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
+from pathlib import PurePath
 
 from countroom.cli.output import heading, table
 from countroom.cli.views.figures import percent
@@ -26,6 +27,7 @@ def fees(rows: Sequence[Json], by: Sequence[str] = ()) -> None:
         groups.setdefault((row["chain"], row["currency"]), []).append(row)
     for number, ((chain, currency), group) in enumerate(groups.items()):
         token = token_of(group[0])
+        group = [row | {"game": PurePath(row["game"]).name} if "game" in by else row for row in group]
         heading(f"{chr(10) * bool(number)}{chain}, in {token.symbol}{'' if currency else ' of an unknown currency'}")
         keys = [key.capitalize() for key in by]
         if "recipient" in by:
