@@ -149,6 +149,26 @@ def test_skipped_history_is_joined_to_the_lead(project, chain, casinos):
     assert [each["tx_hash"] for each in project.json("findings")] == [fault.tx_hash]
 
 
+def test_blocks_that_a_reorg_replaced_behind_a_lead_are_audited_again(project, chain):
+    pool = Pool(chain, complete=True)
+    pool.deposit(ALICE, 1_000 * ETH)
+    chain.mine(5)
+    with Node(chain) as node:
+        project.follow(chain, node).json("sync")
+        audited = chain.head
+        chain.mine(300)
+        node.hooks.append(refusing_before(chain.head - 150))
+        start_lead(project)
+        node.hooks.clear()
+        chain.reorg(chain.head - audited + 4)
+        pool.steal(ETH)
+        theft = chain.head
+        chain.mine(2, seconds=86_400)
+        chain.mine(400)
+        project.json("sync")
+    assert [each["block_number"] for each in project.json("findings")] == [theft]
+
+
 def test_a_lead_begins_within_what_a_node_keeps_and_one_skip_is_enough(project, chain, casinos):
     yolo, _, _ = casinos
     oldest = chain.head - 25

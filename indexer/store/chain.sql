@@ -61,6 +61,8 @@ UPDATE chains SET (chain_id, indexed_block, final_block, rules_hash) = (%(chain_
 WHERE name = %(name)s AND version = 0
 
 -- name: mark_stale
+-- A pool may have been added, whose history no audit has seen.
+WITH lead AS (UPDATE leads SET audited_block = NULL WHERE id = (SELECT id FROM chains WHERE name = %(name)s))
 UPDATE chains SET rules_hash = %(hash)s, is_stale = true, derive_from = 0, version = version + 1 WHERE name = %(name)s
 
 -- name: mark_outdated

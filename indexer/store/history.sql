@@ -101,6 +101,7 @@ FROM (SELECT * FROM bets WHERE chain = %s ORDER BY block_number DESC LIMIT 1000)
 WHERE contract = %s AND status <> 'refunded'
 
 -- name: lower_cursors
+WITH lead AS (UPDATE leads SET audited_block = %(block)s WHERE id = %(chain)s AND audited_block > %(block)s)
 UPDATE contracts
 SET backfill_from = CASE WHEN backfill_from <= %(block)s THEN backfill_from END,
     audited_block = CASE WHEN audited_block > %(block)s THEN %(block)s ELSE audited_block END

@@ -1,7 +1,7 @@
 -- name: begin
 -- Findings are stamped with the version that derived them, so the two cursors' versions must never meet.
 INSERT INTO leads (id, first_block, audited_block, version, indexed_block, final_block, rules_hash)
-SELECT id, %(first)s, (SELECT min(audited_block) FROM contracts WHERE chain = id),
+SELECT id, %(first)s, (SELECT min(audited_block) FROM contracts WHERE chain = id AND NOT is_stale),
        version + (1::bigint << 32), %(first)s - 1, %(first)s - 1, rules_hash
 FROM chains WHERE id = %(id)s
 

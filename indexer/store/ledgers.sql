@@ -79,6 +79,7 @@ DELETE FROM drops WHERE block_number = %(block)s AND
 -- include: of_pool
 
 -- name: audit_again
+WITH lead AS (UPDATE leads SET audited_block = %(block)s WHERE id = %(chain)s AND audited_block > %(block)s)
 UPDATE contracts SET audited_block = least(audited_block, %(block)s) WHERE chain = %(chain)s AND audited_block IS NOT NULL
 
 -- name: finish_audit

@@ -1,5 +1,6 @@
 """Audits a chain's vaults, each from where its last audit ended up to the cursor."""
 
+import threading
 from collections.abc import Sequence
 from functools import partial
 
@@ -16,6 +17,7 @@ from indexer.sync.audit import findings_of
 from indexer.sync.chain_source import Write
 from indexer.sync.drop_search import DropSearch
 from indexer.sync.writer import Writer
+from indexer.threads import in_background
 from verifier.books.source import Reading, Source
 from verifier.books.vault import Vault
 from verifier.evm.addresses import checksummed
@@ -131,12 +133,19 @@ class Auditor:
         self._node, self._database = node, database
         self._connection: Connection | None = None
         """Its own, for when it runs beside the writer."""
+        self._in_use = threading.Lock()
         self._last: dict[tuple[bytes, bytes], _Last] = {}
         self._era: object = None
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
+        """Closing a connection that another thread is using can crash the process, so this waits on the side."""
+
+        def close_when_idle() -> None:
+            with self._in_use:
+                if self._connection:
+                    self._connection.close()
+
+        in_background(close_when_idle)
 
     def start_afresh(self) -> None:
         self._last.clear()
@@ -163,13 +172,15 @@ class Auditor:
             if _key(vault) in due
         ]
 
-    def run(self, audits: list[Audit], connection: Connection | None) -> None:
-        if connection is None:
-            if self._connection is None or self._connection.closed:
-                self._connection = self._database.connect()
-            connection = self._connection
+    def run(self, audits: list[Audit], connection: Connection) -> None:
         for audit in audits:
             audit.run(self._node, connection)
+
+    def run_beside_writer(self, audits: list[Audit]) -> None:
+        with self._in_use:
+            if self._connection is None or self._connection.closed:
+                self._connection = self._database.connect()
+            self.run(audits, self._connection)
 
     def write(self, writer: Writer, audits: list[Audit]) -> None:
         """Together, as how far a contract is audited is kept once for all of its vaults."""

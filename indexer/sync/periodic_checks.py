@@ -233,7 +233,10 @@ class PeriodicChecks:
             return None
 
         def job() -> Finish:
-            self._auditor.run(audits, None if is_beside else writer.store.connection)
+            if is_beside:
+                self._auditor.run_beside_writer(audits)
+            else:
+                self._auditor.run(audits, writer.store.connection)
             return report
 
         def report(rereader: Rereader) -> object:
