@@ -161,7 +161,8 @@ class Failover:
             endpoint.shunned_until = time.monotonic() + _SHUNNED_SECONDS
         endpoint.failures += endpoint.ready_at <= time.monotonic()  # Requests that fail together count once.
         endpoint.ready_at = max(endpoint.ready_at, time.monotonic() + (refusal.wait_seconds or pause))
-        logger.debug("node refused", extra={"chain": self.name, "host": endpoint.host, "reason": str(refusal)})
+        level = logging.INFO if endpoint.failures == _DOUBTS and not endpoint.is_rate_limited else logging.DEBUG
+        logger.log(level, "node refused", extra={"chain": self.name, "host": endpoint.host, "reason": str(refusal)})
 
     def _failure(self, endpoint: Endpoint, refusal: RefusalError) -> NodeError:
         failed = f"The node at {endpoint.host} failed: {str(refusal).rstrip('.')}."
