@@ -3,10 +3,11 @@
 import msgspec
 
 from indexer.store.database import Connection, fetch_value
+from indexer.store.gaps import Span
 from indexer.store.sql import statements
 from verifier.books.ledger import Ledger
 from verifier.evm.abi import function
-from verifier.evm.logs import Header
+from verifier.evm.logs import ALL_BLOCKS, Header
 
 SQL = statements(__file__)
 decode_ledger = msgspec.json.Decoder(Ledger).decode
@@ -99,7 +100,10 @@ def last_header(connection: Connection, chain: int, at_most: int) -> Header | No
     return Header(*row) if row else None
 
 
-def last_block_before(connection: Connection, chain: int, seconds: int) -> tuple[Header, int] | None:
+def last_block_before(
+    connection: Connection, chain: int, seconds: int, blocks: Span = ALL_BLOCKS
+) -> tuple[Header, int] | None:
     """If it is stored. Also returns the next block's time."""
-    row = connection.execute(SQL["last_block_before"], {"chain": chain, "time": seconds}).fetchone()
+    scope = {"chain": chain, "time": seconds, "first": blocks[0], "last": blocks[1]}
+    row = connection.execute(SQL["last_block_before"], scope).fetchone()
     return (Header(*row[:3]), row[3]) if row and row[3] is not None and row[3] >= seconds else None

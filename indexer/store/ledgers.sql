@@ -30,7 +30,7 @@ ON CONFLICT (chain, block_number) DO UPDATE SET next_time = coalesce(excluded.ne
 
 -- name: last_block_before
 SELECT block_number, block_hash, block_time, next_time FROM blocks
-WHERE chain = %(chain)s AND block_time < %(time)s
+WHERE chain = %(chain)s AND block_time < %(time)s AND block_number BETWEEN %(first)s AND %(last)s
 ORDER BY block_time DESC, block_number DESC
 LIMIT 1
 

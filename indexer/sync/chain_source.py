@@ -143,7 +143,10 @@ class ChainSource(Source):
     def last_block_before(self, seconds: int, low: Header, high: Header) -> tuple[Header, int] | None:
         if not self._store:
             return None
-        found = ledgers.last_block_before(self._store.connection, self._store.state.id, seconds)
+        # The other cursor's blocks may be of a fork that it has not yet undone.
+        found = ledgers.last_block_before(
+            self._store.connection, self._store.state.id, seconds, (low.number, high.number - 1)
+        )
         if not found and (node := self._online(low.number)):
             found = node.last_block_before(seconds, low, high)
             self._writes.append(
