@@ -408,6 +408,15 @@ def test_results_outside_the_rules_are_invalid(project, casino, sync):
     assert findings(project) == {roll.tx_hash: ["invalid_bet"] for roll in rolls}
 
 
+@pytest.mark.parametrize(("weights", "multipliers"), [([1, 1], [20_000]), ([1], [20_000, 0])])
+def test_a_bet_on_a_table_whose_lists_differ_in_length_is_invalid(project, casino, sync, weights, multipliers):
+    table = {"configId": 0, "gameId": 1, "weights": weights, "multipliers": multipliers}
+    casino.chain.emit(event("betswirl.weighted", "GameConfigAdded", ADDRESSES[Weighted], **table))
+    roll = casino.settle(casino.place(Weighted()), [0])
+    sync()
+    assert findings(project) == {roll.tx_hash: ["invalid_bet"]}
+
+
 def test_malformed_rule_events_do_not_stop_the_sync(project, chain, casino, sync):
     rule_logs = [log for log in chain.transactions[0].logs if log.address != BANK]
     garbled = chain.emit(*(log._replace(data=log.data[:-1]) for log in rule_logs))

@@ -259,6 +259,19 @@ def test_a_stake_that_a_pruned_node_cannot_show_to_be_too_large_raises_nothing(p
     assert scripted_findings(project, chain, state_depth=10) == []
 
 
+@pytest.mark.parametrize(("excess", "kinds"), [(0, []), (1, ["over_max_bet"])])
+def test_a_win_later_in_its_block_does_not_lower_a_stakes_cap(project, excess, kinds):
+    chain, pool = scripted()
+    casino = Yolo(chain, games=[ScriptedFlipper], pools=[pool])
+    [game] = casino.addresses.values()
+    chain.contracts[game].settings["rules"] = [{"from_block": 0, "max_bet_factor_bps": 10_000}]
+    pool.deposit(LP, 100 * ETH)
+    pool.earn(10 * ETH)
+    with chain.block():
+        casino.settle(casino.place(ScriptedFlipper(), kelly_cap(110 * ETH) + excess), [True])
+    assert [row["kind"] for row in scripted_findings(project, chain)] == kinds
+
+
 def test_a_recent_theft_is_narrowed_after_a_long_history_on_a_pruned_node(project):
     chain, pool = scripted()
     pool.deposit(LP, 100 * ETH)

@@ -343,6 +343,14 @@ def test_the_report_agrees_with_a_calculation_from_the_published_paytable(casino
     assert "122.2%" in project.run("fairness").out
 
 
+def test_players_are_ranked_by_standard_deviations_above_their_expected_return(casino, synced):
+    """A flip returns 0 or 2, so w wins and l losses lie (w − l) / √(w + l) standard deviations above it."""
+    ranked = {address_of(f"{wins} to {losses}"): (wins, losses) for wins, losses in [(9, 0), (2, 0), (56, 44), (1, 0)]}
+    for player, (wins, losses) in reversed(ranked.items()):
+        play(casino, Random(0).sample([WIN] * wins + [LOSS] * losses, wins + losses), 50, player)
+    assert [row["player"] for row in synced().json("fairness")["players"]] == list(ranked)  # 3, 1.41, 1.2 and 1.
+
+
 def test_a_player_whose_only_bet_played_no_round_is_left_out(chain, casino, synced):
     bet = casino.place(Flipper(), rounds=2, player=CHEAT)
     fields = {"numberOfRoundsPlayed": 0, "protocolFee": 0, "liquidityPoolFee": 0}

@@ -162,6 +162,16 @@ def test_keno_pays_a_third_of_the_stake_on_average_for_each_count_of_two_picks()
     ]
 
 
+def test_weights_may_be_as_large_as_the_contracts_64_bits():
+    third = (2**64 - 1) // 3
+    small, large = (
+        odds(f"weighted --weights {weights} --multipliers 0,4 --house-edge-bps 400")
+        for weights in ("3,1", f"{3 * third},{third}")
+    )
+    # The pool wins 1 three times in four, or loses 2.84: k = (0.75 − 0.71) / 2.84.
+    assert float(large["kelly_fraction"]) == float(small["kelly_fraction"]) == pytest.approx(1 / 71)
+
+
 def test_the_kelly_fraction_maximises_the_growth_of_the_pool():
     report = odds("weighted --weights 5,3,2 --multipliers 0,1.5,2.75 --house-edge-bps 400")
 

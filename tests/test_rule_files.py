@@ -245,3 +245,27 @@ def test_odds_need_the_rules_chances(project, chain):
     write_rule(project.folder, COIN[: COIN.index("    def chances")])
     result = project.run("odds", "rules.py:Coin", "--stake", "1000", "--side", "1")
     assert (result.status, "chances" in result.err) == (2, True)
+
+
+def test_a_type_error_is_the_rules_own_unless_it_comes_of_a_value_that_could_not_be_read(project, chain):
+    toss(chain, 1)
+    rule = edited(
+        "        return " + PRIZE, '        edge = self.read("houseEdge")\n        return len(str.strip(edge))'
+    )
+    write_rule(project.folder, rule)
+    project.json("sync")
+    [finding] = project.json("findings")
+    assert (finding["kind"], "TypeError" in finding["message"]) == ("rule_error", True)
+
+    del chain.contracts[GAME].getters["houseEdge()"]
+    tried = json.loads(project.run("try", "--json").out)
+    assert (tried["bets"]["unverifiable"], tried["findings"]) == (1, [])
+
+
+def test_a_run_of_unverifiable_bets_is_counted_from_the_last_that_was_checked(project, chain):
+    rule = edited(PRIZE, f'({PRIZE} if bet.key == 2 else unknown("its rate is secret"))')
+    write_rule(project.folder, edited("Settlement, on", "Settlement, on, unknown", rule))
+    for bet_id in range(1, 6):
+        toss(chain, bet_id)
+    project.json("sync")
+    assert project.sql("SELECT unverifiable_run FROM contracts") == [(3,)]

@@ -21,6 +21,7 @@ from tests.own_casino import (
 from tests.scripted.abi import ZERO_ADDRESS, address_of
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
+from tests.scripted.pool import Pool
 
 OWNED = "event OwnershipTransferred(address indexed previous, address indexed owner)"
 CORE = address_of("core")
@@ -342,3 +343,165 @@ def test_what_a_rule_remembers_is_listed_and_is_no_finding(chain, synced):
         ("table", "tables[1]", None, "[0, 190]"),
     ]
     assert kinds_of(project) == []
+
+
+def test_a_rate_that_changes_in_a_bets_block_may_be_either_value(chain, synced):
+    with chain.block():
+        toss(chain, 1, payout=1_980)
+        chain.write((GAME, "houseEdge"), 10)
+        toss(chain, 2, payout=1_900)
+        neither = toss(chain, 3, payout=1_950)
+    project = synced(edited("198", '(200 - self.read("houseEdge"))'))
+    assert [finding[:2] for finding in findings_of(project)] == [("multiplier", neither)]
+    assert bets_of(project) == {"verified": 2, "mismatched": 1}
+
+
+def test_a_rate_that_falls_with_no_event_is_listed_at_its_block(chain, synced):
+    toss(chain, 1)
+    chain.mine(3)
+    chain.write((GAME, "houseEdge"), 1)
+    changed_at = chain.head
+    chain.mine(3)
+    toss(chain, 2, payout=1_990)
+    project = synced(edited("198", '(200 - self.read("houseEdge"))'))
+    assert changes_of(project) == [("rate", "houseEdge", "2", "1")]
+    assert project.json("changes")[0]["block_number"] == changed_at
+
+
+ROUNDS_PLACED = "event Placed(uint256 indexed id, address player, uint256 stake, uint256 rounds)"
+ROUNDS_SETTLED = "event Settled(uint256 indexed id, uint8[] results, uint256 payout)"
+RETURNED = "event Returned(uint256 indexed id, uint256 amount)"
+ROUNDS_ABI = [ROUNDS_PLACED, ROUNDS_SETTLED, RETURNED]
+ROUNDS = """
+class Coin(Game):
+    abi = "Coin.json"
+
+    @on("Placed")
+    def place(self, id, player, stake, rounds):
+        return Bet(id, player, NATIVE, stake, rounds)
+
+    @on("Settled")
+    def settle(self, id, results, payout):
+        return Settlement(id, results=results, payout=payout)
+
+    @on("Returned")
+    def refund(self, id, amount):
+        return Refund(id, amount)
+
+    def payout(self, bet, won):
+        return 2 * bet.stake * won
+"""
+
+
+@pytest.fixture
+def one_of_two_lost(chain):
+    """Two rounds of 1,000 and two of 3,000 share a key. A loss closes one of those bets, and could be either's."""
+    chain.emit(log(ROUNDS_PLACED, 7, ALICE, 1_000, 2), log(ROUNDS_PLACED, 7, ALICE, 3_000, 2))
+    chain.emit(log(ROUNDS_SETTLED, 7, [0, 0], 0))
+
+
+@pytest.mark.parametrize(("amount", "kinds"), [(2_000, []), (6_000, []), (500, ["refund"])])
+def test_after_a_loss_that_fits_two_bets_either_stake_may_be_refunded(chain, synced, one_of_two_lost, amount, kinds):
+    chain.emit(log(RETURNED, 7, amount))
+    assert [kind for kind, *_ in findings_of(synced(ROUNDS, Coin=ROUNDS_ABI))] == kinds
+
+
+def test_after_a_loss_that_fits_two_bets_either_may_win_and_each_stake_counts_once(chain, synced, one_of_two_lost):
+    chain.emit(log(ROUNDS_SETTLED, 7, [1, 1], 4_000))
+    project = synced(ROUNDS, Coin=ROUNDS_ABI)
+    assert bets_of(project) == {"verified": 2}
+    assert [(row["wagered"], row["paid"]) for row in project.json("fees")] == [("8000", "4000")]
+
+
+def test_a_bet_may_have_65_535_rounds_and_no_more(chain, synced):
+    chain.emit(log(ROUNDS_PLACED, 1, ALICE, 10, 65_535), log(ROUNDS_PLACED, 2, ALICE, 10, 65_536))
+    chain.emit(log(ROUNDS_SETTLED, 1, [1], 20))
+    too_long = chain.emit(log(ROUNDS_SETTLED, 2, [1], 20))
+    project = synced(edited("stake, rounds)\n", "stake, rounds, stop_gain=1)\n", ROUNDS), Coin=ROUNDS_ABI)
+    assert [finding[:2] for finding in findings_of(project)] == [("invalid_bet", too_long.hash)]
+
+
+def test_a_bet_with_several_rigged_rounds_is_one_finding_that_names_the_first(chain, synced):
+    draw = """
+    def randomness(self, bet):
+        return [0, 1, 1]
+
+    def draw(self, bet, words):
+        yield from words
+"""
+    chain.emit(log(ROUNDS_PLACED, 1, ALICE, 1_000, 3))
+    chain.emit(log(ROUNDS_SETTLED, 1, [0, 0, 0], 0))
+    [finding] = synced(ROUNDS + draw, Coin=ROUNDS_ABI).json("findings")
+    assert (finding["kind"], finding["expected"], finding["actual"]) == ("draw", {"payout": "4000"}, {"payout": "0"})
+    assert "the result 0 in round 2, where its randomness gives 1" in finding["message"]
+
+
+def test_a_bet_is_not_verified_while_nothing_shows_what_it_paid(chain, synced):
+    toss(chain, 1)
+    project = synced(edited("Settlement(id, result, payout)", "Settlement(id, result)"))
+    assert (bets_of(project), findings_of(project)) == ({"unverifiable": 1}, [])
+
+
+TAXED = "event Taxed(uint256 indexed id, uint256 payout, uint256 fee, address receiver)"
+TAX = f"""
+    @on("Taxed")
+    def tax(self, id, payout, fee, receiver):
+        return Settlement(id, 1, payout, fees={{"lp": None, "team": fee}}, credited={{"team": receiver}})
+
+    def amounts(self, bet, play):
+        fee = bet.stake // 100
+        return Amounts(play.won - 2 * fee, {{"lp": fee, "team": fee}})
+
+    def recipients(self, bet):
+        return {{"team": address("{BOB}")}}
+"""
+
+
+def test_a_fee_that_is_not_reported_passes_and_one_credited_to_a_stranger_is_lost_whole(chain, synced):
+    chain.emit(log(PLACED, 1, ALICE, 100_000, 1), log(PLACED, 2, ALICE, 100_000, 1))
+    chain.emit(log(TAXED, 1, 196_000, 1_000, BOB))
+    diverted = chain.emit(log(TAXED, 2, 196_000, 1_000, CORE))
+    project = synced(COIN + TAX, Coin=[*COIN_ABI, TAXED])
+    assert [(row["kind"], row["tx_hash"], row["expected"], row["actual"]) for row in project.json("findings")] == [
+        ("transfer", diverted.hash, {"team": "1000"}, {"team": "0"})
+    ]
+    assert bets_of(project) == {"verified": 1, "mismatched": 1}
+
+
+def test_bets_that_end_with_no_event_in_one_block_are_all_closed(project, chain):
+    ends = """
+    def ended_silently(self, bet):
+        return Refund(bet.key) if self.stored("isRefunded", bet.key) else None
+"""
+    chain.contracts[GAME].getters["isRefunded(uint256)"] = ("bool", False)
+    chain.emit(*(log(PLACED, bet_id, ALICE, 1_000, 1) for bet_id in (1, 2, 3)))
+    with chain.block():
+        chain.write((GAME, "isRefunded", 1), True)
+        chain.write((GAME, "isRefunded", 3), True)
+    with Node(chain) as node:
+        abi = [*COIN_ABI, "function isRefunded(uint256) view returns (bool)"]
+        write_rule(project.follow(chain, node).folder, EVERYTHING + COIN + ends, Coin=abi)
+        project.json("sync")
+    assert bets_of(project) == {"refunded": 2, "pending": 1}
+
+
+def test_a_finding_late_in_a_full_block_keeps_its_log_index(chain, synced):
+    chain.emit(log(PLACED, 1, ALICE, 1_000, 1))
+    chain.emit(log(SETTLED, 1, 1, 5_000)._replace(log_index=100_000))
+    assert [finding["log_index"] for finding in synced(COIN).json("findings")] == [100_000]
+
+
+def test_a_pool_books_a_bet_whose_fee_is_unknown_as_unverified(chain, synced):
+    fee = """
+    def amounts(self, bet, play):
+        return Amounts(play.won - unknown("its fee is secret"))
+"""
+    pool = Pool(chain)
+    pool.deposit(BOB, 10_000)
+    with chain.transaction():
+        toss(chain, 1)
+        pool.add("totalAssets", amount=-980)
+    project = synced(COIN + fee)
+    assert (bets_of(project), findings_of(project)) == ({"unverifiable": 1}, [])
+    [entry] = project.json("statement", BOB)["pools"]
+    assert (entry["unverified"], entry["luck"], entry["closing_value"]) == ("-980", "0", "9020")

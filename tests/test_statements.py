@@ -397,6 +397,13 @@ def test_a_late_start_reads_the_opening_balances(world):
     assert int(rest["shares"]) == world.pool.shares(ROUTER)
 
 
+def test_a_pool_that_has_been_quiet_since_a_late_start_shows_its_opening_balances(world):
+    world.open().deposit(ALICE, 300 * ETH)
+    world.chain.mine(10)
+    world.sync(start_block=world.chain.head - 5)
+    assert [int(figures["assets"]) for figures in world.project.json("pools")] == [300 * ETH]
+
+
 def test_a_late_start_with_no_old_state_says_what_is_missing_until_it_is_repaired(world):
     start_block = late_start(world)
     world.node.state_depth = 5

@@ -8,6 +8,7 @@ from tests import test_statements
 from tests.indexing import assert_same_state, stored_state
 from tests.scripted.abi import ZERO_ADDRESS, address_of
 from tests.test_statements import ALICE, BOB, ETH
+from verifier.books.ledger import Ledger
 
 world = test_statements.world
 
@@ -110,6 +111,14 @@ def test_entry_and_exit_fees_are_their_payers_cost_and_no_theft(world):
     assert_only_a_theft_is_found(world)
 
 
+def test_a_fee_on_a_first_deposit_of_a_round_sum_is_no_theft(world):
+    world.open()
+    act(world, ALICE, 990 * ETH, 990 * ETH, event=("Deposit", 1_000 * ETH, 990 * ETH))
+    world.sync()
+    assert losses(world) == []
+    assert lines(world, ALICE, "deposits", "other") == [1_000 * ETH, -10 * ETH]
+
+
 @pytest.mark.parametrize("fee", [0, ETH])
 def test_a_theft_in_a_deposits_block_is_not_taken_for_a_fee(vault, fee):
     act(vault, BOB, 100 * ETH, 100 * ETH - 1_000, event=("Deposit", 100 * ETH + fee, 100 * ETH))
@@ -185,3 +194,12 @@ def test_a_token_with_no_symbol_keeps_its_decimals(world):
     world.sync()
     entry = world.statement(ALICE)
     assert (entry["symbol"].lower(), entry["decimals"]) == (token, 6)
+
+
+def test_a_pool_that_takes_stakes_at_placement_holds_them_until_they_are_returned():
+    ledger = Ledger(assets=1_000)
+    ledger.take_stake(200)
+    ledger.take_stake(50)
+    assert (ledger.assets, ledger.explained) == (1_250, 250)
+    ledger.return_stake(200, 200)
+    assert (ledger.assets, ledger.explained) == (1_050, 50)

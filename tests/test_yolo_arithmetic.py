@@ -192,6 +192,7 @@ def test_play_stops_exactly_when_a_stop_is_reached(played, stops, is_right):
         ("LaserBlast", Terms(ETH, 1, 0, 0, [1, 8]), [256], [0], 1),
         ("DontFallIn", Terms(ETH, 1, 0, 0, [3, 0b1]), [0b110], [0], 1),
         ("DontFallIn", Terms(ETH, 1, 0, 0, [1, 0]), [0b10], [0], 1),
+        ("DontFallIn", Terms(ETH, 2, 0, 0, [1, 0b1]), [0b1, 0b1], [0, 0], 2),
     ],
 )
 def test_a_bet_outside_the_rules_is_invalid_and_has_nothing_due(game, terms, results, payouts, played):
