@@ -108,6 +108,16 @@ def test_a_payment_that_is_one_base_unit_out_fails_its_bet(table, sent):
     assert table.cash() == [True, False]
 
 
+def test_a_payment_and_another_players_stake_in_one_block_both_pass(table):
+    table.place(1, 1_000)
+    with table.chain.block():
+        table.settle(1, 1_980)
+        table.place(2, 5_000, player=BOB)
+    table.settle(2, 0, player=BOB)
+    table.sync()
+    assert (table.findings(), table.cash()) == ([], [True, True])
+
+
 def test_of_a_players_wins_that_are_paid_together_the_one_whose_amount_is_missing_is_blamed(table):
     for bet_id, stake in enumerate([1_000, 2_000, 4_000]):
         table.place(bet_id, stake)

@@ -260,6 +260,15 @@ def test_abandoned_games_hide_no_later_cheating_and_restarts_change_nothing(chai
     assert outcome(synced()) == outcome(whole)
 
 
+def test_cheating_is_raised_while_a_top_up_waits_for_earlier_games_also_after_a_restart(casino, synced):
+    """Twenty wins at one in five multiply a fresh purse by over 10¹², and do not make up for the 128 losses before."""
+    open_games(casino, 30)
+    play(casino, [LAVA] * 128, wager=ONE_IN_FIVE)
+    assert kinds(synced()) == []
+    play(casino, [SAFE] * 20, wager=ONE_IN_FIVE)
+    assert accused(synced()) == [CHEAT]
+
+
 def test_a_long_fair_history_does_not_hide_cheating(casino, synced):
     play(casino, flips(30_000, 0.5), 500)
     assert synced().json("findings") == []
