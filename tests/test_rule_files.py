@@ -269,3 +269,20 @@ def test_a_run_of_unverifiable_bets_is_counted_from_the_last_that_was_checked(pr
         toss(chain, bet_id)
     project.json("sync")
     assert project.sql("SELECT unverifiable_run FROM contracts") == [(3,)]
+
+
+@pytest.mark.parametrize(
+    ("bet", "field"),
+    [
+        ("Bet(id, player, bytes(32)", "the currency of a Bet"),
+        ("Bet(id, player, bytes(19)", "the currency of a Bet"),
+        ("Bet((None, id), player, NATIVE", "the key of a Bet"),
+    ],
+)
+def test_a_bet_with_a_field_of_the_wrong_shape_is_the_rules_error(project, chain, bet, field):
+    write_rule(project.folder, edited("Bet(id, player, NATIVE", bet))
+    toss(chain, 1)
+    project.json("sync")
+    [finding] = project.json("findings")
+    assert (finding["kind"], field in finding["message"]) == ("rule_error", True)
+    assert bets_of(project) == {"unverifiable": 1}
