@@ -169,6 +169,18 @@ def test_blocks_that_a_reorg_replaced_behind_a_lead_are_audited_again(project, c
     assert [each["block_number"] for each in project.json("findings")] == [theft]
 
 
+def test_a_bet_placed_just_before_a_lead_is_no_orphan_where_rules_are_remembered(project, chain):
+    coin = EdgedCoin(chain, project.folder)
+    chain.mine(300)
+    settled = coin.win()
+    chain.mine(100)
+    with Node(chain, refusing_before(chain.head - 150)) as node:
+        assert start_lead(project.follow(chain, node)) == settled.block_number
+        node.hooks.clear()
+        lead_on(project)
+    assert (project.json("findings"), project.json("status")["bets"]["unverifiable"]) == ([], 1)
+
+
 def test_a_lead_begins_within_what_a_node_keeps_and_one_skip_is_enough(project, chain, casinos):
     yolo, _, _ = casinos
     oldest = chain.head - 25

@@ -43,7 +43,7 @@ class ChainSource(Source):
         self.evidence = evidence.Evidence(store, self._online)
         self._readings: dict[tuple[bytes, bytes, int], Reading | None] = {}
         self._holders: set[tuple[bytes, bytes]] = set()
-        self._from_deployment: dict[bytes, bool] = {}
+        self._from_deployment: dict[tuple[bytes, int], bool] = {}
         self._asked_tokens = set(self.tokens)
         for address, symbol, decimals in self._select("tokens"):
             self._asked_tokens.add(address)
@@ -98,15 +98,15 @@ class ChainSource(Source):
         return EarlierBet(*rows[0]) if rows else None
 
     def starts_at_deployment(self, address: bytes, start_block: int) -> bool:
-        if address not in self._from_deployment:
+        if (address, start_block) not in self._from_deployment:
             if start_block == 0 or presets.is_first_block(self._chain_id, address, start_block):
                 code: bytes | None = b""
             else:
                 code = self.ask(Question(address, CODE, start_block - 1))
             if code is None and not self.node:
                 return False  # A node may yet be given, and know better.
-            self._from_deployment[address] = code == b""
-        return self._from_deployment[address]
+            self._from_deployment[address, start_block] = code == b""
+        return self._from_deployment[address, start_block]
 
     def ask(self, question: Question) -> bytes | None:
         reply = self.answers.ask(question) if question.block_number >= 0 else None
