@@ -1,6 +1,7 @@
 """What following the head costs, and how soon it sees a bet. Time passes only as the poller asks."""
 
 from contextlib import closing, contextmanager
+from threading import Event
 
 import pytest
 
@@ -360,6 +361,27 @@ def test_a_daemon_finds_a_drained_bank_and_says_when_it_cannot_look(project, cha
         node.hooks.clear()
         watch.run(15)
     assert (failing_duties(project), findings(project, "pool_balance")) == ([], [theft_block])
+
+
+def test_an_audits_connection_is_closed_only_once_it_has_ended(project, chain, watching):
+    casino_with_pools(chain, 1)
+    asked, may_answer = Event(), Event()
+
+    def hold(_call, _reply):
+        asked.set()
+        may_answer.wait(30)
+
+    with Node(chain) as node, watching(node) as watch:
+        auditor = watch.follower.checks._auditor
+        node.hooks.append(only("eth_call", hold))
+        chain.mine(1)
+        watch.seconds += 60
+        watch.poller.tick()
+        assert asked.wait(30)
+        auditor.close()
+        assert not auditor._connection.closed
+        may_answer.set()
+        wait_for(lambda: auditor._connection.closed)
 
 
 def test_a_failing_audit_names_the_pool_and_the_nodes_words(project, chain, watching):

@@ -5,8 +5,7 @@ from functools import cache
 from itertools import pairwise
 
 from indexer.node import questions
-from indexer.node.client import Node
-from indexer.node.failover import NodeError
+from indexer.node.client import ChainMovedError, Node
 from indexer.store.ledgers import Drop
 from verifier.books.ledger import Ledger
 from verifier.books.reconciliation import Reconciliation
@@ -54,7 +53,7 @@ class DropSearch:
             if self._are_sure({block for each in telling for block in each} | last):
                 headers = self._node.headers([later for _, later in telling])
                 return [Drop(headers[b], self.assets[b], a, self.assets[a]) for a, b in telling]
-        raise NodeError(f"The node keeps changing its mind about the assets of {self._vault.contract.title}.")
+        raise ChainMovedError(f"The node keeps changing its mind about the assets of {self._vault.contract.title}.")
 
     def gain_per_block(self) -> int:
         first, last = min(self.assets), max(self.assets)
