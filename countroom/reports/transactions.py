@@ -16,8 +16,9 @@ from verifier.evm.logs import MAX_BLOCK, Log
 SQL = statements(__file__)
 
 
-def summarise_logs(connection: Connection) -> None:
-    """Does now what vacuum would do soon. Until then, a search reads every log that a backfill has just written."""
+def prepare_lookups(connection: Connection) -> None:
+    """Does now what vacuum would do soon. Until then, searches and lists read all that a backfill has written."""
+    connection.execute("ANALYZE bets")
     connection.execute("SELECT brin_summarize_new_values('logs_by_transaction')")
 
 

@@ -12,7 +12,7 @@ import uvicorn
 
 from countroom.alerts.courier import Courier
 from countroom.current_config import CurrentConfig
-from countroom.reports.transactions import summarise_logs
+from countroom.reports.transactions import prepare_lookups
 from countroom.server.app import create_app
 from countroom.server.context import Context
 from indexer.store.database import Database
@@ -55,7 +55,7 @@ class Service:
     def _prepare_searches(self) -> None:
         """On a replica, or with the database down, vacuum does it later."""
         with suppress(ServiceError, psycopg.Error), self._context.session() as session:
-            summarise_logs(session.connection)
+            prepare_lookups(session.connection)
 
     def __exit__(self, *_: object) -> None:
         self._server.should_exit = True
