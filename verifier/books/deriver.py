@@ -101,7 +101,7 @@ class Deriver:
             elif contract.settings.currencies:
                 raise InputError("currencies applies only to a game whose rule has a bankroll. Remove it.")
             elif contract.settings.complete:
-                raise InputError("complete applies only to a pool, or a game with a bankroll's currencies. Remove it.")
+                raise InputError("complete does not apply to a game with no bankroll and currencies. Remove it.")
         elif isinstance(rule, Pool) and type(rule).assets is not Pool.assets:
             games = [each for each in self._contracts if not each.blueprint.is_pool]
             games = games if contract.blueprint.is_pool else [contract]
