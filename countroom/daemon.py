@@ -157,9 +157,7 @@ class Daemon:
                     stop.wait(_TICK_SECONDS)
                 except (CountroomError, psycopg.Error) as error:
                     failures += 1
-                    self._on_failure(
-                        follower, describe(error) if isinstance(error, psycopg.Error) else error, has_worked
-                    )
+                    self._on_failure(follower, describe(error), has_worked)
                     stop.wait(min(0.25 * 2 ** min(failures, 8), _MAX_PAUSE_SECONDS))
                 else:
                     poller.wake.wait(seconds)

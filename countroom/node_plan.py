@@ -11,7 +11,8 @@ from countroom.reports.shapes import Json
 from indexer.node.capabilities import Capabilities, try_out
 from indexer.node.client import Node
 from indexer.settings import socket_url
-from indexer.sync.pace import DAY_SECONDS, HISTORY_SHARE, Schedule
+from indexer.sync.pace import HISTORY_SHARE, Schedule
+from verifier.books.deriver import DAY
 
 FREE_CALLS_PER_DAY = 10_000
 """Infura's free plan, the smallest of the common ones, pays for 11,700 requests for logs."""
@@ -51,7 +52,7 @@ def plan_for(node: Node, addresses: Collection[bytes], first_block: int, rpc: st
     schedule = Schedule(settings, 0, is_listening=has_socket)
 
     earlier = node.header(max(head.number - _SAMPLED_BLOCKS, 0))
-    blocks_per_day = (head.number - earlier.number) * DAY_SECONDS // max(head.time - earlier.time, 1)
+    blocks_per_day = (head.number - earlier.number) * DAY // max(head.time - earlier.time, 1)
     least_calls = 2 * blocks_per_day // found.max_blocks if found.max_blocks else 0  # Each block is read twice.
     blocks = max(head.number - first_block, 0)
     backfill_calls = 2 * -(-blocks // (found.max_blocks or _UNLIMITED_SPAN))
@@ -96,12 +97,12 @@ def _backfill(blocks: int, calls: int, found: Capabilities) -> str:
         return length
     return (
         f"{length} `run` checks new bets first, and keeps the history to {HISTORY_SHARE:.0%} of requests_per_day, "
-        f"which makes it {_duration(days * DAY_SECONDS)}. A later start_block shortens it."
+        f"which makes it {_duration(days * DAY)}. A later start_block shortens it."
     )
 
 
 def _duration(seconds: float) -> str:
-    for unit, size in ("days", DAY_SECONDS), ("hours", 3_600), ("minutes", 60):
+    for unit, size in ("days", DAY), ("hours", 3_600), ("minutes", 60):
         if seconds >= 2 * size:
             return f"{seconds / size:,.0f} {unit}"
     return f"{max(seconds, 1):.0f} s"

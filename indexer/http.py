@@ -40,6 +40,13 @@ def pool_for(url: str, **options: Any) -> urllib3.PoolManager:
         raise InputError(f"{name} is not a URL that begins with http:// or https://.") from None
 
 
+def json_headers(url: str) -> dict[str, str]:
+    """With any credentials that the URL holds."""
+    auth = urllib3.util.parse_url(url).auth
+    headers = urllib3.make_headers(user_agent="countroom", basic_auth=auth and unquote(auth))
+    return headers | {"content-type": "application/json"}
+
+
 @contextmanager
 def cut_off_after(seconds: float, response: urllib3.BaseHTTPResponse) -> Iterator[None]:
     deadlines = _deadlines()

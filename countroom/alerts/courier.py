@@ -91,7 +91,7 @@ class Courier:
         return has_sent
 
     def _lose_outbox(self, error: Exception) -> None:
-        cause = describe(error) if isinstance(error, psycopg.Error) else error
+        cause = describe(error)
         is_expected = isinstance(cause, CountroomError)
         reason = str(cause) if is_expected else f"An alert could not be prepared ({type(cause).__name__})."
         if reason != self._outbox_error:

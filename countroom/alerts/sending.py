@@ -5,11 +5,10 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from http import HTTPStatus
-from urllib.parse import unquote
 
 import urllib3
 
-from indexer.http import pool_for
+from indexer.http import json_headers, pool_for
 from indexer.secrets import scrub
 from indexer.threads import in_background
 from verifier.errors import InputError
@@ -45,13 +44,9 @@ class Attempts:
 def request(method: str, url: str, body: bytes | None = None, headers: dict[str, str] | None = None) -> None:
     """Raises DeliveryError unless the status is 2xx. Redirects are not followed, and the reply's body is not read."""
     try:
-        auth = urllib3.util.parse_url(url).auth
-        common = urllib3.make_headers(user_agent="countroom", basic_auth=auth and unquote(auth))
-        common["content-type"] = "application/json"
+        headers = json_headers(url) | (headers or {})
         with pool_for(url, timeout=TIMEOUT_SECONDS) as pool:
-            response = pool.request(
-                method, url, body=body, headers=common | (headers or {}), redirect=False, preload_content=False
-            )
+            response = pool.request(method, url, body=body, headers=headers, redirect=False, preload_content=False)
             response.close()
     except (urllib3.exceptions.HTTPError, OSError) as error:
         cause = error.__cause__ if isinstance(error.__cause__, OSError) else type(error).__name__

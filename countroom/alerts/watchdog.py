@@ -55,7 +55,7 @@ class Watchdog:
             except (psycopg.Error, CountroomError) as error:
                 if self._connection:
                     self._connection.close()
-                self._miss_database(str(describe(error) if isinstance(error, psycopg.Error) else error), since=started)
+                self._miss_database(str(describe(error)), since=started)
             else:
                 self._see_database()
                 if can_see and self._can_page():

@@ -4,9 +4,20 @@ from typing import Annotated
 
 import typer
 
-from countroom.cli.options import Chain, Csv, End, FromBlock, Json, Partial, Start, ToBlock, Unfinalized, open_session
+from countroom.cli.options import (
+    Chain,
+    Csv,
+    End,
+    FromBlock,
+    Json,
+    Partial,
+    Start,
+    ToBlock,
+    Unfinalized,
+    open_report,
+    open_session,
+)
 from countroom.cli.output import emit, note
-from countroom.reports.wording import why_empty
 from verifier.errors import InputError, ServiceError
 
 app = typer.Typer()
@@ -35,7 +46,7 @@ def fees(
 
     grouping = parse_grouping(",".join(by or []))
     period = parse_period(start, end, from_block, to_block, include_unfinalized, partial)
-    with open_session(context) as session:
+    with open_report(context) as session:
         rows = fees(session, period, grouping, chain)
     emit(rows, lambda rows: views.fees(rows, grouping), json, csv, columns(grouping))
 
@@ -65,6 +76,7 @@ def statement(
     from countroom.reports.lp_report import lp_report
     from countroom.reports.period import parse_period
     from countroom.reports.statement import COLUMNS
+    from countroom.reports.wording import why_empty
     from verifier.errors import require_choice
     from verifier.evm.addresses import parse_address
 
@@ -121,10 +133,10 @@ def pools(
     if pool_history.is_asked_for(period, by):
         if holders:
             raise InputError("--holders takes no period and no --by. For one LP's period, use `countroom statement`.")
-        with open_session(context) as session:
+        with open_report(context) as session:
             rows = pool_history.pool_history(session, period, by, chain)
         emit(rows, views.pool_history if by else views.pools, json, csv, pool_history.COLUMNS)
         return
-    with open_session(context) as session:
+    with open_report(context) as session:
         rows = (pools.holders if holders else pools.pools)(session, include_unfinalized, chain)
     emit(rows, views.holders if holders else views.pools, json, csv, pools.HOLDER_COLUMNS if holders else pools.COLUMNS)

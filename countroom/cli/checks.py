@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from countroom.cli.options import Chain, Csv, End, FromBlock, Json, Start, ToBlock, open_session
+from countroom.cli.options import Chain, Csv, End, FromBlock, Json, Start, ToBlock, open_report, open_session
 from countroom.cli.output import emit, stream
 from verifier.errors import NotFoundError, ServiceError
 
@@ -52,7 +52,7 @@ def findings(
     from countroom.reports.shapes import FINDING_COLUMNS
 
     period = parse_period(start, end, from_block, to_block)
-    with open_session(context) as session, session.snapshot():
+    with open_report(context) as session, session.snapshot():
         rows = rows_of(
             list_findings(session, Filter(chain, kind, severity, game, player, incident, period, contract)), limit
         )
@@ -87,7 +87,7 @@ def bets(
     from countroom.reports.period import parse_period
 
     wanted = Filter(chain, status, game, player, contract, parse_period(start, end, from_block, to_block))
-    with open_session(context) as session, session.snapshot():
+    with open_report(context) as session, session.snapshot():
         rows = rows_of(list_bets(session, wanted, newest_first=newest_first), limit)
         stream((row | row["checks"] for row in rows) if csv else rows, views.bets, json, csv, COLUMNS)
 
@@ -112,7 +112,7 @@ def changes(
     from countroom.reports.period import parse_period
 
     period = parse_period(start, end, from_block, to_block)
-    with open_session(context) as session, session.snapshot():
+    with open_report(context) as session, session.snapshot():
         stream(rows_of(list_changes(session, period, chain, kind, contract)), views.changes, json, csv, COLUMNS)
 
 
@@ -151,6 +151,6 @@ def fairness(
     from countroom.cli import views
     from countroom.reports.fairness import COLUMNS, fairness
 
-    with open_session(context) as session:
+    with open_report(context) as session:
         report = fairness(session, chain, player, limit)
     emit(report, views.fairness, json, csv, COLUMNS, report["games"] + report["players"])

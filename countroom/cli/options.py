@@ -23,8 +23,6 @@ FromBlock = Annotated[int | None, typer.Option(metavar="N", help="First block.")
 ToBlock = Annotated[int | None, typer.Option(metavar="N", help="Last block.")]
 Unfinalized = Annotated[bool, typer.Option("--include-unfinalized", help="Also cover blocks that are not yet final.")]
 Partial = Annotated[bool, typer.Option("--partial", help="Accept a period that ends beyond the data.")]
-_OF_BLOCKS = {"bets", "changes", "fairness", "fees", "findings", "pools"}
-"""The reports that have no place of their own to say which blocks they lack."""
 
 
 def config_path(context: typer.Context) -> Path:
@@ -54,12 +52,20 @@ def open_database(config: "Config") -> Iterator["Database"]:
 @contextmanager
 def open_session(context: typer.Context) -> Iterator["Session"]:
     from countroom.reports.session import Session
-    from countroom.reports.status import coverage
-    from countroom.reports.wording import coverage_notes
 
     config = load_config(context)
     with open_database(config) as database, database.connect() as connection:
-        yield (session := Session(connection, config))
-        for chain in session.all_chains() if context.info_name in _OF_BLOCKS else ():
+        yield Session(connection, config)
+
+
+@contextmanager
+def open_report(context: typer.Context) -> Iterator["Session"]:
+    """For a report that has no place of its own to say which blocks it lacks. They are named after it."""
+    from countroom.reports.status import coverage
+    from countroom.reports.wording import coverage_notes
+
+    with open_session(context) as session:
+        yield session
+        for chain in session.all_chains():
             for line in coverage_notes(coverage(session, chain)):
                 note(f"{chain.name}: {line}")

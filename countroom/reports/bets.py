@@ -105,7 +105,7 @@ class _ChainBets:
         self._is_of_all_games = not (wanted.game or contract)
         self._games = {
             address: {"game": kind, "title": title}
-            for address, kind, title in session.connection.execute(SQL["contracts"], [chain.id])
+            for address, kind, title in session.contracts(chain)
             if contract in (None, address) and (wanted.game or kind) == kind
         }
 

@@ -1,6 +1,3 @@
--- name: contracts
-SELECT address, kind, title FROM contracts WHERE chain = %s
-
 -- name: player_totals
 SELECT chain, currency, count(*) AS bets,
        count(*) FILTER (WHERE status = 'mismatched') AS mismatched,

@@ -38,6 +38,12 @@ def without_amounts_due(rows: list[Json]) -> list[Json]:
     return [{key: None if key in _TELLING or key.endswith("_due") else row[key] for key in row} for row in rows]
 
 
+def of_sums(session: Session, rows: list[Json], period: Period, *, is_grouped: bool, is_operator: bool) -> list[Json]:
+    """Rows of `fees` or `pools`, as this caller may see them."""
+    is_narrowed = is_grouped or not is_all_time(period)
+    return without_amounts_due(rows) if is_narrowed and is_needed(session, is_operator=is_operator) else rows
+
+
 def withhold(entries: list[Json], period: Period, by: str | None, chain: Chain, start_block: int) -> None:
     """For one pool's statement. A loss is named by day, since each day's closing value shows it anyway."""
 

@@ -43,7 +43,7 @@ class StoredBets:
         return [log for log in logs if log.position in positions]
 
     def logs_of(self, tx_hash: bytes, block: int) -> list[Log]:
-        logs = history.logs_between(self._connection, self._chain.id, block, block)
+        logs = history.logs_of_block(self._connection, self._chain.id, block)
         return [log for log in logs if log.tx_hash == tx_hash]
 
     def bets_of(self, logs: list[Log], drawn_by: int = 0) -> list[Told]:

@@ -35,9 +35,8 @@ def fairness(session: Session, chain_name: str | None = None, player: str | None
         state = read_state(session.connection, chain.name)
         assert state
         memory = history.load_memory(session.connection, chain.id, state.own_blocks)
-        query = "SELECT address, kind, title FROM contracts WHERE chain = %s ORDER BY kind, address"
         by_contract = tallies.read_tallies(memory, CONTRACT)
-        for address, kind, title in session.connection.execute(query, [chain.id]).fetchall():
+        for address, kind, title in session.contracts(chain):
             if summary := _summary(by_contract.get(address)):
                 outcomes = [{"pays": name, "seen": seen, "expected": f"{due:.1f}"} for name, seen, due in summary.bands]
                 identity = {"chain": chain.name, "game": kind, "title": title, "contract": to_hex(address)}

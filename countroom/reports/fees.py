@@ -10,7 +10,6 @@ import sqlalchemy as sa
 from countroom.reports.period import Period
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json
-from indexer.store import lead
 from indexer.store.database import Row
 from indexer.store.rows import RUN_BLOCKS, SQL
 from indexer.store.tables import BETS, CONTRACTS, SPLIT_TOTALS, TOTALS, as_rows_of, fetch_select
@@ -101,7 +100,7 @@ def _scope(session: Session, chain: Chain, period: Period, last_block: int) -> d
         first = end if (block := session.first_bet_block(chain, period.from_time)) is None else block
     if period.before_time is not None and (block := session.first_bet_block(chain, period.before_time)) is not None:
         end = min(end, block)
-    if end > chain.indexed_block and first < end and not lead.progress(session.connection, chain.id):
+    if end > chain.indexed_block and first < end and not session.lead(chain):
         end = MAX_BLOCK
     end = max(first, end)
     runs_from = min(-(-first // RUN_BLOCKS) * RUN_BLOCKS, end)

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from countroom.reports.holding import Holding, Movement
-from countroom.reports.lines import EARNINGS, LOSS, pool_key
-from countroom.reports.period import Period
+from countroom.reports.lines import EARNINGS, LOSS
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, hex_or_none, iso_time, token_of
-from countroom.reports.statement import statement
+from countroom.reports.statement import restated
 from verifier.errors import InputError
 from verifier.evm.addresses import checksummed
 
@@ -38,7 +37,7 @@ def _pool_rows(session: Session, address: str, whole: Json, is_discreet: bool) -
             "whole tokens. Use the journal, which names its units."
         )
     token = token_of(whole)
-    parts = [] if whole["withheld"] else _parts(session, address, whole, "month" if is_discreet else "day")
+    parts = [] if whole["withheld"] else restated(session, address, whole, "month" if is_discreet else "day")
     rows = [*map(_moved, Holding(session, address, [whole]).movements()), *_earnings(whole, parts)]
     _fold_in_dust(rows, whole)
     for row in rows:
@@ -48,12 +47,6 @@ def _pool_rows(session: Session, address: str, whole: Json, is_discreet: bool) -
             description = "other, with a loss of assets from the pool" if is_loss else row.line
             cells = time, token.exact(row.amount), token.symbol, _LABELS.get(row.line, ""), row.tx_hash, description
             yield dict(zip(COLUMNS, cells, strict=True))
-
-
-def _parts(session: Session, address: str, whole: Json, by: str) -> list[Json]:
-    blocks = Period(None, None, whole["from_block"], whole["to_block"], include_unfinalized=True, partial=True)
-    parts = statement(session, address, blocks, by, whole["chain"])["pools"]
-    return [part for part in parts if pool_key(part) == pool_key(whole)]
 
 
 def _moved(move: Movement) -> _Row:

@@ -20,7 +20,7 @@ def latest_example(session: Session, contract: Contract) -> Example:
         scope = {"chain": chain.id, "contract": contract.address, "addresses": list(contract.with_links)}
         scope["run_blocks"] = RUN_BLOCKS
         for block, *placed_at in session.connection.execute(SQL["latest_bet"], scope).fetchall():
-            logs = history.logs_between(session.connection, chain.id, placed_at[0], placed_at[0])
+            logs = history.logs_of_block(session.connection, chain.id, placed_at[0])
             deriver = Recall(session, chain).blank(block)
             deriver.cursor.log = log = next(each for each in logs if each.log_index == placed_at[1])
             tx, fields = deriver.games[contract.address].game.tx, logged_fields(deriver, log)

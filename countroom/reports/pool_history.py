@@ -12,8 +12,7 @@ from countroom.reports.lines import PoolKey
 from countroom.reports.period import Period, calendar_name, parse_calendar_unit
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, amounts, decimal, iso_time
-from countroom.reports.statement import SQL, Span, spans
-from indexer.store.ledgers import decode_ledger, last_header
+from countroom.reports.statement import Span, calendar_ends, last_end, spans
 from verifier.books.deriver import DAY
 from verifier.books.ledger import PARTS, RATIO_SCALE, Ledger
 from verifier.books.statement import Cut
@@ -56,7 +55,7 @@ def pool_curves(session: Session, period: Period, wanted: PoolKey | None = None)
             row = _whole(session, span, points)
             if not is_asked_for(period, None):  # A pool's whole life has its drawdown bet by bet.
                 now = span.chain.final_time or 0
-                row |= pools.figures_at(session, span.chain, span.pool, row["kind"], points[-1].cut, now)
+                row |= pools.figures_at(session, span.chain, span.pool, span.kind, points[-1].cut, now)
             if len(points) < _FEW_DAYS:
                 points = sorted([*points, *_within_days(span)], key=lambda point: point.cut.block_number)
             has_rates = row["realised_return"] is not None and points[0].ledger.growth > 0
@@ -89,18 +88,12 @@ def _curve(points: list[_Point], *, has_rates: bool) -> Iterator[Json]:
 
 
 def _rows(session: Session, span: Span, period: Period, by: str | None) -> Iterator[Json]:
-    points, kind, first = _points(session, span, period), _kind(session, span), 0
+    points, first = _points(session, span, period), 0
     for number, point in enumerate(points):
         if by and calendar_name(point.block_time, by) != calendar_name(point.next_time, by):
-            yield _between(session, span, kind, points[first : number + 1]) | {
-                "period": calendar_name(point.block_time, by)
-            }
+            yield _between(session, span, points[first : number + 1]) | {"period": calendar_name(point.block_time, by)}
             first = number
     yield _whole(session, span, points[first:]) | {"period": calendar_name(points[-1].block_time, by)}
-
-
-def _kind(session: Session, span: Span) -> str:
-    return next(kind for each, kind, _ in pools.stored_pools(session, span.chain) if each.address == span.pool.address)
 
 
 def _points(session: Session, span: Span, period: Period) -> list[_Point]:
@@ -110,34 +103,28 @@ def _points(session: Session, span: Span, period: Period) -> list[_Point]:
     def point(cut: Cut, time: int, block_time: int = 0, next_time: int = 0) -> _Point:
         return _Point(time, cut, pools.as_read(cut), block_time, next_time)
 
-    days = []
-    scope = pool.scope(first=span.from_block, last=span.to_block)
-    for block, _, time, next_time, books, *reading in pool.connection.execute(SQL["day_ends"], scope).fetchall():
-        if next_time // DAY > time // DAY:
-            ledger = decode_ledger(books) if books else pool.ledger_at(block)
-            cut = Cut(block, ledger, None if reading[0] is None else (reading[0], reading[1]))
-            days.append(point(cut, next_time - next_time % DAY, time, next_time))
-    header = last_header(pool.connection, chain.id, span.to_block)
-    end_time = max([header.time if header else 0, *(day.next_time for day in days)])
+    ends = list(calendar_ends(span, "day"))
+    days = [point(end.cut, end.next_time - end.next_time % DAY, end.time, end.next_time) for end in ends]
+    closing = last_end(span, pools.cut_at(pool, span.to_block), ends)
     [start_time] = first_times(session, chain.id, [span.from_block])
     # A rate is per year of the period as it was asked for, however far its first and last blocks are from its ends.
     if period.from_time is not None and span.from_block > span.start_block:
         start_time = period.from_time
     data_time = (chain.indexed_time if period.include_unfinalized else chain.final_time) or 0
-    closes_at = end_time if period.before_time is None else min(period.before_time, data_time)
+    closes_at = closing.time if period.before_time is None else min(period.before_time, data_time)
     opening = point(pools.cut_at(pool, span.from_block - 1), min(start_time or closes_at, closes_at))
-    return [opening, *days, point(pools.cut_at(pool, span.to_block), closes_at, end_time, end_time)]
+    return [opening, *days, point(closing.cut, closes_at, closing.time, closing.time)]
 
 
 def _whole(session: Session, span: Span, points: list[_Point]) -> Json:
     """Up to the span's end."""
-    row = _between(session, span, _kind(session, span), points)
+    row = _between(session, span, points)
     return row | {"reconciled": row["reconciled"] and span.ends_exactly}
 
 
-def _between(session: Session, span: Span, kind: str, points: list[_Point]) -> Json:
+def _between(session: Session, span: Span, points: list[_Point]) -> Json:
     first, last = points[0], points[-1]
-    row = pools.figures_at(session, span.chain, span.pool, kind, last.cut, last.time)
+    row = pools.figures_at(session, span.chain, span.pool, span.kind, last.cut, last.time)
     row |= {
         **amounts(_earned(first.ledger, last.ledger) | {"volume": last.ledger.wagered - first.ledger.wagered}),
         "bets": last.ledger.bets - first.ledger.bets,

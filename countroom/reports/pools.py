@@ -69,14 +69,18 @@ def share_price(ledger: Ledger) -> str | None:
     return decimal(Fraction(ledger.assets, ledger.supply)) if ledger.supply > 0 else None
 
 
+def has_all_shares(chain: Chain, pool: StoredPool, cut: Cut) -> bool:
+    """Whether the logs and the opening reading account for the pool's supply."""
+    return cut.ledger.accounts_for(cut.reading[1]) if cut.reading else pool.knows_all_shares(chain.indexed_block)
+
+
 def figures_at(session: Session, chain: Chain, pool: StoredPool, kind: str, cut: Cut, now: int) -> Json:
-    ledger, reading = as_read(cut), cut.reading
-    is_whole = cut.ledger.accounts_for(reading[1]) if reading else pool.knows_all_shares(chain.indexed_block)
+    ledger, is_whole = as_read(cut), has_all_shares(chain, pool, cut)
     return {
         **_identity(session, chain, pool),
         "kind": kind,
         "to_block": cut.block_number,
-        "reconciled": reading is not None,
+        "reconciled": cut.reading is not None,
         "assets": str(ledger.assets),
         "shares": str(ledger.supply),
         "share_price": share_price(ledger),

@@ -3,8 +3,6 @@
 from collections.abc import Collection, Iterator
 from itertools import groupby
 
-from msgspec.structs import replace
-
 from countroom.reports.session import Chain, Session
 from indexer.store import gaps, history
 from indexer.store.chain import ChainStore, read_state
@@ -19,7 +17,7 @@ class Recall:
 
     def __init__(self, session: Session, chain: Chain) -> None:
         self._connection, self._chain, self._plan = session.connection, chain, session.config.plan(chain.name)
-        self._lead = read_state(session.connection, chain.name, is_lead=True)
+        self._lead = session.lead(chain)
         self._starts = [0, *(last + 1 for _, last in gaps.of_chain(session.connection, chain.id))]
         self._starts += [self._lead.own_blocks[0]] if self._lead else []
 
@@ -31,10 +29,7 @@ class Recall:
         is_lead = self._lead is not None and block_number >= self._lead.own_blocks[0]
         state = self._lead if is_lead else read_state(self._connection, self._chain.name)
         assert state
-        unread = replace(state, is_stale=True, indexed_block=block_number)
-        reader = Writer(self._plan, ChainStore(self._connection, unread), None)
-        reader.store.state = state
-        return reader
+        return Writer(self._plan, ChainStore(self._connection, state), None, blank_at=block_number)
 
     def blank(self, block_number: int) -> Deriver:
         return self._reader(block_number).deriver

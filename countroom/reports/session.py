@@ -12,6 +12,7 @@ from psycopg import ClientCursor
 from countroom.config import Config
 from countroom.reports.period import Period
 from countroom.reports.shapes import Json, currency_fields, iso_time
+from indexer.store.chain import ChainState, read_state
 from indexer.store.database import Connection, fetch, fetch_value
 from indexer.store.sql import statements
 from verifier.errors import InputError, NotFoundError, suggestion
@@ -86,6 +87,13 @@ class Session:
                 chain.is_stale |= plan.rules_hash != chain.rules_hash
                 chain.end_block = plan.settings.end_block
         return chains
+
+    def lead(self, chain: Chain) -> ChainState | None:
+        return read_state(self.connection, chain.name, is_lead=True)
+
+    def contracts(self, chain: Chain) -> list[tuple[bytes, str, str]]:
+        """Each one's address, kind and title."""
+        return self.connection.execute(SQL["contracts"], [chain.id]).fetchall()
 
     def chains(self, name: str | None = None) -> list[Chain]:
         """Refuses chains whose verdicts are not those of the configuration."""

@@ -15,6 +15,9 @@ LEFT JOIN LATERAL (
 ) AS latest ON true
 ORDER BY name
 
+-- name: contracts
+SELECT address, kind, title FROM contracts WHERE chain = %s ORDER BY kind, address
+
 -- name: first_bet_block
 SELECT block_number FROM bets
 WHERE chain = %(chain)s AND block_time >= %(time)s::bigint AND block_number >= (

@@ -7,8 +7,9 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from countroom.reports.lines import pool_key
 from countroom.reports.period import Period, calendar_name, parse_calendar_unit
-from countroom.reports.pools import cut_at, missing_shares, stored_pools
+from countroom.reports.pools import cut_at, has_all_shares, missing_shares, stored_pools
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, amounts, hex_or_none, iso_time
 from indexer.store import gaps, ledgers
@@ -34,6 +35,7 @@ class Span(Struct):
 
     chain: Chain
     pool: StoredPool
+    kind: str
     start_block: int
     from_block: int
     to_block: int
@@ -48,6 +50,8 @@ class End(Struct):
     cut: Cut
     block_hash: bytes | None
     time: int
+    next_time: int = 0
+    """The next block's, where this one ends a day or month."""
 
 
 @report
@@ -61,10 +65,17 @@ def statement(
     return {"address": to_hex(holder), "pools": entries}
 
 
+def restated(session: Session, address: str, entry: Json, by: str | None = None) -> list[Json]:
+    """The entries that the same pool and blocks give now."""
+    blocks = Period(None, None, entry["from_block"], entry["to_block"], include_unfinalized=True, partial=True)
+    entries = statement(session, address, blocks, by, entry["chain"])["pools"]
+    return [each for each in entries if pool_key(each) == pool_key(entry)]
+
+
 def spans(session: Session, period: Period, chain_name: str | None) -> Iterator[Span]:
     for chain, last_block in session.chains_covering(period, chain_name):
-        for pool, _, start_block in stored_pools(session, chain):
-            span = Span(chain, pool, start_block, period.from_block or 0, last_block)
+        for pool, kind, start_block in stored_pools(session, chain):
+            span = Span(chain, pool, kind, start_block, period.from_block or 0, last_block)
             if period.from_time is not None:
                 block, span.starts_exactly = _last_block_before(session, span, period.from_time)
                 span.from_block = block + 1
@@ -114,7 +125,8 @@ def _entries(session: Session, span: Span, holder: bytes, by: str | None) -> Ite
         )
 
     held, before, first_skipped = shares or 0, opening, _first_gap(span)[0]
-    for end in _ends(span, closing, by):
+    ends = list(calendar_ends(span, by)) if by else []
+    for end in *ends, last_end(span, closing, ends):
         after = end.cut
         lines = roll_forward(held, before, _between(moves, before, after), _between(flows, before, after), after)
         is_read = bool(after.reading and (before.reading or not before.ledger.supply))
@@ -157,25 +169,25 @@ def _opening_shares(span: Span, holder: bytes, closing: Cut) -> int | None:
     return at_start + (moved or 0) if at_start or moved is not None else None
 
 
-def _ends(span: Span, closing: Cut, by: str | None) -> list[End]:
-    """The last block of each day or month that ends within the span, then the span's own."""
+def calendar_ends(span: Span, unit: str) -> Iterator[End]:
+    """The last block of each day or month that ends within the span."""
     pool = span.pool
-    scope = pool.scope(first=span.from_block, last=span.to_block)
-    day_ends = pool.connection.execute(SQL["day_ends"], scope).fetchall() if by else []
-    known = ledgers.last_header(pool.connection, pool.chain, span.to_block)
-    ends, last_time = [], known.time if known else 0
-    for block, block_hash, time, next_time, books, assets, supply in day_ends:
-        if calendar_name(time, by) != calendar_name(next_time, by):
+    rows = pool.connection.execute(SQL["day_ends"], pool.scope(first=span.from_block, last=span.to_block)).fetchall()
+    for block, block_hash, time, next_time, books, assets, supply in rows:
+        if calendar_name(time, unit) != calendar_name(next_time, unit):
             ledger = decode_ledger(books) if books else pool.ledger_at(block)
-            ends.append(End(Cut(block, ledger, None if assets is None else (assets, supply)), block_hash, time))
-            last_time = max(last_time, next_time)
-    return [*ends, End(closing, known.hash if known and known.number == span.to_block else None, last_time)]
+            yield End(Cut(block, ledger, None if assets is None else (assets, supply)), block_hash, time, next_time)
+
+
+def last_end(span: Span, closing: Cut, earlier: list[End]) -> End:
+    known = ledgers.last_header(span.pool.connection, span.chain.id, span.to_block)
+    time = max([known.time if known else 0, *(end.next_time for end in earlier)])
+    return End(closing, known.hash if known and known.number == span.to_block else None, time)
 
 
 def _require_all_shares(span: Span, closing: Cut) -> None:
     """Shares that no log or opening reading accounts for would make every holder's part wrong."""
-    ledger, reading = closing.ledger, closing.reading
-    if not (ledger.accounts_for(reading[1]) if reading else span.pool.knows_all_shares(span.chain.indexed_block)):
+    if not has_all_shares(span.chain, span.pool, closing):
         first, last = _first_gap(span)
         if first <= span.chain.indexed_block:
             raise InputError(

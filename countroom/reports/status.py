@@ -2,7 +2,7 @@
 
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, iso_time, no_checks
-from indexer.store import gaps, lead, usage
+from indexer.store import gaps, usage
 from indexer.store.database import fetch
 from indexer.store.sql import statements
 from indexer.sync.plan import Plan
@@ -66,14 +66,14 @@ def status(session: Session) -> Json:
 
 
 def coverage(session: Session, chain: Chain) -> Json:
-    recent = lead.progress(session.connection, chain.id) or (None, None)
+    lead = session.lead(chain)
     return {
         "indexed_block": chain.indexed_block,
         "gaps": [
             {"from_block": first, "to_block": last} for first, last in gaps.of_chain(session.connection, chain.id)
         ],
-        "recent_from_block": recent[0],
-        "recent_to_block": recent[1],
+        "recent_from_block": lead and lead.lead_block,
+        "recent_to_block": lead and lead.indexed_block,
     }
 
 

@@ -6,7 +6,7 @@ import lz4.block
 
 from countroom.reports.session import Chain, Session
 from countroom.reports.shapes import Json
-from indexer.store.database import Connection, fetch
+from indexer.store.database import Connection, fetch, fetch_steered
 from indexer.store.sql import statements
 from indexer.sync.evidence import Piece
 from verifier.evm.addresses import to_hex
@@ -25,10 +25,7 @@ def prepare_lookups(connection: Connection) -> None:
 def blocks_of(session: Session, tx_hash: bytes) -> dict[int, int]:
     """By chain, if a followed contract logged anything in it."""
     # The planner takes a BRIN index to be of use only on a column whose values rise with the rows.
-    session.connection.execute("SET LOCAL enable_seqscan = off")
-    found: dict[int, int] = dict(session.connection.execute(SQL["blocks"], [tx_hash]).fetchall())
-    session.connection.execute("SET LOCAL enable_seqscan TO DEFAULT")
-    return found
+    return dict(fetch_steered(session.connection, "seqscan", SQL["blocks"], [tx_hash]))
 
 
 def failed_draw(session: Session, chain: Chain, tx_hash: bytes) -> tuple[Seen, Seen] | None:

@@ -139,9 +139,7 @@ def get_fees(
     grouping = fees.parse_grouping(",".join(by or []))
     with context.session() as session, session.snapshot():
         rows = fees.fees(session, period, grouping, chain)
-        is_narrowed = bool(grouping) or not discretion.is_all_time(period)
-        if is_narrowed and discretion.is_needed(session, is_operator=is_operator):
-            rows = discretion.without_amounts_due(rows)
+        rows = discretion.of_sums(session, rows, period, is_grouped=bool(grouping), is_operator=is_operator)
     return csv_reply(rows, fees.columns(grouping), "fees") if format == "csv" else reply(rows)
 
 
@@ -161,9 +159,7 @@ def get_pools(
             rows, columns = pool_history.pool_history(session, period, by, chain), pool_history.COLUMNS
         else:
             rows, columns = pools.pools(session, period.include_unfinalized, chain), pools.COLUMNS
-        is_narrowed = bool(by) or not discretion.is_all_time(period)
-        if is_narrowed and discretion.is_needed(session, is_operator=is_operator):
-            rows = discretion.without_amounts_due(rows)
+        rows = discretion.of_sums(session, rows, period, is_grouped=bool(by), is_operator=is_operator)
     return csv_reply(rows, columns, "pools") if format == "csv" else reply(rows)
 
 

@@ -5,7 +5,6 @@ import time
 from countroom.reports.health import lowest_limit, problems
 from countroom.reports.session import Session
 from countroom.reports.shapes import Json, iso_time
-from indexer.store.chain import read_state
 
 
 def freshness(session: Session, *, is_operator: bool) -> Json:
@@ -13,7 +12,7 @@ def freshness(session: Session, *, is_operator: bool) -> Json:
     chains = [chain for chain in session.all_chains() if chain.name in session.config.plans]
     following = [chain for chain in chains if not chain.has_ended]
     # While history loads, new blocks are read by the chain's lead.
-    cursors = [read_state(session.connection, chain.name, is_lead=True) or chain for chain in following or chains]
+    cursors = [session.lead(chain) or chain for chain in following or chains]
     oldest, now = min((cursor.indexed_time or 0 for cursor in cursors), default=0), int(time.time())
     age = {"now": iso_time(now), "block_time": iso_time(oldest), "block_age": max(now - oldest, 0)}
     age["is_current"] = now - oldest <= lowest_limit(session.config)

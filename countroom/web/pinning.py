@@ -10,11 +10,10 @@ import zlib
 
 import msgspec
 
-from countroom.reports.lines import BET_RESULTS, by_pool, pool_key
-from countroom.reports.period import Period
+from countroom.reports.lines import BET_RESULTS
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json
-from countroom.reports.statement import statement
+from countroom.reports.statement import restated
 from verifier.books.statement import FLOWS
 from verifier.errors import InputError
 
@@ -38,9 +37,7 @@ def unpin(session: Session, pinned: str, key: str) -> Json:
 
 
 def _still_holds(session: Session, address: str, entry: Json) -> bool:
-    blocks = Period(None, None, entry["from_block"], entry["to_block"], include_unfinalized=True, partial=True)
-    found = by_pool(statement(session, address, blocks, None, entry["chain"])["pools"]).get(pool_key(entry))
-    return found is not None and _basis(found[0]) == _basis(entry)
+    return list(map(_basis, restated(session, address, entry))) == [_basis(entry)]
 
 
 def _basis(entry: Json) -> list[object]:

@@ -6,13 +6,12 @@ from collections.abc import Hashable, Sequence
 from contextlib import closing
 from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
-from urllib.parse import unquote
 
 import msgspec
 import urllib3
 from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError, ReadTimeoutError
 
-from indexer.http import cut_off_after, pool_for
+from indexer.http import cut_off_after, json_headers, pool_for
 from indexer.node.ceiling import Ceiling
 from indexer.node.meter import Meter
 from indexer.node.refusals import Cause, RefusalError, classify
@@ -84,9 +83,7 @@ class Endpoint:
         self._settings, self._meter = settings, meter
         self._state_check = StateCheck(lambda method, params: self._batch(method, [params], str, MAX_REPLY_BYTES)[0])
         self._url = parts._replace(auth=None, fragment=None).url
-        self._headers = urllib3.make_headers(
-            accept_encoding="gzip", user_agent="countroom", basic_auth=parts.auth and unquote(parts.auth)
-        ) | {"content-type": "application/json", **rpc.headers}
+        self._headers = urllib3.make_headers(accept_encoding="gzip") | json_headers(rpc.url) | rpc.headers
         self._pool = pool_for(rpc.url, maxsize=MOST_IN_FLIGHT, timeout=settings.timeout_seconds)
         self._turns = _turns_at(rpc.url)
 

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import psycopg
 from psycopg.adapt import Buffer, Loader, PyFormat
@@ -14,6 +14,8 @@ from psycopg.rows import TupleRow
 from indexer.secrets import hide, scrub
 from indexer.store.embedded import EmbeddedPostgres
 from verifier.errors import InputError, ServiceError
+
+E = TypeVar("E")
 
 EMBEDDED = "embedded"
 DISK_FULL = "The database's disk is full. Free some space on it."
@@ -51,7 +53,10 @@ def prepare(connection: Connection) -> None:
     connection.adapters.register_dumper(None, connection.adapters.get_dumper(bytes, PyFormat.BINARY))
 
 
-def describe(error: psycopg.Error) -> ServiceError:
+def describe(error: psycopg.Error | E) -> ServiceError | E:
+    """Any error but the database's is returned as it is."""
+    if not isinstance(error, psycopg.Error):
+        return error
     if isinstance(error, psycopg.errors.DiskFull) or "No space left on device" in str(error):
         return DiskFullError(DISK_FULL)
     message = (
@@ -71,6 +76,14 @@ def fetch(connection: Connection, query: str, parameters: Any = None) -> list[Ro
 def fetch_value(connection: Connection, query: str, parameters: Any = None) -> Any:
     row = connection.execute(query, parameters).fetchone()
     return row[0] if row else None
+
+
+def fetch_steered(connection: Connection, without: str, query: str, parameters: Any) -> list[Any]:
+    """Inside a transaction. The planner is told to avoid one kind of step, such as "sort", for this query alone."""
+    connection.execute(f"SET LOCAL enable_{without} = off")
+    rows = connection.execute(query, parameters).fetchall()
+    connection.execute(f"SET LOCAL enable_{without} TO DEFAULT")
+    return rows
 
 
 def require_room(connection: Connection) -> None:

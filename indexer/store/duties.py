@@ -34,7 +34,7 @@ def attempt(connection: Connection, chain: int | None, name: str) -> Iterator[No
 
 def note(connection: Connection, chain: int | None, name: str, error: Exception | str | None) -> None:
     """With no error it is a success. A repeat of the last outcome is written only now and then."""
-    cause = describe(error) if isinstance(error, psycopg.Error) else error
+    cause = describe(error)
     words = None if cause is None else " ".join(scrub(str(cause) or type(cause).__name__).split())
     scope = {"chain": chain, "name": name, "error": words and plain_text(words, _MAX_ERROR_LENGTH)}
     connection.execute(SQL["note"], scope)

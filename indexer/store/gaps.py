@@ -3,16 +3,13 @@
 from collections.abc import Iterable
 
 from indexer.store import incidents
-from indexer.store.database import Connection, fetch_value
+from indexer.store.database import Connection
 
 Span = tuple[int, int]
 """A first and a last block."""
 
 _KIND = "gap"
 _MOST_NAMED = 10
-_LIVE = (
-    "SELECT id FROM incidents WHERE (chain, kind) = (%s, %s) AND contract IS NULL AND state IN ('open', 'acknowledged')"
-)
 
 
 def of_chain(connection: Connection, chain: int) -> list[Span]:
@@ -31,7 +28,7 @@ def replace(connection: Connection, chain: int, spans: list[Span]) -> None:
         more = f" (and {len(spans) - _MOST_NAMED:,} earlier ranges)" * (len(spans) > _MOST_NAMED)
         detail = f"Blocks {named}{more} were skipped. Their bets are unchecked, and missing from all reports."
         incidents.raise_condition(connection, chain, None, _KIND, "warning", detail)
-    elif incident := fetch_value(connection, _LIVE, [chain, _KIND]):
+    elif incident := incidents.live(connection, chain, None, _KIND):
         incidents.clear_condition(connection, incident)
 
 

@@ -16,7 +16,7 @@ _ALSO_TEXT = re.compile(r"[ \t\r\n\xa0\u2000-\u200d\u202f\u3000\U000e0020-\U000e
 def gather(connection: Connection, chain: int) -> None:
     """Puts new findings into their live incident, or opens one."""
     for contract, kind, severity in connection.execute(SQL["new_groups"], [chain]).fetchall():
-        if incident := _live(connection, chain, contract, kind):
+        if incident := live(connection, chain, contract, kind):
             _escalate(connection, incident, severity)
         else:
             incident = _open(connection, chain, contract, kind, severity, 0)
@@ -49,7 +49,7 @@ def raise_condition(
     connection: Connection, chain: int, contract: bytes | None, kind: str, severity: str, detail: str
 ) -> None:
     """For an event that leaves no findings. If its incident is live, this counts one more, and an update follows."""
-    if incident := _live(connection, chain, contract, kind):
+    if incident := live(connection, chain, contract, kind):
         connection.execute("UPDATE incidents SET detail = %s, count = count + 1 WHERE id = %s", [detail, incident])
     else:
         _open(connection, chain, contract, kind, severity, 1, detail)
@@ -141,7 +141,7 @@ def _lock(connection: Connection, incident: int, note: str | None) -> str:
     return state
 
 
-def _live(connection: Connection, chain: int, contract: bytes | None, kind: str) -> int | None:
+def live(connection: Connection, chain: int, contract: bytes | None, kind: str) -> int | None:
     incident: int | None = fetch_value(connection, SQL["live"], [chain, contract or b"", kind])
     return incident
 

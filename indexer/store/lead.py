@@ -28,11 +28,6 @@ def join(connection: Connection, chain: int) -> None:
         connection.execute(SQL[name], {"id": chain})
 
 
-def progress(connection: Connection, chain: int) -> tuple[int, int] | None:
-    """Its first block and its last."""
-    return connection.execute("SELECT first_block, indexed_block FROM leads WHERE id = %s", [chain]).fetchone()
-
-
 def note_waiting(connection: Connection, chain: int, max_lag_seconds: float) -> None:
     """While the history waits, the chain counts as advancing for as long as its lead is current."""
     connection.execute(SQL["note_waiting"], {"id": chain, "words": HISTORY_WAITS, "seconds": max_lag_seconds})

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from indexer.store.chain import ChainState
-from indexer.store.database import Connection
+from indexer.store.database import Connection, fetch_steered
 from indexer.store.sql import statements
 
 SQL = statements(__file__)
@@ -19,7 +19,4 @@ def of_players(connection: Connection, state: ChainState, players: Collection[by
 
 def luckiest(connection: Connection, state: ChainState, count: int, skipped: int = 0) -> dict[bytes, bytes]:
     """Inside a transaction. Just after a backfill, the planner has no statistics, and would sort every player."""
-    connection.execute("SET LOCAL enable_sort = off")
-    rows = connection.execute(SQL["luckiest"], _scope(state, count=count, skipped=skipped)).fetchall()
-    connection.execute("SET LOCAL enable_sort TO DEFAULT")
-    return dict(rows)
+    return dict(fetch_steered(connection, "sort", SQL["luckiest"], _scope(state, count=count, skipped=skipped)))

@@ -10,7 +10,7 @@ from verifier.books.reconciliation import Reconciliation
 from verifier.books.records import Finding
 from verifier.books.vault import Vault
 from verifier.books.verdict import shortfall
-from verifier.evm.logs import MAX_LOG_INDEX, Log
+from verifier.evm.logs import moment_in
 
 
 class PoolHistory(Protocol):
@@ -65,11 +65,10 @@ def _finding(vault: Vault, pool: PoolHistory, drop: Drop, expected: int) -> Find
         return None
     is_narrow = first_block == block.number
     where = f", after block {block.number}" if is_narrow else f", somewhere in blocks {first_block} to {block.number}"
-    end_of_block = Log(block.number, MAX_LOG_INDEX, block.hash, block.time, b"", vault.contract.address, b"", b"")
     fault = shortfall(expected, drop.assets, where)
     currencies = vault.contract.settings.currencies  # Each that is drained in one block needs a finding of its own.
     part = currencies.index(vault.currency) if currencies else 0
-    return vault.book.finding(vault.contract, end_of_block, fault, None, vault.currency, part)
+    return vault.book.finding(vault.contract, moment_in(block), fault, None, vault.currency, part)
 
 
 def _misses_bets(vault: Vault, pool: PoolHistory, drop: Drop) -> bool:

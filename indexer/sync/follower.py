@@ -185,7 +185,7 @@ class Follower:
             except LeadChangedError:
                 self._forget()
             except (*_MAY_PASS, psycopg.Error) as cause:
-                error = describe(cause) if isinstance(cause, psycopg.Error) else cause
+                error = describe(cause)
                 # Whatever the database's complaint: after a failover the old connection may be to a replica.
                 self._forget(disconnect=not isinstance(error, ChainMovedError | ConflictError))
                 if self._commits > commits:

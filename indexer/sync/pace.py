@@ -3,8 +3,8 @@
 import time
 
 from indexer.settings import ChainSettings
+from verifier.books.deriver import DAY
 
-DAY_SECONDS = 86_400
 POLLS_PER_STEP = 10
 """A poll only asks for new logs. A step also moves the cursor over empty blocks, and starts the periodic checks."""
 STEPS_PER_FINALITY = 10
@@ -32,8 +32,8 @@ class Schedule:
         poll, longest = settings.poll_seconds, _SHARE_OF_LAG * settings.max_lag_seconds
         # The head, its logs and the cursor's hash; each pool's assets; and now and then finality, with its readings.
         step_calls = 3 + pool_count + (4 + 3 * pool_count) / STEPS_PER_FINALITY
-        allowed = _IDLE_SHARE * (settings.requests_per_day or float("inf")) / DAY_SECONDS
-        usual = _LISTENING_CALLS_PER_DAY / DAY_SECONDS if is_listening else _CALLS_PER_POLL / poll
+        allowed = _IDLE_SHARE * (settings.requests_per_day or float("inf")) / DAY
+        usual = _LISTENING_CALLS_PER_DAY / DAY if is_listening else _CALLS_PER_POLL / poll
         self.calls_per_second = rate = min(usual, allowed)
         if is_listening:
             step = max(_LISTENING_STEP_SECONDS, step_calls / rate)
@@ -45,7 +45,7 @@ class Schedule:
         if not is_listening and rate < allowed:
             polls = max(polls, step / (_MOST_STRETCH * poll))
         self.poll_seconds = max(step / polls, min(poll, step))
-        self.calls_per_day = round((step / self.poll_seconds - 1 + step_calls) * DAY_SECONDS / step)
+        self.calls_per_day = round((step / self.poll_seconds - 1 + step_calls) * DAY / step)
         self.delay_seconds = 0.0 if is_listening else self.poll_seconds
         """The longest that a new log goes unnoticed."""
         self.least_lag_seconds = step / _SHARE_OF_LAG
@@ -68,7 +68,7 @@ class Pace:
         debt = self._idle_debt + min(calls, _MOST_USUAL_CALLS) * is_idle - schedule.calls_per_second * seconds
         self._idle_debt = min(max(debt, 0), (_MOST_STRETCH - 1) * _DEBT_PER_STRETCH)
         if allowance := self._settings.requests_per_day:
-            credit = self._credit - calls + 0.9 * allowance * seconds / DAY_SECONDS
+            credit = self._credit - calls + 0.9 * allowance * seconds / DAY
             self._credit = min(max(credit, -self._most_credit), self._most_credit)
 
     @property

@@ -14,7 +14,7 @@ from indexer.sync.drop_search import STALE_BLOCKS
 from indexer.sync.writer import Writer
 from verifier.books.bankroll import READ_BALANCE, Bankroll
 from verifier.books.source import Source
-from verifier.evm.logs import FIRST_OWN_INDEX, Log
+from verifier.evm.logs import FIRST_OWN_INDEX, Log, next_own_index
 
 
 class QuietBankroll(Struct):
@@ -62,5 +62,5 @@ def store_losses(writer: Writer, losses: list[Log]) -> None:
     """Each goes after the other logs of its block."""
     for log in losses:
         others = history.logs_of_block(writer.store.connection, writer.chain, log.block_number)
-        log.log_index = max([log.log_index, *(each.log_index + 1 for each in others)])
+        log.log_index = next_own_index(others)
         writer.add([log])

@@ -11,7 +11,7 @@ from verifier.books.game_book import GameBook
 from verifier.books.records import Placement
 from verifier.books.source import Source
 from verifier.evm.addresses import to_hex
-from verifier.evm.logs import FIRST_OWN_INDEX, Log
+from verifier.evm.logs import Log, next_own_index
 from verifier.rules.cursor import source_failures
 
 
@@ -35,7 +35,7 @@ def silent_ends(
             )
             header, address = node.header(number), game.contract.address
             others = [*logs_of(number), *(log for log in logs if log.block_number == number)]
-            log_index = max([FIRST_OWN_INDEX - 1, *(log.log_index for log in others)]) + 1
+            log_index = next_own_index(others)
             tx_hash = _only_call(node, number, address, {log.tx_hash for log in others})
             logs.append(
                 Log(

@@ -33,7 +33,8 @@ def reverify_chain(plan: Plan, connection: Connection, progress: Progress) -> No
 class Writer:
     """After an exception its state is ahead of the database's: drop it, and make another."""
 
-    def __init__(self, plan: Plan, store: ChainStore, node: Node | None) -> None:
+    def __init__(self, plan: Plan, store: ChainStore, node: Node | None, *, blank_at: int | None = None) -> None:
+        """With `blank_at`, it recalls nothing, and follows the rules that held at that block."""
         self.plan, self.store = plan, store
         self.chain = store.state.id
         self._node = node
@@ -41,7 +42,8 @@ class Writer:
         """Where the last deriving again would have had us look for bets that were settled and not placed."""
         self.gaps = gaps.of_chain(store.connection, self.chain)
         state = store.state
-        self.reload(recall=not state.is_stale and state.derive_from != 0 and state.rules_hash == plan.rules_hash)
+        is_current = not state.is_stale and state.derive_from != 0 and state.rules_hash == plan.rules_hash
+        self.reload(blank_at, recall=is_current and blank_at is None)
 
     def reset(self) -> None:
         """After an exception that left the connection sound."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 from verifier.books.moves import handover
 from verifier.books.records import ClosedBet, ShareMove
 from verifier.books.vault import Vault, VaultRecord
-from verifier.evm.logs import MAX_LOG_INDEX, Header, Log
+from verifier.evm.logs import MAX_LOG_INDEX, Header, Log, moment_in
 from verifier.rules import Deposit, Owner, Pool, Withdrawal
 from verifier.rules.cursor import Ask
 
@@ -57,8 +57,7 @@ class OwnedVault(Vault):
 
     def close_day(self, last_block: Header) -> None:
         if self._ledger.opened_at is not None and (reading := self._reading(last_block.number)):
-            end = Log(last_block.number, MAX_LOG_INDEX, last_block.hash, last_block.time, b"", b"", b"", b"")
-            self._top_up(end, reading[0])
+            self._top_up(moment_in(last_block), reading[0])
             self._ledger.revalue(reading[0])
         super().close_day(last_block)
 
@@ -78,7 +77,7 @@ class OwnedVault(Vault):
         if not (owner := read_owner(self._rule, self.currency)):
             return
         # The statement has a row for each log, so what came before this one is dated at the block's start.
-        before = Log(log.block_number, _BEFORE_LOGS, log.block_hash, log.block_time, b"", b"", b"", b"")
+        before = moment_in(Header(log.block_number, log.block_hash, log.block_time), _BEFORE_LOGS)
         reading = self._reading(log.block_number - 1)
         if ledger.owner:
             self._hand_over(before, owner)
