@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 
 from bench.history import History
 from bench.measure import Command, RunError
-from bench.postgres import Database, free_port
+from bench.postgres import Database
 from indexer.store.conda import cache_dir, install
+from tests.harness import free_port
 from tests.scripted.config import write_config
 
 BENCH = Path(__file__).parent

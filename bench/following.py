@@ -18,7 +18,8 @@ from typing import NamedTuple
 from bench.contenders import CONTENDERS, Job, countroom, envio_project, start_envio
 from bench.history import BLAST, FIRST_BLOCK
 from bench.measure import Command, environment_of, hardware
-from bench.postgres import Database, free_port, postgres
+from bench.postgres import Database, postgres
+from tests.harness import free_port
 from tests.on_call import Inbox
 from tests.scripted.abi import address_of
 from tests.scripted.chain import Chain

@@ -3,7 +3,6 @@
 import os
 import secrets
 import signal
-import socket
 import subprocess
 import time
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from tempfile import TemporaryDirectory
 import psycopg
 
 from indexer.store.conda import cache_dir, install
+from tests.harness import free_port
 
 MAJOR_VERSION = 17
 
@@ -71,11 +71,6 @@ def postgres() -> Iterator[Database]:
                 yield database
             finally:
                 server.send_signal(signal.SIGINT)
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 def _answers(database: Database) -> bool:

@@ -21,7 +21,6 @@ from typing import Any
 from bench.history import FIRST_BLOCK
 from bench.large import BUSY_LP, BUSY_PLAYER, YEAR_BLOCKS, YEAR_END, large_history, lps, player
 from bench.measure import Command, RunError, hardware, measure
-from bench.postgres import free_port
 from bench.replay import replay
 from countroom.config import Config
 from countroom.web.visitor import COOKIE, new_pass
@@ -29,6 +28,7 @@ from indexer.node.client import Node
 from indexer.store.conda import cache_dir
 from indexer.store.database import Database
 from indexer.sync.follower import Follower
+from tests.harness import free_port
 from tests.scripted.config import write_config
 
 API_MS, PAGE_MS, COMMAND_MS, REORG_MS = 100, 300, 1_500, 100

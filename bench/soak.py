@@ -28,7 +28,8 @@ import psycopg
 import urllib3
 
 from bench.measure import hardware
-from bench.postgres import free_port, postgres
+from bench.postgres import postgres
+from tests.harness import free_port
 from tests.scripted.abi import address_of
 from tests.scripted.chain import Chain
 from tests.scripted.config import write_config

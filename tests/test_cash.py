@@ -247,13 +247,19 @@ def scripted_findings(project, chain, **node_options):
     return project.json("findings")
 
 
-def test_a_stake_that_a_pruned_node_cannot_show_to_be_too_large_raises_nothing(project):
+def capped_casino():
+    """Its pool holds 110 ETH, of which the logs explain 100."""
     chain, pool = scripted()
     casino = Yolo(chain, games=[ScriptedFlipper], pools=[pool])
     [game] = casino.addresses.values()
     chain.contracts[game].settings["rules"] = [{"from_block": 0, "max_bet_factor_bps": 10_000}]
     pool.deposit(LP, 100 * ETH)
     pool.earn(10 * ETH)
+    return chain, casino
+
+
+def test_a_stake_that_a_pruned_node_cannot_show_to_be_too_large_raises_nothing(project):
+    chain, casino = capped_casino()
     casino.place(ScriptedFlipper(), kelly_cap(110 * ETH))
     chain.mine(50)
     assert scripted_findings(project, chain, state_depth=10) == []
@@ -261,12 +267,7 @@ def test_a_stake_that_a_pruned_node_cannot_show_to_be_too_large_raises_nothing(p
 
 @pytest.mark.parametrize(("excess", "kinds"), [(0, []), (1, ["over_max_bet"])])
 def test_a_win_later_in_its_block_does_not_lower_a_stakes_cap(project, excess, kinds):
-    chain, pool = scripted()
-    casino = Yolo(chain, games=[ScriptedFlipper], pools=[pool])
-    [game] = casino.addresses.values()
-    chain.contracts[game].settings["rules"] = [{"from_block": 0, "max_bet_factor_bps": 10_000}]
-    pool.deposit(LP, 100 * ETH)
-    pool.earn(10 * ETH)
+    chain, casino = capped_casino()
     with chain.block():
         casino.settle(casino.place(ScriptedFlipper(), kelly_cap(110 * ETH) + excess), [True])
     assert [row["kind"] for row in scripted_findings(project, chain)] == kinds
