@@ -16,8 +16,8 @@ from countroom.files.text import read_text
 from indexer import secrets
 from indexer.settings import ChainSettings, HttpUrl, Seconds
 from indexer.sync.plan import Plan
-from verifier.books.deriver import ContractError
-from verifier.books.records import Contract
+from verifier.books.contract import Contract
+from verifier.books.wiring import ContractError
 from verifier.errors import InputError, require_choice, suggestion
 from verifier.rules import Sheet
 from verifier.settings import ContractSettings, Table

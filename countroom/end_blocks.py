@@ -8,8 +8,8 @@ from countroom.reports.statement import Span, spans
 from indexer.node import questions
 from indexer.node.client import Node
 from indexer.store import ledgers
+from verifier.books.pools.book import PoolBook
 from verifier.books.source import Source
-from verifier.books.vault import Vault
 from verifier.errors import ServiceError
 from verifier.evm.logs import Header
 
@@ -20,7 +20,9 @@ def read_end_blocks(session: Session, holder: bytes, period: Period, chain_name:
         plan = session.config.plans.get(chain.name)
         if not plan or not plan.settings.rpc:
             continue
-        vaults = {(vault.contract.address, vault.currency): vault for vault in plan.deriver(Source()).vaults}
+        vaults = {
+            (vault.contract.address, vault.currency): vault for vault in plan.deriver(Source()).pools.with_getters
+        }
         starts = [vault.contract.settings.start_block for vault in vaults.values()]
         if not starts:
             continue
@@ -46,12 +48,14 @@ def _find_block(node: Node, session: Session, chain: Chain, first_block: int, se
         ledgers.store_block(session.connection, chain.id, *node.last_block_before(seconds, first, last))
 
 
-def _read_assets(node: Node, vault: Vault, span: Span) -> None:
+def _read_assets(node: Node, vault: PoolBook, span: Span) -> None:
     """A reading that is stored already is stored again, since one taken at the cursor would not last otherwise."""
     pool = span.pool
     for block in (span.from_block - 1, span.to_block):
         is_empty_opening = block < span.start_block and not pool.ledger_at(block).supply
-        reading = pool.reading_at(block) or (None if is_empty_opening else vault.read(block, questions.once(node)))
+        reading = pool.reading_at(block) or (
+            None if is_empty_opening else vault.getters.reading(block, questions.once(node))
+        )
         if reading:
             ledgers.store_reading(pool.connection, pool.chain, pool.address, pool.currency, block, reading)
 
@@ -63,8 +67,8 @@ def _keep_last_header(node: Node, span: Span) -> None:
     ledgers.store_block(connection, chain, header)
 
 
-def _read_opening_shares(node: Node, vault: Vault, span: Span, holder: bytes) -> None:
+def _read_opening_shares(node: Node, vault: PoolBook, span: Span, holder: bytes) -> None:
     pool, call, block = span.pool, ledgers.shares_of(vault.account_of(holder)), span.start_block - 1
     is_known = pool.opening_shares(holder, pool.ledger_at(span.to_block)) is not None
-    if not is_known and (shares := vault.read_shares(holder, block, questions.once(node))) is not None:
+    if not is_known and (shares := vault.getters.shares(holder, block, questions.once(node))) is not None:
         pool.connection.execute(ledgers.SQL["store_call"], [pool.chain, pool.address, call, block, shares.to_bytes(32)])

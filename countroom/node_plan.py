@@ -12,7 +12,7 @@ from indexer.node.capabilities import Capabilities, try_out
 from indexer.node.client import Node
 from indexer.settings import socket_url
 from indexer.sync.pace import HISTORY_SHARE, Schedule
-from verifier.books.deriver import DAY
+from verifier.evm.logs import DAY
 
 FREE_CALLS_PER_DAY = 10_000
 """Infura's free plan, the smallest of the common ones, pays for 11,700 requests for logs."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import psycopg
 
 from countroom.config import Config
-from indexer.node import client, failover
+from indexer.node import client, failover, lookups
 from indexer.settings import ChainSettings
 from indexer.store import history
 from indexer.store.database import Database, fetch
@@ -25,6 +25,7 @@ def shorten_pauses(monkeypatch):
         (follower, "_MAX_PAUSE_SECONDS"),
     ):
         monkeypatch.setattr(module, name, 0.002)
+    monkeypatch.setattr(lookups, "_LATE_RECEIPT_PAUSES", (0.002,) * 5)
 
 
 def stored_state(url):

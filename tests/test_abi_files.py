@@ -80,7 +80,7 @@ FORMS = {
 @pytest.fixture
 def verify_with(tmp_path):
     chain = Chain()
-    chain.deploy(GAME, "rules.py:Coin")
+    chain.deploy(GAME, "rules.py:Coin", check_transfers=False)
     toss(chain, 1)
     toss(chain, 2, result=0, payout=0)
     (tmp_path / "logs.json").write_text(json.dumps(chain.logs()))

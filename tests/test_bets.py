@@ -102,7 +102,7 @@ def test_a_log_that_closes_one_bet_and_places_another_is_on_two_pages(project):
         return [Settlement(id, 0, 0), Bet(next, player, NATIVE, 2_000, **self.describe(self.bet(id)))]
 """
     chain = Chain()
-    chain.deploy(GAME, "rules.py:Coin", {"houseEdge()": ("uint256", 2)})
+    chain.deploy(GAME, "rules.py:Coin", {"houseEdge()": ("uint256", 2)}, check_transfers=False)
     chain.emit(log(PLACED, 1, ALICE, 1_000, 1))
     chain.emit(log(doubled, 1, 2, ALICE))
     with Node(chain) as node:

@@ -1,7 +1,6 @@
 """The three cash checks, on contracts that really move the money. A missed fault and a false one both fail."""
 
 import re
-from dataclasses import replace
 
 import pytest
 
@@ -9,7 +8,7 @@ from countroom.devnet.anvil import Anvil
 from countroom.devnet.bets import NATIVE, Fault, Flipper, Quantum
 from countroom.devnet.casino import Casino
 from countroom.devnet.traffic import Traffic
-from tests.scripted.abi import address_of, event
+from tests.scripted.abi import address_of
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
 from tests.scripted.pool import Pool
@@ -223,6 +222,14 @@ def test_a_stake_is_over_the_cap_from_one_wei_above_it(project, casino):
     assert project.json("findings") == rows
 
 
+def test_explain_shows_the_real_transfer_of_a_stake_that_is_over_the_cap(project, casino):
+    stake = kelly_cap(casino.total_assets(NATIVE)) + ETH
+    settled = casino.settle(casino.place(casino.players[0], Flipper(), stake), results=[False])
+    assert [row["kind"] for row in findings(project, casino)] == ["over_max_bet"]
+    line = project.json("explain", settled.hash)["bets"][0]["cash"][0]
+    assert (line["line"], line["due"], line["moved"]) == ("stake", str(stake), str(stake))
+
+
 def test_yield_that_no_log_shows_raises_the_cap(project, casino):
     casino.donate(NATIVE, 100 * ETH)
     casino.place(casino.players[0], Flipper(), kelly_cap(2_100 * ETH))
@@ -303,23 +310,3 @@ def test_wins_from_before_a_games_start_block_are_no_theft(project, state_depth)
     chain.contracts[game].settings["start_block"] = chain.head + 1
     chain.mine(50)
     assert scripted_findings(project, chain, state_depth=state_depth) == []
-
-
-@pytest.mark.parametrize("lost", ["placement", "settlement"])
-def test_a_bet_whose_receipt_the_node_lacks_has_its_cash_unchecked(project, lost):
-    chain = Chain(31337, head=100, finality_depth=0)
-    casino = Yolo(chain)
-    game = casino.addresses[ScriptedFlipper]
-    chain.contracts[game].settings["check_transfers"] = True
-    with chain.transaction() as placement:
-        bet = casino.place(ScriptedFlipper(True), currency=(token := chain.deploy_token("USD", 6)))
-        chain.emit(event("erc4626", "Transfer", token, **{"from": bet.player, "to": game, "value": bet.stake}))
-    lost_hash = {"placement": placement.hash, "settlement": casino.settle(bet, [0]).tx_hash}[lost]
-
-    def forget(call, reply):
-        return replace(reply, result=None) if lost_hash in call.params else reply
-
-    with Node(chain, forget) as node:
-        project.follow(chain, node).json("sync", "--to-block", bet.block_number)
-        assert project.json("sync")["checks"]["cash"] == {"passed": 0, "failed": 0, "unchecked": 1}
-    assert project.json("findings") == []

@@ -1,5 +1,7 @@
 """Which bet answers for wrong cash, and for how much. The game is a coin that pays 1.98 times its stake."""
 
+from contextlib import contextmanager
+
 import pytest
 
 from tests.own_casino import ALICE, BOB, COIN, GAME, PLACED, SETTLED, bets_of, edited, log, write_rule
@@ -25,6 +27,8 @@ class CoinNode(Node):
         if call.method == "debug_traceTransaction" and self.table.evidence == "traces":
             calls = [{"type": "CALL", "from": a, "to": b, "value": hex(n)} for a, b, n in moves.get(call.params[0], [])]
             return Reply({"type": "CALL", "from": STRANGER, "to": GAME, "calls": calls})
+        if call.method == "eth_getTransactionReceipt" and not self.table.has_receipts:
+            return Reply(None)
         if call.method == "eth_getBalance":
             address, mined = call.params[0], self.chain.between(0, self.number(call.params[1]))
             gain = sum(n * ((b == address) - (a == address)) for each in mined for a, b, n in moves.get(each.hash, []))
@@ -45,6 +49,7 @@ class CoinNode(Node):
 class Table:
     def __init__(self, project, evidence):
         self.project, self.evidence, self.chain, self.moves = project, evidence, Chain(), {}
+        self.has_receipts = True
         self.chain.deploy_token("USD", 6)
         self.chain.deploy(GAME, "rules.py:Coin")
 
@@ -66,11 +71,16 @@ class Table:
                 self.send(GAME, player, amount)
             return self.chain.emit(log(SETTLED, bet_id, int(payout > 0), payout)).hash
 
-    def sync(self, rule=COIN):
+    @contextmanager
+    def serving(self):
+        with CoinNode(self) as node:
+            yield self.project.follow(self.chain, node)
+
+    def sync(self, rule=COIN, **abis):
         if self.evidence == "token":
             rule = edited("player, NATIVE", f'player, bytes.fromhex("{USD[2:]}")', rule)
-        with CoinNode(self) as node:
-            write_rule(self.project.follow(self.chain, node).folder, rule)
+        with self.serving():
+            write_rule(self.project.folder, rule, **abis)
             self.project.json("sync")
 
     def findings(self):
@@ -158,12 +168,12 @@ def test_a_short_stake_fails_a_bet_whose_payout_is_not_known_at_all(project, syn
     assert (table.cash(), bets_of(project)) == ([None, False], {"unverifiable": 1, "mismatched": 1})
 
 
-@pytest.mark.parametrize(("passed_on", "cash"), [(1_500, True), (1_501, None)])
-def test_a_game_may_pass_on_what_came_in_beyond_the_stake_and_no_more(project, passed_on, cash):
+@pytest.mark.parametrize(("passed_on", "cash"), [(2_500, True), (2_501, False)])
+def test_a_game_with_no_pool_may_pass_on_all_that_came_in_and_no_more(project, passed_on, cash):
     table = Table(project, "traces")
     with table.chain.transaction():
         table.place(1, 1_000, sent=2_500)
         table.send(GAME, STRANGER, passed_on)
         table.settle(1, 0)
     table.sync()
-    assert (table.findings(), table.cash()) == ([], [cash])
+    assert (len(table.findings()), table.cash()) == (1 - cash, [cash])

@@ -125,11 +125,12 @@ def test_a_run_of_unverifiable_bets_is_blindness(project, table, node, inbox):
     project.follow(table.chain, node, start_block=table.chain.head, poll_seconds=0.05).append(inbox.webhook())
     daemon = project.start()
     for bet in earlier_bets[:9]:
-        table.settle(bet)
+        table.settle(bet, [True])
+        table.settle(table.place(Flipper()), [False])
     daemon.wait_for_block(table.chain.head)
     wait_for_health(daemon)
-    table.settle(earlier_bets[9])
-    wait_for_health(daemon, "last 10 bets were unverifiable")
+    table.settle(earlier_bets[9], [True])
+    wait_for_health(daemon, "last 10 bets that it paid each lack a check")
     assert inbox.wait("unverifiable")["contract"] == ADDRESSES[Flipper]
     table.win()
     inbox.wait("unverifiable", "resolved")

@@ -96,7 +96,7 @@ def test_several_bets_and_a_short_refund_in_one_transaction(world, explain):
         world.betswirl.settle_other_game(ETH, 2 * ETH)
         world.betswirl.settle(toss, [True])
         world.yolo.refund(refunded, 1)
-    assert statuses(explain(transaction.hash)) == (["verified", "verified", "mismatched"], ["refund"])
+    assert statuses(explain(transaction.hash)) == (["verified", "partial", "mismatched"], ["refund"])
 
 
 def test_a_second_settlement(world, explain):
@@ -119,7 +119,7 @@ def test_a_bet_backed_by_a_vault(project, world, explain):
     assert statuses(explain(yolo.settle(yolo.place(Flipper())).tx_hash)) == (["verified"], [])
 
 
-@pytest.mark.parametrize(("gap_blocks", "status"), [(500, "verified"), (5_000, "unverifiable")])
+@pytest.mark.parametrize(("gap_blocks", "status"), [(500, "partial"), (5_000, "unverifiable")])
 def test_a_pruned_node_is_enough_while_it_has_the_bets_logs(project, world, gap_blocks, status):
     bet = world.betswirl.place(CoinToss())
     world.chain.mine(gap_blocks)
@@ -128,13 +128,13 @@ def test_a_pruned_node_is_enough_while_it_has_the_bets_logs(project, world, gap_
     world.node.hooks.append(faults.publicnode(world.chain.head - 1_200))
     report = project.json("explain", settlement.tx_hash)
     assert statuses(report) == ([status], [])
-    assert status == "verified" or "outside the logs" in report["bets"][0]["reason"]
+    assert status == "partial" or "outside the logs" in report["bets"][0]["reason"]
 
 
 def test_text_and_csv(project, world):
     tx_hash = world.betswirl.settle(world.betswirl.place(CoinToss(), ETH, 2), [True, False]).tx_hash
     text = project.run("explain", tx_hash.upper().replace("X", "x")).out
-    assert all(part in text for part in ("CoinToss", "verified", "houseEdge 300", "dividend fee", "1.94"))
+    assert all(part in text for part in ("CoinToss", "partial", "houseEdge 300", "dividend fee", "1.94"))
     rows = list(csv.DictReader(project.run("explain", tx_hash, "--csv").out.splitlines()))
     assert [(row["round"], row["due"], row["paid"]) for row in rows] == [("1", str(2 * ETH), ""), ("2", "0", "")]
 

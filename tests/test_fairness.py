@@ -17,7 +17,7 @@ from tests.scripted.chain import Chain
 from tests.scripted.node import Node
 from tests.scripted.yolo import Yolo
 from tests.scripted.yolo_games import DontFallIn, Flipper, LaserBlast, Quantum
-from verifier.books import tallies
+from verifier.books import fairness as tallies
 from verifier.casinos.yolo import games
 
 CHEAT, OTHER = address_of("cheat"), address_of("other")

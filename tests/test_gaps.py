@@ -185,7 +185,7 @@ def test_betswirl_verifies_from_the_middle_and_after_downtime_on_a_free_plan(sta
             status = project.json("sync")
     block_of = lambda tx: int(replay.data["receipts"][tx]["blockNumber"], 16)  # noqa: E731
     seen_whole = [bet for bet in settled(replay) if block_of(bet["place_tx"]) >= start_block]
-    assert status["bets"]["verified"] == len(seen_whole) > 100
+    assert status["checks"]["amounts"]["passed"] == len(seen_whole) > 100
     assert findings_of(project) == []
 
 

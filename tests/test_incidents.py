@@ -13,7 +13,7 @@ from tests.scripted.chain import Chain
 from tests.scripted.full_betswirl import FullBetSwirl
 from tests.scripted.node import Node
 from tests.scripted.yolo_games import Flipper
-from verifier.books.verdict import SEVERITY
+from verifier.books.faults import SEVERITY
 
 
 @pytest.fixture

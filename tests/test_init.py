@@ -20,6 +20,11 @@ BANK_ON_BNB, WEIGHTED_ON_BNB = 43_721_711, 43_948_425
 CHAIN_IDS = {"bnb": 56, "base": 8453, "polygon": 137, "arbitrum": 42161, "avalanche": 43114}
 
 
+def amounts_passed(status):
+    """The scripted games move no cash, so their bets are only partial."""
+    return status["checks"]["amounts"]["passed"]
+
+
 def init(project, preset, node, *options):
     result = project.run("init", preset, "--rpc", node.url, *options)
     assert API_KEY not in result.out + result.err
@@ -62,7 +67,7 @@ def test_each_preset_finds_the_first_block_and_syncs(project, name):
         result = init(project, f"{'yolo' if name == 'blast' else 'betswirl'}-{name}", node)
         assert "found by asking the node: the earliest is 1234" in result.out
         assert set(starts(project)) == {1_234}
-        assert project.json("sync")["bets"]["verified"] == 10
+        assert amounts_passed(project.json("sync")) == 10
 
 
 @pytest.mark.parametrize("state_depth", [None, 128])
@@ -70,7 +75,7 @@ def test_known_first_blocks_need_old_logs_but_no_old_state(project, state_depth)
     chain, _ = bnb()
     with Node(chain, state_depth=state_depth) as node:
         assert f"as the preset has it: the earliest is {BANK_ON_BNB}" in init(project, "betswirl-bnb", node).out
-        assert project.json("sync")["bets"]["verified"] == 1
+        assert amounts_passed(project.json("sync")) == 1
 
 
 @pytest.mark.parametrize(
@@ -87,7 +92,7 @@ def test_a_node_with_an_hour_of_history_starts_at_the_head(project, forgetful):
     with Node(chain, forgetful(chain.head - 3_600), state_depth=128) as node:
         assert f"starts at the head, block {chain.head}" in init(project, "betswirl-bnb", node).out
         casino.play(20)
-        assert project.json("sync")["bets"]["verified"] == 20
+        assert amounts_passed(project.json("sync")) == 20
     assert project.json("findings") == []
 
 
@@ -102,7 +107,7 @@ def test_run_follows_a_public_node_after_init(project):
         daemon = project.start()
         win(casino)
         daemon.wait_for_block(chain.head)
-        assert daemon.get("/api/v1/status").json()["bets"]["verified"] == 1
+        assert amounts_passed(daemon.get("/api/v1/status").json()) == 1
         assert API_KEY not in daemon.log
 
 

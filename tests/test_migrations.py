@@ -13,6 +13,7 @@ from tests.harness import COMMAND, ROOT
 from tests.indexing import assert_as_played, assert_same_state, stored_state
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
+from tests.scripted.records import expected
 from tests.scripted.yolo import Yolo
 from verifier.books.suspicion import RULE_IS_SUSPECT
 from verifier.errors import InputError
@@ -77,6 +78,10 @@ def test_a_database_of_format_0001_opens_whole_and_syncs_on(new_project):
         project.json("sync")
         for pool in released["statement"]["pools"]:
             del pool["rules"]
+        # The scripted coin tosses have no coordinator, so those that were verified now lack their draw.
+        partial = expected(history.chain).bets["partial"]
+        released["status"]["bets"]["verified"] -= partial
+        assert project.json("status")["bets"]["partial"] == partial > 0
         assert_reports_as_released()
 
         history.go_on()

@@ -446,7 +446,7 @@ def test_the_death_of_the_second_process_is_an_error_and_loses_nothing(project, 
 
 
 def test_the_second_process_ends_when_a_step_fails(project, chain, readers, monkeypatch):
-    monkeypatch.setattr("verifier.books.deriver.Deriver.derive", lambda *_: 1 / 0)
+    monkeypatch.setattr("verifier.books.derive.Deriver.derive", lambda *_: 1 / 0)
     with Node(chain) as node, following(project.follow(chain, node)) as follower:
         with pytest.raises(ZeroDivisionError) as failure:
             follower.converge()

@@ -58,7 +58,7 @@ def configure(project):
         fields = FIELDS | ({"isGold": "side"} if kind == "yolo.flipper" else {}) | (fields or {})
         fields = {json.dumps(ours): theirs for ours, theirs in fields.items() if theirs is not None}
         events = {"placed": "Placed", "settled": "Settled"} | (events or {})
-        chain.deploy(GAME, kind, abi="Game.json", events=events, fields=fields, **settings)
+        chain.deploy(GAME, kind, abi="Game.json", events=events, fields=fields, check_transfers=False, **settings)
         project.follow(chain, node)
         return chain
 

@@ -27,7 +27,7 @@ REMEMBERS = """
 
 def test_a_bets_working_uses_a_rate_from_before_start_block(project):
     chain = Chain()
-    chain.deploy(GAME, "rules.py:Coin")
+    chain.deploy(GAME, "rules.py:Coin", check_transfers=False)
     chain.emit(log(CHANGED, 150))
     chain.mine(10)
     start_block, won = chain.head, toss(chain, 1, payout=1_500)

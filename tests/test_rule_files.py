@@ -30,7 +30,7 @@ PRIZE = "bet.stake * 198 // 100"
 def chain(project):
     """It has the coin on it, and the project follows it."""
     chain = Chain()
-    chain.deploy(GAME, "rules.py:Coin", {"houseEdge()": ("uint256", 2)})
+    chain.deploy(GAME, "rules.py:Coin", {"houseEdge()": ("uint256", 2)}, check_transfers=False)
     write_rule(project.folder)
     with Node(chain) as node:
         project.follow(chain, node)
@@ -162,7 +162,7 @@ def test_an_installed_package_offers_its_rule_by_entry_point(project, chain, tmp
 )
 def test_a_rule_that_raises_costs_one_bet_its_verdict_until_it_is_mended(new_project, old, new, error):
     project, clean, chain = new_project(), new_project(), Chain()
-    chain.deploy(GAME, "rules.py:Coin")
+    chain.deploy(GAME, "rules.py:Coin", check_transfers=False)
     hashes = [toss(chain, 1), toss(chain, 2, payout=2_000), toss(chain, 3)]
     write_rule(project.folder, edited(old, new))
     write_rule(clean.folder)

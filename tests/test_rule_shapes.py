@@ -31,7 +31,7 @@ EVERYTHING = "from countroom.rules import *\n"
 @pytest.fixture
 def chain():
     chain = Chain()
-    chain.deploy(GAME, "rules.py:Coin", {"houseEdge()": ("uint256", 2)})
+    chain.deploy(GAME, "rules.py:Coin", {"houseEdge()": ("uint256", 2)}, check_transfers=False)
     return chain
 
 

@@ -228,7 +228,7 @@ def test_a_node_with_neither_traces_nor_old_balances_leaves_the_coin_unchecked_u
     replay = Replay("dice2win", has_traces=False, state_blocks=0)
     with example(project, "dice2win", replay):
         status = project.json("sync")
-        assert (status["bets"]["verified"], tally(status)["cash"]) == (79, {"unchecked": 79})
+        assert (status["bets"]["partial"], tally(status)["cash"]) == (79, {"unchecked": 79})
         [bet] = project.json("explain", a_win(replay)["close_tx"])["bets"]
         assert bet["unchecked"] == {"cash": "the node has neither call traces nor balances for its block"}
         assert replay.calls["eth_getBalance"] + replay.calls["debug_traceTransaction"] < 30
@@ -240,7 +240,7 @@ def test_a_node_with_neither_traces_nor_old_balances_leaves_the_coin_unchecked_u
 def test_a_node_that_refuses_other_contracts_logs_and_receipts_costs_only_those_checks(project):
     class Narrow(Replay):
         def result(self, method, params):
-            if method == "eth_getTransactionReceipt" or (method == "eth_getLogs" and params[0].get("topics")):
+            if "Receipt" in method or (method == "eth_getLogs" and params[0].get("topics")):
                 raise RpcError(-32000, "history has been pruned")
             return super().result(method, params)
 

@@ -8,7 +8,7 @@ from tests import test_statements
 from tests.indexing import assert_same_state, stored_state
 from tests.scripted.abi import ZERO_ADDRESS, address_of
 from tests.test_statements import ALICE, BOB, ETH
-from verifier.books.ledger import Ledger
+from verifier.books.pools.ledger import Ledger
 
 world = test_statements.world
 

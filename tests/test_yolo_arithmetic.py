@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.scripted.abi import ZERO_ADDRESS, address_of, event
-from verifier.books.deriver import Deriver
-from verifier.books.records import Contract
+from verifier.books.checks import NO_CASH, status_of
+from verifier.books.contract import Contract
+from verifier.books.derive import Deriver
 from verifier.books.source import Source
 from verifier.casinos import KINDS
 from verifier.casinos.yolo.paytables import published_paytables
@@ -47,6 +48,10 @@ def verify(game, rules, terms, settlement):
     deriver = Deriver(1, [Contract.of(settings, built_in(KINDS[kind]))], Source())
     deriver.book.keeps_bets = True
     return deriver.derive(logs).bets[0].verdict
+
+
+def status(verdict):
+    return status_of(verdict.draw, verdict.amounts, NO_CASH)
 
 
 def multipliers(game, rules, choice, results):
@@ -146,7 +151,7 @@ def test_quantum_wins_up_to_the_boundary_and_no_further():
 )
 def test_a_difference_gets_the_first_kind_that_fits(results, payouts, lp_fee, protocol_fee, kind):
     verdict = flips(results, payouts, lp_fee, protocol_fee)
-    assert (kinds(verdict), verdict.status) == (([kind], "mismatched") if kind else ([], "verified"))
+    assert (kinds(verdict), status(verdict)) == (([kind], "mismatched") if kind else ([], "verified"))
 
 
 def test_a_finding_reads_as_a_sentence():
@@ -197,7 +202,7 @@ def test_play_stops_exactly_when_a_stop_is_reached(played, stops, is_right):
 )
 def test_a_bet_outside_the_rules_is_invalid_and_has_nothing_due(game, terms, results, payouts, played):
     verdict = verify(game, {}, terms, Settlement(results, payouts, played, 0, 0))
-    assert (kinds(verdict), verdict.due, verdict.status) == (["invalid_bet"], None, "mismatched")
+    assert (kinds(verdict), verdict.due, status(verdict)) == (["invalid_bet"], None, "mismatched")
 
 
 def test_each_assumed_convention_can_be_changed():

@@ -38,6 +38,7 @@ class ContractSettings(Table):
     check_transfers: bool = True
     coordinator: Address | None = None
     fee_recipient: Address | None = None
+    max_randomness_fee: Annotated[int, Field(ge=0)] | None = None
     links: dict[str, Address] = {}
     rules: list[dict[str, Any]] = []
     abi: list[dict[str, Any] | str] | None = None

@@ -14,7 +14,7 @@ from indexer.settings import ChainSettings
 from indexer.store import duties, incidents
 from indexer.store.database import DISK_FULL, Connection, DiskFullError, require_room
 from indexer.store.lead import HISTORY_WAITS
-from verifier.books.verdict import SEVERITIES
+from verifier.books.faults import SEVERITIES
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from countroom.reports.incidents import incident
 from countroom.reports.session import Session
 from indexer.store.database import Connection, Row, fetch, fetch_value
 from indexer.store.sql import statements
-from verifier.books.verdict import SEVERITIES
+from verifier.books.faults import SEVERITIES
 
 SQL = statements(__file__)
 

@@ -69,7 +69,12 @@ def bets(
     player: Address = None,
     game: Game = None,
     contract: Address = None,
-    status: Annotated[str | None, typer.Option(help="verified, mismatched, unverifiable, pending or refunded.")] = None,
+    status: Annotated[
+        str | None, typer.Option(help="verified, partial, mismatched, unverifiable, pending or refunded.")
+    ] = None,
+    unchecked: Annotated[
+        str | None, typer.Option(metavar="CHECK", help="Only those that lack this check: draw, amounts or cash.")
+    ] = None,
     chain: Chain = None,
     start: Start = None,
     end: End = None,
@@ -86,9 +91,11 @@ def bets(
     from countroom.reports.paging import rows_of
     from countroom.reports.period import parse_period
 
-    wanted = Filter(chain, status, game, player, contract, parse_period(start, end, from_block, to_block))
+    wanted = Filter(chain, status, game, player, contract, parse_period(start, end, from_block, to_block), unchecked)
     with open_report(context) as session, session.snapshot():
         rows = rows_of(list_bets(session, wanted, newest_first=newest_first), limit)
+        if unchecked:
+            rows = (row | {"reason": row["unchecked"][unchecked]} for row in rows)
         stream((row | row["checks"] for row in rows) if csv else rows, views.bets, json, csv, COLUMNS)
 
 

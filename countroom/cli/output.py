@@ -24,6 +24,7 @@ STYLES = {
     "failed": "red",
     "unchecked": "yellow",
     "mismatched": "bold red",
+    "partial": "yellow",
     "unverifiable": "yellow",
     "open": "bold",
 }

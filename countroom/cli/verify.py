@@ -65,7 +65,8 @@ def try_(
 def _exit(report: "Report", advice: str) -> None:
     if any(finding["kind"] != "admin" for finding in report.findings):
         raise typer.Exit(1)
-    if not report.bets["verified"] and (report.bets["unverifiable"] or not report.checked):
+    has_passed = report.bets["verified"] or report.bets["partial"]
+    if not has_passed and (report.bets["unverifiable"] or not report.checked):
         why = "; ".join(report.unverifiable) or "none has both its placement and its end in these logs"
         raise InputError(f"No bet could be verified: {why}. {advice}".strip())
 

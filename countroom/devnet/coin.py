@@ -51,6 +51,11 @@ class Coin:
     def contracts_toml(self) -> str:
         """The `[[contracts]]` table that maps this contract onto Flipper."""
         mapping = configuration.contract_table(
-            self.contract, "yolo.flipper", abi=str(artifact_path("Coin")), events=_EVENTS, fields=_FIELDS
+            self.contract,
+            "yolo.flipper",
+            abi=str(artifact_path("Coin")),
+            fee_recipient=self.house,
+            events=_EVENTS,
+            fields=_FIELDS,
         )
         return mapping + configuration.rule_table(from_block=0, lp_fee_bps=150, protocol_fee_bps=50)

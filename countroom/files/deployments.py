@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from indexer.presets import catalogue
-from verifier.books.records import Contract
+from verifier.books.contract import Contract
 from verifier.casinos import KINDS
 from verifier.errors import InputError, require_choice
 from verifier.evm.addresses import checksummed

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from sqlite3 import Connection
 
-from verifier.books.records import BetRow, Contract
+from verifier.books.contract import Contract
+from verifier.books.rows import BetRow
 from verifier.books.source import EarlierBet, Source
 from verifier.evm.logs import Log
 

@@ -63,9 +63,9 @@ ADVICE = {
         "at the last final block."
     ),
     "unverifiable": (
-        "`countroom explain` one of the bets. If they were placed before `start_block`, lower it and restart. If the "
-        "node lacked old state, `countroom repair` with an archive node. If the rule failed or has a gap, mend it and "
-        "run `countroom reverify`."
+        "`countroom status` says which check is missing, and why. If it names a setting, set that. If the bets were "
+        "placed before `start_block`, lower it and restart. If the node lacked old state or traces, `countroom repair` "
+        "with an archive node. If the rule failed or has a gap, mend it and run `countroom reverify`."
     ),
     "blind": "Read the error named. If the node refuses those calls, add another to `rpc` and restart.",
     "undelivered": (

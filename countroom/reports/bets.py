@@ -15,18 +15,17 @@ from countroom.reports.paging import Key, Listing, in_order, key_of, latest
 from countroom.reports.period import Period
 from countroom.reports.recall import Recall
 from countroom.reports.session import Chain, Session, report
-from countroom.reports.shapes import Json, amounts, checks_of, hex_or_none, place_fields
+from countroom.reports.shapes import Json, amounts, hex_or_none, place_fields, verdict_fields
 from countroom.reports.working import waiting
 from indexer.store.database import Row, fetch
 from indexer.store.rows import RUN_BLOCKS
 from indexer.store.sql import statements
 from indexer.store.tables import BETS, LOGS, PENDING, TOTALS, fetch_select
-from verifier.books.deriver import DAY
-from verifier.books.records import Placement
-from verifier.books.verdict import CHECKS, STATUSES
+from verifier.books.checks import CHECKS, STATUSES
+from verifier.books.pairing import Placement
 from verifier.errors import require_choice
 from verifier.evm.addresses import parse_address
-from verifier.evm.logs import MAX_BLOCK
+from verifier.evm.logs import DAY, MAX_BLOCK
 
 SQL = statements(__file__)
 COLUMNS = (
@@ -46,12 +45,16 @@ class Filter(Struct):
     player: str | None = None
     contract: str | None = None
     period: Period = Period()
+    unchecked: str | None = None
+    """A check that the settled bets wanted must lack."""
 
 
 def list_bets(session: Session, wanted: Filter, after: str | None = None, *, newest_first: bool = False) -> Listing:
     """A key is a bet's place, and then 1 if it is open: one log can close a bet and place another."""
     if wanted.status:
         require_choice("status", wanted.status, STATUSES)
+    if wanted.unchecked:
+        require_choice("check", wanted.unchecked, CHECKS)
     if wanted.game:
         require_game(session, wanted.game)
     player, contract = (parse_address(each) if each else None for each in (wanted.player, wanted.contract))
@@ -60,7 +63,7 @@ def list_bets(session: Session, wanted: Filter, after: str | None = None, *, new
         of_chain = _ChainBets(session, chain, wanted, player, contract, newest_first)
         if wanted.status != "pending":
             listings.append(of_chain.closed(key))
-        if wanted.status in (None, "", "pending") and chain.name in session.config.plans:
+        if wanted.status in (None, "", "pending") and not wanted.unchecked and chain.name in session.config.plans:
             listings.append(of_chain.open(key))
     return merge(*listings, key=itemgetter(0), reverse=newest_first)
 
@@ -82,7 +85,7 @@ def player_totals(session: Session, player: str) -> list[Json]:
         {
             "chain": names[row["chain"]],
             **session.currency(row["chain"], row["currency"]),
-            **{name: row[name] for name in ("bets", "mismatched", "unverifiable")},
+            **{name: row[name] for name in ("bets", "partial", "mismatched", "unverifiable")},
             **amounts({name: row[name] for name in ("wagered", "paid", "paid_due")}),
             "gain": str(row["paid"] - row["wagered"]),
         }
@@ -126,6 +129,8 @@ class _ChainBets:
         )
         if not self._is_of_all_games:
             query = query.where(column.contract == sa.any_(sa.literal(list(self._games))))
+        if check := self._wanted.unchecked:
+            query = query.where(column[f"{check}_ok"].is_(None), column.status != "refunded")
         if self._player:
             query = query.where(sa.func.substring(column.player, sa.text("1"), sa.text("7")) == self._player[:7])
         for first, last in self._stretches(after):
@@ -136,12 +141,15 @@ class _ChainBets:
     def _stretches(self, after: Key | None) -> list[tuple[int, int]]:
         """The blocks in which `totals` counts a bet of the kind wanted, so that `bets` needs no index for these."""
         status, period, column = self._wanted.status, self._wanted.period, TOTALS.c
-        if self._player or (self._is_of_all_games and not status and period.from_time is period.before_time is None):
+        check, has_dates = self._wanted.unchecked, period.from_time is not None or period.before_time is not None
+        if self._player or (self._is_of_all_games and not (status or check or has_dates)):
             return [(0, MAX_BLOCK)]
+        settled = column.verified + column.partial + column.mismatched + column.unverifiable
         query = sa.select(column.first_block).distinct().where(column.chain == self._chain.id)
         query = query.where(
             column.contract == sa.any_(sa.literal(list(self._games))),
             column[status] > 0 if status else sa.true(),
+            settled > column[f"{check}_passed"] + column[f"{check}_failed"] if check else sa.true(),
             sa.true() if period.from_time is None else column.day >= period.from_time // DAY,
             sa.true() if period.before_time is None else column.day <= period.before_time // DAY,
         )
@@ -181,9 +189,7 @@ class _ChainBets:
     def _closed_row(self, row: Row) -> Json:
         due = row["paid"] if row["paid_due"] is None else row["paid_due"]
         return self._common(row) | {
-            "status": row["status"],
-            "reason": row["reason"],
-            "checks": checks_of(row["draw_ok"], row["amounts_ok"], row["cash_ok"]),
+            **verdict_fields(row),
             "rounds": row["rounds"],
             **amounts({name: row[name] for name in _SUMS}),
             "paid_due": str(due) if row["has_due"] else None,

@@ -1,5 +1,6 @@
 -- name: player_totals
 SELECT chain, currency, count(*) AS bets,
+       count(*) FILTER (WHERE status = 'partial') AS partial,
        count(*) FILTER (WHERE status = 'mismatched') AS mismatched,
        count(*) FILTER (WHERE status = 'unverifiable') AS unverifiable,
        sum(wagered) AS wagered, sum(paid) AS paid, sum(coalesce(paid_due, paid)) AS paid_due

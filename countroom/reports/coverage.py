@@ -13,7 +13,7 @@ from indexer.store.database import fetch_value
 from indexer.store.gaps import of_chain
 from indexer.store.ledgers import StoredPool, last_header
 from verifier.evm.addresses import checksummed, to_hex
-from verifier.rules.cursor import CODE
+from verifier.rules.context import CODE
 
 _CODE_AT = "SELECT reply FROM calls WHERE (chain, address, data, block_number) = (%s, %s, %s, %s)"
 _HAS_LATER_MOVES = """

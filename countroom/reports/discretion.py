@@ -13,7 +13,7 @@ from countroom.reports.period import Period
 from countroom.reports.session import Chain, Session
 from countroom.reports.shapes import Json
 from indexer.store.database import fetch_value
-from verifier.books.deriver import DAY
+from verifier.evm.logs import DAY
 
 _IS_LIVE = "SELECT EXISTS (SELECT FROM incidents WHERE state IN ('open', 'acknowledged') AND severity = 'critical')"
 _FROM_AMOUNTS_DUE = tuple(line for line in (*BET_RESULTS, *MEMOS) if not line.endswith("_booked"))

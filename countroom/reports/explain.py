@@ -11,7 +11,7 @@ from indexer.node.client import Node
 from indexer.sync.chain_source import ChainSource
 from indexer.sync.plan import Plan
 from indexer.sync.recent import recall_rules
-from verifier.books.deriver import Deriver
+from verifier.books.derive import Deriver
 from verifier.errors import NotFoundError
 from verifier.evm.addresses import parse_hash, to_hex
 from verifier.evm.logs import Log
@@ -70,7 +70,8 @@ def _stored(stored: StoredBets, chain: Chain, tx_hash: bytes, logs: list[Log], t
 def _show_wrong_stake(bet: Json, findings: list[Json]) -> None:
     """A stored bet's placement is only recalled, so what came in for it is in its finding alone."""
     for finding in findings:
-        if finding["id"] in bet["findings"] and "stake" in finding["actual"] and bet["cash"]:
+        is_of_stake = finding["kind"] == "transfer" and "stake" in finding["actual"]
+        if is_of_stake and finding["id"] in bet["findings"] and bet["cash"]:
             shortfall = int(finding["expected"]["stake"]) - int(finding["actual"]["stake"])
             bet["cash"][0]["moved"] = str(int(bet["cash"][0]["due"]) - shortfall)
 
@@ -84,15 +85,16 @@ def explain_from_node(plan: Plan, tx_hash: bytes) -> Json | None:
         if not (own := [log for log in receipt if log.address in plan.starts]):
             return explanation(tx_hash, plan.name, [], [], indexed=False)
         search = BetSearch(plan, node, receipt)
-        deriver = search.plan().deriver(ChainSource(plan.settings, None, node))
+        source = ChainSource(plan.settings, None, node)
+        source.looks_back = False
+        deriver = search.plan().deriver(source)
         recall_rules(deriver, plan, node, search.first_block)
         deriver.book.keeps_bets = True
         batch = deriver.derive(search.needed_logs())
         told = []
         for story in search.stories(deriver, batch):
             if story.close:
-                row = next(row for bet, row in zip(batch.bets, batch.rows, strict=True) if bet is story.close)
-                bet = closed_bet(deriver, batch, story.close, row)
+                bet = closed_bet(deriver, batch, story.close)
             else:
                 assert story.placement
                 bet = open_bet(deriver, story.placement)

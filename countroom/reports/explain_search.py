@@ -7,12 +7,13 @@ from indexer.node.client import Node
 from indexer.node.steps import StepReader
 from indexer.sync.chain_source import ChainSource
 from indexer.sync.plan import Plan
-from verifier.books.deriver import Deriver
-from verifier.books.records import Batch, Finding
+from verifier.books.derive import Deriver
+from verifier.books.findings import Finding
+from verifier.books.rows import Batch
 from verifier.books.source import Source
 from verifier.errors import ServiceError
-from verifier.evm.logs import Log, Position
-from verifier.rules.cursor import TRANSACTION, Question
+from verifier.evm.logs import Log
+from verifier.rules.context import TRANSACTION, Question
 
 _REACHES = (0, 50, 250, 1_000, 4_000, 20_000, 100_000)
 """In blocks. The steps are small enough that a node with an hour of history gives most of it before it refuses."""
@@ -57,8 +58,10 @@ class BetSearch:
             if is_found and all(bet.placement or bet.verdict.faults for bet in self._closed):
                 return
         for bet in self._closed:
-            if not bet.placement and bet.bet_id < self.first_block:  # An id this small may be the placement's block.
-                self._read(bet.bet_id, bet.bet_id, only=bet.contract.address)
+            if (
+                not bet.placement and bet.row.bet_id < self.first_block
+            ):  # An id this small may be the placement's block.
+                self._read(bet.row.bet_id, bet.row.bet_id, only=bet.contract.address)
 
     def _look_ahead(self, block: int) -> None:
         for reach in _REACHES:
@@ -90,16 +93,10 @@ class BetSearch:
         chain_id, asked = self._plan.settings.chain_id, [e for e in self._logs.values() if e.tx_hash == self._tx_hash]
         stories = [Story(chain_id, deriver, bet.placement, bet) for bet in batch.bets]
         stories += [Story(chain_id, deriver, placement, None) for placement in batch.opened]
-        tied: dict[Position, list[Log]] = {}
-        for turn in batch.turns:
-            tied.setdefault(turn.placement, []).append(self._logs[turn.log])
 
         def is_asked_for(story: Story, logs: Iterable[Log]) -> bool:
-            topics, turns = (
-                story.unhandled_topics(),
-                tied.get(story.placement.log.position, []) if story.placement else [],
-            )
-            story.add_turns(turns, [log for log in logs if log.topics[:32] in topics])
+            topics = story.unhandled_topics()
+            story.add_turns([log for log in logs if log.topics[:32] in topics])
             return any(log.tx_hash == self._tx_hash for log in story.logs)
 
         return [each for each in stories if is_asked_for(each, asked) and is_asked_for(each, self._logs.values())]
@@ -132,7 +129,7 @@ class BetSearch:
         position = block_number, log_index
         if self._last < self._head.number and any(placement.log.position == position for placement in self._open):
             return f"no settlement was found up to block {self._last}, and later blocks were not read"
-        return next((b.verdict.reason for b in self._closed if b.log.position == position and not b.placement), None)
+        return next((b.row.reason for b in self._closed if b.log.position == position and not b.placement), None)
 
     def double_settlements(self) -> list[Finding]:
         return [finding for finding in self._batch.findings if finding.fault.kind == "double_settlement"]

@@ -12,13 +12,13 @@ from countroom.reports.working import closed_bet, open_bet
 from indexer.store import history
 from indexer.store.database import Row, fetch
 from indexer.store.sql import statements
-from verifier.books.records import BetPlace
+from verifier.books.pairing import BetPlace
 from verifier.evm.logs import MAX_BLOCK, Log, Position
 
 SQL = statements(__file__)
 Told = tuple[Story, Json]
 """A bet's logs, and its working."""
-_VERDICT = ("status", "reason", "draw_ok", "amounts_ok", "cash_ok")
+_VERDICT = ("status", "reason", "draw_ok", "amounts_ok", "cash_ok", "draw_reason", "cash_reason")
 _BLOCKS_TO_A_DRAW = 1_000
 _MOST_LOGS_IN_A_GAME = 20_000
 """How far from its placement a bet's page looks for the events that no rule reads."""
@@ -88,13 +88,13 @@ class StoredBets:
 
     def _add_turns(self, story: Story, asked: list[Log]) -> None:
         assert story.placement
-        (block, log_index), topics = story.placement.log.position, story.unhandled_topics()
+        block, topics = story.placement.log.block_number, story.unhandled_topics()
         unhandled = [log for log in asked if log.topics[:32] in topics]
         if topics:
             blocks = {"first": block, "last": story.close.log.block_number if story.close else MAX_BLOCK}
             wanted = {"contract": story.last.contract.address, "topics": topics, "most": _MOST_LOGS_IN_A_GAME}
             unhandled += self._logs_at(self._positions("of_topics", **blocks, **wanted))
-        story.add_turns(self._logs_at(self._positions("turns", block=block, log_index=log_index)), unhandled)
+        story.add_turns(unhandled)
 
     def _closed_in(self, block: int, tx_hash: bytes) -> list[Told]:
         rows = self._fetch("closed_in", block=block, tx=tx_hash)
@@ -104,15 +104,14 @@ class StoredBets:
         stored = {(row["log_index"], _place(row) or row["part"]): row for row in rows}
         places = [place for row in rows if (place := _place(row))]
         deriver = self._recall.deriver({place[:2] for place in places}, logs[0].position)
-        deriver.keep_open(places)
         deriver.book.keeps_bets = True
         batch, told = deriver.derive(logs), []
-        for bet, derived in zip(batch.bets, batch.rows, strict=True):
+        for bet in batch.bets:
             row = stored.get((bet.log.log_index, bet.placement.place if bet.placement else bet.part), {})
             for name in _VERDICT if row else ():
-                setattr(derived, name, row[name])
+                setattr(bet.row, name, row[name])
             story = Story(self._chain.chain_id, deriver, bet.placement, bet)
-            told.append((story, closed_bet(deriver, batch, bet, derived)))
+            told.append((story, closed_bet(deriver, batch, bet)))
         return told
 
     def findings_near(self, logs: Iterable[Log]) -> list[Json]:

@@ -3,11 +3,6 @@
 SELECT placed_block, placed_log_index FROM turns
 WHERE chain = %(chain)s AND block_number = %(block)s AND log_block = %(block)s AND log_index = ANY(%(log_indexes)s)
 
--- name: turns
-SELECT logs.block_number, logs.log_index FROM turns
-JOIN logs ON (logs.chain, logs.block_number, logs.log_index) = (turns.chain, log_block, turns.log_index)
-WHERE (turns.chain, placed_block, placed_log_index) = (%(chain)s, %(block)s, %(log_index)s)
-
 -- name: closed_in
 SELECT * FROM bets WHERE chain = %(chain)s AND block_number = %(block)s AND tx_hash = %(tx)s
 

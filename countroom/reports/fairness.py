@@ -7,7 +7,7 @@ from countroom.reports.shapes import Json
 from indexer.store import history
 from indexer.store.chain import ChainState, read_state
 from indexer.store.tallies import luckiest, of_players
-from verifier.books import tallies
+from verifier.books import fairness as tallies
 from verifier.books.memory import CONTRACT, PLAYER, Memory
 from verifier.evm.addresses import parse_address, to_hex
 from verifier.odds.fairness import Summary, has_rounds, summarise

@@ -55,7 +55,7 @@ def fees(session: Session, period: Period, by: Sequence[str] = (), chain_name: s
 @cache
 def _totals(keys: tuple[str, ...]) -> sa.SelectBase:
     parts, groups = _parts(TOTALS, SQL["sum_bets"], keys)
-    bets = sa.func.sum(parts.c.verified + parts.c.mismatched + parts.c.unverifiable)
+    bets = sa.func.sum(parts.c.verified + parts.c.partial + parts.c.mismatched + parts.c.unverifiable)
     sums = [sa.func.sum(parts.c[name]).label(name) for name in ("unverified_bets", *AMOUNTS)]
     query = sa.select(*groups, bets.label("bets"), *sums).group_by(*groups).having(bets > 0)
     return query.order_by(parts.c.currency == b"", *groups)

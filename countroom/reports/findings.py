@@ -8,7 +8,7 @@ from countroom.reports.period import Period
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, stored_finding
 from indexer.store.tables import FINDINGS
-from verifier.books.verdict import SEVERITIES, SEVERITY
+from verifier.books.faults import SEVERITIES, SEVERITY
 from verifier.errors import require_choice
 from verifier.evm.addresses import parse_address
 

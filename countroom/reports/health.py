@@ -118,5 +118,6 @@ def _frozen_finality(chain: Chain, settings: ChainSettings) -> Iterator[Problem]
 def _unverifiable(session: Session, chain: Chain) -> Iterator[Problem]:
     query = "SELECT address, title, unverifiable_run FROM contracts WHERE chain = %s AND unverifiable_run >= %s"
     for address, title, run in session.connection.execute(query, [chain.id, UNVERIFIABLE_RUN]).fetchall():
-        reason = f"{title} on {chain.name}: its last {run:,} bets were unverifiable. `countroom explain` says why."
+        reason = f"{title} on {chain.name}: the last {run:,} bets that it paid each lack a check."
+        reason += " `countroom status` says why."
         yield Problem(chain, "verifying", "unverifiable", "warning", reason, contract=address)

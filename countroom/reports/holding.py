@@ -6,7 +6,7 @@ from countroom.reports.session import Session
 from countroom.reports.shapes import Json
 from indexer.store.ledgers import decode_ledger
 from indexer.store.sql import statements
-from verifier.books.statement import FLOWS
+from verifier.books.pools.statement import FLOWS
 from verifier.evm.addresses import parse_address
 
 SQL = statements(__file__)

@@ -9,7 +9,7 @@ from countroom.reports.shapes import Json, hex_or_none, iso_time
 from indexer.store.database import Row, fetch
 from indexer.store.rows import RUN_BLOCKS
 from indexer.store.sql import statements
-from verifier.books.suspicion import FIRST_BETS, RULE_IS_SUSPECT, RULE_KINDS, is_rule_suspect
+from verifier.books.suspicion import CHECK_OF_KIND, FIRST_BETS, RULE_IS_SUSPECT, suspect_checks
 from verifier.errors import NotFoundError, require_choice
 from verifier.evm.addresses import checksummed, to_hex
 
@@ -90,13 +90,13 @@ def _is_ongoing(row: Row, chain: Chain | None) -> bool:
 
 
 def _is_rule_suspect(session: Session, row: Row) -> bool:
-    if row["kind"] not in RULE_KINDS or not row["count"]:
+    if row["kind"] not in CHECK_OF_KIND or not row["count"]:
         return False
     first_bets = session.connection.execute(
         SQL["first_bets"], row | {"limit": FIRST_BETS, "run_blocks": RUN_BLOCKS}
     ).fetchall()
-    is_among_them = len(first_bets) < FIRST_BETS or row["first_block"] <= first_bets[-1][1]
-    return is_among_them and is_rule_suspect([status for status, _ in first_bets])
+    is_among_them = len(first_bets) < FIRST_BETS or row["first_block"] <= first_bets[-1][0]
+    return is_among_them and CHECK_OF_KIND[row["kind"]] in suspect_checks([bet[1:] for bet in first_bets])
 
 
 def _summary(row: Row, losses: list[Json], is_stale: bool) -> str:

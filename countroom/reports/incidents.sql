@@ -13,14 +13,14 @@ LIMIT %(limit)s
 
 -- name: first_bets
 -- `totals` bounds the search, which would otherwise read every other contract's bets.
-SELECT status, block_number
+SELECT block_number, draw_ok, amounts_ok, paid
 FROM (SELECT DISTINCT first_block FROM totals WHERE (chain, contract) = (%(chain)s, %(contract)s) ORDER BY 1) AS runs
 CROSS JOIN LATERAL (
-    SELECT status, block_number FROM bets
+    SELECT block_number, draw_ok, amounts_ok, paid FROM bets
     WHERE (chain, contract) = (%(chain)s, %(contract)s) AND block_number >= first_block
-      AND block_number < first_block + %(run_blocks)s AND (status = 'mismatched' OR status = 'verified' AND paid > 0)
+      AND block_number < first_block + %(run_blocks)s AND status NOT IN ('refunded', 'unverifiable')
     ORDER BY block_number, log_index LIMIT %(limit)s
-) AS telling
+) AS checked
 LIMIT %(limit)s
 
 -- name: losses

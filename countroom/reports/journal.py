@@ -8,7 +8,7 @@ from countroom.reports.holding import Holding
 from countroom.reports.lines import EARNINGS, LOSS, by_pool
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, hex_or_none, iso_time, token_of
-from verifier.books.statement import FLOWS
+from verifier.books.pools.statement import FLOWS
 
 COLUMNS = (
     *("date", "chain", "pool", "address", "line", "amount", "symbol", "tx_hash"),

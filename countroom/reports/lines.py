@@ -1,8 +1,8 @@
 """A statement's lines, by the part that they play in its sum."""
 
 from countroom.reports.shapes import Json
-from verifier.books.ledger import PARTS
-from verifier.books.statement import FLOWS, LINES
+from verifier.books.pools.ledger import PARTS
+from verifier.books.pools.statement import FLOWS, LINES
 
 _CLOSING = LINES.index("closing_value")
 EARNINGS = tuple(line for line in LINES[1:_CLOSING] if line not in FLOWS)

@@ -12,7 +12,7 @@ from countroom.reports.pools import stored_pools
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, decimal, iso_time
 from countroom.reports.statement import statement
-from verifier.books.statement import FLOWS
+from verifier.books.pools.statement import FLOWS
 from verifier.evm.addresses import parse_address, to_hex
 
 Dated = list[tuple[int, int]]

@@ -121,7 +121,7 @@ class _Calculator:
             raise InputError(f"This bet has {error}.") from None
         except Exception as error:
             failure = failure_of(error, game.chances)
-            why = failure.fault.template.format().partition(", as ")[2] if failure.fault else failure.reason
+            why = failure.faults[0].template.format().partition(", as ")[2] if failure.faults else failure.reason
             raise InputError(f"{self._name} cannot be priced, as {why}.") from None
         asked = self.terms.fields | self.terms.getters
         for name in self.texts.keys() - asked - AMOUNTS.keys():

@@ -3,11 +3,10 @@
 from countroom.reports.odds_games import Example
 from countroom.reports.recall import Recall
 from countroom.reports.session import Session, report
-from countroom.reports.story import logged_fields
 from indexer.store import history
 from indexer.store.rows import RUN_BLOCKS
 from indexer.store.sql import statements
-from verifier.books.records import Contract
+from verifier.books.contract import Contract
 from verifier.evm.decoding import Fields
 
 SQL = statements(__file__)
@@ -22,8 +21,8 @@ def latest_example(session: Session, contract: Contract) -> Example:
         for block, *placed_at in session.connection.execute(SQL["latest_bet"], scope).fetchall():
             logs = history.logs_of_block(session.connection, chain.id, placed_at[0])
             deriver = Recall(session, chain).blank(block)
-            deriver.cursor.log = log = next(each for each in logs if each.log_index == placed_at[1])
-            tx, fields = deriver.games[contract.address].game.tx, logged_fields(deriver, log)
+            deriver.context.log = log = next(each for each in logs if each.log_index == placed_at[1])
+            tx, fields = deriver.games[contract.address].game.tx, deriver.context.fields_of(log)
             if isinstance(tx.args, Fields):
                 fields = (
                     dict(zip(tx.args._names, tx.args, strict=True)) | {"value": tx.value, "sender": tx.sender} | fields

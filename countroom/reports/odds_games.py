@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from countroom.reports.odds_options import AMOUNTS, flag, read_field
-from verifier.books.failures import may_make
 from verifier.casinos import KINDS, TABLE_GAMES
 from verifier.errors import InputError, NotFoundError
 from verifier.evm.abi import Function
-from verifier.rules import NATIVE, Bet, Game, Option, UnknownError, unknown
+from verifier.rules import NATIVE, Bet, Game, Option, unknown
 from verifier.rules.blueprint import Blueprint, built_in, marked_listeners, unattached
 
 if TYPE_CHECKING:
     from indexer.sync.plan import Plan
-    from verifier.books.records import Contract
+    from verifier.books.contract import Contract
 
 GAMES: dict[str, type[Game]] = {
     kind.rpartition(".")[2]: rule for kind, rule in (KINDS | TABLE_GAMES).items() if issubclass(rule, Game)
@@ -84,6 +83,9 @@ class Terms:
         self.fields: dict[str, Any] = {}
         self.getters: dict[str, Any] = {}
 
+    def count_among(self, names: Iterable[str]) -> int:
+        return sum(name in self.texts or name in self._example.fields for name in names)
+
     def _typed(self, name: str) -> Any:
         return read_field(name, self.texts[name]) if name in self.texts else unknown(f"it needs {flag(name)}")
 
@@ -109,25 +111,31 @@ class Terms:
 
 def placed_by(blueprint: Blueprint, terms: Terms) -> tuple[Game, Bet]:
     """For a rule with no calculator: runs its placing handler on the fields and getters that the options name."""
-    game, lacking = unattached(blueprint), None
+    game, failure = unattached(blueprint), None
     assert isinstance(game, Game)
-    vars(game._cursor).update(given=terms.given, call=terms.call)
-    for listener in marked_listeners(game, game._binding):
-        if may_make(listener.handler, Bet) or listener.remembers:
-            types = {
-                name: each["type"] for name, each in zip(listener.event.fields, listener.event.inputs, strict=True)
-            }
-            names = inspect.signature(listener.handler).parameters
-            if listener.remembers and not all(name in terms.texts for name in names):
-                continue
-            try:
-                placed = listener.handler(*(terms.field(name, types.get(name, "")) for name in names))
-                records = list(placed) if inspect.isgenerator(placed) or isinstance(placed, list | tuple) else [placed]
-            except UnknownError as error:
-                lacking = lacking or error
-                continue
-            for bet in records:
-                if isinstance(bet, Bet):
-                    bet.log, bet.rounds = game.log, 1  # The figures are those of one round.
-                    return game, bet
-    raise lacking or InputError(f"No handler of {type(game).__name__} returns a Bet for these options.")
+    vars(game._context).update(given=terms.given, call=terms.call)
+    listeners = list(marked_listeners(game, game._binding))
+    # The handler that has most of the options for its fields is the likeliest to place the bet.
+    listeners.sort(key=lambda each: (not each.remembers, -terms.count_among(each.event.fields)))
+    for listener in listeners:
+        fields, names = listener.event.fields, inspect.signature(listener.handler).parameters
+        if listener.remembers and not all(name in terms.texts for name in names):
+            continue
+        types = {name: each["type"] for name, each in zip(fields, listener.event.inputs, strict=True)}
+        asked = dict(terms.fields), dict(terms.getters)
+        try:
+            placed = listener.handler(*(terms.field(name, types.get(name, "")) for name in names))
+            records = list(placed) if inspect.isgenerator(placed) or isinstance(placed, list | tuple) else [placed]
+        except Exception as error:
+            failure = failure or (error, terms.fields, terms.getters)
+            records = []
+        for bet in records:
+            if isinstance(bet, Bet):
+                bet.log, bet.rounds = game.log, 1  # The figures are those of one round.
+                return game, bet
+        if not listener.remembers:  # What a handler that placed no bet asked for is no option of the game.
+            terms.fields, terms.getters = asked
+    if failure:
+        first_error, terms.fields, terms.getters = failure
+        raise first_error
+    raise InputError(f"No handler of {type(game).__name__} returns a Bet for these options.")

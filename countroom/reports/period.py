@@ -5,9 +5,8 @@ from datetime import UTC, date, datetime, timedelta
 
 from msgspec import Struct
 
-from verifier.books.deriver import DAY
 from verifier.errors import InputError, require_choice
-from verifier.evm.logs import MAX_BLOCK
+from verifier.evm.logs import DAY, MAX_BLOCK
 
 _NAME_LENGTHS = {"day": len("2026-03-31"), "month": len("2026-03")}
 

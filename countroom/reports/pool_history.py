@@ -13,10 +13,10 @@ from countroom.reports.period import Period, calendar_name, parse_calendar_unit
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json, amounts, decimal, iso_time
 from countroom.reports.statement import Span, calendar_ends, last_end, spans
-from verifier.books.deriver import DAY
-from verifier.books.ledger import PARTS, RATIO_SCALE, Ledger
-from verifier.books.statement import Cut
+from verifier.books.pools.ledger import PARTS, RATIO_SCALE, Ledger
+from verifier.books.pools.statement import Cut
 from verifier.evm.addresses import to_hex
+from verifier.evm.logs import DAY
 
 COLUMNS = (*pools.COLUMNS, "period", "from_block", "from_time", "to_time")
 _FEW_DAYS, _STEPS_WITHIN_DAYS = 7, 30

@@ -10,8 +10,8 @@ from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, amounts, decimal, iso_time
 from indexer.store.ledgers import StoredPool, decode_ledger, shares_of
 from indexer.store.sql import statements
-from verifier.books.ledger import PARTS, RATIO_SCALE, Ledger, value_of
-from verifier.books.statement import Cut, Move, earned
+from verifier.books.pools.ledger import PARTS, RATIO_SCALE, Ledger, value_of
+from verifier.books.pools.statement import Cut, Move, earned
 from verifier.errors import InputError
 from verifier.evm.addresses import checksummed, parse_address, to_hex
 

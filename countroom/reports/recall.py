@@ -7,8 +7,8 @@ from countroom.reports.session import Chain, Session
 from indexer.store import gaps, history
 from indexer.store.chain import ChainStore, read_state
 from indexer.sync.writer import Writer
-from verifier.books.deriver import Deriver
-from verifier.books.records import Placement
+from verifier.books.derive import Deriver
+from verifier.books.pairing import Placement
 from verifier.evm.logs import MAX_LOG_INDEX, Position
 
 

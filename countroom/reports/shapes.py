@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
-from verifier.books.verdict import CHECK_RESULTS, CHECKS
+from verifier.books.checks import CHECK_RESULTS, CHECKS, NO_CASH, NO_DRAW
 from verifier.evm.addresses import checksummed, to_hex
 from verifier.evm.logs import FIRST_OWN_INDEX
 from verifier.evm.tokens import UNKNOWN_TOKEN, Token
 
 if TYPE_CHECKING:
-    from verifier.books.records import Finding
+    from verifier.books.findings import Finding
 
 Json = dict[str, Any]
 
@@ -27,6 +27,21 @@ def no_checks() -> dict[str, dict[str, int]]:
 
 def checks_of(draw: bool | None, amounts: bool | None, cash: bool | None) -> dict[str, str]:
     return {check: CHECK_RESULTS[result] for check, result in zip(CHECKS, (draw, amounts, cash), strict=True)}
+
+
+def verdict_fields(row: Mapping[str, Any]) -> Json:
+    """Of a closed bet. `reason` explains its status, and `unchecked` has the reason of each check that was not made."""
+    reasons = {
+        "draw": row["draw_reason"] or NO_DRAW.reason,
+        "amounts": row["reason"] or "its terms are outside the rules",
+        "cash": row["cash_reason"] or NO_CASH.reason,
+    }
+    return {
+        "status": row["status"],
+        "reason": row["cash_reason"] or row["draw_reason"] if row["status"] == "partial" else row["reason"],
+        "checks": checks_of(row["draw_ok"], row["amounts_ok"], row["cash_ok"]),
+        "unchecked": {check: reason for check, reason in reasons.items() if row[f"{check}_ok"] is None},
+    }
 
 
 def hex_or_none(value: bytes | None) -> str | None:

@@ -16,7 +16,7 @@ from indexer.store import gaps, ledgers
 from indexer.store.database import fetch_value
 from indexer.store.ledgers import StoredPool, decode_ledger
 from indexer.store.sql import statements
-from verifier.books.statement import LINES, Cut, Flow, Move, roll_forward
+from verifier.books.pools.statement import LINES, Cut, Flow, Move, roll_forward
 from verifier.errors import InputError
 from verifier.evm.addresses import checksummed, parse_address, to_hex
 from verifier.evm.logs import MAX_BLOCK

@@ -1,14 +1,18 @@
 """Progress and counts."""
 
+from collections import Counter
+
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, iso_time, no_checks
 from indexer.store import gaps, usage
 from indexer.store.database import fetch
 from indexer.store.sql import statements
 from indexer.sync.plan import Plan
-from verifier.books.verdict import SEVERITIES, STATUSES
+from verifier.books.checks import NO_CASH, NO_DRAW, SETTLED, STATUSES
+from verifier.books.faults import SEVERITIES
 
 SQL = statements(__file__)
+_USUAL_LACKS = {"no draw": NO_DRAW.reason, "no cash": NO_CASH.reason}
 CHAIN_COLUMNS = ("name", "chain_id", "indexed_block", "final_block", "head_block", "indexed_time", "stale", "error")
 
 
@@ -24,19 +28,25 @@ def status(session: Session) -> Json:
         for name, plan in session.config.plans.items()
     }
     bets, rounds = dict.fromkeys(STATUSES, 0), 0
-    checks = no_checks()
+    checks, all_three, unchecked, unchecked_paid = no_checks(), 0, Counter[str](), list[Json]()
     for chain in stored:
         [counts] = fetch(session.connection, SQL["counts"], {"chain": chain.id})
         rounds += counts["rounds"] or 0
+        all_three += 0 if chain.is_stale else counts["all_three"] or 0
+        unchecked += _lacks(session, chain, sum(counts[name] or 0 for name in SETTLED))
+        unchecked_paid += [
+            {"chain": chain.name, **session.currency(chain.id, row["currency"]), "amount": str(row["amount"])}
+            for row in fetch(session.connection, SQL["unchecked_paid"], [chain.id])
+        ]
         for check, tally in checks.items():
             passed, failed = (
                 0 if chain.is_stale else counts[f"{check}_{result}"] or 0 for result in ("passed", "failed")
             )
-            settled = sum(counts[name] or 0 for name in ("verified", "mismatched", "unverifiable"))
+            settled = sum(counts[name] or 0 for name in SETTLED)
             for result, count in zip(tally, (passed, failed, settled - passed - failed), strict=True):
                 tally[result] += count
         for name in STATUSES:
-            is_void = chain.is_stale and name in ("verified", "mismatched")
+            is_void = chain.is_stale and name in SETTLED
             bets["unverifiable" if is_void else name] += counts[name] or 0
         chains[chain.name] = {
             "name": chain.name,
@@ -59,10 +69,21 @@ def status(session: Session) -> Json:
         "chains": list(chains.values()),
         "bets": bets,
         "checks": checks,
+        "all_three": all_three,
+        "unchecked": dict(unchecked.most_common()),
+        "unchecked_paid": unchecked_paid,
         "rounds": rounds,
         "findings": findings,
         "live_incidents": live,
     }
+
+
+def _lacks(session: Session, chain: Chain, settled: int) -> Counter[str]:
+    """Why bets did not pass all three checks. Each is counted once, and one that failed a check is left out."""
+    if chain.is_stale:
+        return Counter({"its rules have changed since it was judged": settled})
+    rows = session.connection.execute(SQL["lacks"], [chain.id])
+    return Counter({_USUAL_LACKS.get(lack) or lack: count for lack, count in rows})
 
 
 def coverage(session: Session, chain: Chain) -> Json:

@@ -1,23 +1,20 @@
 """The logs of one bet, from its placement to its close, and the findings that are about it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec import Struct
 
 from countroom.reports.shapes import Json, hex_or_none, iso_time
-from verifier.books.deriver import Deriver
-from verifier.books.failures import may_make
-from verifier.books.records import ClosedBet, Placement, finding
-from verifier.books.verdict import Fault
-from verifier.books.vrf import Fulfilment
-from verifier.errors import InputError
-from verifier.evm.decoding import UndecodableError
+from verifier.books.derive import Deriver
+from verifier.books.findings import finding_id
+from verifier.books.pairing import Placement
+from verifier.books.rows import ClosedBet
 from verifier.evm.logs import Log
-from verifier.evm.tokens import UNKNOWN_TOKEN
-from verifier.rules import Outcome, Turn
-from verifier.rules.blueprint import marked_listeners
-from verifier.rules.cursor import source_failures
+from verifier.randomness.chainlink import Fulfilment
+from verifier.rules.context import source_failures
+
+_MOST_REPEATS = 8
+"""Of the findings of one kind about one bet at one log."""
 
 
 class Story(Struct):
@@ -42,28 +39,21 @@ class Story(Struct):
         """Of the events that the game's ABI has and its rule does not need."""
         return [topic for topic, routes in self.deriver.routes[self.last.contract.address].items() if not routes]
 
-    def add_turns(self, tied: Sequence[Log], unhandled: Sequence[Log]) -> None:
-        """A log is also tied to a bet where it placed or closed a rival, or another bet of its group."""
-        if not self.placement or not (tied or unhandled):
+    def add_turns(self, unhandled: Sequence[Log]) -> None:
+        """Those that its rule read, and those of the `unhandled` logs that name it."""
+        if not self.placement:
             return
-        game = self.deriver.games[self.placement.contract.address].game
-        turning = {
-            (each.address, each.event.topic)
-            for each in [*marked_listeners(game, game._binding), *game._binding.listeners]
-            if may_make(each.handler, Turn) or may_make(each.handler, Outcome)
-        }
-        own = [log for log in tied if (log.address, log.topics[:32]) in turning]
-        own += [log for log in unhandled if names_bet(self.deriver, log, self.placement)]
+        own = [*self.placement.turns, *(log for log in unhandled if names_bet(self.deriver, log, self.placement))]
         first, last = self.placement.log.position, self.close.log.position if self.close else None
         by_position = {log.position: log for log in own if first < log.position and (not last or log.position < last)}
         self.turns = [log for _, log in sorted(by_position.items())]
 
     def find_failed_draw(self, last_block: int) -> None:
         """A coordinator's answer whose callback failed. The game logged nothing in that transaction."""
-        vrf = self.deriver.games[self.last.contract.address].vrf
-        if vrf and self.placement and not self.placement.reason:
+        vrf = self.deriver.games[self.last.contract.address].poster.vrf
+        if vrf and vrf.is_in_use and self.placement and not self.placement.flaw:
             last_block = self.close.log.block_number if self.close else last_block
-            with source_failures(), self.deriver.cursor.at_end_of(last_block):
+            with source_failures(), self.deriver.context.at_end_of(last_block):
                 found = vrf.fulfilment(self.placement.bet)
             self.failed_draw = found if isinstance(found, Fulfilment) and not found.is_delivered else None
 
@@ -97,33 +87,22 @@ class Story(Struct):
                 return False
             if log.position not in parts:
                 return found["log_index"] is not None and (found["kind"] == "draw" or found["player"] in (None, player))
-            fault, part = Fault(found["kind"], ""), parts[log.position]
-            own = finding(self.chain_id, self.last.contract, log, fault, None, None, UNKNOWN_TOKEN, part)
-            return bool(own.id.hex() == found["id"])
+            about = self.chain_id, self.last.contract.address, log, found["kind"], parts[log.position]
+            return any(finding_id(*about, repeat).hex() == found["id"] for repeat in range(_MOST_REPEATS))
 
         return [found for found in candidates if any(is_at(log, found) for log in self.logs)]
 
 
 def event_name(deriver: Deriver, log: Log) -> str | None:
-    return next((each.name for each in deriver.cursor.emitted([log])), None)
-
-
-def logged_fields(deriver: Deriver, log: Log) -> dict[str, Any]:
-    """Empty if the log cannot be decoded."""
-    for event in deriver.cursor.abis[log.address].by_topic.get(log.topics[:32], ()):
-        try:
-            return dict(zip(event.fields, event.decode(log), strict=True))
-        except (UndecodableError, InputError):
-            continue
-    return {}
+    return next((each.name for each in deriver.context.emitted([log])), None)
 
 
 def names_bet(deriver: Deriver, log: Log, placement: Placement) -> bool:
     """For an event that no rule reads: whether it repeats the fields that hold the bet's key in its placement."""
     if log.address != placement.contract.address:
         return False
-    placed, key = logged_fields(deriver, placement.log), placement.bet.key
+    placed, key = deriver.context.fields_of(placement.log), placement.bet.key
     repeated = [
-        value for name, value in logged_fields(deriver, log).items() if name in placed and placed[name] == value
+        value for name, value in deriver.context.fields_of(log).items() if name in placed and placed[name] == value
     ]
     return all(part in repeated for part in (key if isinstance(key, tuple) else (key,)))

@@ -10,7 +10,7 @@ WITH waits AS (
         UNION ALL
         SELECT int8range(placed_block, block_number, '[]') FROM bets
         WHERE chain = %(chain)s AND placed_block <= block_number
-          AND ((status <> 'verified' AND rounds = 0) OR block_number > placed_block + 1000)
+          AND (rounds = 0 OR block_number > placed_block + 1000)
     ) AS each_bet (blocks)
 )
 SELECT first_block, last_block, data FROM evidence

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import asdict
+
 from countroom.config import chain_settings
 from countroom.reports.explain import explanation
-from countroom.reports.shapes import Json, derived_finding
+from countroom.reports.shapes import Json, derived_finding, verdict_fields
 from countroom.reports.verify import Report
-from countroom.reports.working import claims_of, closed_bet, why_unchecked
+from countroom.reports.working import closed_bet, dues_of
 from indexer.node.client import Node
 from indexer.node.survey import chain_id_of
 from indexer.sync.plan import Plan
 from indexer.sync.recent import Recent, check_recent
-from verifier.books.suspicion import FIRST_BETS, RULE_IS_SUSPECT, is_rule_suspect
+from verifier.books.suspicion import FIRST_BETS, RULE_IS_SUSPECT, suspect_checks
 from verifier.errors import InputError
 
 WORKINGS_SHOWN = 3
@@ -36,6 +38,7 @@ def try_rules(plans: Sequence[Plan], block_count: int | None) -> Trial:
         lines += [f"  {count:,} {reason}" for reason, count in trial.ignored.most_common()]
         advice = "Check the rule's events." if trial.logs else "Check the address, or go further back with --last."
         raise InputError("\n".join([*lines, advice]))
+    trial.add_rule_notes()
     return trial
 
 
@@ -55,27 +58,26 @@ def _add(trial: Trial, chain: str, recent: Recent) -> None:
     trial.count_open(deriver)
     findings = sorted(batch.findings, key=lambda each: (each.block_number, each.log_index))
     trial.findings += [derived_finding(chain, each) for each in findings]
-    for bet, row in zip(batch.bets, batch.rows, strict=True):
-        if row.status in ("verified", "mismatched"):
-            reasons = why_unchecked(bet, row)
+    for bet in batch.bets:
+        row = bet.row
+        if row.status in ("verified", "partial", "mismatched"):
+            reasons = verdict_fields(asdict(row))["unchecked"]
             trial.unchecked.update(
                 f"the {check} unchecked, as {reasons[check]}" for check in reasons.keys() - {"amounts"}
             )
         if row.status == "mismatched" and len(trial.workings) < WORKINGS_SHOWN:
-            faults = [*bet.verdict.faults, *(claim.fault for claim in claims_of(batch, bet))]
+            faults = [*bet.verdict.faults, *(fault for due in dues_of(batch, bet) for fault in due.check.faults)]
             own = [
                 derived_finding(chain, f)
                 for f in findings
                 if f.fault in faults and f.tx_hash in (row.tx_hash, bet.placement and bet.placement.log.tx_hash)
             ]
             trial.workings.append(
-                explanation(row.tx_hash, chain, [closed_bet(deriver, batch, bet, row)], own, indexed=False)
+                explanation(row.tx_hash, chain, [closed_bet(deriver, batch, bet)], own, indexed=False)
             )
     for address, game in deriver.games.items():
-        telling = [
-            r.status
-            for r in batch.rows
-            if r.contract == address and (r.status == "mismatched" or (r.status == "verified" and r.paid))
+        judged = [
+            row for row in batch.rows if row.contract == address and row.status not in ("refunded", "unverifiable")
         ]
-        if is_rule_suspect(telling[:FIRST_BETS]):
+        if suspect_checks([(row.draw_ok, row.amounts_ok, row.paid) for row in judged[:FIRST_BETS]]):
             trial.notes.append(f"{game.contract.title}: {RULE_IS_SUSPECT}")

@@ -1,6 +1,5 @@
 """The verdict on a file, with no node and no database."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,9 +13,10 @@ from countroom.files.log_spool import LogSpool
 from countroom.files.source import name_of
 from countroom.files.tables import read_table
 from countroom.reports.shapes import FINDING_COLUMNS, Json, decimal, derived_finding, no_checks
-from verifier.books.deriver import Deriver
-from verifier.books.records import Batch
-from verifier.books.verdict import CHECK_RESULTS, SEVERITY, STATUSES
+from verifier.books.checks import CHECK_RESULTS, STATUSES
+from verifier.books.derive import Deriver
+from verifier.books.faults import SEVERITY
+from verifier.books.rows import Batch
 from verifier.errors import InputError
 from verifier.evm.addresses import checksummed
 from verifier.evm.logs import Log
@@ -40,7 +40,7 @@ class Report:
     unverifiable: Counter[str] = field(default_factory=Counter)
     logs: int = 0
     ignored: Counter[str] = field(default_factory=Counter)
-    unsplit_fees: int = 0
+    rule_notes: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
 
     def count(self, batch: Batch) -> None:
@@ -51,11 +51,13 @@ class Report:
                 for tally, result in zip(self.checks.values(), (bet.draw_ok, bet.amounts_ok, bet.cash_ok), strict=True):
                     tally[CHECK_RESULTS[result]] += 1
             if bet.status == "unverifiable":
-                # A second settlement's reason names a block, and would be counted apart from every other.
-                self.unverifiable[re.sub(r" in block \d+$", "", bet.reason or "")] += 1
+                self.unverifiable[bet.reason or ""] += 1
             elif bet.placed_block is not None:
                 self.checked += 1
-        self.unsplit_fees += batch.unsplit_fees
+        self.rule_notes += batch.notes
+
+    def add_rule_notes(self) -> None:
+        self.notes += [f"{note}: {count:,}." for note, count in self.rule_notes.items()]
 
     def count_open(self, deriver: Deriver) -> None:
         """After the last batch."""
@@ -63,8 +65,8 @@ class Report:
             is_judged = placement.outcome and not placement.outcome.due
             self.bets["unverifiable" if is_judged else "pending"] += 1
             if placement.outcome and is_judged:
-                self.unverifiable[placement.outcome.reason or "its terms are outside the rules"] += 1
-        self.ignored += deriver.ignored
+                self.unverifiable[placement.outcome.amounts.reason or "its terms are outside the rules"] += 1
+        self.ignored += deriver.book.ignored
 
 
 def verify_logs(file: LogSpool, known: Sequence[Deployment], known_from: str) -> Report:
@@ -78,11 +80,7 @@ def verify_logs(file: LogSpool, known: Sequence[Deployment], known_from: str) ->
     report.findings.sort(key=lambda finding: (finding["block_number"], finding["log_index"]))
     if not any(report.bets.values()):
         raise InputError(_why_no_bet(file.name, report, strangers, known_from))
-    if report.unsplit_fees:
-        report.notes.append(
-            f"Fee splits that were not checked, as the file has no logs of their pool: {report.unsplit_fees:,}. "
-            "A finding shows such a fee whole."
-        )
+    report.add_rule_notes()
     return report
 
 

@@ -5,84 +5,75 @@ from fractions import Fraction
 from itertools import zip_longest
 from typing import Any
 
-from countroom.reports.shapes import Json, amounts, checks_of, currency_fields, decimal, hex_or_none, log_index_or_none
-from verifier.books.cash.claim import CashClaim
-from verifier.books.cash.teller import SWITCHED_OFF
-from verifier.books.deriver import Deriver
-from verifier.books.judge import Judge
-from verifier.books.records import CASH_FAILED, Batch, BetRow, ClosedBet, Placement
-from verifier.books.verdict import Verdict
+from msgspec.structs import asdict
+
+from countroom.reports.shapes import (
+    Json,
+    amounts,
+    checks_of,
+    currency_fields,
+    decimal,
+    hex_or_none,
+    log_index_or_none,
+    verdict_fields,
+)
+from verifier.books.checks.cash.due import PAYOUT, STAKE, Due
+from verifier.books.checks.judge import Verdict
+from verifier.books.derive import Deriver
+from verifier.books.pairing import Placement
+from verifier.books.rows import Batch, ClosedBet
 from verifier.evm.addresses import to_hex
 from verifier.evm.logs import Log
 from verifier.evm.tokens import plain_text
-from verifier.rules import known
-from verifier.rules.cursor import source_failures
+from verifier.rules import Bet, Game, known
+from verifier.rules.context import source_failures
 
 _STOPS = ("stop_gain", "stop_loss")
 
 
-def closed_bet(deriver: Deriver, batch: Batch, bet: ClosedBet, row: BetRow) -> Json:
-    verdict, is_refund = bet.verdict, bet.verdict.refunded is not None or row.status == "refunded"
-    return _common(deriver, bet, bet.placement, bet.player, bet.currency) | {
-        "status": row.status,
-        "reason": row.reason,
-        "checks": checks_of(row.draw_ok, row.amounts_ok, row.cash_ok),
-        "unchecked": why_unchecked(bet, row),
+def closed_bet(deriver: Deriver, batch: Batch, bet: ClosedBet) -> Json:
+    verdict, row = bet.verdict, bet.row
+    return _common(deriver, bet, bet.placement, verdict.bet, row.player, row.currency) | {
+        **verdict_fields(asdict(row)),
         "wagered": str(verdict.wagered),
         "refunded": None if verdict.refunded is None else str(verdict.refunded),
         "cap": str(verdict.due.cap) if verdict.due and verdict.due.cap is not None else None,
         "expected": amounts(verdict.due.by_name()) if verdict.due else None,
-        "actual": None if is_refund else amounts(verdict.booked.by_name()),
-        "cash": _cash(claims_of(batch, bet), bet, row),
+        "actual": amounts(verdict.booked.by_name()) if verdict.refunded is None else None,
+        "cash": _cash(dues_of(batch, bet), bet),
         "rounds": _rounds(verdict),
         "marks": list(_marks(deriver, bet.placement, bet.log, verdict)) if bet.placement else [],
     }
 
 
-def why_unchecked(bet: ClosedBet, row: BetRow) -> dict[str, str]:
-    placement, reason = bet.placement, row.reason or "its terms are outside the rules"
-    cash = placement.cash if placement else reason
-    if not bet.contract.settings.check_transfers:
-        cash = SWITCHED_OFF
-    draw = "it was refunded" if bet.verdict.refunded is not None else bet.verdict.undrawn if placement else reason
-    reasons = {
-        "draw": (row.draw_ok, draw or "its randomness could not be read"),
-        "amounts": (row.amounts_ok, reason),
-        "cash": (
-            row.cash_ok,
-            cash if cash and cash != CASH_FAILED else "its stake was not traced into the casino's contracts",
-        ),
-    }
-    return {check: why for check, (result, why) in reasons.items() if result is None}
+def dues_of(batch: Batch, bet: ClosedBet) -> list[Due]:
+    return [due for due in batch.dues if bet.placement and due.placement is bet.placement]
 
 
-def claims_of(batch: Batch, bet: ClosedBet) -> list[CashClaim]:
-    return [claim for claim in batch.claims if bet.placement and claim.placement is bet.placement]
-
-
-def _cash(claims: list[CashClaim], bet: ClosedBet, row: BetRow) -> list[Json]:
+def _cash(dues: list[Due], bet: ClosedBet) -> list[Json]:
     """What the events say should move, beside what did. That is null where it is not known."""
 
-    def line(name: str, address: bytes | None, due: int, claim: CashClaim | None, faulty_line: str) -> Json:
-        moved = due if row.cash_ok or (claim and not claim.doubt and not claim.fault) else None
-        if claim and claim.fault and not row.cash_ok and faulty_line in claim.fault.actual:
-            moved = claim.moved if claim.moved is not None else claim.fault.actual[faulty_line]
+    def line(name: str, address: bytes | None, amount: int, due: Due | None) -> Json:
+        moved = amount if bet.row.cash_ok or (due and due.check.passed) else None
+        if due and due.moved is not None and not bet.row.cash_ok:
+            moved = amount - (due.moved - due.amount) if due.line == STAKE else due.moved
         return {
             "line": name,
             "address": hex_or_none(address),
-            "due": str(due),
+            "due": str(amount),
             "moved": None if moved is None else str(moved),
         }
 
     if not bet.placement or not bet.contract.settings.check_transfers:
         return []
-    lines = [line("stake", bet.player, bet.placement.staked, next((c for c in claims if c.received), None), "stake")]
-    for claim in [each for each in claims if each.row]:
-        lines.append(line("payment", claim.party, claim.sent, claim, "payout"))
-        fees = claim.fees or [
-            (name, None, fee) for name, fee in bet.verdict.booked.fees.items() if fee and name != "lp"
-        ]
-        lines += [line(f"{name} fee", address, fee, claim, name) for name, address, fee in fees]
+    by_line = {due.line: due for due in reversed(dues)}
+    lines = [line("stake", bet.row.player, bet.placement.staked, by_line.get(STAKE))]
+    if payout := by_line.get(PAYOUT):
+        lines.append(line("payment", payout.party, payout.amount, payout))
+        for name, fee in bet.verdict.booked.fees.items():
+            if fee and name != "lp":
+                due = by_line.get(name)
+                lines.append(line(f"{name} fee", due.party if due else None, fee, due))
     return lines
 
 
@@ -91,17 +82,17 @@ def waiting(placement: Placement) -> Json:
     won = placement.outcome
     return {
         "status": "pending",
-        "reason": "it has won, and waits for its player's claim" if won and won.due else won and won.reason,
-        "checks": checks_of(*(won.checks if won else (None, None, None))),
+        "reason": "it has won, and waits for its player's claim" if won and won.due else won and won.amounts.reason,
+        "checks": checks_of(won.draw.passed if won else None, None, None),
+        "unchecked": {},
         "owed": str(won.due.payout) if won and won.due else None,
     }
 
 
 def open_bet(deriver: Deriver, placement: Placement) -> Json:
     won = placement.outcome
-    return _common(deriver, placement, placement, placement.bet.player, placement.bet.currency) | {
+    return _common(deriver, placement, placement, placement.bet, placement.bet.player, placement.bet.currency) | {
         **waiting(placement),
-        "unchecked": {},
         "refunded": None,
         "cap": None,
         "cash": [],
@@ -115,18 +106,15 @@ def open_bet(deriver: Deriver, placement: Placement) -> Json:
 
 def _marks(deriver: Deriver, placement: Placement, log: Log | None, verdict: Verdict) -> Iterator[Json]:
     """Where the bet went wrong: in a round's result or payout, at a stop, or in its refund."""
-    kinds, bet, game = (
-        {fault.kind for fault in verdict.faults},
-        placement.bet,
-        deriver.games[placement.contract.address].game,
-    )
+    kinds, bet = {fault.kind for fault in verdict.faults}, verdict.bet or placement.bet
+    game = deriver.games[placement.contract.address].game
     rounds = _rounds(verdict)
 
     def mark(what: str, note: str, number: int | None = None) -> Json:
         return {"what": what, "round": number, "note": note}
 
     if "draw" in kinds:
-        for each, drawn in zip(rounds, map(_text, _drawn(deriver, placement, log)), strict=False):
+        for each, drawn in zip(rounds, map(_text, _drawn(deriver, placement, bet, log)), strict=False):
             if each["result"] != drawn:
                 yield mark("result", f"its randomness gives {drawn}", each["round"])
     payouts = [(each["round"], int(each["due"]), int(each["paid"])) for each in rounds if each["due"] and each["paid"]]
@@ -149,12 +137,11 @@ def _marks(deriver: Deriver, placement: Placement, log: Log | None, verdict: Ver
             yield mark("refund", fault.template.format(*token.distinct(fault.amounts)))
 
 
-def _drawn(deriver: Deriver, placement: Placement, log: Log | None) -> Sequence[Any]:
+def _drawn(deriver: Deriver, placement: Placement, bet: Bet, log: Log | None) -> Sequence[Any]:
     """The results that follow from the bet's randomness, as far as that is known."""
-    contract, cursor = placement.contract, deriver.cursor
-    cursor.log = log or cursor.log
+    deriver.context.log = log or deriver.context.log
     with source_failures():
-        fair = Judge(deriver.games[contract.address].game, contract.blueprint).would_pay(placement.bet)
+        fair = deriver.games[placement.contract.address].judge.by_draw(bet)
     return fair.results if fair else ()
 
 
@@ -162,11 +149,12 @@ def _common(
     deriver: Deriver,
     event: ClosedBet | Placement,
     placement: Placement | None,
+    bet: Bet | None,
     player: bytes | None,
     currency: bytes | None,
 ) -> Json:
     contract, log = event.contract, event.log
-    terms = _terms(deriver, placement) if placement else {}
+    terms = _terms(deriver.games[contract.address].game, bet) if bet else {}
     stops = {name: _text(terms.pop(name, None) or 0) if placement else None for name in _STOPS}
     return {
         "tx_hash": to_hex(log.tx_hash),
@@ -178,18 +166,18 @@ def _common(
         "player": hex_or_none(player),
         **currency_fields(currency, deriver.book.source.token(currency)),
         "placed_tx_hash": to_hex(placement.log.tx_hash) if placement else None,
-        "staked": str(placement.staked) if placement else None,
-        "stake": str(placement.bet.stake) if placement else None,
+        "staked": str(bet.stake * bet.rounds) if bet else None,
+        "stake": str(bet.stake) if bet else None,
         **stops,
-        "rounds_bought": placement.bet.rounds if placement else None,
+        "rounds_bought": bet.rounds if bet else None,
         "choice": {name: _text(value) for name, value in terms.items() if value is not None},
         "owed": None,
     }
 
 
-def _terms(deriver: Deriver, placement: Placement) -> dict[str, Any]:
+def _terms(game: Game, bet: Bet) -> dict[str, Any]:
     try:
-        terms = dict(deriver.games[placement.contract.address].game.describe(placement.bet))
+        terms = dict(game.describe(bet))
     except Exception:  # A rule that failed may have left the bet without the terms that it describes.
         return {}
     return {name: value for name, value in terms.items() if name not in _STOPS or isinstance(value, int)}

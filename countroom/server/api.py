@@ -266,13 +266,14 @@ def get_bets(
     game: str | None = None,
     contract: str | None = None,
     status: str | None = None,
+    unchecked: str | None = None,
     chain: str | None = None,
     newest_first: bool = False,
     limit: Limit = 100,
     after: str | None = None,
 ) -> Response:
     """Bets with their three checks, in the order of the chain."""
-    wanted = bets.Filter(chain, status, game, player, contract, period)
+    wanted = bets.Filter(chain, status, game, player, contract, period, unchecked)
     with context.session() as session, session.snapshot():
         rows, cursor = first_page(bets.list_bets(session, wanted, after, newest_first=newest_first), limit)
     return reply(rows, request, cursor)

@@ -16,7 +16,7 @@ from countroom.server.context import Ctx
 from countroom.web.lists import PAGE_SIZE, as_labels, choices_of, given, period_of
 from countroom.web.rendering import Page, refused_in_place, render
 from countroom.web.visitor import OPERATOR
-from verifier.books.verdict import STATUSES
+from verifier.books.checks import CHECKS, STATUSES
 from verifier.errors import NotFoundError
 from verifier.evm.addresses import parse_address, to_hex
 
@@ -60,11 +60,11 @@ def show_contract(request: Request, context: Ctx, address: str) -> Response:
 
 
 def _listed(request: Request, session: Session, template: str, values: Json, **fixed: str) -> Response:
-    choices = choices_of(session.config) | {"status": as_labels(STATUSES)}
+    choices = choices_of(session.config) | {"status": as_labels(STATUSES), "unchecked": as_labels(CHECKS)}
     if "contract" in fixed:
         del choices["game"]
     with refused_in_place(values):
-        chosen = {name: given(request, name) for name in ("chain", "status", "game", "player", "contract")}
+        chosen = {name: given(request, name) for name in ("chain", "status", "unchecked", "game", "player", "contract")}
         wanted = bets.Filter(**chosen | fixed, period=period_of(request))
         values["rows"], values["older"] = bets.latest_bets(session, wanted, PAGE_SIZE, given(request, "after"))
     return render(request, template, choices=choices, fixed=fixed, **values)

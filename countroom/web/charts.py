@@ -11,7 +11,7 @@ from math import ceil, floor, log10
 
 from msgspec import Struct
 
-from verifier.books.deriver import DAY
+from verifier.evm.logs import DAY
 
 Line = Sequence[tuple[str, float]]
 """Levels, each after its ISO time."""

@@ -12,7 +12,7 @@ from countroom.web.incidents import AnyIncident
 from countroom.web.lists import PAGE_SIZE, as_labels, choices_of, given, period_of
 from countroom.web.rendering import Page, refused_in_place, render
 from countroom.web.visitor import OPERATOR
-from verifier.books.verdict import SEVERITIES, SEVERITY
+from verifier.books.faults import SEVERITIES, SEVERITY
 
 router = APIRouter(route_class=Page, dependencies=[OPERATOR])
 

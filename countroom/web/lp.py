@@ -21,7 +21,7 @@ from countroom.web.formats import period_name
 from countroom.web.pinning import pin, unpin
 from countroom.web.rendering import HEADERS, Page, refused_in_place, render
 from countroom.web.visitor import READER, visitor_of
-from verifier.books.deriver import DAY
+from verifier.evm.logs import DAY
 
 router = APIRouter(route_class=Page, dependencies=[READER])
 _MOST_DAYS = 62

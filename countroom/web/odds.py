@@ -16,7 +16,7 @@ from countroom.server.context import Context, Ctx
 from countroom.web import charts
 from countroom.web.formats import percent
 from countroom.web.rendering import Page, refused_in_place, render
-from verifier.books.records import Contract
+from verifier.books.contract import Contract
 from verifier.errors import CountroomError
 from verifier.rules import Game, Option
 

@@ -14,7 +14,7 @@ from countroom.reports.lines import BET_RESULTS
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json
 from countroom.reports.statement import restated
-from verifier.books.statement import FLOWS
+from verifier.books.pools.statement import FLOWS
 from verifier.errors import InputError
 
 _RELOAD = "Reload the statement's page, and download it again."

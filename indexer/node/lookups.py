@@ -22,6 +22,8 @@ _ALONE = 2
 """The newest are asked for alone, to learn whether the node has any."""
 _FIRST_RUN, _LONGEST_RUN = 20, 2_000
 _UNSUPPORTED_SECONDS = 600
+_NEW_BLOCKS, _LATE_RECEIPT_PAUSES = 64, (0.25, 0.5, 1, 2, 4)
+"""A receipt that is missing this near the head is asked for again after each of these pauses, in seconds."""
 _DOUBTFUL = (Cause.UNKNOWN_BLOCK, Cause.OTHER, Cause.TOO_MANY_BLOCKS, Cause.TOO_MANY_LOGS)
 _FOR_TRACES = (Cause.TIMEOUT, Cause.OVERLOADED, Cause.DROPPED)
 _MOVE_VALUE = {"CALL", "CREATE", "CREATE2", "SELFDESTRUCT"}
@@ -50,14 +52,37 @@ class Lookups:
             case Lookup.BALANCE:
                 return self._recent("eth_getBalance", wanted, lambda n, address: [to_hex(address), hex(n)], str, _word)
             case Lookup.LOGS:
-                return self._recent("eth_getTransactionReceipt", wanted, _by_hash, WireReceipt, _logs)
+                return self._receipts(wanted, _logs)
             case Lookup.CALL:
                 return self._recent("eth_getTransactionByHash", wanted, _by_hash, WireTransaction, _call)
         return [self._spending(*each) for each in wanted]
 
     def transfers(self, wanted: Wanted) -> Sequence[bytes | None]:
         """From receipts."""
-        return self._recent("eth_getTransactionReceipt", wanted, _by_hash, WireReceipt, _transfers)
+        return self._receipts(wanted, _transfers)
+
+    def _receipts(self, wanted: Wanted, read: Callable[[int, Any], bytes | None]) -> list[bytes | None]:
+        """A new transaction's may be null for some seconds, and an old one's may be found only through its block."""
+        answers: dict[tuple[int, bytes], bytes | None] = {}
+        asked = list(wanted)
+        for pause in (*_LATE_RECEIPT_PAUSES, None):
+            found = self._recent("eth_getTransactionReceipt", asked, _by_hash, WireReceipt, read)
+            answers |= zip(asked, found, strict=True)
+            asked = [
+                each for each in asked if answers[each] is None and each[0] + _NEW_BLOCKS > self._node.highest_block
+            ]
+            if not asked or pause is None:
+                break
+            time.sleep(pause)
+        for block in sorted({block for (block, _), answer in answers.items() if answer is None}, reverse=True):
+            if not (receipts := self._one("eth_getBlockReceipts", [hex(block)], list[WireReceipt])):
+                break
+            for receipt in receipts:
+                with suppress(ValueError, OverflowError):
+                    key = block, receipt.logs[0].parse().tx_hash if receipt.logs else b""
+                    if key in answers and answers[key] is None:
+                        answers[key] = read(block, receipt)
+        return [answers[each] for each in wanted]
 
     def _recent(
         self,

@@ -10,7 +10,7 @@ from indexer.node.client import Node
 from indexer.node.survey import is_undeployed
 from indexer.node.wire import WireHeader, WireTransaction, address_bytes
 from verifier.evm.addresses import to_hex
-from verifier.rules.cursor import ALWAYS, BALANCE, BLOCK_HASH, BLOCK_TIME, CODE, TRANSACTION, Ask, Question
+from verifier.rules.context import ALWAYS, BALANCE, BLOCK_HASH, BLOCK_TIME, CODE, TRANSACTION, Ask, Question
 
 T = TypeVar("T")
 

@@ -11,8 +11,8 @@ from indexer.settings import ChainSettings
 from indexer.store.database import Connection, fetch, fetch_value
 from indexer.store.sql import statements
 from indexer.threads import in_background
-from verifier.books.deriver import VERSION
-from verifier.books.records import Contract
+from verifier.books.contract import Contract
+from verifier.books.derive import VERSION
 from verifier.errors import InputError, ServiceError
 from verifier.evm.logs import ALL_BLOCKS, MAX_BLOCK, Header
 from verifier.evm.tokens import NATIVE
@@ -190,7 +190,9 @@ def register(
         connection.execute("DELETE FROM contracts WHERE chain = %s AND address <> ALL(%s)", [chain["id"], list(starts)])
         for contract in contracts:
             start = contract.settings.start_block
-            backfill_from = start if start <= chain["indexed_block"] else None
+            # Under the same rules, only a release that follows more links adds one. The verdicts so far did without it.
+            is_behind = start <= chain["indexed_block"] and chain["rules_hash"] != rules_hash
+            backfill_from = start if is_behind else None
             row = chain["id"], contract.address, contract.settings.kind, contract.title, start, backfill_from
             connection.execute(SQL["put_contract"], row)
         connection.execute(SQL["put_coin"], [chain["id"], NATIVE, settings.native_symbol])

@@ -12,9 +12,9 @@ from indexer.store.gaps import Span
 from indexer.store.log_rows import stored_log
 from indexer.store.rows import RUN_BLOCKS, add_to_totals
 from indexer.store.sql import statements
+from verifier.books.checks import STATUSES
 from verifier.books.memory import Memory
-from verifier.books.records import BetPlace
-from verifier.books.verdict import STATUSES
+from verifier.books.pairing import BetPlace
 from verifier.evm.logs import ALL_BLOCKS, MAX_BLOCK, Log, Position
 
 SQL = statements(__file__)
@@ -57,6 +57,12 @@ def rule_positions(connection: Connection, chain: int, last_block: int = MAX_BLO
 def pending(connection: Connection, chain: int, blocks: Span) -> set[BetPlace]:
     query = "SELECT block_number, log_index, part FROM pending WHERE chain = %s AND block_number BETWEEN %s AND %s"
     return set(connection.execute(query, [chain, *blocks]))
+
+
+def logs_left_open(connection: Connection, chain: int, addresses: list[bytes], before_block: int) -> list[Log]:
+    """The transactions that placed these contracts' open bets, before this block."""
+    placements = connection.execute(SQL["left_open"], [chain, before_block, addresses]).fetchall()
+    return transactions_at(connection, chain, placements) if placements else []
 
 
 def first_log_after(connection: Connection, chain: int, block_number: int) -> int | None:

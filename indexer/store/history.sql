@@ -27,6 +27,10 @@ WITH RECURSIVE tied (block_number, log_index) AS (
 )
 SELECT * FROM tied
 
+-- name: left_open
+SELECT block_number, log_index FROM pending JOIN logs USING (chain, block_number, log_index)
+WHERE chain = %s AND block_number < %s AND address = ANY(%s)
+
 -- name: drop_logs
 DELETE FROM logs WHERE chain = %s AND (block_number, log_index) IN (SELECT * FROM unnest(%s::bigint[], %s::integer[]))
 
@@ -119,7 +123,8 @@ DELETE FROM totals WHERE chain = %(chain)s
 -- name: drop_emptied_totals
 WITH split AS (DELETE FROM split_totals WHERE chain = %(chain)s AND first_block > %(block)s - %(run_blocks)s AND bets = 0)
 DELETE FROM totals
-WHERE chain = %(chain)s AND first_block > %(block)s - %(run_blocks)s AND verified + mismatched + unverifiable + refunded = 0
+WHERE chain = %(chain)s AND first_block > %(block)s - %(run_blocks)s
+  AND verified + partial + mismatched + unverifiable + refunded = 0
 
 -- name: rewound
 -- An entry or a move at the end of a batch's last block was made by the batch after it.

@@ -4,7 +4,7 @@ import re
 
 from indexer.store.database import Connection, fetch_value
 from indexer.store.sql import statements
-from verifier.books.verdict import SEVERITIES
+from verifier.books.faults import SEVERITIES
 from verifier.errors import InputError, NotFoundError
 
 SQL = statements(__file__)

@@ -5,7 +5,7 @@ import msgspec
 from indexer.store.database import Connection, fetch_value
 from indexer.store.gaps import Span
 from indexer.store.sql import statements
-from verifier.books.ledger import Ledger
+from verifier.books.pools.ledger import Ledger
 from verifier.evm.abi import function
 from verifier.evm.logs import ALL_BLOCKS, Header
 
@@ -62,17 +62,13 @@ class StoredPool(msgspec.Struct):
         rows = self.connection.execute(SQL["drops_after"], self.scope(block=block_number)).fetchall()
         return [Drop(Header(*row[:3]), *row[3:]) for row in rows]
 
-    def has_unknown_stake(self, games: list[bytes], after_block: int, last_block: int) -> bool:
-        scope = self.scope(after=after_block, block=last_block, games=games)
-        return bool(fetch_value(self.connection, SQL["has_unknown_stake"], scope))
-
     def reading_at(self, block_number: int) -> tuple[int, int] | None:
         reading = self.last_reading(block_number)
         return reading[1:] if reading and reading[0] == block_number else None
 
 
 def shares_of(account: bytes) -> bytes:
-    """The key in `calls` of opening shares, whichever getter gave them. `account` is as `Vault.account_of` gives it."""
+    """The key in `calls` of opening shares, whichever getter gave them. `account` is from `PoolBook.account_of`."""
     return function("balanceOf(address)").call_data(account[:20]) + account[20:]
 
 

@@ -99,14 +99,6 @@ SELECT block_number, block_hash, block_time, assets, earlier_block, earlier_asse
 WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number > %(block)s
 ORDER BY block_number
 
--- name: has_unknown_stake
-SELECT EXISTS (
-    SELECT FROM bets
-    WHERE chain = %(chain)s AND block_number > %(after)s AND block_number <= %(block)s AND contract = ANY(%(games)s)
-      AND (status = 'unverifiable' AND (currency IS NULL OR wagered = 0 AND placed_block IS NOT NULL)
-           OR status = 'refunded' AND placed_block IS NULL)
-)
-
 -- name: opening_shares
 SELECT reply FROM calls JOIN contracts USING (chain, address)
 WHERE chain = %(chain)s AND address = %(pool)s AND data IN (%(call)s, %(call)s || %(currency)s)

@@ -9,7 +9,9 @@ from msgspec.structs import astuple
 from indexer.store import log_rows
 from indexer.store.database import Connection
 from indexer.store.sql import statements
-from verifier.books.records import Batch, BetRow, Checkpoint, Finding
+from verifier.books.findings import Finding
+from verifier.books.memory import Checkpoint
+from verifier.books.rows import Batch, BetRow
 from verifier.evm.logs import Logs
 
 SQL = statements(__file__)
@@ -18,8 +20,8 @@ RUN_BLOCKS = 16_384
 
 _BETS = (
     f"bets ({', '.join(BetRow.__struct_fields__[:-1])}, chain)",
-    "int8 int4 int4 int8 bytea bytea numeric bytea bytea bytea text text int8 int4 int4 int4 numeric bool "
-    "numeric numeric numeric numeric numeric numeric jsonb bool bool bool numeric int2",
+    "int8 int4 int4 int8 bytea bytea numeric bytea bytea int4 numeric bool numeric numeric numeric int8 int4 int4 "
+    "numeric numeric numeric jsonb bytea numeric text bool bool bool text text text int2",
 )
 _PENDING = "pending", "int2 int8 int4 int4"
 _TURNS = "turns", "int2 int8 int8 int4 int8 int4 bool"
@@ -74,7 +76,7 @@ def write_batch(connection: Connection, chain: int, version: int, batch: Batch, 
     _copy(connection, _TALLIES, [(chain, last_block, *each) for each in batch.resting_tallies])
     if batch.checkpoint:
         write_checkpoint(connection, chain, last_block, batch.checkpoint)
-    set_unverifiable_runs(connection, chain, batch.unverifiable_runs)
+    set_unchecked_runs(connection, chain, batch.unchecked_runs)
 
 
 def write_checkpoint(connection: Connection, chain: int, block_number: int, checkpoint: Checkpoint) -> None:
@@ -82,7 +84,7 @@ def write_checkpoint(connection: Connection, chain: int, block_number: int, chec
     connection.execute("INSERT INTO checkpoints VALUES (%s, %s, %s, %b)", row)
 
 
-def set_unverifiable_runs(connection: Connection, chain: int, runs: dict[bytes, int]) -> None:
+def set_unchecked_runs(connection: Connection, chain: int, runs: dict[bytes, int]) -> None:
     for address, run in runs.items():
         connection.execute(
             "UPDATE contracts SET unverifiable_run = %s WHERE (chain, address) = (%s, %s)", [run, chain, address]

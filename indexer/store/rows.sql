@@ -19,9 +19,14 @@ SELECT chain, block_number / %(run_blocks)s * %(run_blocks)s, block_time / 86400
        %(sign)s * count(*) FILTER (WHERE amounts_ok AND status <> 'refunded'),
        %(sign)s * count(*) FILTER (WHERE NOT amounts_ok),
        %(sign)s * count(*) FILTER (WHERE cash_ok AND status <> 'refunded'),
-       %(sign)s * count(*) FILTER (WHERE NOT cash_ok)
+       %(sign)s * count(*) FILTER (WHERE NOT cash_ok),
+       %(sign)s * count(*) FILTER (WHERE status = 'partial'),
+       %(sign)s * coalesce(sum(paid) FILTER (WHERE status IN ('partial', 'unverifiable')), 0),
+       CASE WHEN status IN ('mismatched', 'refunded') OR (draw_ok AND amounts_ok AND cash_ok) THEN ''
+            ELSE coalesce(reason, cash_reason, draw_reason, CASE WHEN cash_ok THEN 'no draw' ELSE 'no cash' END)
+       END AS lack
 FROM chosen
-GROUP BY 1, 2, 3, 4, 5
+GROUP BY 1, 2, 3, 4, 5, lack
 
 -- name: sum_splits
 -- The same for `split_totals`.
@@ -52,7 +57,8 @@ SET verified = t.verified + excluded.verified, mismatched = t.mismatched + exclu
     lp_fee_due = t.lp_fee_due + excluded.lp_fee_due, protocol_fee_due = t.protocol_fee_due + excluded.protocol_fee_due,
     draw_passed = t.draw_passed + excluded.draw_passed, draw_failed = t.draw_failed + excluded.draw_failed,
     amounts_passed = t.amounts_passed + excluded.amounts_passed, amounts_failed = t.amounts_failed + excluded.amounts_failed,
-    cash_passed = t.cash_passed + excluded.cash_passed, cash_failed = t.cash_failed + excluded.cash_failed
+    cash_passed = t.cash_passed + excluded.cash_passed, cash_failed = t.cash_failed + excluded.cash_failed,
+    partial = t.partial + excluded.partial, unchecked_paid = t.unchecked_paid + excluded.unchecked_paid
 
 -- name: write_findings
 INSERT INTO findings (chain, derived_in, id, block_number, log_index, block_time, tx_hash, contract, game, player,

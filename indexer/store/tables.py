@@ -32,7 +32,7 @@ BETS = _table(
     ("part rounds", sa.Integer),
     ("block_time", sa.BigInteger),
     ("tx_hash contract player currency", sa.LargeBinary),
-    ("status reason", sa.Text),
+    ("status reason draw_reason cash_reason", sa.Text),
     ("has_due draw_ok amounts_ok cash_ok", sa.Boolean),
     ("wagered paid paid_due lp_fee protocol_fee", sa.Numeric),
 )
@@ -64,7 +64,9 @@ TOTALS = _table(
     *_RUN_KEY,
     ("verified mismatched unverifiable refunded unverified_bets rounds", sa.BigInteger),
     ("wagered paid lp_fee protocol_fee paid_due lp_fee_due protocol_fee_due", sa.Numeric),
-    ("draw_passed draw_failed amounts_passed amounts_failed cash_passed cash_failed", sa.BigInteger),
+    ("draw_passed draw_failed amounts_passed amounts_failed cash_passed cash_failed partial", sa.BigInteger),
+    ("unchecked_paid", sa.Numeric),
+    ("lack", sa.Text),
 )
 SPLIT_TOTALS = _table(
     "split_totals", *_RUN_KEY, ("recipient", sa.Text), ("bets", sa.BigInteger), ("fee fee_due", sa.Numeric)

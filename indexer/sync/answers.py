@@ -11,7 +11,7 @@ from indexer.store.chain import ChainStore
 from indexer.store.sql import statements
 from verifier.books.source import Source
 from verifier.evm.logs import MAX_BLOCK
-from verifier.rules.cursor import ALWAYS, CODE, Question
+from verifier.rules.context import ALWAYS, CODE, Question
 
 SQL = statements(__file__)
 _ASKED_BEFORE_GATHERING = 6

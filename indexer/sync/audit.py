@@ -4,12 +4,11 @@ from typing import Protocol
 
 from indexer.store.chain import ChainStore
 from indexer.store.ledgers import Drop, StoredPool
-from verifier.books.deriver import Deriver
-from verifier.books.ledger import Ledger
-from verifier.books.reconciliation import Reconciliation
-from verifier.books.records import Finding
-from verifier.books.vault import Vault
-from verifier.books.verdict import shortfall
+from verifier.books.derive import Deriver
+from verifier.books.findings import Finding
+from verifier.books.pools.audit import Reconciliation
+from verifier.books.pools.book import PoolBook
+from verifier.books.pools.ledger import Ledger
 from verifier.evm.logs import moment_in
 
 
@@ -19,20 +18,18 @@ class PoolHistory(Protocol):
     def drops_after(self, block_number: int) -> list[Drop]:
         """Those of earlier audits, in order."""
 
-    def has_unknown_stake(self, games: list[bytes], after_block: int, last_block: int) -> bool: ...
-
 
 def stored_findings(deriver: Deriver, store: ChainStore, after_block: int, last_block: int) -> list[Finding]:
     """Judges earlier audits' drops again, against a ledger that may have changed."""
     findings = []
-    for vault in deriver.vaults:
+    for vault in deriver.pools.with_getters:
         pool = StoredPool(store.connection, store.state.id, vault.contract.address, vault.currency)
         drops = [drop for drop in pool.drops_after(after_block) if drop.block.number <= last_block]
         findings += findings_of(vault, pool, drops)
     return findings
 
 
-def findings_of(vault: Vault, pool: PoolHistory, drops: list[Drop]) -> list[Finding]:
+def findings_of(vault: PoolBook, pool: PoolHistory, drops: list[Drop]) -> list[Finding]:
     """Assets that leave with no log are no loss as far as withdrawals were still waiting to be paid."""
     if not any(_reconcile(pool, drop).shortfall for drop in drops):
         return []
@@ -48,7 +45,7 @@ def findings_of(vault: Vault, pool: PoolHistory, drops: list[Drop]) -> list[Find
             left = unpaid - books.shortfall
             unpaid = left if left > rounding else 0
             continue
-        if drop.block.number >= first_block and (found := _finding(vault, pool, drop, books.expected - unpaid)):
+        if drop.block.number >= first_block and (found := _finding(vault, pool, drop, books, unpaid)):
             findings.append(found)
         unpaid = 0
     return findings
@@ -59,23 +56,25 @@ def _reconcile(pool: PoolHistory, drop: Drop) -> Reconciliation:
     return Reconciliation(before, after, drop.earlier_assets, drop.assets, drop.block.number == drop.earlier_block + 1)
 
 
-def _finding(vault: Vault, pool: PoolHistory, drop: Drop, expected: int) -> Finding | None:
+def _finding(vault: PoolBook, pool: PoolHistory, drop: Drop, books: Reconciliation, unpaid: int) -> Finding | None:
     block, first_block = drop.block, drop.earlier_block + 1
-    if first_block < vault.contract.settings.start_block or _misses_bets(vault, pool, drop):
+    if first_block < vault.contract.settings.start_block:
         return None
     is_narrow = first_block == block.number
     where = f", after block {block.number}" if is_narrow else f", somewhere in blocks {first_block} to {block.number}"
-    fault = shortfall(expected, drop.assets, where)
+    is_complete, lacks_bets = vault.contract.settings.complete, _misses_bets(vault, pool, drop)
+    if not (fault := books.loss(unpaid, is_complete=is_complete, lacks_bets=lacks_bets, where=where)):
+        return None
     currencies = vault.contract.settings.currencies  # Each that is drained in one block needs a finding of its own.
     part = currencies.index(vault.currency) if currencies else 0
     return vault.book.finding(vault.contract, moment_in(block), fault, None, vault.currency, part)
 
 
-def _misses_bets(vault: Vault, pool: PoolHistory, drop: Drop) -> bool:
-    """The ledger cannot know the stake of a bet that it did not see placed, or a game's bets before its start."""
+def _misses_bets(vault: PoolBook, pool: PoolHistory, drop: Drop) -> bool:
+    """The ledger cannot know a game's bets before that game's start_block."""
     for game in vault.games:
         last_unseen = game.settings.start_block - 1
         could_play = drop.earlier_block < last_unseen and pool.ledger_at(last_unseen).supply != 0
         if could_play and not vault.book.source.starts_at_deployment(game.address, last_unseen + 1):
             return True
-    return pool.has_unknown_stake([game.address for game in vault.games], drop.earlier_block, drop.block.number)
+    return False

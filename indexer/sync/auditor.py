@@ -18,8 +18,8 @@ from indexer.sync.chain_source import Write
 from indexer.sync.drop_search import DropSearch
 from indexer.sync.writer import Writer
 from indexer.threads import in_background
+from verifier.books.pools.book import PoolBook
 from verifier.books.source import Reading, Source
-from verifier.books.vault import Vault
 from verifier.evm.addresses import checksummed
 
 
@@ -44,7 +44,7 @@ class _Last(Struct):
 
 
 class Audit:
-    def __init__(self, vault: Vault, state: ChainState, last: _Last | None, *, may_wait: bool) -> None:
+    def __init__(self, vault: PoolBook, state: ChainState, last: _Last | None, *, may_wait: bool) -> None:
         self.vault, self.last = vault, last
         self.drops: list[Drop] = []
         self.failure: UnreadError | None = None
@@ -67,12 +67,12 @@ class Audit:
         audited = None if audited is None or audited > cursor else audited  # That far, it was a lead's doing.
         is_final_new = not last or last.final_block != final
         is_wanted = is_final_new and opening < final < cursor and not pool.reading_at(final)
-        if is_wanted and (reading := vault.read(final, ask)):
+        if is_wanted and (reading := vault.getters.reading(final, ask)):
             self._readings[final] = reading
         stored = self._stored_assets(pool, opening, audited)
         known = stored | ({last.block_number: last.assets} if last and last.block_number >= min(stored) else {})
         known |= {block: reading[0] for block, reading in self._readings.items() if block > min(stored)}
-        if cursor not in known and (assets := vault.read_assets(cursor, ask)) is not None:
+        if cursor not in known and (assets := vault.getters.assets(cursor, ask)) is not None:
             known[cursor] = assets
         # Before its deployment a pool has nothing to read.
         if cursor not in known and cursor >= node.highest_block and node.code(pool.address, cursor) != b"":
@@ -81,7 +81,7 @@ class Audit:
         ledger, supply = pool.ledger_at(cursor), None
         has_moved = not last or is_final_new or ledger.explained != pool.ledger_at(last.block_number).explained
         if cursor in known and cursor not in stored and has_moved:
-            supply = vault.read_supply(cursor, ask)
+            supply = vault.getters.supply(cursor, ask)
         search = DropSearch(vault, pool.ledger_at, node, known)
         search.usual_gain = last.gain_per_block if last else 0
         if not last and audited != cursor:
@@ -89,7 +89,7 @@ class Audit:
         self.drops = search.drops(may_wait=self._may_wait or supply not in (None, ledger.supply))
 
         if cursor in known and supply is None and self.drops:
-            supply = vault.read_supply(cursor, ask)
+            supply = vault.getters.supply(cursor, ask)
         self._readings |= {cursor: (0, supply)} if supply is not None else {}
         self._readings = {
             block: (known.get(block, assets), shares)
@@ -157,14 +157,14 @@ class Auditor:
             self.start_afresh()
         due = {
             _key(vault)
-            for vault in writer.deriver.vaults
+            for vault in writer.deriver.pools.with_getters
             if state.indexed_block >= vault.contract.settings.start_block
             and not (
                 (last := self._last.get(_key(vault)))
                 and (last.block_number, last.final_block) == (state.indexed_block, state.final_block)
             )
         }
-        vaults = writer.deriver.working_copy(Source()).vaults if due else []
+        vaults = writer.deriver.working_copy(Source()).pools.with_getters if due else []
         writer.store.wait()
         return [
             Audit(vault, state, self._last.get(_key(vault)), may_wait=may_wait)
@@ -184,7 +184,10 @@ class Auditor:
 
     def write(self, writer: Writer, audits: list[Audit]) -> None:
         """Together, as how far a contract is audited is kept once for all of its vaults."""
-        vaults, connection = {_key(vault): vault for vault in writer.deriver.vaults}, writer.store.connection
+        vaults, connection = (
+            {_key(vault): vault for vault in writer.deriver.pools.with_getters},
+            writer.store.connection,
+        )
         findings = [
             f for each in audits for f in findings_of(vaults[_key(each.vault)], each.pool(connection), each.drops)
         ]
@@ -194,19 +197,19 @@ class Auditor:
             raise failures[0]
 
 
-def readings_at(vaults: Sequence[Vault], node: Node, chain: int, block_number: int) -> list[Write]:
+def readings_at(vaults: Sequence[PoolBook], node: Node, chain: int, block_number: int) -> list[Write]:
     """For a block that is about to become final, since statements end there."""
     return [
         partial(_store, vault, chain, block_number, reading)
         for vault in vaults
         if block_number >= vault.contract.settings.start_block
-        and (reading := vault.read(block_number, questions.once(node)))
+        and (reading := vault.getters.reading(block_number, questions.once(node)))
     ]
 
 
-def _store(vault: Vault, chain: int, block_number: int, reading: Reading, connection: Connection) -> None:
+def _store(vault: PoolBook, chain: int, block_number: int, reading: Reading, connection: Connection) -> None:
     ledgers.store_reading(connection, chain, *_key(vault), block_number, reading, is_provisional=True)
 
 
-def _key(vault: Vault) -> tuple[bytes, bytes]:
+def _key(vault: PoolBook) -> tuple[bytes, bytes]:
     return vault.contract.address, vault.currency

@@ -8,18 +8,19 @@ from indexer import presets
 from indexer.node import getters, questions
 from indexer.node.client import Node
 from indexer.settings import ChainSettings
-from indexer.store import ledgers, tallies
+from indexer.store import history, ledgers, tallies
 from indexer.store.chain import ChainStore
 from indexer.store.database import Connection
 from indexer.store.sql import statements
-from indexer.sync import evidence
+from indexer.sync import earlier_events, evidence
 from indexer.sync.answers import Answers
-from verifier.books.records import BetRow, Contract
+from verifier.books.contract import Contract
+from verifier.books.rows import BetRow
 from verifier.books.source import EarlierBet, Reading, Source
 from verifier.evm.evidence import Ids, Lookup, Search, Seen, Transfer, unpack_transfers
 from verifier.evm.logs import Header, Log
 from verifier.evm.tokens import Token
-from verifier.rules.cursor import CODE, Ask, Question
+from verifier.rules.context import CODE, Ask, Question
 
 SQL = {**statements(__file__), **evidence.SQL}
 
@@ -30,6 +31,8 @@ class ChainSource(Source):
     """Without a store it remembers nothing. Without a node it notes the first block for which it needed one."""
 
     is_gapless = True
+    looks_back = True
+    """False for a caller that has searched the earlier blocks itself."""
 
     def __init__(self, settings: ChainSettings, store: ChainStore | None, node: Node | None) -> None:
         super().__init__(settings.native_symbol)
@@ -96,6 +99,13 @@ class ChainSource(Source):
         blocks = contract.settings.start_block, before.block_number
         rows = self._select("earlier_bet", bet_id, contract.address, player, *blocks)
         return EarlierBet(*rows[0]) if rows else None
+
+    def earlier_logs(self, addresses: Sequence[bytes], first: int, last: int, most: int) -> list[Log] | None:
+        return earlier_events.of_contracts(self.evidence, addresses, first, last, most) if self.looks_back else None
+
+    def logs_left_open(self, addresses: Sequence[bytes], before_block: int) -> list[Log]:
+        store = self._store
+        return history.logs_left_open(store.connection, store.state.id, list(addresses), before_block) if store else []
 
     def starts_at_deployment(self, address: bytes, start_block: int) -> bool:
         if (address, start_block) not in self._from_deployment:

@@ -45,18 +45,18 @@ def ask_again(
 def read_pools_again(writer: Writer, node: Node, first_block: int, last_block: int) -> None:
     """Replaces the readings that the node now gives otherwise, and has these blocks audited again."""
     connection, ask = writer.store.connection, questions.once(node)
-    for vault in writer.deriver.vaults:
+    for vault in writer.deriver.pools.with_getters:
         pool = StoredPool(connection, writer.chain, vault.contract.address, vault.currency)
         scope = pool.scope(first=first_block - 1, last=last_block)
         for block, *stored in connection.execute(ledgers.SQL["readings_between"], scope).fetchall():
-            if not (reading := vault.read(block, ask)):
+            if not (reading := vault.getters.reading(block, ask)):
                 break
             if list(reading) != stored:
                 connection.execute(ledgers.SQL["forget_reading"], pool.scope(block=block))
                 ledgers.store_reading(connection, pool.chain, pool.address, pool.currency, block, reading)
         for drop in [each for each in pool.drops_after(first_block - 1) if each.earlier_block < last_block]:
             ends = (drop.earlier_block, drop.earlier_assets), (drop.block.number, drop.assets)
-            if any(vault.read_assets(block, ask) not in (None, assets) for block, assets in ends):
+            if any(vault.getters.assets(block, ask) not in (None, assets) for block, assets in ends):
                 connection.execute(ledgers.SQL["forget_drop"], pool.scope(block=drop.block.number))
     connection.execute(ledgers.SQL["audit_again"], {"chain": writer.chain, "block": first_block - 1})
 
@@ -64,6 +64,7 @@ def read_pools_again(writer: Writer, node: Node, first_block: int, last_block: i
 def forget_own_logs(writer: Writer, node: Node, first_block: int, last_block: int) -> None:
     """A node with no old state dates them late. They are found again where this one can see further back."""
     connection, scope = writer.store.connection, [writer.chain, first_block, last_block, FIRST_OWN_INDEX]
-    if writer.deriver.bankrolls or any(game.can_end_silently for game in writer.deriver.games.values()):
+    states_assets = any(pool.states_assets for pool in writer.deriver.pools.books.values())
+    if states_assets or any(game.can_end_silently for game in writer.deriver.games.values()):
         ends = connection.execute(SQL["own_logs"], scope).fetchall()
         history.drop_logs(connection, writer.chain, [end[:2] for end in ends if node.code(end[2], end[0] - 1)])

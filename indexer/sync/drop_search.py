@@ -1,15 +1,15 @@
 """Finds the blocks in which a vault's assets fell behind its ledger, and makes sure of the readings that say so."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from itertools import pairwise
 
 from indexer.node import questions
 from indexer.node.client import ChainMovedError, Node
 from indexer.store.ledgers import Drop
-from verifier.books.ledger import Ledger
-from verifier.books.reconciliation import Reconciliation
-from verifier.books.vault import Vault
+from verifier.books.pools.audit import Reconciliation
+from verifier.books.pools.book import PoolBook
+from verifier.books.pools.ledger import Ledger
 
 _LONG_STRETCH = 32
 _SAMPLES = 256
@@ -26,13 +26,21 @@ Stretch = tuple[int, int]
 
 
 class DropSearch:
-    def __init__(self, vault: Vault, ledger_at: Callable[[int], Ledger], node: Node, assets: dict[int, int]) -> None:
+    def __init__(
+        self,
+        vault: PoolBook,
+        ledger_at: Callable[[int], Ledger],
+        node: Node,
+        assets: dict[int, int],
+        stated: Collection[int] = (),
+    ) -> None:
+        """`stated` are the blocks whose assets the pool's own logs give, and so need no second reading."""
         self.assets = assets
         """By block. Those that prove wrong are corrected or removed."""
         self.usual_gain = 0
         """In a block. A stretch that gains no more than twice this is taken for steady yield, and left whole."""
         self._vault, self._node, self._ledger_at = vault, node, cache(ledger_at)
-        self._given = set(assets)
+        self._given, self._stated = set(assets), stated
         self._pruned_to = -1
 
     def sample(self) -> None:
@@ -61,7 +69,7 @@ class DropSearch:
 
     def _fresh(self, blocks: list[int]) -> list[int | None]:
         """`blocks` go from the newest, as a node that lacks one block's state lacks all older ones."""
-        read = self._vault.read_assets
+        read = self._vault.getters.assets
         found: list[int | None] = [None] * len(blocks)
         if len(blocks) > 1:
             found = questions.together(self._node, lambda ask: [read(block, ask) for block in blocks])
@@ -118,7 +126,7 @@ class DropSearch:
 
     def _are_sure(self, blocks: set[int]) -> bool:
         """Reads them again. One that was stored stands if the node has since dropped its block's state."""
-        wanted, were_sure = sorted(blocks, reverse=True), True
+        wanted, were_sure = sorted(blocks.difference(self._stated), reverse=True), True
         for block, assets in zip(wanted, self._fresh(wanted), strict=True):
             if assets is not None and assets != self.assets[block]:
                 self.assets[block], were_sure = assets, False

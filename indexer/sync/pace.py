@@ -3,7 +3,7 @@
 import time
 
 from indexer.settings import ChainSettings
-from verifier.books.deriver import DAY
+from verifier.evm.logs import DAY
 
 POLLS_PER_STEP = 10
 """A poll only asks for new logs. A step also moves the cursor over empty blocks, and starts the periodic checks."""

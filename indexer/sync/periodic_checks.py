@@ -21,11 +21,11 @@ from indexer.sync import chain_source
 from indexer.sync.auditor import Auditor, UnreadError, readings_at
 from indexer.sync.chain_source import Write
 from indexer.sync.pace import STEPS_PER_FINALITY
-from indexer.sync.quiet_bankrolls import QuietBankroll, quiet_bankrolls, store_losses
+from indexer.sync.quiet_pools import QuietPool, quiet_pools, store_losses
 from indexer.sync.rereader import NEAR_BLOCKS, Rereader, read_spans
 from indexer.sync.silent_ends import silent_ends
 from indexer.threads import in_background
-from verifier.books.records import Placement
+from verifier.books.pairing import Placement
 from verifier.books.source import Source
 from verifier.evm.logs import Header, Log
 
@@ -52,7 +52,7 @@ class PeriodicChecks:
         self._jobs: dict[str, tuple[object, Future[Finish | None]]] = {}
         """By duty, each with the era of the books that it began on."""
         self._idle: set[str] = set()
-        self._started_at = self._silent_at = self._name_at = self._bankrolls_at = float("-inf")
+        self._started_at = self._silent_at = self._name_at = self._quiet_pools_at = float("-inf")
         self._naming_seconds = float(_FIRST_NAMING_SECONDS)
         self._rounds_to_finality = 0
         self._finality_at_block = -1
@@ -72,7 +72,7 @@ class PeriodicChecks:
         """All of them in full, one by one. The first failure is raised at the end."""
         self._jobs.clear()
         self._auditor.start_afresh()
-        self._silent_at = self._name_at = self._bankrolls_at = float("-inf")
+        self._silent_at = self._name_at = self._quiet_pools_at = float("-inf")
         failures = []
         for name, prepare in self._preparers(final, is_thorough=True, is_still=True, is_beside=False).items():
             try:
@@ -92,7 +92,7 @@ class PeriodicChecks:
         _see_through(self._ask_about_open_bets, rereader)
         with suppress(UnreadError):
             _see_through(partial(self._audits, True, is_beside=False), rereader)
-            _see_through(self._bankrolls, rereader)
+            _see_through(self._quiet_pools, rereader)
 
     def start(self, rereader: Rereader, final: FinalHeader, *, is_still: bool) -> None:
         """Those for which something could have changed. `is_still` says that the head has not moved of late."""
@@ -133,7 +133,7 @@ class PeriodicChecks:
             "stuck bets": self._stuck_bets,
             "silent ends": self._silent_ends,
             "pool audits": partial(self._audits, is_still, is_beside=is_beside),
-            "bankroll audits": self._bankrolls_if_due,
+            "bankroll audits": self._quiet_pools_if_due,
             "token names": self._token_names,
         }
 
@@ -147,7 +147,11 @@ class PeriodicChecks:
         if is_thorough:
             self._rounds_to_finality, self._finality_at_block = STEPS_PER_FINALITY, cursor.number
         starts, is_quiet = rereader.writer.plan.starts, waiting is None and not is_still
-        vaults = rereader.writer.deriver.working_copy(Source()).vaults if rereader.writer.deriver.vaults else []
+        vaults = (
+            rereader.writer.deriver.working_copy(Source()).pools.with_getters
+            if rereader.writer.deriver.pools.with_getters
+            else []
+        )
 
         def job() -> Finish | None:
             final = read_final()
@@ -219,7 +223,7 @@ class PeriodicChecks:
             logs_of = partial(history.logs_of_block, store.connection, writer.chain)
             logs = silent_ends(writer.deriver, source, node, last_block, logs_of)
             if book.batch.findings:  # The rule failed.
-                writer.report(book.finish_batch().findings)
+                writer.report(book.take_batch().findings)
             if logs:
                 node.confirm([rereader.anchor()])
                 writer.add(logs)
@@ -256,21 +260,23 @@ class PeriodicChecks:
 
         return job
 
-    def _bankrolls_if_due(self, rereader: Rereader) -> Job | None:
-        is_due = time.monotonic() >= self._bankrolls_at + STEPS_PER_FINALITY * self.period_seconds
-        return self._bankrolls(rereader) if is_due else None
+    def _quiet_pools_if_due(self, rereader: Rereader) -> Job | None:
+        is_due = time.monotonic() >= self._quiet_pools_at + STEPS_PER_FINALITY * self.period_seconds
+        return self._quiet_pools(rereader) if is_due else None
 
-    def _bankrolls(self, rereader: Rereader) -> Job | None:
-        writer, quiet = rereader.writer, quiet_bankrolls(rereader.writer)
+    def _quiet_pools(self, rereader: Rereader) -> Job | None:
+        writer, quiet = rereader.writer, quiet_pools(rereader.writer)
 
         def job() -> Finish:
-            return partial(report, [(each, log) for each in quiet if (log := each.loss(self._node))])
+            return partial(report, [(each, log) for each in quiet for log in each.losses(self._node)])
 
-        def report(losses: list[tuple[QuietBankroll, Log]], rereader: Rereader) -> object:
-            spans = [(max(each.blocks.start, log.block_number - NEAR_BLOCKS), log.block_number) for each, log in losses]
+        def report(losses: list[tuple[QuietPool, Log]], rereader: Rereader) -> object:
+            spans = [
+                (max(each.last_change + 1, log.block_number - NEAR_BLOCKS), log.block_number) for each, log in losses
+            ]
             if losses and rereader.read_again(spans):  # A log that was left out would explain them.
                 return _AGAIN
-            self._bankrolls_at = time.monotonic()
+            self._quiet_pools_at = time.monotonic()
             if losses:
                 self._node.confirm([rereader.anchor()])
                 store_losses(writer, [log for _, log in losses])

@@ -5,9 +5,9 @@ from hashlib import sha256
 
 from indexer.settings import ChainSettings
 from indexer.sync.pace import Schedule
-from verifier.books.deriver import Deriver
+from verifier.books.contract import Contract
+from verifier.books.derive import Deriver
 from verifier.books.memory import Memory
-from verifier.books.records import Contract
 from verifier.books.source import Source
 from verifier.evm.abi import Abi
 
@@ -22,12 +22,12 @@ class Plan:
         self.settings = settings
         self.contracts = contracts
         self.followed = {contract.address: contract for contract in contracts}
-        """Also the linked contracts whose events a rule uses, from the first block of any such rule."""
-        deriver = self.deriver(Source())
-        self.pool_count = len(deriver.vaults)
-        for contract, address in sorted(deriver.linked, key=lambda each: each[0].settings.start_block):
-            own = contract.settings.model_copy(update={"address": address, "kind": LINKED})
-            self.followed.setdefault(address, Contract.of(own, contract.blueprint))
+        """Also the linked contracts whose events a rule lists, from the first block of any such rule."""
+        self.pool_count = len(self.deriver(Source()).pools.with_getters)
+        for contract in sorted(contracts, key=lambda each: each.settings.start_block):
+            for address in contract.heard_links:
+                own = contract.settings.model_copy(update={"address": address, "kind": LINKED})
+                self.followed.setdefault(address, Contract.of(own, contract.blueprint))
         self.starts = {address: contract.settings.start_block for address, contract in self.followed.items()}
         self.first_block = min(self.starts.values(), default=0)
         if settings.requests_per_day:  # The delay that the user has chosen is no lag.

@@ -14,10 +14,10 @@ from indexer.sync.drop_search import DropSearch
 from indexer.sync.plan import Plan
 from indexer.sync.registration import require_getters
 from indexer.sync.silent_ends import silent_ends
-from verifier.books.deriver import Deriver
-from verifier.books.ledger import Ledger
-from verifier.books.records import Batch, BetRow
-from verifier.books.vault import Vault
+from verifier.books.derive import Deriver
+from verifier.books.pools.book import PoolBook
+from verifier.books.pools.ledger import Ledger
+from verifier.books.rows import Batch
 from verifier.errors import InputError, ServiceError
 from verifier.evm.logs import Header, Log
 
@@ -47,7 +47,7 @@ def check_recent(plan: Plan, node: Node, block_count: int | None) -> Recent:
         deriver = narrowed.deriver(source)
         recall_rules(deriver, plan, node, first_block)
         deriver.book.keeps_bets = True
-        for vault in deriver.vaults:
+        for vault in deriver.pools.with_getters:
             vault.history = {}
         return deriver, deriver.derive(logs, last)
 
@@ -57,11 +57,11 @@ def check_recent(plan: Plan, node: Node, block_count: int | None) -> Recent:
     ):
         deriver, batch = derive(sorted(logs + ends, key=lambda log: log.position))
     book, limit = deriver.book, plan.settings.stuck_after_seconds
-    batch.findings += book.finish_batch().findings + book.stuck(deriver.overdue(last.time, limit), limit)
-    for vault in deriver.vaults:
-        pool, opening, ask = _History(vault, batch.rows), vault.contract.settings.start_block - 1, questions.once(node)
-        known = {opening: vault.read_assets(opening, ask) or 0}
-        if opening < last.number and (assets := vault.read_assets(last.number, ask)) is not None:
+    batch.findings += book.take_batch().findings + book.stuck(deriver.overdue(last.time, limit), limit)
+    for vault in deriver.pools.with_getters:
+        pool, opening, ask = _History(vault), vault.contract.settings.start_block - 1, questions.once(node)
+        known = {opening: vault.getters.assets(opening, ask) or 0}
+        if opening < last.number and (assets := vault.getters.assets(last.number, ask)) is not None:
             search = DropSearch(vault, pool.ledger_at, node, known | {last.number: assets})
             search.sample()
             batch.findings += audit.findings_of(vault, pool, search.drops(may_wait=False))
@@ -93,7 +93,8 @@ def _recent_logs(plan: Plan, node: Node, last: Header, block_count: int | None) 
 def recall_rules(deriver: Deriver, plan: Plan, node: Node, first_block: int) -> None:
     """Handles the remembered events before this block."""
     topics = deriver.remembered_topics(only_needed=True)
-    logs = earlier_events.before_start(topics, plan, ChainSource(plan.settings, None, node))
+    source = ChainSource(plan.settings, None, node)
+    logs = earlier_events.before_start(topics, plan.starts, source, source.evidence)
     if starts := {address: plan.starts[address] for address in topics if plan.starts[address] < first_block}:
         reader = StepReader(node, [sorted({topic for address in starts for topic in topics[address]})])
         steps = reader.steps(starts, min(starts.values()), first_block - 1, node.head(), is_final=True)
@@ -104,21 +105,12 @@ def recall_rules(deriver: Deriver, plan: Plan, node: Node, first_block: int) -> 
 class _History:
     """A vault's, from one batch."""
 
-    def __init__(self, vault: Vault, bets: list[BetRow]) -> None:
+    def __init__(self, vault: PoolBook) -> None:
         self._blocks = list(vault.history or ())
         self._standings = [*(vault.history or {}).values(), vault.standing]
-        self._unknown = [
-            bet
-            for bet in bets
-            if (bet.status == "unverifiable" and (not bet.currency or (bet.placed_block and not bet.wagered)))
-            or (bet.status == "refunded" and bet.placed_block is None)
-        ]
 
     def drops_after(self, block_number: int) -> list[Drop]:
         return []
 
     def ledger_at(self, block_number: int) -> Ledger:
         return self._standings[bisect_right(self._blocks, block_number)]
-
-    def has_unknown_stake(self, games: list[bytes], after_block: int, last_block: int) -> bool:
-        return any(bet.contract in games and after_block < bet.block_number <= last_block for bet in self._unknown)

@@ -6,7 +6,7 @@ from indexer.store import chain
 from indexer.store.database import Connection
 from indexer.sync.plan import Plan
 from indexer.threads import in_background
-from verifier.books.records import Contract
+from verifier.books.contract import Contract
 from verifier.errors import InputError
 from verifier.evm.abi import function
 from verifier.evm.addresses import checksummed, to_hex

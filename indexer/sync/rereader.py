@@ -11,7 +11,7 @@ from indexer.store import gaps
 from indexer.store.gaps import Span
 from indexer.store.log_rows import LogsWithRows
 from indexer.sync.writer import Progress, Writer
-from verifier.books.records import Batch
+from verifier.books.rows import Batch
 from verifier.evm.logs import MAX_BLOCK, Header, Log
 
 logger = logging.getLogger(__name__)

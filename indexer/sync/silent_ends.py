@@ -5,14 +5,15 @@ from collections.abc import Callable, Collection
 
 from indexer.node.client import Node
 from indexer.node.wire import WireBlock
-from verifier.books.cash.teller import UNKNOWN_TX
-from verifier.books.deriver import SILENT_END, SILENT_PLACE, Deriver
+from verifier.books.checks.cash.dues import UNKNOWN_TX
+from verifier.books.derive import Deriver
 from verifier.books.game_book import GameBook
-from verifier.books.records import Placement
+from verifier.books.pairing import Placement
 from verifier.books.source import Source
+from verifier.books.unhandled import SILENT_END, SILENT_PLACE
 from verifier.evm.addresses import to_hex
 from verifier.evm.logs import Log, next_own_index
-from verifier.rules.cursor import source_failures
+from verifier.rules.context import source_failures
 
 
 def silent_ends(

@@ -12,8 +12,9 @@ from indexer.store.gaps import Span
 from indexer.sync import audit, earlier_events
 from indexer.sync.chain_source import ChainSource, Write
 from indexer.sync.plan import Plan
-from verifier.books.records import Batch, Finding
-from verifier.books.unverifiable_runs import unverifiable_run
+from verifier.books.findings import Finding
+from verifier.books.rows import Batch
+from verifier.books.unchecked_runs import unchecked_run
 from verifier.evm.logs import MAX_LOG_INDEX, NOT_HEX, Header, Log, Logs, Position
 
 Progress = Callable[[str, int, int], None]
@@ -79,7 +80,7 @@ class Writer:
         source, connection, unanswered_from = self.source, self.store.connection, self.source.unanswered_from
         # A rule that can read its rates is better off with none of the earlier events than with some.
         topics = self.deriver.remembered_topics(only_needed=self._first_block > self.plan.first_block)
-        unstored = earlier_events.before_start(topics, self.plan, source)
+        unstored = earlier_events.before_start(topics, self.plan.starts, source, source.evidence)
         unstored += self._before_lead(topics) if self.store.state.is_lead else []
         of_bets = {position for position in of_bets if position < before}
         of_rules = {each for each in history.rule_positions(connection, self.chain, before[0]) if each < before}
@@ -100,7 +101,9 @@ class Writer:
         last = self.store.state.own_blocks[0] - 1
         for address in topics.keys() & self.plan.starts.keys():
             first = max(lead.first_unread(self.store.connection, self.chain, address), self.plan.starts[address])
-            found = earlier_events.between(self.source, address, topics[address], first, last, _LEAD_SEARCH_SECONDS)
+            found = earlier_events.between(
+                self.source.evidence, address, topics[address], first, last, _LEAD_SEARCH_SECONDS
+            )
             if found is None:
                 self.deriver.doubt_rates([address], "it differs, and the history of its rates is still being read")
             logs += found or []
@@ -146,7 +149,7 @@ class Writer:
         for write in reads:
             write(connection)
         if self.store.state.is_lead:  # Its first bets were placed before it began, which is no sign of blindness.
-            batch.unverifiable_runs = {}
+            batch.unchecked_runs = {}
         rows.write_batch(connection, self.chain, version, batch, last_block)
 
     def store_usage(self, connection: Connection) -> None:
@@ -226,8 +229,8 @@ class Writer:
         self.reload(checkpoint)
         self.missing_placements = []
         if not state.is_lead:
-            runs = {each: unverifiable_run(self.deriver.book.memory, each) for each in self.plan.starts}
-            rows.set_unverifiable_runs(store.connection, self.chain, runs)
+            runs = {each: unchecked_run(self.deriver.book.memory, each) for each in self.plan.starts}
+            rows.set_unchecked_runs(store.connection, self.chain, runs)
         unanswered = []
         while True:
             gap = self.next_gap(after_block)

@@ -32,9 +32,11 @@ class Replay:
     """Change `head` to play the history block by block, and `data` to plant a fault."""
 
     def __init__(self, name: str, *, state_blocks: int | None = None, has_traces: bool = True) -> None:
-        self.data = json.loads(lzma.decompress(Path(__file__).with_name(f"{name}.json.xz").read_bytes()))
-        self.head = len(self.data["blocks"]) - 1
+        self.use(json.loads(lzma.decompress(Path(__file__).with_name(f"{name}.json.xz").read_bytes())))
         self.state_blocks, self.has_traces = state_blocks, has_traces
+
+    def use(self, data: dict[str, Any]) -> None:
+        self.data, self.head = data, len(data["blocks"]) - 1
         self.calls: Counter[str] = Counter()
         self._numbers = {block["hash"]: number for number, block in enumerate(self.data["blocks"])}
 

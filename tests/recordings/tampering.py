@@ -2,6 +2,7 @@
 
 import json
 
+from tests.recordings.replay import value_at
 from tests.scripted.abi import ZERO_ADDRESS, address_of, signature_hash
 
 STRANGER = address_of("stranger")
@@ -9,16 +10,16 @@ _TRANSFER = signature_hash("Transfer(address,address,uint256)")
 _FULFILLED = signature_hash("RandomWordsFulfilled(uint256,uint256,uint256,uint96,bool,bool,bool)")
 
 
-def _calls(call):
+def calls_in(call):
     yield call
     for inner in call.get("calls", []):
-        yield from _calls(inner)
+        yield from calls_in(inner)
 
 
-def _shift_balance(replay, address, block, amount):
+def shift_balance(replay, address, block, amount):
     changes = replay.data["balances"].setdefault(address, [[0, "0x0"]])
     if all(number != block for number, _ in changes):
-        changes.append([block, max(each for each in changes if each[0] < block)[1]])
+        changes.append([block, value_at(changes, block) or "0x0"])
         changes.sort(key=lambda each: each[0])
     for change in changes:
         change[1] = hex(int(change[1], 16) + amount * (change[0] >= block))
@@ -34,11 +35,11 @@ def misdirect(replay, bet, *, short_by=0, to=None):
         log["data"] = f"0x{int(log['data'], 16) - short_by:064x}"
         log["topics"][2] = "0x" + (to or player)[2:].rjust(64, "0")
         return
-    *_, call = (each for each in _calls(replay.data["traces"][bet["close_tx"]]) if each["to"] == player)
+    *_, call = (each for each in calls_in(replay.data["traces"][bet["close_tx"]]) if each["to"] == player)
     taken, block = int(call["value"], 16) if to else short_by, int(receipt["blockNumber"], 16)
     call |= {"to": to or player, "value": hex(int(call["value"], 16) - short_by)}
-    _shift_balance(replay, player, block, -taken)
-    _shift_balance(replay, to or call["from"], block, taken)
+    shift_balance(replay, player, block, -taken)
+    shift_balance(replay, to or call["from"], block, taken)
 
 
 def fulfilment_of(replay, bet):

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, get_args
 from tests.scripted.chain import Chain, Transaction
 
 BPS = 10_000
+_KINDS_WITH_A_DRAW = ("betswirl.cointoss", "betswirl.weighted")
 CHECKS = ("draw", "amounts", "cash")
 AmountFault = Literal["outcome", "multiplier", "fee_total", "fee_split", "rounding"]
 Fault = AmountFault | Literal["stop_rule", "draw", "transfer"]
@@ -69,7 +70,9 @@ class Expected:
     """Named as in the JSON of `status`, `findings` and `fees`."""
 
     bets: dict[str, int] = field(
-        default_factory=lambda: dict.fromkeys(("verified", "mismatched", "unverifiable", "pending", "refunded"), 0)
+        default_factory=lambda: dict.fromkeys(
+            ("verified", "partial", "mismatched", "unverifiable", "pending", "refunded"), 0
+        )
     )
     rounds: int = 0
     findings: dict[str, list[str]] = field(default_factory=dict)  # Sorted kinds, by transaction hash.
@@ -93,7 +96,9 @@ class Expected:
                     case Checks(failed):
                         self._count_checks(failed)
                     case Settlement(finding=finding):
-                        self._close("mismatched" if finding else "verified")
+                        has_evidence = any(isinstance(each, Checks) for each in transaction.notes)
+                        lacks_draw = note.game in _KINDS_WITH_A_DRAW and not has_evidence
+                        self._close("mismatched" if finding else "partial" if lacks_draw else "verified")
                         self._add_amounts(note)
                         kinds += [finding] if finding else []
             if kinds:

@@ -1,1 +1,1 @@
-"""Pairing, the checks, pool ledgers and statements."""
+"""Turns logs into verdicts: logs → records → pair → judge → post → rows. `derive.py` is the place to start."""

@@ -3,20 +3,19 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from verifier.books.book import Book
+from verifier.books.contract import Contract
+from verifier.books.faults import Fault, literal
 from verifier.books.memory import HAS_BETS
-from verifier.books.records import ChangeRow, Contract
-from verifier.books.verdict import Fault, literal
+from verifier.books.rows import ChangeRow
 from verifier.evm.abi import Function, function
 from verifier.evm.addresses import to_hex
 from verifier.evm.logs import MAX_LOG_INDEX, Log
 from verifier.evm.tokens import plain_text
 from verifier.rules import Game, Rule, known
-from verifier.rules.cursor import BLOCK_TIME, Cursor
-
-if TYPE_CHECKING:
-    from verifier.books.book import Book
+from verifier.rules.context import BLOCK_TIME, RuleContext
 
 KINDS = ("rate", "table", "owner", "role", "coordinator", "implementation")
 _HARMLESS = ("rate", "table")
@@ -51,13 +50,14 @@ _MAX_TEXT = 2_000
 
 
 class Changes:
-    def __init__(self, book: "Book", cursor: Cursor) -> None:
-        self._book, self._cursor, self._memory = book, cursor, book.memory
+    def __init__(self, book: Book, context: RuleContext) -> None:
+        self._book, self._context, self._memory = book, context, book.memory
         self._watched = self._memory.get(b"watched", dict[bytes, tuple[str | None, int, int]], {})
         """By address and call: its value, the last block that had it, and how many readings in a row were new."""
 
-    def note_first_bet(self, game: bytes) -> None:
-        for address in game, *self._book.pools:
+    def note_first_bet(self, addresses: Sequence[bytes]) -> None:
+        """From now on, a dangerous change to any of these contracts is a finding."""
+        for address in addresses:
             self._memory.put(HAS_BETS + address, True)
 
     def enter(self, contract: Contract, log: Log, kind: str, name: str, old: Any, new: Any) -> None:
@@ -78,7 +78,7 @@ class Changes:
         place: tuple[Any, ...] | None = None,
     ) -> None:
         """`place` is for a change that was made before the log at which it is noticed."""
-        if old == new or self._book.is_recalling:
+        if old == new or not self._book.is_posting:
             return
         place = place or (*log.position, log.block_time, log.tx_hash)
         changes, name = self._book.batch.changes, plain_text(name, 200)
@@ -108,10 +108,10 @@ class Changes:
 
     def note_reading(self, contract: Contract, address: bytes, getter: Function, data: bytes, value: Any) -> None:
         """Notices that a getter has changed since it was last read, and bisects for the block."""
-        key, log = address + data, self._cursor.log
+        key, log = address + data, self._context.log
         if (
             not known(value)
-            or self._book.is_recalling
+            or not self._book.is_posting
             or (key not in self._watched and len(self._watched) >= _MOST_WATCHED)
         ):
             return
@@ -124,9 +124,9 @@ class Changes:
         if new != old:
             blocks = range(last_block + 1, log.block_number)
             block = blocks.start + bisect_left(
-                blocks, True, key=lambda block: as_text(self._cursor.call(address, getter, data, block)) == new
+                blocks, True, key=lambda block: as_text(self._context.call(address, getter, data, block)) == new
             )
-            time = int.from_bytes(self._cursor.ask(b"", BLOCK_TIME, block) or b"") or log.block_time
+            time = int.from_bytes(self._context.ask(b"", BLOCK_TIME, block) or b"") or log.block_time
             name = f"{getter.name}({', '.join(map(_text, getter.arguments(data)))})".removesuffix("()")
             kind = kind_of(value) if not is_keeper or getter.inputs else "owner" if name == "owner" else "role"
             self._add(contract, log, kind, name, old, new, (block, MAX_LOG_INDEX, time, None))

@@ -1,358 +1,256 @@
-"""Books one game's records: opens bets, pairs what closes them, and has each settlement judged."""
+"""Takes one game's records through the line: pair, judge, post."""
 
-from collections.abc import Collection
-from copy import copy
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from typing import Any
 
+from msgspec.structs import replace
+
 from verifier.books.book import Book
-from verifier.books.cash.teller import Teller
-from verifier.books.changes import keepers_of
-from verifier.books.exposure import Exposure
-from verifier.books.failures import RECORDS, Failure, MisfitError, failure_of, require_amount
-from verifier.books.judge import Judge, as_booked, blame
-from verifier.books.pairing import MAX_RIVALS, OpenBets, split_key
-from verifier.books.public_draws import PublicDraws
-from verifier.books.records import BetPlace, ClosedBet, Contract, Placement, TurnRow
-from verifier.books.scoring import Scorer
-from verifier.books.unpaired import as_settlement, close_unpaired
-from verifier.books.verdict import Fault, Verdict, misdirected_refund, refund_fault
-from verifier.books.vetting import NO_KEY, is_plain_bet, vet
-from verifier.books.vrf import Vrf
+from verifier.books.checks import NO_PAYOUT, PASSED, Check, failed, unchecked
+from verifier.books.checks.draw import is_same_result
+from verifier.books.checks.judge import REFUNDED, Judge, Verdict
+from verifier.books.contract import Contract
+from verifier.books.failures import failure_of
+from verifier.books.faults import Fault, literal
+from verifier.books.pairing import BetPlace, OpenBets, Placement, SharedKey, changed_terms
+from verifier.books.posting import Closing, Poster
+from verifier.books.rows import TurnRow
+from verifier.books.unread import bet_named_by
+from verifier.books.vetting import vet
 from verifier.evm.logs import Log
 from verifier.rules import Amounts, Bet, Claim, Forfeit, Game, Outcome, Refund, Settlement, Turn
-from verifier.rules.cursor import Ask, Cursor
+from verifier.rules.context import Ask, RuleContext
+from verifier.rules.records import Record, copy_of
 from verifier.rules.rule import Handler
 
-RATES_AGREE = b"rates agree:"
-_ADDRESS_OR_NONE = (type(None), bytes)
-_UNLESS_SKIPPED = "unless a rate changed in the blocks that were skipped"
+_MOVES_ON = (Turn, Outcome)
+_NOT_DECIDED = failed(Fault("invalid_bet", "honoured a claim on a bet that had no result yet"))
+_RESULT_NOT_SEEN = unchecked("it was claimed, and its result was not seen")
 
 
 class GameBook:
-    def __init__(self, contract: Contract, game: Game, book: Book, cursor: Cursor) -> None:
-        self.contract, self.game = contract, game
-        self.open = game._open_bets = OpenBets()
-        self._book, self._cursor = book, cursor
-        self._judge = Judge(game, contract.blueprint)
-        self._caps_stakes = contract.blueprint.defines("max_stake")
-        self._scorer = Scorer(contract, game, book)
-        self._waits = self._scorer.waits
-        self.can_end_silently = contract.blueprint.defines("ended_silently")
-        self.doubt: str | None = None
-        """Why no further bet can be checked: a handler failed to remember a rate."""
-        self.missed: str | None = None
-        """Why its rates may be out of date."""
-        self.is_after_gap = False
-        """Whether a rate may have changed in blocks that were skipped, and no bet that pays has agreed since."""
-        self._teller = book.cashier and Teller(contract, game, book, book.cashier, cursor)
-        self.vrf = Vrf(contract, game, self.open, book, cursor) if contract.blueprint.uses_chainlink else None
-        self.draws = PublicDraws(contract, self.vrf, self._judge, self.open, book, cursor) if self.vrf else None
-        if self.vrf:
-            game._vrf_words = self.vrf.words
-        self._keepers = keepers_of(game)
-        self._has_numbering = False
-        self._has_bets = False
-        self._exposure = Exposure(contract, game, self._judge, self.open, book)
+    """Keeps the game's open bets. Each record moves one of them on: from open, perhaps to decided, and to closed."""
+
+    def __init__(self, game: Game, open_bets: OpenBets, judge: Judge, poster: Poster, book: Book) -> None:
+        self.contract: Contract = poster.contract
+        self.game, self.open, self.judge, self.poster = game, open_bets, judge, poster
+        self.can_end_silently = self.contract.blueprint.defines("ended_silently")
+        self.lost_rate: Check | None = None
+        """Why no further bet can be judged: a handler failed to remember a rate."""
+        self._book = book
+        self._context: RuleContext = game._context
         self._last_placed: Placement | None = None
-        self._last_drawn: Log | None = None
+        self._last_decided_at: Log | None = None
 
-    def enter(self, record: Any, log: Log, handler: Handler, failure: Failure | None = None, twin: Any = None) -> None:
-        """`failure` is the handler's. `twin` is the same record by the other value of a rate that just changed."""
-        kind = type(record)
-        if kind is Settlement and not failure and twin is None and self._close_if_sound(record, log):
-            return None
-        if kind is not Bet or not is_plain_bet(record):
-            if kind not in RECORDS:
-                misfit = MisfitError(handler, f"a game's handler cannot return a {kind.__name__}")
-                return self.fail(log, failure_of(misfit, handler), may_place=True)
-            unsound = vet(record, handler)
-            failure = failure or unsound
-        if twin is not None and (failure or type(twin) is not kind or vet(twin, handler)):
-            twin = None
-        if kind is Bet:
-            return self._place(record, log, failure, twin)
-        if kind is Turn or kind is Outcome:
-            return self._play_on(record, log, failure)
-        if self._book.is_recalling:
-            return self._forget(record)
-        return self._close(record, log, failure, twin)
+    def enter(self, record: Record, log: Log, handler: Handler, alternative: Any = None) -> None:
+        """`alternative` is the same record by the later value of a rate that changed in the log's block."""
+        flaw = vet(record, handler)
+        if flaw and record.key is None:
+            return self.enter_unread(log, flaw)
+        if alternative is not None and (flaw or type(alternative) is not type(record) or vet(alternative, handler)):
+            alternative = None
+        if type(record) is Bet:
+            return self._place(record, log, flaw, alternative)
+        if not isinstance(record, _MOVES_ON):
+            return self._close(Closing(type(record), _as_settlement(record), log), flaw, alternative)
+        if not (placement := self.open.undecided(record.key)):
+            return self.poster.report_flaw(log, flaw)
+        if flaw:
+            return self._spoil(placement, log, flaw)
+        if isinstance(record, Turn):
+            return self._amend(placement, record.terms, log)
+        return self._decide(placement, Settlement(record.key, record.result), log)
 
-    def _forget(self, record: Settlement | Claim | Refund | Forfeit | Outcome) -> None:
-        """In a recall. A group's bets are recalled together, so those that have left it must leave again."""
-        if (queue := self.open.by_key.get(record.key)) and queue[0].bet.group is not None:
-            self._book.opened.pop(id(queue[0]), None)
-            self.open.remove(queue[0])
+    def take_back(self, lent: Mapping[Placement, Bet], records: Sequence[Any], log: Log, handler: Handler) -> None:
+        """Of the bets that a handler looked at. What it did to its copy of one counts as a turn."""
+        has_changed = False
+        for placement, copy in lent.items():
+            turn = Turn(placement.bet.key)
+            turn.terms = changed_terms(placement.bet, copy)
+            has_changed |= bool(turn.terms)
+            if turn.terms and (flaw := vet(turn, handler)):
+                self._spoil(placement, log, flaw)
+            elif turn.terms:
+                self._amend(placement, turn.terms, log)
+        if has_changed or any(type(record) in (Bet, Turn) for record in records):
+            # This log may be handled again at a restart, and must then find the same bets.
+            needed = {(self.open.founders(each.bet) or [each.log.position])[0] for each in lent}
+            self._book.batch.turns += [TurnRow(log.block_number, position, log.position) for position in sorted(needed)]
 
-    def _close_if_sound(self, settlement: Settlement, log: Log) -> bool:
-        """Nearly every settlement has one bet and agrees with it, which spares it the vetting of its fields."""
-        try:
-            placement = self.open.by_key[settlement.key][0]
-            if placement.has_rival or placement.reason or placement.outcome or self.doubt or self._book.is_recalling:
-                return False
-            verdict = self._judge(placement.bet, settlement)
-            if verdict.booked is not verdict.due or verdict.faults or type(settlement.pool) not in _ADDRESS_OR_NONE:
-                return False
-            if settlement.sent is not None:
-                require_amount(settlement.sent, "sent", self.game.amounts)
-        except Exception:
-            return False
-        self._scorer.tally(placement, log, verdict)
-        self._book_settlement(placement, log, verdict, settlement)
-        return True
+    def enter_unread(self, log: Log, why: Check) -> None:
+        """For a log that could not be decoded, or whose handler failed. Nothing says what it did.
 
-    def fail(self, log: Log, failure: Failure, *, may_place: bool, may_turn: bool = False) -> None:
-        """For a failure that names no bet."""
-        if failure.fault:
-            self._book.report(self.contract, log, failure.fault)
-        elif failure.reason:
-            self._book.ignored[f"that the rule could not read, as {failure.reason}"] += 1
-        if self._teller:
-            self._teller.miss(None, log)
-        if failure.reason and may_turn:
-            for placement in self.open:
-                if not placement.missed:
-                    placement.missed = failure.reason
-                    self._book.batch.turns.append(TurnRow(log.block_number, log.position, placement.log.position))
-        if may_place and not self._book.is_recalling:
-            self._book.unpaired.note_lost_placement(self.contract, log)
+        If it names an open bet, it is taken to close that one. Failing that, it is taken to close one that could not
+        be judged anyway. Should it have been a mere turn, the bet's real closing record is excused when it comes.
+        """
+        placement = bet_named_by(log, self.open, self._context.fields_of)
+        oldest = next(iter(self.open), None)
+        if not placement and oldest and oldest.flaw and oldest.log.event != log.event:
+            placement = oldest
+        if placement:
+            self._close(Closing(Settlement, Settlement(placement.bet.key), log), why, None)
+        self.poster.post_unread(log, why, placement)
 
-    def _place(self, bet: Bet, log: Log, failure: Failure | None, twin: Bet | None) -> None:
-        book, last = self._book, self._last_placed
-        if failure and bet.key is NO_KEY:
-            return self.fail(log, failure, may_place=True)
-        if self.can_end_silently and bet.key in self.open.by_key and not book.is_recalling:
+    def _place(self, bet: Bet, log: Log, flaw: Check | None, alternative: Bet | None) -> None:
+        if self.can_end_silently and bet.key in self.open.by_key:
             self.close_if_ended(self.open.by_key[bet.key][0], log, log.block_number - 1)
-        if not self._has_bets and not book.is_recalling:
-            self._has_bets = True
-            book.changes.note_first_bet(self.contract.address)
-        bet.log = log
-        placement = Placement(self.contract, log, last.part + 1 if last and last.log is log else 0, bet)
-        self._last_placed = placement
-        if twin:
-            twin.log, placement.twin = log, twin
-            if self.vrf:
-                self.vrf.note_placement(twin)
-        if failure:
-            self._spoil(placement, log, failure)
+        last, bet.log = self._last_placed, log
+        part = last.part + 1 if last and last.log is log else 0
+        placement = self._last_placed = Placement(self.contract, log, part, bet, None, alternative)
+        if alternative:
+            alternative.log = log
+        if flaw:
+            placement.flaw = replace(flaw, faults=())
+            if bet.stake is None or bet.rounds is None:
+                bet.stake = bet.rounds = 0
         self.open.add(placement)
-        book.opened[id(placement)] = placement
-        if book.stake_takers:
-            book.pass_stake(placement, log, placement.staked)
-        if self._waits and not failure:
-            book.tallies.open(placement, bet.rounds)
-        if bet.group is not None:
-            self._join_group(placement, log)
-        if self._teller:
-            self._teller.take_stake(placement, log, bet.stake * bet.rounds if bet.charged is None else bet.charged)
-        if self.vrf:
-            self.vrf.note_placement(bet)
-        if self._keepers and not book.is_recalling:
-            book.changes.read_keepers(self.game, self._keepers, log)
-        is_capped = self._caps_stakes and book.backers and not failure and not book.is_recalling
-        if is_capped and (failure := self._exposure.check_stake(placement)):
-            self._spoil(placement, log, failure)
-        return None
+        if bet.group is not None or self.open.shared:
+            self._tie(placement, log)
+        self.poster.post_placement(placement, flaw)
 
-    def _join_group(self, placement: Placement, log: Log) -> None:
-        """Ties a log to the group's first bet, and the bet to that, so that a recall of any brings back all."""
-        first = self.open.founder(placement.bet.group)
-        turns, position = self._book.batch.turns, placement.log.position
-        if first != log.position:
-            turns.append(TurnRow(log.block_number, log.position, first))
-            turns += [TurnRow(log.block_number, first, position)] if log is placement.log else []
-
-    def _spoil(self, placement: Placement, log: Log, failure: Failure) -> None:
-        placement.reason = placement.reason or failure.reason or "its terms are outside the rules"
-        if not failure.reason:
-            placement.fault = failure.fault
-        elif failure.fault:
-            bet = placement.bet
-            self._book.report(self.contract, log, failure.fault, bet.player, bet.currency, placement.part)
-
-    def _play_on(self, record: Turn | Outcome, log: Log, failure: Failure | None) -> None:
-        book = self._book
-        if not (queue := self.open.by_key.get(record.key)):
-            return self.fail(log, failure, may_place=False, may_turn=record.key is NO_KEY) if failure else None
-        placement = queue[0]
+    def _amend(self, placement: Placement, terms: Mapping[str, Any], log: Log) -> None:
         bet, staked = placement.bet, placement.staked
-        if failure:
-            self._spoil(placement, log, failure)
-            if self._teller:
-                self._teller.miss(placement, log)
-        elif isinstance(record, Turn):
-            for each in filter(None, (bet, placement.twin)):
-                vars(each).update(record.terms, key=bet.key, group=bet.group)
-            if placement.staked != staked:
-                book.pass_stake(placement, log, placement.staked - staked)
-            if self._teller and placement.staked > staked:
-                self._teller.take_stake(placement, log, placement.staked - staked)
-        if isinstance(record, Outcome):
-            verdict = self._verdict(placement, Settlement(record.key, record.result, 0))
-            book.tallies.close(placement)
-            if bet.group is None and self._last_drawn is log:
-                placement.shares_draw = placement.shares_own_draw = True
-            self._last_drawn = log
-            self._scorer.tally(placement, log, verdict)
-            if verdict.due and not verdict.due.payout:
-                return (
-                    self._forget(record) if book.is_recalling else self._book_settlement(placement, log, verdict, None)
+        for each in filter(None, (bet, placement.alternative)):
+            vars(each).update(terms, key=bet.key, group=bet.group)
+        self._note_turn(placement, log)
+        self.poster.post_stake(placement, log, placement.staked - staked)
+
+    def _spoil(self, placement: Placement, log: Log, flaw: Check) -> None:
+        placement.flaw = placement.flaw or replace(flaw, faults=())
+        self._note_turn(placement, log)
+        self.poster.post_flaw(placement, log, flaw)
+
+    def _decide(self, placement: Placement, result: Settlement, log: Log) -> None:
+        """A loss closes the bet, and a win waits for its claim."""
+        if placement.outcome:
+            return self._decide_again(placement, placement.outcome, result, log)
+        closing = Closing(Outcome, result, log)
+        verdict = self._verdict(placement, closing, None, None)
+        if verdict.amounts is NO_PAYOUT:
+            verdict.amounts = PASSED
+        if placement.bet.group is None and self._last_decided_at is log:
+            placement.shares_draw = placement.shares_own_draw = True
+        self._last_decided_at = log
+        if verdict.due and not verdict.due.payout:
+            return self._post(placement, verdict, closing)
+        self.poster.post_win(placement, verdict, log)
+        placement.outcome, placement.bet = verdict, verdict.bet or placement.bet
+        return self._note_turn(placement, log)
+
+    def _decide_again(self, placement: Placement, decided: Verdict, result: Settlement, log: Log) -> None:
+        """The first result stands."""
+        try:
+            is_repeated = result.result is None or is_same_result(list(decided.results), [result.result])
+        except Exception:  # One of the two is unknown.
+            is_repeated = True
+        if not is_repeated:
+            placement.has_moved_back = True
+            self._note_turn(placement, log)
+            words = f"decided a bet again, as {result.result}, after its result had been announced"
+            fault = Fault("double_settlement", literal(words))
+            self._book.report(self.contract, log, fault, placement.bet.player, placement.bet.currency)
+
+    def _close(self, closing: Closing, flaw: Check | None, alternative: Any) -> None:
+        key = closing.record.key
+        if not (queue := self.open.by_key.get(key)):
+            return self.poster.post_unpaired(closing, flaw)
+        if shared := self.open.shared.get(key):
+            tried = {each: self._verdict(each, closing, flaw, alternative) for each in shared.candidates(queue)}
+            placement, verdict = self._match(shared, queue, tried, closing)
+        else:
+            placement, verdict = queue[0], self._verdict(queue[0], closing, flaw, alternative)
+        return self._post(placement, verdict, closing)
+
+    def _match(
+        self, shared: SharedKey, queue: list[Placement], tried: dict[Placement, Verdict], closing: Closing
+    ) -> tuple[Placement, Verdict]:
+        """Takes the oldest bet that the record fits. If it fits none, it is a discrepancy against the nearest."""
+        fitting = {each: verdict for each, verdict in tried.items() if verdict.fits}
+        # A bet that cannot be judged fits anything, so it is taken only if no other does.
+        fitting = {each: verdict for each, verdict in fitting.items() if not each.flaw} or fitting
+        fitting = self.poster.narrowed_by_cash(fitting, closing.log)
+        if not fitting:
+            nearest = min((each for each in queue if each in tried), key=lambda each: _distance(tried[each]))
+            fitting = {nearest: tried[nearest]}
+        chosen, verdict = next(iter(fitting.items()))
+        placement, correction = shared.match(queue, chosen, {each.place: v.wagered for each, v in fitting.items()})
+        closing.others, closing.stake_correction = list(fitting.values())[1:], correction
+        closing.is_fair_sample = shared.are_alike
+        return placement, verdict
+
+    def _verdict(self, placement: Placement, closing: Closing, flaw: Check | None, alternative: Any) -> Verdict:
+        judge, bet, decided, move, record = self.judge, placement.bet, placement.outcome, closing.move, closing.record
+        if move is Refund:
+            if why := flaw or placement.flaw:
+                return Verdict(
+                    bet,
+                    REFUNDED,
+                    why,
+                    0,
+                    0,
+                    Amounts(0),
+                    refunded=record.payout or 0,
+                    is_payout_known=record.payout is not None,
                 )
-            placement.outcome, verdict.results = verdict, [record.result]
-            for fault in verdict.faults:
-                if fault.kind == "draw":
-                    book.report(self.contract, log, fault, bet.player, bet.currency)
-        if bet.group is not None:
-            self._join_group(placement, log)
-        book.batch.turns.append(
+            return judge.refund(bet, record, decided)
+        if why := flaw or placement.flaw or self.lost_rate:
+            return judge.unjudged(bet, record, why)
+        if move is Forfeit:
+            return judge.forfeit(bet)
+        records = [record] if alternative is None else [record, _as_settlement(alternative)]
+        if decided:  # Whatever the record says now, the result that was announced stands.
+            records = [replace(each, result=None, results=decided.results or None) for each in records]
+        elif move is Claim:
+            return judge.unjudged(bet, record, _NOT_DECIDED if self._book.source.is_gapless else _RESULT_NOT_SEEN)
+        self._context.saw_change = False
+        verdict = judge.settlement(bet, records[0])
+        return verdict if verdict.fits else self._by_other_evidence(placement, records, verdict)
+
+    def _by_other_evidence(self, placement: Placement, records: list[Settlement], verdict: Verdict) -> Verdict:
+        """A search may have garbled the seed. And of a rate that changed within a block, either value may be right."""
+        context, vrf = self._context, self.poster.vrf
+        if vrf and verdict.draw.passed is False and vrf.was_garbled(placement.bet):
+            verdict = self.judge.settlement(placement.bet, records[0])
+        bets = [placement.bet] if placement.alternative is None else [placement.bet, placement.alternative]
+        if verdict.fits or not (context.saw_change or len(bets) > 1 or len(records) > 1):
+            return verdict
+        for bet, record, reads_block_end in product(bets, records, (False, True)):
+            with context.reading_block_end(reads_block_end):
+                other = self.judge.settlement(bet, record)
+            if other.fits and other.due:
+                return other
+        return verdict
+
+    def _post(self, placement: Placement, verdict: Verdict, closing: Closing) -> None:
+        if placement.bet.group is not None or self.open.shared:
+            self._tie(placement, closing.log)
+        self.poster.post_close(placement, verdict, closing)
+        self.open.remove(placement)
+
+    def _note_turn(self, placement: Placement, log: Log) -> None:
+        placement.turns += (log,)
+        self._tie(placement, log)
+        self._book.batch.turns.append(
             TurnRow(log.block_number, log.position, placement.log.position, bool(placement.outcome))
         )
-        return None
 
-    def _close(
-        self, record: Settlement | Claim | Refund | Forfeit, log: Log, failure: Failure | None, twin: Any
-    ) -> None:
-        queue = self.open.by_key.get(record.key)
-        if record.key is NO_KEY:  # One that cannot be checked anyway is taken for it, so that it is counted once.
-            queue = next((queue for queue in self.open.by_key.values() if queue[0].reason), None)
-        if not queue:
-            return close_unpaired(self._book, self.contract, record, log, failure)
-        placement = queue[0]
-        if isinstance(record, Refund):
-            return self._refund(queue, record, log, failure)
-        settlement = record if isinstance(record, Settlement) else as_settlement(record, placement)
-        if failure:
-            verdict = blame(as_booked(settlement, placement.bet), failure)
-        elif isinstance(record, Forfeit):
-            verdict = self._forfeit(placement, log)
-        elif isinstance(record, Claim) and not placement.outcome:
-            verdict = blame(
-                as_booked(settlement, placement.bet), Failure("it was claimed, and its result was not seen")
-            )
-        else:
-            verdict = self._verdict(placement, settlement, twin)
-            if placement.has_rival:
-                placement, verdict = self._best_fit(queue, settlement, verdict)
-            elif verdict.chances and not placement.outcome:
-                self._scorer.tally(placement, log, verdict)
-        return self._book_settlement(placement, log, verdict, settlement, is_known=not failure)
-
-    def _verdict(self, placement: Placement, settlement: Settlement, twin: Settlement | None = None) -> Verdict:
-        """Where a rate changed within a block, either of its values may be the one that the contract used."""
-        cursor = self._cursor
-        if placement.reason or self.doubt:
-            return blame(as_booked(settlement, placement.bet), Failure(placement.reason or self.doubt, placement.fault))
-        cursor.saw_change = False
-        verdict = self._judge(placement.bet, settlement)
-        if self.vrf and any(fault.kind == "draw" for fault in verdict.faults) and self.vrf.was_garbled(placement.bet):
-            verdict = self._judge(placement.bet, settlement)
-        if verdict.faults and (cursor.saw_change or placement.twin or twin):
-            bets, settlements = filter(None, (placement.bet, placement.twin)), filter(None, (settlement, twin))
-            for bet, each, cursor.reads_block_end in product(bets, settlements, (False, True)):
-                if not (other := self._judge(bet, each)).faults:
-                    verdict = other
-                    break
-            cursor.reads_block_end = False
-        if verdict.faults and (missed := placement.missed or self.missed):
-            return blame(as_booked(settlement, placement.bet), Failure(missed))
-        if verdict.faults and self.is_after_gap:
-            seen = verdict.faults[0]
-            doubt = Fault("gap", f"{seen.template}, {_UNLESS_SKIPPED}", seen.amounts, seen.expected, seen.actual)
-            return blame(as_booked(settlement, placement.bet), Failure(f"it is wrong, {_UNLESS_SKIPPED}", doubt))
-        return verdict
-
-    def _best_fit(self, queue: list[Placement], settlement: Settlement, first: Verdict) -> tuple[Placement, Verdict]:
-        """The oldest open bet that it fits. It is a discrepancy, against the nearest, only if no pairing fits."""
-        tried = []
-        for placement in queue[:MAX_RIVALS]:
-            tried.append((placement, first if placement is queue[0] else self._verdict(placement, settlement)))
-            if not tried[-1][1].faults:
-                return tried[-1]
-        for placement, _ in tried:
-            for shadow in placement.shadows:
-                if (
-                    shadow.currency == placement.bet.currency
-                    and not (verdict := self._judge(shadow, settlement)).faults
-                ):
-                    verdict.wagered = placement.bet.stake * verdict.rounds  # The shadow's stake is booked already.
-                    return placement, verdict
-        return min(tried, key=lambda each: _distance(each[1]))
-
-    def _forfeit(self, placement: Placement, log: Log) -> Verdict:
-        bet = placement.bet
-        verdict = Verdict(
-            bet.rounds, placement.staked, Amounts(0), undrawn="it was forfeited, so its result does not count"
-        )
-        if placement.reason:
-            return blame(verdict, Failure(placement.reason, placement.fault))
-        verdict.due = Amounts(0)
-        if not placement.outcome:
-            self._scorer.count_lapsed(placement, log, verdict)
-        return verdict
-
-    def _close_bet(self, placement: Placement, log: Log, verdict: Verdict) -> ClosedBet:
-        batch, bet = self._book.batch, placement.bet
-        if self._waits:
-            self._book.tallies.close(placement)
-        if bet.group is not None:
-            self._join_group(placement, log)
-        placement.is_closed = True
-        if rivals := self.open.remove(placement):
-            placement.rivals = [rival.bet for rival in rivals]
-            batch.turns += [TurnRow(log.block_number, placement.log.position, rival.log.position) for rival in rivals]
-        if self._book.opened.pop(id(placement), None) is None:
-            batch.closed.append(placement)
-        return ClosedBet(self.contract, log, 0, split_key(bet.key)[0], bet.player, bet.currency, placement, verdict)
-
-    def _book_settlement(
-        self, placement: Placement, log: Log, verdict: Verdict, settlement: Settlement | None, *, is_known: bool = True
-    ) -> None:
-        """With no settlement, it is a loss that nobody will claim."""
-        book, pool = self._book, settlement.pool if settlement else None
-        row = book.enter(self._close_bet(placement, log, verdict), verdict.status, pool)
-        if self.is_after_gap and verdict.status == "verified" and verdict.booked.payout:
-            self.is_after_gap = False
-            book.memory.put(RATES_AGREE + self.contract.address, True)
-        if verdict.due and verdict.due.is_unsplit:
-            book.batch.unsplit_fees += 1
-        if settlement and settlement.placed_at is not None and not self._has_numbering:
-            self._has_numbering = True
-            book.unpaired.note_numbering(self.contract, settlement.placed_at, placement.log.block_number)
-        if self._teller and is_known:
-            self._teller.pay_settlement(placement, log, row, verdict, settlement)
-        elif self._teller:
-            self._teller.miss(placement, log, row)
-
-    def _refund(self, queue: list[Placement], refund: Refund, log: Log, failure: Failure | None) -> None:
-        placement = next((each for each in queue[:MAX_RIVALS] if each.staked == refund.amount), queue[0])
-        amount = placement.staked if refund.amount is None else refund.amount
-        verdict, bet = Verdict(0, 0, Amounts(0), refunded=amount), placement.bet
-        is_a_shadows = any(shadow.stake * shadow.rounds == amount for shadow in placement.shadows)
-        if failure:
-            blame(verdict, failure)
-        elif not is_a_shadows and not (placement.reason and not placement.staked):
-            fault = refund_fault(placement.staked, amount) or misdirected_refund(amount, bet.player, refund.player)
-            if self.draws and not fault:
-                fault = self.draws.refund_fault(placement, log)
-            verdict.faults = [fault] if fault else []
-        status = verdict.status if failure or verdict.faults else "refunded"
-        row = self._book.enter(self._close_bet(placement, log, verdict), status, is_refund=True)
-        row.has_due, row.amounts_ok = not failure, row.amounts_ok if verdict.faults or failure else True
-        if self._teller and (failure or (refund.player or bet.player) != bet.player):
-            self._teller.miss(placement, log, row)
-        elif self._teller:
-            self._teller.pay(placement, log, row, amount if refund.sent is None else refund.sent, verdict)
+    def _tie(self, placement: Placement, log: Log) -> None:
+        """Links this log to the first bet of its group or shared key, so that recalling one bet recalls them all."""
+        for founder in self.open.founders(placement.bet):
+            if founder != log.position:
+                self._book.batch.turns.append(TurnRow(log.block_number, log.position, founder))
+                if log is placement.log:
+                    self._book.batch.turns.append(TurnRow(log.block_number, founder, log.position))
 
     def silent_end(self, placement: Placement, block_number: int, ask: Ask | None = None) -> Refund | Forfeit | None:
         """How the contract's storage says that the bet had ended by the end of this block, if it had."""
         try:
-            with self._cursor.at_end_of(block_number, ask):
-                record = self.game.ended_silently(placement.bet)
+            with self._context.at_end_of(block_number, ask):
+                record = self.game.ended_silently(copy_of(placement.bet))
         except Exception as error:
-            failure = failure_of(error, self.game.ended_silently)
-            if failure.fault and not placement.reason:
-                bet = placement.bet
-                self._book.report(self.contract, placement.log, failure.fault, bet.player, bet.currency, placement.part)
+            for fault in () if placement.flaw else failure_of(error, self.game.ended_silently).faults:
+                self._book.report_open(placement, fault)
             return None
         return record if isinstance(record, Refund | Forfeit) else None
 
@@ -361,19 +259,33 @@ class GameBook:
             self.enter(record, log, self.game.ended_silently)
 
     def keep_open(self, places: Collection[BetPlace]) -> None:
-        """Ends a recall, which also places the bets that shared a log or a key with the open ones."""
-        for placement in [each for each in self.open if each.place not in places]:
-            self.open.remove(placement)
-            self._book.opened.pop(id(placement), None)
-            self._book.tallies.close(placement)
+        """Ends a recall, which has also placed the closed bets that shared a log with the open ones."""
+        for placement in list(self.open):
+            if placement.place in places:
+                self.poster.resume(placement)
+            else:
+                self.open.remove(placement)
 
     def copy_from(self, other: "GameBook") -> None:
-        for placement in map(copy, other.open):
-            placement.bet = copy(placement.bet)
-            placement.twin, placement.shadows = None, ()
-            self.open.add(placement)
+        for placement in other.open:
+            self.open.add(replace(placement, bet=copy_of(placement.bet), alternative=None))
+
+
+def _as_settlement(record: Any) -> Settlement:
+    """Every closing record is handled in this one form."""
+    if type(record) is Settlement:
+        return record
+    if type(record) is Refund:
+        return Settlement(
+            record.key, payout=record.amount, player=record.player, placed_at=record.placed_at, sent=record.sent
+        )
+    if type(record) is Claim:
+        return Settlement(record.key, payout=record.payout, fees=record.fees)
+    return Settlement(record.key, payout=0)
 
 
 def _distance(verdict: Verdict) -> tuple[bool, int]:
+    if verdict.refunded is not None:
+        return False, sum(loss for fault in verdict.faults for loss in fault.losses.values())
     due = verdict.due
     return due is None, abs(due.outflow - verdict.booked.outflow) if due else 0

@@ -5,14 +5,17 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from verifier.books.records import Checkpoint
-
 T = TypeVar("T")
 
 LEDGER, PLAYER, CONTRACT, RAISED, HAS_BETS = b"ledger:", b"player:", b"contract:", b"raised:", b"has bets:"
 RESTING = b"resting"
 """Keys that begin so are kept across a gap. The others speak of what was open, held or set, which may have changed."""
 _AFTER_GAP = b"after gap"
+
+
+class Checkpoint(msgspec.Struct):
+    entries: dict[bytes, bytes]
+    is_whole: bool
 
 
 class Memory:

@@ -1,69 +1,192 @@
-"""One contract's open bets, by key and by group."""
+"""Law 1: a bet is open, then decided, then closed, and each closing record is matched to exactly one bet."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from hashlib import blake2b
 from typing import Any
 
-from verifier.books.records import Placement
-from verifier.evm.logs import Position
-from verifier.rules import Bet
+from msgspec import Struct
 
-MAX_RIVALS = 100
-"""Of the open bets that share a key, only the oldest so many are tried against a settlement."""
+from verifier.books.checks import PASSED, Check
+from verifier.books.checks.judge import Verdict
+from verifier.books.contract import Contract
+from verifier.evm.logs import Log, Position
+from verifier.rules import Bet
+from verifier.rules.records import copy_of
+
+MOST_CANDIDATES = 100
+"""Of the bets that share a key, only the oldest so many open ones, and as many closed ones, are tried."""
+BetPlace = tuple[int, int, int]
+"""A log's position, and which of that log's bets is meant."""
+Fits = dict[BetPlace, int]
+"""The bets that one closing record fits, each with what it would then have wagered."""
+
+
+class Placement(Struct, gc=False, eq=False):
+    """A bet that has not been closed."""
+
+    contract: Contract
+    log: Log
+    part: int
+    bet: Bet
+    flaw: Check | None = None
+    """Why it cannot be judged. Its player and currency may then be None, and its stake 0."""
+    alternative: Bet | None = None
+    """The same bet by the later value of a rate that changed in its block."""
+    outcome: Verdict | None = None
+    """Set once it is decided: the verdict on a win that waits for its claim."""
+    has_moved_back: bool = False
+    """Whether it was decided again, which has been reported already."""
+    turns: tuple[Log, ...] = ()
+    """The logs that changed or decided it."""
+    cash: Check = PASSED
+    """The check of what it has moved so far."""
+    shares_draw: bool = False
+    """With an earlier bet of its group, so that it is no new test of the contract's fairness."""
+    shares_own_draw: bool = False
+    """With an earlier bet of its own player, so that it is none of theirs either."""
+
+    @property
+    def place(self) -> BetPlace:
+        return self.log.block_number, self.log.log_index, self.part
+
+    @property
+    def staked(self) -> int:
+        """For all rounds, played or not."""
+        return self.bet.stake * self.bet.rounds
+
+
+class _Group(Struct):
+    founder: Position
+    members: dict[Placement, None] = {}
+    players: set[bytes] = set()
+
+
+class SharedKey:
+    """The matches made so far among bets that have been open under one key at the same time.
+
+    A loss may fit several of them, and only a later record can show which it was. So a record may also take a bet that
+    was closed, provided that the record which closed it can move on to another. Every record keeps a bet of its own.
+    """
+
+    def __init__(self, first: Placement) -> None:
+        self.founder = first.log.position
+        self.are_alike = True
+        """Whether all have had the same terms, so that a result cannot have decided which bet it was matched to."""
+        self._terms = _terms(first.bet)
+        self._closed: dict[BetPlace, tuple[Placement, Fits]] = {}
+
+    def add(self, placement: Placement) -> None:
+        self.are_alike = self.are_alike and _terms(placement.bet) == self._terms
+
+    def candidates(self, queue: list[Placement]) -> list[Placement]:
+        """The open bets, oldest first, and then the closed ones whose record could move on."""
+        return queue[:MOST_CANDIDATES] + [self._closed[place][0] for place in self._ways_on(queue)]
+
+    def _ways_on(self, queue: list[Placement]) -> dict[BetPlace, BetPlace]:
+        """For each closed bet that could be freed: the bet that its record would move to, towards an open one."""
+        ways: dict[BetPlace, BetPlace] = {}
+        reached = {placement.place for placement in queue[:MOST_CANDIDATES]}
+        while further := {
+            place: next(other for other in fits if other in reached)
+            for place, (_, fits) in self._closed.items()
+            if place not in reached and not reached.isdisjoint(fits)
+        }:
+            ways |= further
+            reached |= further.keys()
+        return ways
+
+    def match(self, queue: list[Placement], chosen: Placement, fits: Fits) -> tuple[Placement, int]:
+        """Gives the chosen bet to a new record. Returns the open bet that is closed in the end.
+
+        Also returns how much more was wagered than the rows of the records that moved have said.
+        """
+        ways = self._ways_on(queue) if chosen.place in self._closed else {}
+        bets = {each.place: each for each in queue[:MOST_CANDIDATES]} | {at: c[0] for at, c in self._closed.items()}
+        place, correction = chosen.place, 0
+        while place in ways:
+            displaced, onward = self._closed[place][1], ways[place]
+            self._closed[place] = bets[place], fits
+            for each, sign in (onward, 1), (place, -1):
+                correction += sign * displaced[each] if bets[each].bet.currency == chosen.bet.currency else 0
+            place, fits = onward, displaced
+        self._closed[place] = bets[place], fits
+        if len(self._closed) > MOST_CANDIDATES:
+            del self._closed[next(iter(self._closed))]
+        return bets[place], correction
 
 
 class OpenBets:
+    """One game's, by key and by group."""
+
     def __init__(self) -> None:
         self.by_key: dict[Hashable, list[Placement]] = {}
-        self._by_group: dict[Hashable, dict[int, Bet]] = {}
-        self._founders: dict[Hashable, Position] = {}
-        self._players: dict[Hashable, set[bytes]] = {}
+        self.shared: dict[Hashable, SharedKey] = {}
+        self.lent: dict[Placement, Bet] | None = None
+        """While a handler runs: the copies that it was given, so that running it changes no bet."""
+        self._groups: dict[Hashable, _Group] = {}
 
     def __iter__(self) -> Iterator[Placement]:
         return (placement for queue in self.by_key.values() for placement in queue)
 
     def oldest(self, key: Hashable) -> Bet | None:
-        return queue[0].bet if (queue := self.by_key.get(key)) else None
+        return self._lend(queue[0]) if (queue := self.by_key.get(key)) else None
 
     def of_group(self, group: Hashable) -> list[Bet]:
-        return list(self._by_group.get(group, {}).values())
+        return list(map(self._lend, self._groups[group].members)) if group in self._groups else []
 
-    def founder(self, group: Hashable) -> Position:
-        """The log that placed the group's first bet."""
-        return self._founders[group]
+    def _lend(self, placement: Placement) -> Bet:
+        if self.lent is None:
+            return placement.bet
+        if placement not in self.lent:
+            self.lent[placement] = copy_of(placement.bet)
+        return self.lent[placement]
+
+    def undecided(self, key: Hashable) -> Placement | None:
+        """The bet that a turn or a result is about: the oldest that is not decided, or else the oldest."""
+        queue = self.by_key.get(key)
+        return next((each for each in queue if not each.outcome), queue[0]) if queue else None
+
+    def founders(self, bet: Bet) -> list[Position]:
+        """The logs that placed the first bet of its group, and the first with which it shares its key."""
+        sets = self._groups.get(bet.group), self.shared.get(bet.key)
+        return [each.founder for each in sets if each]
 
     def add(self, placement: Placement) -> None:
         bet = placement.bet
         if queue := self.by_key.get(bet.key):
-            if queue[0].has_rival or _terms(queue[0].bet) != _terms(bet):
-                for each in [placement] if queue[0].has_rival else [*queue, placement]:
-                    each.has_rival = True
+            if bet.key not in self.shared:
+                self.shared[bet.key] = SharedKey(queue[0])
+            self.shared[bet.key].add(placement)
             queue.append(placement)
         else:
             self.by_key[bet.key] = [placement]
         if bet.group is not None:
-            self._by_group.setdefault(bet.group, {})[id(bet)] = bet
-            self._founders.setdefault(bet.group, placement.log.position)
-            players = self._players.setdefault(bet.group, set())
-            placement.shares_draw, placement.shares_own_draw = bool(players), bet.player in players
-            players.add(bet.player)
+            group = self._groups.setdefault(bet.group, _Group(placement.log.position))
+            placement.shares_draw, placement.shares_own_draw = bool(group.players), bet.player in group.players
+            group.members[placement] = None
+            group.players.add(bet.player)
 
-    def remove(self, placement: Placement) -> Sequence[Placement]:
-        """Returns the rivals that stay open, and now have it for a shadow."""
+    def remove(self, placement: Placement) -> None:
         bet = placement.bet
         if bet.group is not None:
-            del self._by_group[bet.group][id(bet)]
-            if not self._by_group[bet.group]:
-                del self._by_group[bet.group], self._founders[bet.group], self._players[bet.group]
+            del self._groups[bet.group].members[placement]
+            if not self._groups[bet.group].members:
+                del self._groups[bet.group]
         queue = self.by_key[bet.key]
-        if len(queue) == 1:
+        queue.remove(placement)
+        if not queue:
             del self.by_key[bet.key]
-            return ()
-        del queue[next(place for place, each in enumerate(queue) if each is placement)]
-        rivals = queue[:MAX_RIVALS] if placement.has_rival and not placement.reason else []
-        for rival in rivals:
-            rival.shadows = (*rival.shadows[-MAX_RIVALS:], bet)
-        return rivals
+            self.shared.pop(bet.key, None)
+
+
+def changed_terms(original: Bet, copy: Bet) -> dict[str, Any]:
+    """What a handler set on the copy that it was lent, or did to its lists."""
+    before = vars(original)
+    return {
+        name: value
+        for name, value in vars(copy).items()
+        if name not in before or (value is not before[name] and repr(value) != repr(before[name]))
+    }
 
 
 def _terms(bet: Bet) -> str:

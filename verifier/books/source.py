@@ -5,12 +5,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from verifier.books.records import BetRow, Contract
+from verifier.books.contract import Contract
+from verifier.books.rows import BetRow
 from verifier.evm.addresses import checksummed
 from verifier.evm.evidence import Ids, Lookup, Search, Seen, Transfer
 from verifier.evm.logs import Header, Log
 from verifier.evm.tokens import NATIVE, UNKNOWN_TOKEN, Token
-from verifier.rules.cursor import Ask, History
+from verifier.rules.context import Ask, History
 
 Reading = tuple[int, int]
 """A pool's assets and supply."""
@@ -69,6 +70,14 @@ class Source(History):
     def earlier_bet(self, contract: Contract, bet_id: int, player: bytes | None, before: Log) -> EarlierBet | None:
         """With this id, and this player if given, from an earlier batch: the last that was paired, else the first."""
         return self._closed.find(contract, bet_id, player)
+
+    def earlier_logs(self, addresses: Sequence[bytes], first: int, last: int, most: int) -> list[Log] | None:
+        """All of these contracts' in blocks that are not followed. None if they are over `most`, or cost too much."""
+        return None
+
+    def logs_left_open(self, addresses: Sequence[bytes], before_block: int) -> list[Log]:
+        """The transactions that placed the bets which were open when an earlier run of blocks ended."""
+        return []
 
     def resting_tallies(self, players: Collection[bytes]) -> Mapping[bytes, bytes]:
         return {}

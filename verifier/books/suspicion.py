@@ -4,12 +4,25 @@ from collections.abc import Sequence
 
 FIRST_BETS = 20
 RULE_IS_SUSPECT = "Its bets have differed from the first ones checked, so the rule is the first suspect."
-RULE_KINDS = ("outcome", "multiplier", "fee_total", "fee_split", "rounding", "invalid_bet", "stop_rule", "draw")
+CHECK_OF_KIND = {
+    "draw": "draw",
+    **dict.fromkeys(
+        ("outcome", "multiplier", "fee_total", "fee_split", "rounding", "invalid_bet", "stop_rule"), "amounts"
+    ),
+}
+"""The findings that a wrong rule can cause, each with its check."""
 
 
-def is_rule_suspect(statuses: Sequence[str]) -> bool:
-    """Takes a contract's first bets that are mismatched or paid something. Nearly any rule is right about a loss."""
-    differing = statuses.count("mismatched")
-    return "mismatched" in statuses[:3] and (
-        differing == len(statuses) or (differing >= 3 and 4 * differing >= len(statuses))
-    )
+def suspect_checks(first_bets: Sequence[tuple[bool | None, bool | None, int]]) -> list[str]:
+    """Takes a contract's first bets that were judged: whether the draw and the amounts passed, and what was paid.
+
+    Nearly any rule is right about the amounts of a loss, so those prove nothing.
+    """
+    draws = [draw for draw, _, _ in first_bets if draw is not None]
+    amounts = [amounts for _, amounts, paid in first_bets if amounts is False or (amounts and paid)]
+    return [check for check, results in (("draw", draws), ("amounts", amounts)) if _differs_from_the_first(results)]
+
+
+def _differs_from_the_first(results: Sequence[bool]) -> bool:
+    differing = results.count(False)
+    return False in results[:3] and (differing == len(results) or (differing >= 3 and 4 * differing >= len(results)))

@@ -3,104 +3,115 @@
 from collections.abc import Callable
 from typing import Any
 
-from verifier.books.failures import Failure, MisfitError, failure_of, require_address, require_amount
-from verifier.rules import Bet, Claim, Refund, Settlement, Turn
+from verifier.books.checks import Check
+from verifier.books.failures import MisfitError, failure_of
+from verifier.rules import Bet, Claim, FeesAccrued, FeesPaid, Turn, Unknown, UnknownError
 from verifier.rules.rule import Handler
 
-NO_KEY = object()
+_LIMIT = 1 << 1024
 
 
-def _key(value: Any, what: str, handler: Handler) -> None:
-    for part in value if isinstance(value, tuple) else [value]:
-        hash(part)
-        if not isinstance(part, int | bytes | str):
-            raise MisfitError(handler, f"{what} must be an integer, bytes or text, or a tuple of those")
+def _is_key(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(isinstance(part, int | bytes | str) for part in value)
+    return isinstance(value, int | bytes | str)
 
 
-def _count(value: Any, what: str, handler: Handler) -> None:
-    require_amount(value, what, handler, 0)
+def _is_address(value: Any) -> bool:
+    return type(value) is bytes and len(value) == 20
 
 
-def _amounts(values: Any, what: str, handler: Handler) -> None:
-    for value in values:
-        require_amount(value, what, handler)
+def _is_count(value: Any) -> bool:
+    return isinstance(value, int) and 0 <= value < _LIMIT
 
 
-def _fees(fees: Any, _: str, handler: Handler) -> None:
-    for name, fee in dict(fees).items():
-        require_amount(0 if fee is None else fee, f"the {name} fee", handler)
+def _is_amount(value: Any) -> bool:
+    return isinstance(value, int) and -_LIMIT < value < _LIMIT
 
 
-def _results(values: Any, *_: object) -> None:
-    len(values)
+def _are_amounts(values: Any) -> bool:
+    return len(values) >= 0 and _is_amount(sum(values))
 
 
-Check = Callable[[Any, str, Handler], None]
-_CHECKS: dict[str, tuple[Check, object]] = {
-    "key": (_key, NO_KEY),
-    "group": (_key, None),
-    "player": (require_address, None),
-    "currency": (require_address, None),
-    "pool": (require_address, None),
-    "stake": (_count, 0),
-    "rounds": (_count, 1),
-    "payout": (require_amount, 0),
-    "amount": (require_amount, None),
-    "wagered": (_count, None),
-    "sent": (require_amount, None),
-    "banked": (require_amount, None),
-    "placed_at": (_count, None),
-    "payouts": (_amounts, None),
-    "results": (_results, None),
-    "fees": (_fees, None),
+def _are_fees(fees: Any) -> bool:
+    return _is_amount(sum(filter(None, fees.values())))
+
+
+def _are_addresses(by_name: Any) -> bool:
+    return all(map(_is_address, by_name.values()))
+
+
+_Kind = tuple[Callable[[Any], bool], str]
+"""A test of a value, and what that asks for."""
+_KEY: _Kind = _is_key, "an integer, bytes or text, or a tuple of those"
+_ADDRESS: _Kind = _is_address, "an address. Take it from an event, or write address(...) or NATIVE"
+_COUNT: _Kind = _is_count, "an integer that is not negative"
+_AMOUNT: _Kind = _is_amount, "an integer"
+_KINDS: dict[str, _Kind] = {
+    **dict.fromkeys(("key", "group"), _KEY),
+    **dict.fromkeys("player currency pool holder payer sender receiver borrower".split(), _ADDRESS),
+    **dict.fromkeys("stake rounds charged wagered placed_at".split(), _COUNT),
+    **dict.fromkeys("payout amount sent banked assets shares least_change paid_out balance rounding".split(), _AMOUNT),
+    "payouts": (_are_amounts, "a list of integers"),
+    "results": (lambda values: len(values) >= 0, "a list"),
+    "fees": (_are_fees, "a dictionary of integers"),
+    "holders": (_are_addresses, "a dictionary of addresses"),
 }
-"""By field: its check, and what stands in for a value that fails it."""
-_NEEDED = {Bet: ("key", "player", "currency", "stake", "rounds"), Claim: ("key", "payout")}
-_OPTIONAL = {Bet: ("group",), Claim: ("fees",)} | {
-    kind: tuple(name for name in kind.__struct_fields__[1:] if name in _CHECKS) for kind in (Settlement, Refund)
+_BET_FIELDS = ("key", "player", "currency", "stake", "rounds", "group", "charged", "pool")
+_NEEDED: dict[type, tuple[str, ...]] = {
+    Bet: _BET_FIELDS[:5],
+    Claim: ("key", "payout"),
+    FeesAccrued: ("currency", "fees"),
+    FeesPaid: ("currency", "amount"),
 }
+"""The fields that may not be None, where there are more than the key."""
+_DISPENSABLE = {"balance", "borrower", "receiver", "payer", "pool"}
+"""The books can do without these, so one that is unknown is taken as left out."""
 
 
-def vet(record: Any, handler: Handler) -> Failure | None:
-    """Replaces each field that is unknown or of the wrong kind, and returns what was first wrong."""
-    kind, failure = type(record), None
-    names = [
-        *_NEEDED.get(kind, ["key"]),
-        *(name for name in _OPTIONAL.get(kind, ()) if getattr(record, name) is not None),
-    ]
-    fields = [(name, getattr(record, name)) for name in names]
-    if kind is Turn:
-        fields += [(name, value) for name, value in record.terms.items() if name in _NEEDED[Bet]]
-    for name, value in fields:
-        check, stand_in = _CHECKS[name]
+class _Fields(dict[type, list[tuple[str, Callable[[Any], bool], bool]]]):
+    """For each kind of record: its fields' names and tests, and whether each is needed."""
+
+    def __missing__(self, kind: type) -> list[tuple[str, Callable[[Any], bool], bool]]:
+        names = _BET_FIELDS if kind is Bet else getattr(kind, "__struct_fields__", ("key",))
+        needed = _NEEDED.get(kind, ("key",))
+        self[kind] = [(name, _KINDS[name][0], name in needed) for name in names if name in _KINDS]
+        return self[kind]
+
+
+_FIELDS = _Fields()
+
+
+def vet(record: Any, handler: Handler) -> Check | None:
+    """Sets each field that is unknown or of the wrong kind to None. Returns what the first such means for its bet."""
+    flaw = None
+    for name, is_sound, is_needed in _FIELDS[type(record)]:
+        value = getattr(record, name)
+        if value is None and not is_needed:
+            continue
         try:
-            check(value, f"the {name} of a {kind.__name__}", handler)
-        except Exception as error:
-            failure = failure or failure_of(error, handler)
-            setattr(record, name, stand_in)
-    return failure
+            is_fit = is_sound(value)
+        except Exception:
+            is_fit = False
+        if not is_fit:
+            setattr(record, name, None)
+            flaw = flaw or _flaw(record, name, value, handler)
+    if type(record) is Turn and not flaw:
+        return _vet_terms(record, handler)
+    return flaw
 
 
-def is_plain_bet(bet: Bet) -> bool:
-    """The usual case, for which `vet` would take longer than verifying."""
-    stake, rounds, player, currency = bet.stake, bet.rounds, bet.player, bet.currency
-    return (
-        type(stake) is int is type(rounds)
-        and type(player) is bytes is type(currency)
-        and len(player) == 20 == len(currency)
-        and 0 <= stake | rounds < _WORD
-        and bet.group is None
-        and _is_plain_key(bet.key)
-    )
+def _vet_terms(turn: Turn, handler: Handler) -> Check | None:
+    for name in _BET_FIELDS:
+        if name in turn.terms and not _KINDS[name][0](value := turn.terms[name]):
+            return _flaw(turn, name, value, handler)
+    return None
 
 
-def _is_plain_key(key: Any) -> bool:
-    kind = type(key)
-    return (
-        kind is int
-        or kind is bytes
-        or (kind is tuple and len(key) == 2 and type(key[0]) is int and type(key[1]) in (int, bytes))
-    )
-
-
-_WORD = 1 << 256
+def _flaw(record: Any, name: str, value: Any, handler: Handler) -> Check | None:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
+    for part in parts:
+        if type(part) is Unknown:
+            return None if name in _DISPENSABLE else failure_of(UnknownError(part.why), handler)
+    problem = f"the {name} of a {type(record).__name__} is a {type(value).__name__}, and must be {_KINDS[name][1]}"
+    return failure_of(MisfitError(handler, problem), handler)

@@ -6,7 +6,7 @@ settled they are taken to have lost it.
 
 from msgspec import Struct
 
-from verifier.books.records import BetPlace
+from verifier.books.pairing import BetPlace
 from verifier.odds.fairness import Watch, is_top_up_due
 
 PATIENCE_SECONDS = 86_400

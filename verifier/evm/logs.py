@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
+DAY = 86_400
 LATEST_TIME = 253_402_214_400
 """Calendars end with the year 9999."""
 MAX_BLOCK = 2**62
@@ -54,6 +55,11 @@ class Log(Struct, gc=False):
     @property
     def position(self) -> Position:
         return self.block_number, self.log_index
+
+    @property
+    def event(self) -> tuple[bytes, bytes]:
+        """Its contract and its first topic, which are the same in all logs of one event."""
+        return self.address, self.topics[:32]
 
     @property
     def content(self) -> tuple[bytes, ...]:

@@ -6,7 +6,7 @@ from verifier.evm.addresses import parse_address as address
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE, Token
 from verifier.odds.offer import kelly_fraction
-from verifier.rules.cursor import Emitted
+from verifier.rules.context import Emitted
 from verifier.rules.game import Chances, Game
 from verifier.rules.offline import Calculator, Option, Row, RowFault, Sheet
 from verifier.rules.pool import Balance, Deposit, Expense, Loan, Owner, Pool, Reward, Shares, Withdrawal

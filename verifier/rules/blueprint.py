@@ -3,16 +3,15 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from types import CodeType, SimpleNamespace
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, cast
 
 from verifier.errors import InputError, suggestion
 from verifier.evm.abi import Abi, Entry, Event
 from verifier.rules.code import where
-from verifier.rules.cursor import Cursor, History
+from verifier.rules.context import History, RuleContext
 from verifier.rules.game import Game
 from verifier.rules.pool import Pool
-from verifier.rules.randomness import chainlink
 from verifier.rules.rule import AbiSource, Binding, Handler, Listener, Rule
 
 if TYPE_CHECKING:
@@ -40,22 +39,8 @@ class Blueprint:
     def defines(self, method: str) -> bool:
         return getattr(self.rule, method, None) is not getattr(Pool if self.is_pool else Game, method, None)
 
-    @property
-    def uses_chainlink(self) -> bool:
-        randomness = getattr(self.rule, "randomness", None)
-        names = getattr(getattr(randomness, "__code__", None), "co_names", ())
-        return randomness is chainlink or "chainlink" in names
-
-    def hears(self, link: str) -> bool:
-        """Whether the rule uses a linked contract's events, and not only its getters."""
-        methods = [member for _, member in inspect.getmembers(self.rule, inspect.isfunction)]
-        texts = [name for method in methods for name, _ in vars(method).get("events", [])]
-        texts += [text for method in methods for text in _texts(method.__code__)]
-        getters = {each.name for each in self.abis[link].functions}
-        return any(text.startswith(f"{link}.") and text.split(".", 1)[1].split("(")[0] not in getters for text in texts)
-
-    def bind(self, cursor: Cursor, settings: "ContractSettings") -> Binding:
-        return Binding(cursor, settings, {**self.abis, "": Abi(settings.abi)} if settings.abi else self.abis)
+    def bind(self, context: RuleContext, settings: "ContractSettings") -> Binding:
+        return Binding(context, settings, {**self.abis, "": Abi(settings.abi)} if settings.abi else self.abis)
 
 
 _BUILT_IN: dict[type[Rule], Blueprint] = {}
@@ -86,12 +71,7 @@ def unattached(blueprint: Blueprint) -> Rule:
     nowhere = SimpleNamespace(
         address=bytes(20), start_block=0, currency=bytes(20), links=dict.fromkeys(blueprint.abis, bytes(20))
     )
-    return blueprint.rule(Binding(Cursor(History()), cast("ContractSettings", nowhere), blueprint.abis))
-
-
-def _texts(code: CodeType) -> Iterator[str]:
-    for constant in code.co_consts:
-        yield from _texts(constant) if isinstance(constant, CodeType) else [constant] * isinstance(constant, str)
+    return blueprint.rule(Binding(RuleContext(History()), cast("ContractSettings", nowhere), blueprint.abis))
 
 
 def marked_listeners(rule: Rule, binding: Binding) -> Iterator[Listener]:

@@ -1,4 +1,4 @@
-"""Looks at a rule's own source: to say where something is, and to see what a handler would have returned."""
+"""Looks at a rule's own source: to say where something is, and to find mistakes when it is loaded."""
 
 import ast
 import inspect

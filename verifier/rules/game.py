@@ -23,13 +23,17 @@ class OpenBets(Protocol):
 class Game(Rule):
     """Says what a contract should do. It needs handlers, and either `payout` or `multiplier` with `unit`."""
 
-    options: ClassVar = {*"abi links currency currencies complete check_transfers fee_recipient coordinator".split()}
+    options: ClassVar = {
+        *"abi links currency currencies complete check_transfers fee_recipient coordinator max_randomness_fee".split()
+    }
     unit: ClassVar[int] = 0
     """The multiplier that stands for 1×."""
     player_decides: ClassVar[bool] = False
     """Whether the player chooses during a round how far to go, so that only its mean is known beforehand."""
     player_settles: ClassVar[bool] = False
     """Whether a bet stays open until its player acts. It is then never `stuck`."""
+    longest_open_days: ClassVar[int] = 7
+    """For how long a bet that was not seen may be put down to blocks whose logs the node does not serve."""
     accrued_fees: ClassVar[bool] = False
     """Whether fees stay in the casino's contracts until they are withdrawn. Defining `accrued` says so too."""
     bankroll: ClassVar[type[Pool] | None] = None

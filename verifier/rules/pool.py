@@ -7,7 +7,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from verifier.evm.tokens import NATIVE
-from verifier.rules.cursor import BALANCE
+from verifier.rules.context import BALANCE
 from verifier.rules.rule import Rule
 from verifier.rules.unknowns import UnknownError
 
@@ -118,7 +118,7 @@ class Pool(Rule):
         """What the contract holds of the currency, for `assets` to return."""
         if self.currency != NATIVE:
             return index(self.read("balanceOf(address) returns (uint256)", self.address, at=self.currency))
-        reply = self._cursor.ask(self.address, BALANCE, self.log.block_number)
+        reply = self._context.ask(self.address, BALANCE, self.log.block_number)
         if reply is None:
             raise UnknownError("the contract's balance could not be read")
         return int.from_bytes(reply)

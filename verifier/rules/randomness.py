@@ -13,6 +13,10 @@ Words = Sequence[int]
 class RiggedError(Exception):
     """The randomness is not what was promised. The message completes "The game ..."."""
 
+    def __init__(self, message: str, caveat: str | None = None) -> None:
+        super().__init__(message)
+        self.caveat = caveat
+
 
 def keccak(*words: int | bytes) -> int:
     """As `uint256(keccak256(abi.encode(...)))`, for integers, addresses and `bytes32`."""

@@ -38,6 +38,26 @@ class Bet:
         def __setattr__(self, term: str, value: Any) -> None: ...
 
 
+_MUTABLE = frozenset((list, dict, set))
+
+
+def copy_of(bet: Bet) -> Bet:
+    """One that a rule can change, lists and all, and leave the original as it was."""
+    copy, terms = object.__new__(type(bet)), bet.__dict__
+    copy.__dict__ = terms.copy() if _MUTABLE.isdisjoint(map(type, terms.values())) else copied(terms)
+    return copy
+
+
+def copied(value: Any) -> Any:
+    """Copies lists, dictionaries and sets, however deep, and shares all else."""
+    kind = type(value)
+    if kind is dict:
+        return {key: copied(item) if type(item) in _MUTABLE else item for key, item in value.items()}
+    if kind is list and not _MUTABLE.isdisjoint(map(type, value)):
+        return list(map(copied, value))
+    return value.copy() if kind in _MUTABLE else value
+
+
 class Turn:
     """Adds terms to an open bet, or changes them. A higher `stake` is a raise."""
 
@@ -147,12 +167,13 @@ class Amounts(Struct, gc=False):
     rounds: Sequence[int] | None = None
     """Each round's payout as events report it and stops count it, if that is not `Play.payouts`."""
     banked: int | None = None
+    """What the pool's own log should say it took in or, if negative, paid out. `Settlement.banked` must agree."""
     unchecked: str | None = None
     """Why a part of these is taken on trust. A bet that agrees with the rest is unverifiable."""
-    is_unsplit: bool = False
-    """Whether a fee stands whole, as its division cannot be seen."""
+    note: str | None = None
+    """A sentence that `verify` and `try` print once, with the number of bets that it applies to."""
     cap: int | None = None
-    """The most that the bankroll could pay before fees, where that cut the win."""
+    """The most that could be won before fees, where such a limit cut the win."""
 
     @property
     def total_fee(self) -> int:

@@ -14,7 +14,7 @@ from verifier.errors import InputError, suggestion
 from verifier.evm.abi import Abi, Entry, Event, Function
 from verifier.evm.logs import Log
 from verifier.rules.code import RULE_FILES
-from verifier.rules.cursor import ALWAYS, BLOCK_HASH, Cursor, Emitted, Transaction
+from verifier.rules.context import ALWAYS, BLOCK_HASH, Emitted, RuleContext, Transaction
 from verifier.rules.offline import Sheet
 from verifier.rules.unknowns import known, unknown
 
@@ -72,7 +72,7 @@ class Listener:
 class Binding:
     """A rule's tie to one contract."""
 
-    cursor: Cursor
+    context: RuleContext
     settings: "ContractSettings"
     abis: Mapping[str, Abi]
     """By link. The contract's own is under ""."""
@@ -121,7 +121,7 @@ class Rule:
 
     def __init__(self, binding: Binding) -> None:
         self._binding = binding
-        self._cursor = binding.cursor
+        self._context = binding.context
         for name in self._containers:  # Or all contracts would write to the class's.
             setattr(self, name, deepcopy(getattr(self, name)))
 
@@ -138,7 +138,7 @@ class Rule:
 
     def followed(self, kind: type[R]) -> list[R]:
         """The rules of the chain's configured contracts that are of this class."""
-        return [rule for rule in self._cursor.rules if isinstance(rule, kind)]
+        return [rule for rule in self._context.rules if isinstance(rule, kind)]
 
     @property
     def settings(self) -> "ContractSettings":
@@ -156,41 +156,41 @@ class Rule:
     @property
     def is_gapless(self) -> bool:
         """Whether every log from `start_block` on is seen. A file promises no such thing."""
-        return self._cursor.history.is_gapless
+        return self._context.history.is_gapless
 
     @property
     def is_from_deployment(self) -> bool:
         """Whether, beyond that, the contract did not exist before `start_block`."""
-        return self._cursor.starts_at_deployment(self.address, self.settings.start_block)
+        return self._context.starts_at_deployment(self.address, self.settings.start_block)
 
     @property
     def log(self) -> Log:
         """The one being handled. While a bet is judged, the one that closes it."""
-        return self._cursor.log
+        return self._context.log
 
     @property
     def event(self) -> Emitted:
         """That log, decoded."""
-        return next(self._cursor.emitted([self.log]))
+        return next(self._context.emitted([self.log]))
 
     @property
     def tx(self) -> Transaction:
-        transaction: Transaction = self._cursor.transaction(self.address, self._binding.abis[""])
+        transaction: Transaction = self._context.transaction(self.address, self._binding.abis[""])
         return transaction
 
     def earlier(self, event: str | None = None) -> Iterator[Emitted]:
         """This transaction's events before the log, nearest first: those named, or any followed contract's."""
-        return self._named(event, self._cursor.beside(-1))
+        return self._named(event, self._context.beside(-1))
 
     def later(self, event: str | None = None) -> Iterator[Emitted]:
-        return self._named(event, self._cursor.beside(1))
+        return self._named(event, self._context.beside(1))
 
     def _named(self, name: str | None, logs: Iterable[Log]) -> Iterator[Emitted]:
         if name:
             address, abi, pattern = self._binding.locate(name)
             topics = {event.topic for event in abi.events_named(pattern)}
             logs = [log for log in logs if log.address == address and log.topics[:32] in topics]
-        return self._cursor.emitted(logs)
+        return self._context.emitted(logs)
 
     def read(self, getter: str, *arguments: Any, at: bytes | None = None, since: int | None = None) -> Any:
         """A rate or table as it stood at the log. `since` is a block after which it is known not to have changed."""
@@ -211,15 +211,15 @@ class Rule:
                 return value
         data = getter.call_data(*arguments)
         if block is None:
-            return self._cursor.call_at_log(self.address, at or address, getter, data)
-        return self._cursor.call(at or address, getter, data, block, since)
+            return self._context.call_at_log(self.address, at or address, getter, data)
+        return self._context.call(at or address, getter, data, block, since)
 
     def block_hash(self, block_number: int) -> bytes:
         """Of the log's block, or an earlier one."""
         log, block_number = self.log, index(block_number)
         if block_number == log.block_number and log.block_hash:
             return log.block_hash
-        reply = self._cursor.ask(b"", BLOCK_HASH, block_number) if 0 <= block_number <= log.block_number else None
+        reply = self._context.ask(b"", BLOCK_HASH, block_number) if 0 <= block_number <= log.block_number else None
         return reply or unknown("a block's hash could not be read")
 
 

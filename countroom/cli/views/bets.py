@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from countroom.cli.output import table
 from countroom.reports.shapes import Json, token_of
-from verifier.books.verdict import CHECKS
+from verifier.books.checks import CHECKS
 from verifier.evm.addresses import checksummed
 
 
@@ -13,7 +13,10 @@ def bets(rows: Sequence[Json]) -> None:
         print("No bets.")
         return
     headers = ["Time", "Chain", "Game", "Player", "Stake>", "Paid>", "Status", *map(str.capitalize, CHECKS)]
-    table([*headers, "Transaction"], map(_cells, rows))
+    if any(row["reason"] for row in rows):
+        table([*headers, "Transaction", "Reason"], ([*_cells(row), row["reason"]] for row in rows))
+    else:
+        table([*headers, "Transaction"], map(_cells, rows))
 
 
 def _cells(row: Json) -> list[str | None]:

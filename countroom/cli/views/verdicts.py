@@ -2,7 +2,7 @@
 
 from countroom.cli.output import heading, styled, table
 from countroom.cli.views.figures import bet_counts, check_counts, percent
-from countroom.reports.shapes import Json
+from countroom.reports.shapes import Json, token_of
 from countroom.reports.wording import coverage_notes
 from verifier.evm.addresses import checksummed
 
@@ -16,6 +16,11 @@ def status(report: Json) -> None:
     print(f"\n{bet_counts(report['bets'])}. {report['rounds']:,} rounds.")
     if lines := check_counts(report["checks"]):
         print("Checks:", *lines, sep="\n")
+        print(f"{report['all_three']:,} passed all three.")
+    for reason, count in report["unchecked"].items():
+        print(f"  {count:,} did not, as {reason.rstrip('.')}.")
+    if paid := [f"{token_of(row).short(int(row['amount']))} on {row['chain']}" for row in report["unchecked_paid"]]:
+        print(f"Paid with a check missing: {', '.join(paid)}. `countroom bets --unchecked CHECK` lists those bets.")
     for title, key, command in ("Findings", "findings", "findings"), ("Live incidents", "live_incidents", "incidents"):
         if counts := ", ".join(f"{count:,} {styled(name)}" for name, count in reversed(report[key].items()) if count):
             print(f"{title}: {counts}. `countroom {command}` lists them.")

@@ -39,6 +39,7 @@ EDGE_OPTIONS = {
 }
 _NO_AFFILIATE = bytes(20)
 _NO_EDGE = "the house edge at its placement is unknown"
+_UNSPLIT = "Fee splits that were not checked, and are shown whole, for want of the Bank's logs"
 _COMMON_ABI = (
     "event CoordinatorSet(address)",
     "event DistributeTokenVRFFees(address indexed, uint256)",
@@ -81,7 +82,7 @@ class BetSwirlGame(Game):
     """A bet takes its edge and table at placement, and its fee split from the Bank's logs before its Roll."""
 
     books_edge_as_fee = True
-    options: ClassVar = {"check_transfers", "coordinator"}
+    options: ClassVar = {"check_transfers", "coordinator", "max_randomness_fee"}
     accrued_fees = True
     needs_history = False
     choice_name: ClassVar[str]
@@ -170,7 +171,9 @@ class BetSwirlGame(Game):
     ) -> Settlement:
         bank, entry = self._bank_entry(token)
         terms = {"rolled_choice": choice, "entry": entry, "rates_bps": bank.rates_bps(token) if bank else None}
-        settlement = Settlement(bet_id, None, payout, rolled, None, None, terms, player, token, wagered)
+        settlement = Settlement(
+            bet_id, payout=payout, results=rolled, terms=terms, player=player, currency=token, wagered=wagered
+        )
         if bank and entry:
             settlement.fees, settlement.pool, settlement.banked = entry.fees, bank.address, entry.amount
             settlement.credited = {"affiliate": entry.affiliate} if entry.affiliate else None
@@ -226,7 +229,7 @@ class BetSwirlGame(Game):
             due.fees = entry.fees | {"lp": fee - sum(entry.fees.values()) + entry.fees.get("lp", 0)}
             due.unchecked = "the Bank's fee rates are unknown"
         else:
-            due.fees, due.is_unsplit = {"house": fee}, True
+            due.fees, due.note = {"house": fee}, _UNSPLIT
         if not entry and play.paid is not None:
             self._doubt_without_bank(bet, play, due)
         return due

@@ -1,0 +1,1 @@
+"""Steals from honest histories in seeded ways, to test that no theft passes."""

@@ -1,0 +1,173 @@
+"""Holds dues of the native coin against balances, on a node that has no traces. Balances show only whole blocks."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from verifier.books.checks import unchecked
+from verifier.books.checks.cash.due import CAPITAL, NO_FEE_ADDRESS, STAKE, Due, Ruling, blame, doubt
+from verifier.books.source import Source
+from verifier.evm.evidence import Lookup
+
+NO_EVIDENCE = unchecked("the node has neither call traces nor balances for its block")
+Gains = dict[tuple[int, bytes], int | None]
+"""By block and address."""
+
+
+def compare_balances(
+    dues: Sequence[Due], source: Source, house: Collection[bytes], unknown_blocks: Collection[int]
+) -> Iterator[Ruling]:
+    """`dues` are all of their blocks' in the coin. `unknown_blocks` hold a log whose dues are not known."""
+    by_block: dict[int, list[Due]] = {}
+    for due in dues:
+        by_block.setdefault(due.log.block_number, []).append(due)
+    blocks = [_Block(number, each, house, source, number in unknown_blocks) for number, each in by_block.items()]
+    gains = _gains(source, [(block.number, address) for block in blocks for address in block.payees])
+    gains |= _gains(source, [(b.number, address) for b in blocks if b.needs_house(gains) for address in b.house])
+    for block in blocks:
+        yield from block.rulings(gains)
+
+
+def _gains(source: Source, wanted: Sequence[tuple[int, bytes]]) -> Gains:
+    readings = sorted({(number, address) for block, address in wanted for number in (max(block - 1, 0), block)})
+    balances = dict(zip(readings, source.look_up(Lookup.BALANCE, readings), strict=True))
+    gains: Gains = {}
+    for block, address in wanted:
+        before, after = balances[max(block - 1, 0), address], balances[block, address]
+        gains[block, address] = int.from_bytes(after) - int.from_bytes(before) if before and after else None
+    return gains
+
+
+class _Block:
+    """Other transactions move the same balances, so only what they cannot explain is a fault."""
+
+    def __init__(
+        self, number: int, dues: list[Due], house: Collection[bytes], source: Source, has_unknown: bool
+    ) -> None:
+        self.number, self._source, self._has_unknown = number, source, has_unknown
+        self._dues = [due for due in dues if due.party not in house]
+        checked = [due for due in self._dues if due.is_checked and due.line != CAPITAL]
+        self._stakes = [due for due in checked if due.line == STAKE]
+        self._payments = [due for due in checked if due.line != STAKE]
+        self._is_whole = not has_unknown and all(not due.pool or due.pool.settings.complete for due in dues)
+        """Whether these dues should be all that the house paid."""
+        self._unaudited = [
+            due
+            for due in self._payments
+            if not due.pool or (self._is_whole and due.pool.address != due.contract.address)
+        ]
+        """The payments of games whose own balance no pool's audit watches."""
+        self.payees: dict[bytes, list[Due]] = {}
+        for due in self._payments:
+            if due.party and due.amount:
+                self.payees.setdefault(due.party, []).append(due)
+        self._owed = dict.fromkeys(self.payees, 0)
+        for due in self._dues:
+            if due.party in self._owed and due.amount > 0:
+                self._owed[due.party] += due.amount
+        contracts = [each for due in dues for each in (due.contract, due.pool) if each]
+        self.house = {address for each in contracts for address in each.with_links}
+
+    def needs_house(self, gains: Gains) -> bool:
+        has_gained_more = any((gains[self.number, each] or 0) > owed for each, owed in self._owed.items())
+        return bool(self._stakes or self._unaudited or has_gained_more)
+
+    def rulings(self, gains: Gains) -> Iterator[Ruling]:
+        house_gains = [gains.get((self.number, address)) for address in self.house]
+        lacks = None
+        if None not in house_gains:  # What the house holds less than the dues say. It is negative if it holds more.
+            lacks = -sum(due.amount for due in self._dues) - sum(filter(None, house_gains))
+        yield from doubt([due for due in self._payments if due.party is None], NO_FEE_ADDRESS)
+        of_payees = [
+            each for payee in self.payees for each in self._judge_payee(payee, gains[self.number, payee], lacks)
+        ]
+        yield from of_payees
+        if lacks is None:
+            yield from doubt(self._stakes, NO_EVIDENCE)
+        elif not any(ruling.check.passed is False for ruling in of_payees):
+            yield from self._judge_stakes(lacks)
+            yield from self._judge_unaudited(lacks)
+
+    def _judge_payee(self, payee: bytes, gain: int | None, lacks: int | None) -> Iterator[Ruling]:
+        dues, owed = self.payees[payee], self._owed[payee]
+        if gain is None:
+            yield from doubt(dues, NO_EVIDENCE)
+        elif gain != owed and abs(gain - owed) <= sum(due.leeway for due in dues):
+            yield from doubt(dues, "it may be another bet with the same key, which had other stakes to return")
+        elif gain < owed:
+            yield from self._judge_shortage(payee, gain, lacks)
+        elif gain > owed:
+            yield from self._judge_excess(payee, gain, lacks)
+
+    def _judge_excess(self, payee: bytes, gain: int, lacks: int | None) -> Iterator[Ruling]:
+        """It came from the house only if the house lacks just as much."""
+        dues, owed = self.payees[payee], self._owed[payee]
+        if self._is_whole and gain - owed == lacks:
+            yield from blame(dues, owed, gain)
+        elif lacks is None or -lacks >= min(due.amount for due in dues):
+            yield from doubt(dues, "what its player gained in that block may have come from elsewhere")
+        elif lacks > 0:
+            yield from doubt(
+                dues, "its player gained more than is due in that block, perhaps from a game that is not followed"
+            )
+
+    def _judge_shortage(self, payee: bytes, gain: int, lacks: int | None) -> Iterator[Ruling]:
+        dues, owed = self.payees[payee], self._owed[payee]
+        [spending] = self._source.look_up(Lookup.SPENDING, [(self.number, payee)])
+        if not spending:
+            yield from doubt(dues, "it paid a contract, whose balance does not show what it was sent")
+            return
+        value, gas = int.from_bytes(spending[:32]), int.from_bytes(spending[32:])
+        gain += value + gas
+        if gain > owed and value:
+            yield from doubt(dues, "its player also staked in that block, and change hides what they were sent")
+        elif gain > owed and lacks is not None:
+            yield from self._judge_excess(payee, gain, lacks)
+        elif gain >= owed:
+            return
+        elif gain and owed <= gain + gas:  # Some chains charge fees that a receipt does not show.
+            yield from doubt(dues, "its player's own fees in that block hide what they were sent")
+        elif self._may_be_wrapped(dues, payee):
+            yield from doubt(dues, "it may have been paid in the coin's wrapped token, which only a trace shows")
+        else:
+            yield from blame(dues, owed, max(gain, 0))
+
+    def _may_be_wrapped(self, dues: Sequence[Due], payee: bytes) -> bool:
+        """Whether a token was sent in its place: just as much, or in parts that come to no less."""
+        for due, transfers in zip(dues, self._source.transfers([due.log for due in dues]), strict=True):
+            if transfers is None:
+                return True
+            by_token: dict[bytes, list[int]] = {}
+            for token, _, receiver, amount in transfers:
+                if receiver == payee:
+                    by_token.setdefault(token, []).append(amount)
+            if any(due.amount in parts or (len(parts) > 1 and sum(parts) >= due.amount) for parts in by_token.values()):
+                return True
+        return False
+
+    def _judge_stakes(self, lacks: int) -> Iterator[Ruling]:
+        """If the house gained the wrong sum, only a transaction's own value can show that a stake is the cause."""
+        if -sum(due.most_randomness_fee for due in self._stakes) <= lacks <= 0:
+            return
+        by_transaction: dict[bytes, list[Due]] = {}
+        for due in self._stakes:
+            by_transaction.setdefault(due.log.tx_hash, []).append(due)
+        calls = self._source.look_up(Lookup.CALL, [(self.number, tx_hash) for tx_hash in by_transaction])
+        for dues, call in zip(by_transaction.values(), calls, strict=True):
+            staked, value = -sum(due.amount for due in dues), int.from_bytes((call or b"")[20:])
+            if lacks < 0:
+                if value - staked > sum(due.most_randomness_fee for due in dues):
+                    yield from doubt(dues, "more came in with its stake than randomness should cost")
+            elif not call or call[:20] != dues[0].contract.address:
+                yield from doubt(dues, "its stake came through another contract, and balances do not show it")
+            elif value < staked:
+                yield from blame(dues, staked, value)
+            elif dues[0].pool and self._is_whole:
+                yield from doubt(dues, "the casino's balance rose by less in its block than the logs explain")
+
+    def _judge_unaudited(self, lacks: int) -> Iterator[Ruling]:
+        """With no pool followed, the game must have paid the winners itself, and may pass on its stakes and no more."""
+        unbacked = [due for due in self._unaudited + self._stakes if not due.pool]
+        kept = -lacks - sum(due.most_randomness_fee for due in self._stakes)
+        not_its_own = [due for due in unbacked if 0 < due.amount <= kept]
+        yield from doubt(not_its_own, "the casino's balance does not show that the payment was its own")
+        if lacks > sum(placement.staked for placement in {due.placement for due in unbacked if due.placement}):
+            yield from doubt(self._unaudited, "the casino's balance fell by more in its block than the logs explain")

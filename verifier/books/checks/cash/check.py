@@ -1,0 +1,181 @@
+"""Collects a batch's dues, gathers the evidence for them at its end, and gives each bet its cash check."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from verifier.books.book import Book
+from verifier.books.checks import PASSED, Check
+from verifier.books.checks.cash.accounts import Account, Accounts
+from verifier.books.checks.cash.balances import compare_balances
+from verifier.books.checks.cash.due import CAPITAL, Due, Ruling, doubt
+from verifier.books.checks.cash.moves import Key, Moves, moves_in
+from verifier.books.checks.cash.transfers import Move, compare
+from verifier.books.contract import Contract
+from verifier.books.faults import UNCONFIRMED
+from verifier.books.pairing import Placement
+from verifier.books.rows import BetRow
+from verifier.evm.evidence import Lookup
+from verifier.evm.logs import Log
+from verifier.evm.tokens import NATIVE
+from verifier.rules import FeesAccrued, FeesPaid, Rule
+
+_STAKES = b"stakes in doubt"
+_NO_RECEIPT = "the node has no receipt of its transaction"
+
+
+class CashCheck:
+    """One for a chain, since a transaction can hold the bets of several games. `house` is the casino's contracts."""
+
+    def __init__(self, book: Book, house: Collection[bytes]) -> None:
+        self.dues: list[Due] = []
+        """Those that transfers should bear out."""
+        self.credits: list[Due] = []
+        """Fees that are credited to an account, and that its getter should bear out."""
+        self.unknown: list[Log] = []
+        """The logs whose dues are not known."""
+        self.closed: list[tuple[Placement, BetRow]] = []
+        self._book, self._source, self._house = book, book.source, frozenset(house)
+        self._moves = Moves(book.source, self._house)
+        self._accounts: dict[bytes, Accounts] = {}
+        self._ends: Sequence[Log] = ()
+        self._stakes = book.memory.get(_STAKES, dict[str, tuple[bool | None, str | None]], {})
+        """The checks that did not pass of the open bets' stakes, by their place."""
+
+    def start_batch(self, ends: Sequence[Log]) -> None:
+        """`ends` are its first and last log."""
+        self._ends = ends
+        vars(self).pop("sees_coin", None)
+
+    @cached_property
+    def sees_coin(self) -> bool:
+        """Most nodes can show nothing of the coin in old blocks, so a backfill saves making dues there."""
+        first, last = self._ends[0].block_number, self._ends[-1]
+        return self._source.may_have(Lookup.TRACE, first, (last.block_number, last.tx_hash)) or self._source.may_have(
+            Lookup.BALANCE, first, (last.block_number, last.address)
+        )
+
+    def accounts_of(self, rule: Rule) -> Accounts:
+        if rule.address not in self._accounts:
+            self._accounts[rule.address] = Accounts(rule, self._source, self._book.memory)
+        return self._accounts[rule.address]
+
+    def enter_fees(self, record: FeesAccrued | FeesPaid, log: Log, contract: Contract, rule: Rule) -> None:
+        accounts, currency = self.accounts_of(rule), record.currency
+        if isinstance(record, FeesAccrued):
+            self.credits.append(credit := Due(contract, log, currency, "fees", None, 0))
+            for name, fee in record.fees.items():
+                if fee:
+                    accounts.enter(Account(name, currency, record.holders.get(name)), credit, fee)
+        elif record.amount:
+            pool = contract if contract.blueprint.is_pool else None
+            self.dues.append(
+                due := Due(contract, log, currency, record.recipient, record.receiver, record.amount, pool)
+            )
+            accounts.enter(Account(record.recipient, currency, record.holder), due, -record.amount)
+
+    def expect_of_pool(
+        self, pool: Contract, log: Log, currency: bytes, party: bytes | None, amount: int, *, is_named: bool = False
+    ) -> None:
+        """A pool's own business. A payment whose event names its receiver must go to nobody else."""
+        is_checked = is_named and (currency != NATIVE or self.sees_coin)
+        self.dues.append(Due(pool, log, currency, CAPITAL, party, amount, pool, is_checked=is_checked))
+
+    def check_of_stakes(self, placement: Placement) -> Check:
+        """Of a bet that was placed in an earlier batch."""
+        kept = self._stakes.get(str(placement.place)) if self._stakes else None
+        return Check(*kept) if kept else PASSED
+
+    def sent_to(self, party: bytes, currency: bytes, log: Log) -> int | None:
+        """What the house sent an address in this log's transaction, if the node can show that."""
+        key = log.tx_hash, currency
+        if currency == NATIVE:
+            trace = self._moves.traces([log]).get(log.tx_hash)
+            moves = None if trace is None else moves_in(trace, NATIVE)
+        else:
+            moves = (self._moves.of_the_house({key: log}) or self._moves.in_full({key: log}, {})).get(key)
+        return None if moves is None else sum(n for sender, to, n in moves if to == party and sender in self._house)
+
+    def finish_batch(self) -> None:
+        book, unknown_blocks = self._book, {log.block_number for log in self.unknown}
+        rulings = list(self._compare(self.dues, unknown_blocks))
+        rulings += [ruling for accounts in self._accounts.values() for ruling in accounts.check(unknown_blocks)]
+        for ruling in rulings:
+            ruling.apply()
+        doubted = dict(book.opened)
+        for due in sorted({ruling.due: None for ruling in rulings}, key=lambda due: (due.log.position, due.part)):
+            placement = due.placement
+            for fault in due.check.faults:
+                player = placement.bet.player if placement else due.party if due.line == CAPITAL else None
+                book.report(due.contract, due.log, fault, player, due.currency, due.part)
+            if placement:
+                placement.cash = placement.cash.and_also(replace(due.check, faults=()))
+                doubted[placement] = None
+        for placement, row in self.closed:
+            draw, amounts, cash = row.checks
+            if placement.cash is not PASSED:
+                row.conclude(draw, amounts, cash.and_also(placement.cash))
+            doubted.pop(placement, None)
+        self._remember_stakes(doubted)
+        if book.keeps_bets:
+            book.batch.dues = self.dues + self.credits
+        self.dues, self.credits, self.unknown, self.closed = [], [], [], []
+
+    def _remember_stakes(self, still_open: Collection[Placement]) -> None:
+        before = len(self._stakes)
+        for placement in self._book.batch.closed if self._stakes else ():
+            self._stakes.pop(str(placement.place), None)
+        doubts = {str(each.place): (each.cash.passed, each.cash.reason) for each in still_open if not each.cash.passed}
+        if doubts or len(self._stakes) != before or _STAKES not in self._book.memory.entries:
+            self._stakes |= doubts
+            self._book.memory.put(_STAKES, dict(sorted(self._stakes.items())))
+
+    def _compare(self, dues: Sequence[Due], unknown_blocks: Collection[int]) -> Iterator[Ruling]:
+        """Tries the cheap evidence first, and fetches a receipt only where that does not bear the dues out."""
+        groups: dict[Key, list[Due]] = {}
+        for due in dues:
+            groups.setdefault((due.log.tx_hash, due.currency), []).append(due)
+        groups = {key: own for key, own in groups.items() if own[0].is_checked or any(due.is_checked for due in own)}
+        tokens = {key: own[0].log for key, own in groups.items() if key[1] != NATIVE}
+        coins = [own[0].log for key, own in groups.items() if key[1] == NATIVE]
+        traces = self._moves.traces(coins)
+        untraced = [log for log in coins if log.tx_hash not in traces]
+        # With no trace, a token that stands in for a refused payment of the coin cannot be told from others.
+        unknown = {log.tx_hash for log in (*self.unknown, *untraced)}
+
+        def judged(key: Key, moves: Sequence[Move]) -> list[Ruling]:
+            return compare(groups[key], moves, self._house, has_unknown=key[0] in unknown)
+
+        shown = self._moves.of_the_house(tokens)
+        shown |= {(tx_hash, NATIVE): moves_in(trace, NATIVE) for tx_hash, trace in traces.items()}
+        disputed = {
+            key: own[0].log
+            for key, own in groups.items()
+            if (judged(key, shown[key]) if key in shown else key[1] != NATIVE)
+        }
+        whole = self._moves.in_full(disputed, traces)
+        unconfirmed = self._moves.of_the_house_again(
+            {k: disputed[k] for k in disputed if k in tokens and k not in whole}
+        )
+        for key in disputed:
+            if key in whole:
+                yield from judged(key, whole[key])
+            elif key in unconfirmed:
+                yield from map(_without_receipt, judged(key, unconfirmed[key]))
+            else:
+                yield from doubt([due for due in groups[key] if due.is_checked], _NO_RECEIPT)
+
+        if blocks := {log.block_number for log in untraced}:
+            in_blocks = [due for due in dues if due.currency == NATIVE and due.log.block_number in blocks]
+            yield from compare_balances(in_blocks, self._source, self._house, unknown_blocks)
+
+
+def _without_receipt(ruling: Ruling) -> Ruling:
+    """The house's own transfers are enough to accuse it, unless a pool that is not followed may have paid."""
+    due, check = ruling.due, ruling.check
+    if check.passed is not False:
+        return ruling
+    if not due.pool and ruling.moved == 0:
+        return doubt([due], _NO_RECEIPT)[0]
+    return Ruling(due, replace(check, faults=tuple(replace(f, caveat=UNCONFIRMED) for f in check.faults)), ruling.moved)

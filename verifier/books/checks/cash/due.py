@@ -1,0 +1,91 @@
+"""A payment that a log says was made, and what the evidence made of it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec import Struct
+
+from verifier.books.checks import PASSED, Check, failed, unchecked
+from verifier.books.contract import Contract
+from verifier.books.faults import Fault, literal
+from verifier.books.pairing import Placement
+from verifier.evm.addresses import checksummed
+from verifier.evm.logs import Log
+
+STAKE, PAYOUT, CAPITAL = "stake", "payout", "assets"
+"""The lines that are no fee's."""
+NO_FEE_ADDRESS = unchecked("the address that its fee is due to is not known. Set `fee_recipient`")
+USUAL_RANDOMNESS_FEE = 10**16
+"""A hundredth of a coin. So much may come in with a stake, unless `max_randomness_fee` says otherwise."""
+
+
+class Due(Struct, gc=False, eq=False):
+    """Between the house and one party."""
+
+    contract: Contract
+    log: Log
+    currency: bytes
+    line: str
+    """STAKE, PAYOUT, CAPITAL for a pool's own business, or the name of a fee."""
+    party: bytes | None
+    """None for someone whom no log names."""
+    amount: int
+    """What the house pays. It is negative for what the house is paid."""
+    pool: Contract | None = None
+    placement: Placement | None = None
+    """The bet whose cash check this is a part of."""
+    part: int = 0
+    """Which of its log's bets that is."""
+    is_checked: bool = True
+    """If not, it only explains what else its transaction moved."""
+    leeway: int = 0
+    """By how much it may be off, where the record that closed its bet fits another bet as well."""
+    check: Check = PASSED
+    moved: int | None = None
+    """In place of `amount`, where it failed."""
+
+    @property
+    def most_randomness_fee(self) -> int:
+        limit = self.contract.settings.max_randomness_fee
+        return USUAL_RANDOMNESS_FEE if limit is None else limit
+
+
+class Ruling(Struct, gc=False):
+    """On a due that the evidence does not bear out."""
+
+    due: Due
+    check: Check
+    moved: int | None = None
+
+    def apply(self) -> None:
+        self.due.check = self.due.check.and_also(self.check)
+        self.due.moved = self.due.moved if self.moved is None else self.moved
+
+
+def doubt(dues: Iterable[Due], why: Check | str) -> list[Ruling]:
+    return [Ruling(due, unchecked(why) if isinstance(why, str) else why) for due in dues]
+
+
+def blame(dues: Sequence[Due], owed: int, moved: int, more: str = "") -> Iterator[Ruling]:
+    """For dues in one direction whose sum is wrong. One answers for it, and the others cannot be told right or wrong.
+
+    `owed` and `moved` are sizes. `more` goes on with the finding's sentence.
+    """
+    missing = owed - moved
+    culprit = next((due for due in dues if abs(due.amount) == missing), max(dues, key=lambda due: abs(due.amount)))
+    line, loser = culprit.line, "pool"
+    if line == STAKE:
+        template, loser = "received {} for a stake of {}", "pool" if missing > 0 else "player"
+    elif line == PAYOUT:
+        template, loser = "sent the player {} where its event says {}", "player" if missing > 0 else "pool"
+    else:
+        whom = checksummed(culprit.party) if culprit.party else "others than the player"
+        what = "" if line == CAPITAL else "in fees "
+        template = f"sent {{}} {what}to {whom} where its event says {{}}"
+        loser = "pool" if missing < 0 else "receiver" if line == CAPITAL else line
+    fault = Fault(
+        "transfer", template + literal(more), (moved, owed), {line: owed}, {line: moved}, {loser: abs(missing)}
+    )
+    size = abs(culprit.amount) - missing
+    yield Ruling(culprit, failed(fault), -size if line == STAKE else size)
+    others = [due for due in dues if due is not culprit and (due.placement is not culprit.placement)]
+    yield from doubt(others, "it moved along with another that was wrong")

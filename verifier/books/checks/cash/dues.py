@@ -1,0 +1,156 @@
+"""Says what one game's bets should move."""
+
+from collections.abc import Sequence
+
+from verifier.books.checks import NO_CASH, PASSED, Check, not_called_for, unchecked
+from verifier.books.checks.cash.accounts import Account
+from verifier.books.checks.cash.balances import NO_EVIDENCE
+from verifier.books.checks.cash.check import CashCheck
+from verifier.books.checks.cash.due import PAYOUT, STAKE, Due
+from verifier.books.checks.judge import Verdict
+from verifier.books.contract import Contract
+from verifier.books.pairing import Placement
+from verifier.books.pools.pools import Pools
+from verifier.books.rows import BetRow
+from verifier.evm.logs import Log
+from verifier.evm.tokens import NATIVE
+from verifier.rules import Bet, Game, Settlement
+
+UNKNOWN_TX = bytes(32)
+_UNKNOWN = unchecked("what it should move is not known")
+_NO_NODE = not_called_for("only a node can show transfers")
+_UNREADABLE_FEES = unchecked("its fees accrue where they cannot be read")
+
+
+class Dues:
+    """A check that a method returns is as it stands now. The evidence may still change it when the batch ends."""
+
+    def __init__(self, contract: Contract, game: Game, cash: CashCheck | None, pools: Pools) -> None:
+        self._contract, self._game, self._cash, self._pools = contract, game, cash, pools
+        self._is_checked = contract.settings.check_transfers and cash is not None
+        self._not_checked = _NO_NODE if contract.settings.check_transfers else NO_CASH
+        self._keeps_fees = contract.blueprint.defines("accrued")
+        self._do_fees_accrue = game.accrued_fees or self._keeps_fees
+
+    def resume(self, placement: Placement) -> None:
+        if self._cash:
+            placement.cash = self._cash.check_of_stakes(placement)
+
+    def sent_to(self, bet: Bet, log: Log) -> int | None:
+        is_known = self._cash and self._is_checked and bet.player and bet.currency
+        return self._cash.sent_to(bet.player, bet.currency, log) if self._cash and is_known else None
+
+    def expect_stake(self, placement: Placement, log: Log, amount: int) -> None:
+        cash, bet = self._cash, placement.bet
+        if not cash:
+            return
+        if bet.currency == NATIVE and self._is_checked and not cash.sees_coin:
+            placement.cash = placement.cash.and_also(NO_EVIDENCE)
+        elif amount:
+            pool = self._pool_of(bet, None)
+            due = Due(self._contract, log, bet.currency, STAKE, bet.player, -amount, pool, placement, placement.part)
+            due.is_checked = self._is_checked
+            cash.dues.append(due)
+
+    def expect_unknown(self, placement: Placement | None, log: Log, reason: str | None = None) -> Check:
+        """For a log whose dues are not known. Other bets' transfers in its transaction then prove less."""
+        if self._cash:
+            self._cash.unknown.append(log)
+        if not self._is_checked:
+            return self._not_checked
+        if placement:
+            placement.cash = placement.cash.and_also(_UNKNOWN)
+        return unchecked(reason) if reason else _UNKNOWN
+
+    def expect_payments(
+        self, placement: Placement, verdict: Verdict, record: Settlement, log: Log, row: BetRow
+    ) -> Check:
+        cash, bet = self._cash, verdict.bet
+        if not cash or not bet:
+            return self._not_checked
+        if self._is_checked:
+            cash.closed.append((placement, row))
+        is_misdirected = verdict.refunded is not None and record.player not in (None, bet.player)
+        is_known = verdict.is_payout_known and bet.player and bet.currency and bet.rounds and log.tx_hash != UNKNOWN_TX
+        if is_misdirected or not is_known or (placement.flaw and placement.turns):
+            return self.expect_unknown(None, log)
+        is_blind = bet.currency == NATIVE and self._is_checked and not cash.sees_coin
+        if is_blind and not self._do_fees_accrue:
+            return NO_EVIDENCE
+        sent = verdict.sent if record.sent is None else record.sent
+        payout = Due(
+            self._contract,
+            log,
+            bet.currency,
+            PAYOUT,
+            bet.player,
+            sent,
+            self._pool_of(bet, record.pool),
+            placement,
+            row.part,
+            self._is_checked,
+        )
+        cash.dues.append(payout)
+        check = self._expect_fees(cash, payout, verdict) if row.protocol_fee or row.split else PASSED
+        return check if self._is_checked else self._not_checked
+
+    def _expect_fees(self, cash: CashCheck, payout: Due, verdict: Verdict) -> Check:
+        contract, log, currency, recipients = self._contract, payout.log, payout.currency, verdict.recipients or {}
+        fees = [(name, fee) for name, fee in verdict.booked.fees.items() if fee and name != "lp"]
+        if self._do_fees_accrue and not (fees and self._is_checked):
+            return PASSED
+        if self._do_fees_accrue and not self._keeps_fees:
+            return self._take_credit(cash, payout)
+        for name, fee in fees:
+            address = named if type(named := recipients.get(name)) is bytes else contract.settings.fee_recipient
+            due = Due(
+                contract,
+                log,
+                currency,
+                name,
+                address,
+                fee,
+                payout.pool,
+                payout.placement,
+                payout.part,
+                self._is_checked,
+            )
+            if self._keeps_fees:
+                cash.credits.append(due)
+                cash.accounts_of(self._game).enter(Account(name, currency, address), due, fee)
+            else:
+                cash.dues.append(due)
+        return PASSED
+
+    def _take_credit(self, cash: CashCheck, payout: Due) -> Check:
+        """The fees that another contract has just credited are this bet's, which then answers for them."""
+        credit = cash.credits[-1] if cash.credits else None
+        if (
+            not credit
+            or credit.placement
+            or (credit.log.tx_hash, credit.currency) != (payout.log.tx_hash, payout.currency)
+        ):
+            return _UNREADABLE_FEES
+        credit.contract, credit.log, credit.placement, credit.part = (
+            self._contract,
+            payout.log,
+            payout.placement,
+            payout.part,
+        )
+        return PASSED
+
+    def allow_for_others(self, log: Log, verdict: Verdict, others: Sequence[tuple[bytes | None, int]]) -> None:
+        """For a record that fits other bets too. `others` has each one's currency, and what it would be sent."""
+        if not (self._cash and others):
+            return
+        own = [due for due in self._cash.dues[-1 - len(verdict.booked.fees) :] if due.log is log and due.line == PAYOUT]
+        for due in own[-1:]:
+            due.leeway = max(
+                abs(sent - due.amount) if currency == due.currency else due.amount for currency, sent in others
+            )
+            if any(currency != due.currency and sent for currency, sent in others):
+                self.expect_unknown(due.placement, log)
+
+    def _pool_of(self, bet: Bet, named: bytes | None) -> Contract | None:
+        pool = self._pools.backing(self._contract, bet.currency, named or bet.pool) if self._pools.addresses else None
+        return pool.contract if pool else None

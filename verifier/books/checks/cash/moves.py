@@ -1,0 +1,94 @@
+"""Finds what a transaction moved, from the cheapest evidence that can show it."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from verifier.books.checks.cash.transfers import Move
+from verifier.books.source import Source
+from verifier.evm.evidence import REFUSED, TRANSFER, Lookup, Search, Transfer, unpack_transfers
+from verifier.evm.logs import Log
+from verifier.evm.tokens import NATIVE
+
+Key = tuple[bytes, bytes]
+"""A transaction and a currency."""
+Wanted = Mapping[Key, Log]
+"""Each with a log of that transaction, in order."""
+_FEW = 2
+"""Transactions, whose receipts cost no more calls than a search."""
+
+
+class Moves:
+    """Each method leaves out the transactions that its evidence cannot show."""
+
+    def __init__(self, source: Source, house: Collection[bytes]) -> None:
+        self._source, self._house = source, house
+        self._padded = tuple(sorted(address.rjust(32, b"\0") for address in house))
+
+    def of_the_house(self, wanted: Wanted) -> dict[Key, list[Move]]:
+        """A token's transfers from and to the house, by ranges of blocks. A node may have left one out."""
+        has_receipt = self._source.stored_receipts(list(wanted.values())) if wanted else ()
+        wanted = {key: log for key, log in wanted.items() if key[0] not in has_receipt} if has_receipt else wanted
+        return self._search(wanted, b"", may_fetch=len(wanted) > _FEW)
+
+    def of_the_house_again(self, wanted: Wanted) -> dict[Key, list[Move]]:
+        """The same, asked for until a reply adds nothing. It stands in for a receipt that the node no longer has."""
+        found: dict[Key, list[Move]] = {}
+        for key, log in wanted.items():
+            found |= self._search({key: log}, b"confirmed", may_fetch=True)
+        return found
+
+    def _search(self, wanted: Wanted, scope: bytes, *, may_fetch: bool) -> dict[Key, list[Move]]:
+        if not wanted:
+            return {}
+        blocks: dict[bytes, list[int]] = {}
+        for (_, token), log in wanted.items():
+            blocks.setdefault(token, []).append(log.block_number)
+        found: dict[Key, list[Move]] = {key: [] for key in wanted}
+        unsearched: set[tuple[bytes, int]] = set()
+        for is_outward, topics in (True, ((TRANSFER,), self._padded)), (False, ((TRANSFER,), (), self._padded)):
+            logs, missed = self._source.search(Search(topics, scope, bool(scope)), blocks, may_fetch=may_fetch)
+            unsearched |= missed
+            for each in logs:
+                moves, sender = found.get((each.tx_hash, each.address)), each.topics[44:64]
+                is_transfer = len(each.topics) == 96 and len(each.data) == 32
+                if moves is not None and is_transfer and (sender in self._house) == is_outward:
+                    moves.append((sender, each.topics[76:], int.from_bytes(each.data)))
+        if unsearched:
+            return {key: moves for key, moves in found.items() if (key[1], wanted[key].block_number) not in unsearched}
+        return found
+
+    def traces(self, logs: Sequence[Log]) -> dict[bytes, list[Transfer]]:
+        """Payments of the coin, by transaction."""
+        blocks = {log.tx_hash: log.block_number for log in logs}
+        replies = self._source.look_up(Lookup.TRACE, list(zip(blocks.values(), blocks, strict=True)))
+        return {tx: unpack_transfers(reply) for tx, reply in zip(blocks, replies, strict=True) if reply is not None}
+
+    def in_full(self, wanted: Wanted, traces: Mapping[bytes, list[Transfer]]) -> dict[Key, list[Move]]:
+        """Everyone's transfers. A token's need the receipt, and so do the coin's where a receiver refused it."""
+        logs = [
+            log
+            for (tx_hash, currency), log in wanted.items()
+            if currency != NATIVE or any(transfer[0] == REFUSED for transfer in traces[tx_hash])
+        ]
+        receipts = dict(zip((log.tx_hash for log in logs), self._source.transfers(logs), strict=True))
+        return {
+            (tx_hash, currency): moves_in(_unwrapped(traces.get(tx_hash, []), receipt), currency)
+            for tx_hash, currency in wanted
+            if (receipt := receipts.get(tx_hash, [])) is not None
+        }
+
+
+def moves_in(transfers: Sequence[Transfer], currency: bytes) -> list[Move]:
+    return [transfer[1:] for transfer in transfers if transfer[0] == currency]
+
+
+def _unwrapped(trace: Sequence[Transfer], receipt: Sequence[Transfer]) -> list[Transfer]:
+    """A receiver who refuses the coin may be sent as much of its wrapped token. That counts as the coin."""
+    transfers = [*trace, *receipt]
+    for _, sender, receiver, amount in [transfer for transfer in trace if transfer[0] == REFUSED]:
+        for token in {transfer[0] for transfer in receipt}:
+            wrapping, payment = (NATIVE, sender, token, amount), (token, sender, receiver, amount)
+            if wrapping in transfers and payment in transfers:
+                transfers.remove(wrapping)
+                transfers[transfers.index(payment)] = NATIVE, sender, receiver, amount
+                break
+    return transfers

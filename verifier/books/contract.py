@@ -1,0 +1,32 @@
+"""A followed contract: its settings, and its rule."""
+
+from msgspec import Struct
+
+from verifier.rules.blueprint import Blueprint
+from verifier.settings import ContractSettings
+
+
+class Contract(Struct, frozen=True):
+    address: bytes
+    title: str
+    settings: ContractSettings
+    blueprint: Blueprint
+
+    @staticmethod
+    def of(settings: ContractSettings, blueprint: Blueprint) -> "Contract":
+        return Contract(
+            settings.address, settings.name or blueprint.rule.title or blueprint.rule.__name__, settings, blueprint
+        )
+
+    @property
+    def with_links(self) -> tuple[bytes, ...]:
+        """Its own address, and those of the contracts that its rule links."""
+        return self.address, *self.settings.links.values()
+
+    @property
+    def heard_links(self) -> list[bytes]:
+        """The linked contracts whose logs are followed, which are those whose ABI in the rule lists an event."""
+        return [address for name, address in self.settings.links.items() if self.blueprint.abis[name].events]
+
+    def starting_at(self, block_number: int) -> "Contract":
+        return Contract.of(self.settings.model_copy(update={"start_block": block_number}), self.blueprint)

@@ -1,0 +1,162 @@
+"""Law 4: each reason for which something that looks wrong accuses nobody, with the limit of that reason."""
+
+from collections.abc import Hashable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from verifier.books.book import Book
+from verifier.books.checks import Check, unchecked
+from verifier.books.checks.judge import Verdict
+from verifier.books.contract import Contract
+from verifier.books.look_back import LookBack, Pair
+from verifier.books.pairing import Placement, split_key
+from verifier.books.source import ClosedBets, EarlierBet
+from verifier.books.unread import UnreadLogs
+from verifier.evm.logs import DAY, Log, Position
+from verifier.rules import Game, Settlement
+from verifier.rules.context import BLOCK_TIME, RuleContext
+
+_PLACED_EARLIER = unchecked("it was, or may have been, placed outside the logs that were read")
+CUT_GROUP = unchecked("other bets of its group were, or may have been, placed outside the logs that were read")
+_UNLESS_SKIPPED = "unless a rate changed in the blocks that were skipped"
+
+
+class Cause(Struct):
+    """Why a closing record has no open bet. With no `excuse` it is a finding."""
+
+    excuse: Check | None = None
+    earlier: EarlierBet | None = None
+    """The bet with its key that was closed before, if it may be closing that again."""
+
+
+class _Kept(Struct, omit_defaults=True):
+    """What the excuses must remember. A gap clears it."""
+
+    first_time: int | None = None
+    """Of the game's first record in this run of blocks."""
+    numbering: tuple[int, int] | None = None
+    """The first block number that the contract gave for a placement, and the block that it was really in."""
+    placed_earlier: dict[str, int] = {}
+    """By key: how many closing records have been put down to a bet that the earlier logs show."""
+    have_rates_agreed: bool = False
+
+
+class Excuses:
+    """One game's."""
+
+    def __init__(self, contract: Contract, game: Game, book: Book, context: RuleContext, pair: Pair) -> None:
+        self.unread = UnreadLogs(contract.address, book.memory)
+        self.unknown_rates: str | None = None
+        """Why its rates may be out of date, for as long as their history is still being read."""
+        self.may_have_skipped_rates = False
+        self._contract, self._book, self._context = contract, book, context
+        self._seconds = game.longest_open_days * DAY
+        self._look_back = LookBack(contract, book.source, pair)
+        self._key = b"excuses:" + contract.address
+        self._kept = book.memory.get(self._key, _Kept, _Kept())
+        self._first_group_closed: Position | None = None
+        self._closed, self._rows_indexed = ClosedBets(), 0
+
+    def note_closed(self, placement: Placement, settlement: Settlement, verdict: Verdict, log: Log) -> None:
+        kept = self._kept
+        if kept.numbering is None and settlement.placed_at is not None:
+            kept.numbering = settlement.placed_at, placement.log.block_number
+        if self.may_have_skipped_rates and verdict.amounts.passed and verdict.booked.payout:
+            kept.have_rates_agreed = True
+        if placement.bet.group is not None and not self._first_group_closed:
+            self._first_group_closed = log.position
+
+    def note_time(self, log: Log) -> None:
+        if self._kept.first_time is None:
+            self._kept.first_time = log.block_time
+
+    def finish_batch(self) -> None:
+        self._closed, self._rows_indexed = ClosedBets(), 0
+        self.unread.save()
+        if self._kept.first_time is not None:
+            self._book.memory.put(self._key, self._kept)
+
+    def for_verdict(self, placement: Placement, verdict: Verdict, log: Log, founder: Position | None) -> Check | None:
+        """What stands in for the amounts check of a verdict that cannot be trusted. `founder` is of the bet's group."""
+        if founder and self._is_cut(placement.bet.group, founder, differs=not verdict.fits):
+            return CUT_GROUP
+        if verdict.fits:
+            return None
+        if unread := self.unread.bearing_on(placement, log, founder):
+            return unchecked(unread.reason or "a log about it, or about its group, is outside the rules")
+        if self.unknown_rates:
+            return unchecked(self.unknown_rates)
+        is_rate_in_doubt = self.may_have_skipped_rates and not self._kept.have_rates_agreed
+        if is_rate_in_doubt and verdict.faults and self._is_soon_after(self._contract.settings.start_block, log):
+            seen = verdict.faults[0]
+            warning = replace(seen, kind="gap", template=f"{seen.template}, {_UNLESS_SKIPPED}", losses={})
+            return unchecked(f"it is wrong, {_UNLESS_SKIPPED}", warning)
+        return None
+
+    def _is_cut(self, group: Hashable, founder: Position, *, differs: bool) -> bool:
+        """Whether the group has bets from before the first block. That it only may have excuses only a difference."""
+        if not self._book.source.is_gapless:  # A file may begin in the middle of its first groups.
+            return differs and not (self._first_group_closed and self._first_group_closed < founder)
+        if self._starts_at_deployment():
+            return False
+        if self._look_back.has_group(group, is_thorough=differs):
+            return True
+        return differs and self._may_be_from_unread_blocks(self._context.log)
+
+    def for_unpaired(self, settlement: Settlement, log: Log) -> Cause:
+        key, placed_at = settlement.key, settlement.placed_at
+        if unread := self.unread.about(key):
+            unread.has_excused = True
+            return Cause(unread.check)
+        earlier = self._earlier_bet(key, log)
+        if not (earlier and earlier.was_placed) and not self._would_have_seen(placed_at, log):
+            used = self._kept.placed_earlier.get(repr(key), 0)
+            if self._book.source.is_gapless and self._look_back.open_with(key, used + 1) > used:
+                self._kept.placed_earlier[repr(key)] = used + 1
+                return Cause(_PLACED_EARLIER)
+            # A player can place several bets in a block. In one that was not read, they cannot be counted.
+            if (not earlier or placed_at is not None) and self._may_be_from_unread_blocks(log):
+                return Cause(_PLACED_EARLIER)
+        if not earlier and (unread := self.unread.about_any()):
+            unread.has_excused = True
+            return Cause(unread.check)
+        return Cause(None, earlier)
+
+    def own_block(self, placed_at: int | None, log: Log) -> int | None:
+        """`placed_at`, if it is a block of this chain. On Arbitrum, a contract's `block.number` is another chain's."""
+        numbering = self._kept.numbering
+        is_own = placed_at is not None and placed_at <= log.block_number and (not numbering or len(set(numbering)) == 1)
+        return placed_at if is_own else None
+
+    def _would_have_seen(self, placed_at: int | None, log: Log) -> bool:
+        if not self._book.source.is_gapless:
+            return False
+        numbering, block = self._kept.numbering, self.own_block(placed_at, log)
+        if placed_at is not None and numbering and placed_at > numbering[0]:
+            return True
+        return (block is not None and block >= self._contract.settings.start_block) or self._starts_at_deployment()
+
+    def _starts_at_deployment(self) -> bool:
+        return self._book.source.starts_at_deployment(self._contract.address, self._contract.settings.start_block)
+
+    def _may_be_from_unread_blocks(self, log: Log) -> bool:
+        if not self._book.source.is_gapless:
+            return True
+        block = self._look_back.last_unread_block
+        return block is not None and self._is_soon_after(block + 1, log)
+
+    def _is_soon_after(self, block_number: int, log: Log) -> bool:
+        """Where the node has dropped that block, the time of the game's first record since stands in for its own."""
+        time = int.from_bytes(self._context.ask(b"", BLOCK_TIME, block_number) or b"") or self._kept.first_time
+        return log.block_time <= (time or log.block_time) + self._seconds
+
+    def _earlier_bet(self, key: Hashable, log: Log) -> EarlierBet | None:
+        """The batch's own rows are indexed only on demand, as an honest contract never needs that."""
+        (bet_id, player), rows = split_key(key), self._book.batch.rows
+        self._closed.add(rows[self._rows_indexed :])
+        self._rows_indexed = len(rows)
+        recent = self._closed.find(self._contract, bet_id, player)
+        if recent and recent.was_placed:
+            return recent
+        return self._book.source.earlier_bet(self._contract, bet_id, player, log) or recent

@@ -1,0 +1,231 @@
+"""Scores each result against its chances, and keeps each player's and each contract's tally of those scores."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from verifier.books.book import Book
+from verifier.books.checks.judge import Verdict
+from verifier.books.contract import Contract
+from verifier.books.failures import MisfitError, failure_of
+from verifier.books.faults import Fault
+from verifier.books.memory import CONTRACT, PLAYER, RAISED, RESTING, Memory
+from verifier.books.pairing import BetPlace, Placement
+from verifier.books.waiting import Progress, Waiting
+from verifier.evm.logs import Log
+from verifier.odds import fairness
+from verifier.rules import Chances, Game, Play
+from verifier.rules.records import copy_of
+
+MOST_PLAYERS = 20_000
+"""In the memory. Beyond that the older half are put to rest in the database."""
+_WAITING_PREFIX = b"waiting:"
+_UNIT = 1 << 20
+"""Payouts are turned into multipliers of this unit, so that bets of any stake share their scores."""
+_ABOVE_ANY_LUCK = 10**4
+_ALARM_SECONDS = 86_400
+
+
+def read_tallies(memory: Memory, prefix: bytes) -> dict[bytes, bytes]:
+    """By address."""
+    return {key.removeprefix(prefix): value for key, value in memory.entries.items() if key.startswith(prefix)}
+
+
+def has_raised(memory: Memory, prefix: bytes, address: bytes) -> bool:
+    return RAISED + prefix + address in memory.entries
+
+
+def rank(memory: Memory, player: bytes, tally: bytes) -> float:
+    """Those who have raised a finding come first, and then those furthest above expectation."""
+    return has_raised(memory, PLAYER, player) * _ABOVE_ANY_LUCK + fairness.excess(int.from_bytes(tally))
+
+
+class _Tallies(dict[bytes, int]):
+    """Those that the current batch has touched."""
+
+    def __init__(self, memory: Memory, prefix: bytes, watch: fairness.Watch) -> None:
+        self._memory, self._prefix, self._watch = memory, prefix, watch
+        self._waiting_prefix = waiting_prefix = _WAITING_PREFIX + prefix
+        self._waiting = {
+            key.removeprefix(waiting_prefix): Waiting(watch, memory.get(key, Progress, Progress()))
+            for key, value in memory.entries.items()
+            if key.startswith(waiting_prefix) and value != b"null"
+        }
+        self._waiting_changed: set[bytes] = set()
+
+    def __missing__(self, address: bytes) -> int:
+        return int.from_bytes(self._memory.entries.get(self._prefix + address, b"")) or self._watch.empty
+
+    def open(self, address: bytes, place: BetPlace, rounds: int) -> None:
+        self._waiting.setdefault(address, Waiting(self._watch)).open(place, rounds)
+
+    def close(self, address: bytes, place: BetPlace) -> None:
+        if waiting := self._waiting.get(address):
+            waiting.close(place)
+            if waiting.is_idle:
+                del self._waiting[address]
+
+    def add(self, address: bytes, score: int, place: BetPlace | None, now: int) -> str | None:
+        if waiting := self._waiting.get(address):
+            self[address], alarm = waiting.add(self[address], score, place, now)
+            self._waiting_changed.add(address)
+            if waiting.is_idle:
+                del self._waiting[address]
+        else:
+            self[address], alarm = self._watch.add(self[address], score)
+        return alarm
+
+    def is_news(self, address: bytes, alarm: str, now: int) -> bool:
+        """Rigging that goes on would raise the alarm every few dozen rounds."""
+        key = RAISED + self._prefix + address
+        last_alarm, raised_at = self._memory.get(key, tuple[str, int], ("", 0))
+        if alarm == last_alarm and now < raised_at + _ALARM_SECONDS:
+            return False
+        self._memory.put(key, (alarm, now))
+        return True
+
+    def save(self) -> None:
+        prefix = self._prefix
+        self._memory.update({prefix + key: tally.to_bytes(tally.bit_length() + 7 >> 3) for key, tally in self.items()})
+        self.clear()
+        for address in sorted(self._waiting_changed):
+            waiting = self._waiting.get(address)
+            self._memory.put(self._waiting_prefix + address, waiting.progress if waiting else None)
+        self._waiting_changed.clear()
+
+
+class Tallies:
+    """Once some are at rest, bets wait for the end of their batch, when all that they need is fetched at once."""
+
+    def __init__(self, book: Book) -> None:
+        memory = book.memory
+        self.waiting_games: set[bytes] = set()
+        """Those in which a bet's result may decide when it is settled."""
+        self._memory, self._book = memory, book
+        self._players = _Tallies(memory, PLAYER, fairness.PLAYER)
+        self._contracts = _Tallies(memory, CONTRACT, fairness.CONTRACT)
+        self._queue: list[tuple[Any, ...]] | None = [] if RESTING in memory.entries else None
+        """Each a method, and its arguments."""
+
+    def open(self, placement: Placement, rounds: int) -> None:
+        """For a bet of a waiting game."""
+        if self._queue is not None:
+            return self._queue.append((self.open, placement, rounds))
+        self._players.open(placement.bet.player, placement.place, rounds)
+        return self._contracts.open(placement.contract.address, placement.place, rounds)
+
+    def close(self, placement: Placement) -> None:
+        """Its result is known, or never will be."""
+        if self._queue is not None:
+            return self._queue.append((self.close, placement))
+        self._players.close(placement.bet.player, placement.place)
+        return self._contracts.close(placement.contract.address, placement.place)
+
+    def count(self, placement: Placement, log: Log, score: int) -> None:
+        if self._queue is not None:
+            self._queue.append((self.count, placement, log, score))
+            return
+        players, contracts = self._players, self._contracts
+        contract, player, place = placement.contract.address, placement.bet.player, None
+        if contract in self.waiting_games:
+            self.close(placement)
+            place = placement.place
+        now = log.block_time
+        alarm = None if placement.shares_own_draw else players.add(player, score, place, now)
+        if alarm and players.is_news(player, alarm, now):
+            what = "paid a player who wins improbably often"
+            self._book.report(placement.contract, log, _fault("improbable", what, players[player]), player)
+        alarm = None if placement.shares_draw else contracts.add(contract, score, place, now)
+        if alarm and contracts.is_news(contract, alarm, now):
+            what = f"returns {alarm} to its players than its odds explain"
+            self._book.report(placement.contract, log, _fault("rtp_drift", what, contracts[contract]))
+
+    def save(self, fetch_resting: Callable[[Collection[bytes]], Mapping[bytes, bytes]]) -> None:
+        if queue := self._queue:
+            players = {placement.bet.player for method, placement, *_ in queue if method == self.count}
+            if wanted := [each for each in players if PLAYER + each not in self._memory.entries]:
+                self._players.update({each: int.from_bytes(tally) for each, tally in fetch_resting(wanted).items()})
+            self._queue = None
+            for method, *arguments in queue:
+                method(*arguments)
+            self._queue = []
+        self._players.save()
+        self._contracts.save()
+
+    def put_to_rest(self) -> list[tuple[float, bytes, bytes]]:
+        """If there are too many, takes the tallies that have been in the memory longest out of it."""
+        memory = self._memory
+        keys = [key for key in memory.entries if key.startswith(PLAYER)] if len(memory.entries) > MOST_PLAYERS else []
+        if len(keys) <= MOST_PLAYERS:
+            return []
+        memory.put(RESTING, True)
+        self._queue = []
+        players = [key.removeprefix(PLAYER) for key in keys[: -MOST_PLAYERS // 2]]
+        tallies = memory.remove(PLAYER + player for player in players)
+        return [(rank(memory, *each), *each) for each in zip(players, tallies, strict=True)]
+
+
+class Scorer:
+    """Enters one game's results in the tallies."""
+
+    def __init__(self, contract: Contract, game: Game, tallies: Tallies, book: Book) -> None:
+        self._game, self._tallies, self._is_counting = game, tallies, book.source.is_gapless
+        self.waits = game.player_decides or game.player_settles
+        """Whether a bet's result may decide when it is settled, which the tests must allow for."""
+        if self.waits:
+            tallies.waiting_games.add(contract.address)
+
+    def open(self, placement: Placement) -> None:
+        self._tallies.open(placement, placement.bet.rounds)
+
+    def close(self, placement: Placement) -> None:
+        if self.waits:
+            self._tallies.close(placement)
+
+    def count(self, placement: Placement, log: Log, verdict: Verdict) -> None:
+        """Chances that cannot be scored are the rule's error, and leave the verdict's amounts unchecked."""
+        play, chances = verdict.play, verdict.chances
+        if not (chances and play and play.prizes and play.stake):
+            return
+        try:
+            score = score_of(chances, play, is_fixed=not self._game.player_decides)
+        except Exception as error:
+            misfit = MisfitError(self._game.chances, "the chances leave out what this bet won")
+            failure = failure_of(misfit if isinstance(error, KeyError) else error, self._game.chances)
+            if failure.faults:
+                verdict.amounts = verdict.amounts.and_also(failure)
+        else:
+            if self._is_counting:
+                self._tallies.count(placement, log, score)
+
+    def count_lapsed(self, placement: Placement, log: Log, verdict: Verdict) -> None:
+        """Players let their losses lapse. To leave those out would make the rest look too lucky."""
+        if placement.outcome or not verdict.due:
+            return
+        game, bet = self._game, copy_of(placement.bet)
+        try:
+            game.prepare(bet)
+            verdict.bet, verdict.chances = bet, game.chances(bet)
+            score = score_of(verdict.chances or (), Play(bet.stake, [0], bet.unit or game.unit), is_fixed=False)
+        except Exception:
+            return
+        if self._is_counting:
+            self._tallies.count(placement, log, score)
+
+
+def score_of(chances: Chances, play: Play, *, is_fixed: bool) -> int:
+    """Raises KeyError for a prize that has no chance."""
+    prizes, unit = play.prizes, play.unit
+    if not unit:
+        stake, unit = play.stake, _UNIT
+        chances = [(ways, (payout * unit + stake // 2) // stake) for ways, payout in chances]
+        prizes = [(payout * unit + stake // 2) // stake for payout in prizes]
+    return sum(map(fairness.scores(tuple(chances), unit, is_fixed).__getitem__, prizes))
+
+
+def _fault(kind: str, what: str, tally: int) -> Fault:
+    summary = fairness.summarise(tally)
+    return Fault(
+        kind,
+        f"{what}: {summary.observed:.1%} of stakes over {summary.rounds:,} rounds, where {summary.expected:.1%} is "
+        "expected. Fair play does that less than once in a million",
+    )

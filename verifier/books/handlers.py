@@ -1,0 +1,191 @@
+"""Routes a log to a rule's handler, decodes it, runs the handler, and catches the rule's errors."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from types import GeneratorType
+from typing import Any, get_args
+
+from verifier.books.book import Book
+from verifier.books.changes import KINDS, Changes
+from verifier.books.checks import Check, unchecked
+from verifier.books.checks.cash.check import CashCheck
+from verifier.books.contract import Contract
+from verifier.books.failures import MisfitError, failure_of
+from verifier.books.faults import Fault, literal
+from verifier.books.game_book import GameBook
+from verifier.books.pairing import OpenBets
+from verifier.books.pools.pools import Pools
+from verifier.books.vetting import vet
+from verifier.evm.decoding import Decoder, UndecodableError, decoder
+from verifier.evm.logs import Log
+from verifier.rules import Change, FeesAccrued, FeesPaid, Pool, Rule
+from verifier.rules.records import Record
+from verifier.rules.rule import Arrange, Listener
+
+_SEVERAL = (list, tuple, GeneratorType)
+_OF_GAMES = frozenset(get_args(Record))
+_UNDECODABLE = "a log that may be about it could not be decoded"
+
+
+class Destination:
+    """Where one rule's records go. A pool's rule has no `game`."""
+
+    def __init__(
+        self,
+        contract: Contract,
+        rule: Rule,
+        game: GameBook | None,
+        *,
+        book: Book,
+        changes: Changes,
+        pools: Pools,
+        cash: CashCheck | None,
+    ) -> None:
+        self.contract, self.rule, self.game = contract, rule, game
+        self.book, self.changes, self.pools, self.cash = book, changes, pools, cash
+
+    def enter(self, record: Any, log: Log, handler: Callable[..., Any]) -> None:
+        """For any record that is not about a bet."""
+        kind = type(record)
+        if kind is Change and record.kind not in KINDS:
+            self.report(log, failure_of(MisfitError(handler, f"a Change's kind is one of {', '.join(KINDS)}"), handler))
+        elif kind is Change:
+            self.changes.enter(self.contract, log, record.kind, str(record.name), record.old, record.new)
+        elif kind is FeesAccrued or kind is FeesPaid:
+            if flaw := vet(record, handler):
+                self.report(log, flaw)
+            elif self.cash and self.book.is_posting:
+                self.cash.enter_fees(record, log, self.contract, self.rule)
+        elif not isinstance(self.rule, Pool) or not self.pools.takes(self.rule, kind):
+            whose = "a game's handler" if self.game else "this pool's handlers"
+            self.fail(log, failure_of(MisfitError(handler, f"{whose} cannot return a {kind.__name__}"), handler))
+        elif flaw := vet(record, handler):
+            self.fail(log, flaw)
+        elif self.book.is_posting:
+            self.pools.enter(self.contract, record, log)
+
+    def fail(self, log: Log, why: Check) -> None:
+        """For a log whose records are not known."""
+        if self.game:
+            self.game.enter_unread(log, why)
+        elif self.book.is_posting:
+            self.report(log, why)
+            self.pools.enter_unread(self.contract, log)
+
+    def report(self, log: Log, why: Check) -> None:
+        for fault in why.faults:
+            self.book.report(self.contract, log, fault)
+
+
+class Route:
+    """One handler, for one topic of one contract."""
+
+    def __init__(self, versions: Sequence[Listener], destination: Destination) -> None:
+        self.remembers = versions[0].remembers
+        self.is_a_games = destination.game is not None
+        self.layout = versions[0].event.inputs if len(versions) == 1 else None
+        self._name, self._handler = versions[0].event.name, versions[0].handler
+        self._decoders = list(map(_decoder, versions))
+        self._arrange = _arranger(versions[0])
+        self._to, self._game, self._context = destination, destination.game, destination.rule._context
+        self._open = destination.game.open if destination.game else OpenBets()
+
+    def handle(self, log: Log) -> None:
+        handler, game = self._handler, self._game
+        values = self._decode(log) if log.values is None else self._arrange(log.values)
+        if values is None:
+            return None
+        if self.remembers:
+            return self._remember(log, values)
+        self._context.saw_change = False
+        lent = self._open.lent = {}
+        try:
+            records = _listed(handler(*values))
+        except Exception as error:
+            self._open.lent = None
+            return self._to.fail(log, failure_of(error, handler))
+        alternatives = self._by_later_rates(values, len(records)) if self._context.saw_change else None
+        self._open.lent = None
+        if game and lent:
+            game.take_back(lent, records, log, handler)
+        for number, record in enumerate(records):
+            if game and type(record) in _OF_GAMES:
+                game.enter(record, log, handler, alternatives and alternatives[number])
+            else:
+                self._to.enter(record, log, handler)
+        return None
+
+    def _decode(self, log: Log) -> Sequence[Any] | None:
+        """By the first version of the event that fits."""
+        errors = []
+        for decode in self._decoders:
+            try:
+                return decode(log.topics, log.data)
+            except UndecodableError as error:
+                errors.append(str(error))
+        why = unchecked(
+            _UNDECODABLE, Fault("undecodable", literal(f"emitted a {self._name} that cannot be decoded: {errors[0]}"))
+        )
+        if self.remembers:
+            self._to.report(log, why)
+        else:
+            self._to.fail(log, why)
+        return None
+
+    def _by_later_rates(self, values: Sequence[Any], count: int) -> list[Any] | None:
+        """What the handler returns by the rates at the end of the block, where one changed within it."""
+        self._open.lent = {}
+        try:
+            with self._context.reading_block_end(True):
+                records = _listed(self._handler(*values))
+        except Exception:
+            return None
+        return records if len(records) == count else None
+
+    def _remember(self, log: Log, values: Sequence[Any]) -> None:
+        """What the handler changed is listed, in its own words if it returns any."""
+        to = self._to
+        to.book.batch.rule_logs.append(log.position)
+        enter_differences = to.changes.remembering(to.contract, to.rule) if to.book.is_posting else None
+        try:
+            changes = _listed(self._handler(*values))
+            if any(type(each) is not Change for each in changes):
+                problem = "a handler marked @remember returns only a Change. Write a second, with @on"
+                raise MisfitError(self._handler, problem)
+        except Exception as error:
+            why = failure_of(error, self._handler)
+            to.report(log, why)
+            if self._game:
+                self._game.lost_rate = unchecked(why.reason or "a rate that its rule remembers is outside the rules")
+            return
+        if enter_differences and not changes:
+            enter_differences(log)
+        for change in changes if enter_differences else ():
+            to.enter(change, log, self._handler)
+
+
+def _listed(records: Any) -> list[Any]:
+    if type(records) in _SEVERAL:
+        return [each for each in records if each is not None]
+    return [] if records is None else [records]
+
+
+def _decoder(listener: Listener) -> Decoder:
+    """Gives the handler's arguments, in its own order."""
+    event = listener.event
+    if not listener.takes_names and not listener.arrange:
+        return decoder(event.inputs)
+    names = inspect.signature(listener.handler).parameters
+    if listener.takes_names and all(name in event.fields for name in names):
+        return decoder(event.inputs, [event.fields.index(name) for name in names])
+    decode, arrange = decoder(event.inputs), _arranger(listener)
+    return lambda topics, data: arrange(decode(topics, data))
+
+
+def _arranger(listener: Listener) -> Arrange:
+    """From all of the event's values to the handler's arguments."""
+    if not listener.takes_names:
+        return listener.arrange or tuple
+    fields, parameters = listener.event.fields, inspect.signature(listener.handler).parameters
+    sources = [(fields.index(name) if name in fields else None, each.default) for name, each in parameters.items()]
+    return lambda values: [default if place is None else values[place] for place, default in sources]

@@ -1,0 +1,191 @@
+"""The rows that deriving gives, in the same terms for every game."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
+
+from verifier.books.checks import NO_CASH, NO_DRAW, NO_PAYOUT, PASSED, Check, status_of
+from verifier.books.checks.judge import REFUNDED, Verdict
+from verifier.books.contract import Contract
+from verifier.books.findings import Finding
+from verifier.books.memory import Checkpoint
+from verifier.books.pairing import Placement
+from verifier.evm.logs import Log, Position
+
+if TYPE_CHECKING:
+    from verifier.books.checks.cash.due import Due
+
+_COLUMNS = {"lp", "protocol"}
+"""The fees that need no `split`."""
+
+
+class TurnRow(Struct):
+    """Ties a log to a placement, so that recalling that bet after a restart handles this log again too."""
+
+    block_number: int
+    """In which the tie was made."""
+    log: Position
+    placement: Position
+    is_outcome: bool = False
+
+
+class ChangeRow(Struct):
+    noticed_at: Position
+    """A getter's change is noticed at a later log."""
+    part: int
+    block_number: int
+    log_index: int
+    block_time: int
+    tx_hash: bytes | None
+    contract: bytes
+    kind: str
+    name: str
+    old: str | None
+    new: str | None
+
+
+class BetRow(Struct, gc=False):
+    """All that is stored of a closed bet. But for the last, the fields are the columns of `bets`."""
+
+    block_number: int
+    log_index: int
+    part: int
+    block_time: int
+    tx_hash: bytes
+    contract: bytes
+    bet_id: int
+    player: bytes | None
+    currency: bytes | None
+    rounds: int
+    wagered: int
+    has_due: bool
+    paid: int
+    lp_fee: int
+    protocol_fee: int
+    placed_block: int | None = None
+    placed_log_index: int | None = None
+    placed_part: int = 0
+    paid_due: int | None = None
+    """This and the next two are None where they are as booked."""
+    lp_fee_due: int | None = None
+    protocol_fee_due: int | None = None
+    split: dict[str, list[int]] | None = None
+    pool: bytes | None = None
+    edge: int | None = None
+    """What its pool expected from the odds alone."""
+    status: str = ""
+    draw_ok: bool | None = None
+    amounts_ok: bool | None = None
+    cash_ok: bool | None = None
+    """Each check passed, failed, or was not made."""
+    reason: str | None = None
+    """Why the amounts are unchecked."""
+    draw_reason: str | None = None
+    cash_reason: str | None = None
+    """The same for the other two. To keep rows short, the reasons of NO_DRAW and NO_CASH are left out."""
+    checks: tuple[Check, Check, Check] = (PASSED, PASSED, PASSED)
+
+    def conclude(self, draw: Check, amounts: Check, cash: Check) -> None:
+        self.checks = draw, amounts, cash
+        if amounts is NO_PAYOUT and cash.passed:
+            amounts = PASSED
+        self.status = status_of(draw, amounts, cash, is_refund=draw is REFUNDED)
+        self.draw_ok, self.amounts_ok, self.cash_ok = draw.passed, amounts.passed, cash.passed
+        self.reason = amounts.reason
+        self.draw_reason = None if draw is NO_DRAW else draw.reason
+        self.cash_reason = None if cash is NO_CASH else cash.reason
+
+
+def bet_row(
+    contract: Contract, log: Log, part: int, bet_id: int, player: bytes | None, currency: bytes | None, verdict: Verdict
+) -> BetRow:
+    """With its amounts, and not yet its placement, its pool or its checks."""
+    booked, due = verdict.booked, verdict.due
+    has_due = due is not None or (verdict.refunded is not None and verdict.amounts.passed is not None)
+    row = BetRow(
+        log.block_number,
+        log.log_index,
+        part,
+        log.block_time,
+        log.tx_hash,
+        contract.address,
+        bet_id,
+        player,
+        currency,
+        verdict.rounds,
+        verdict.wagered,
+        has_due,
+        *booked.booking(),
+    )
+    if due and due is not booked and verdict.amounts.passed is False:
+        row.paid_due, row.lp_fee_due, row.protocol_fee_due = due.booking()
+    owed = (due or booked).fees
+    if not _COLUMNS.issuperset(owed) or (due is not booked and not _COLUMNS.issuperset(booked.fees)):
+        names = [name for name in booked.fees | owed if name not in _COLUMNS]
+        row.split = {name: [booked.fees.get(name, 0), owed.get(name, 0)] for name in names}
+    return row
+
+
+class ClosedBet(Struct, gc=False):
+    """A row with all that led to it, for showing the working."""
+
+    contract: Contract
+    log: Log
+    placement: Placement | None
+    verdict: Verdict
+    row: BetRow
+
+    @property
+    def part(self) -> int:
+        return self.row.part
+
+
+class LedgerEntry(Struct):
+    pool: bytes
+    currency: bytes
+    position: Position
+    block_time: int
+    assets: int
+    books: bytes
+    """The Ledger, as JSON."""
+
+
+class ShareMove(Struct):
+    pool: bytes
+    holder: bytes
+    position: Position
+    shares: int
+    line: str | None
+    value: int
+    currency: bytes
+
+
+class Batch(Struct):
+    """All that one run of logs gives."""
+
+    rows: list[BetRow] = []
+    bets: list[ClosedBet] = []
+    """One for each row, if the book keeps them."""
+    dues: "list[Due]" = []
+    """Likewise, what each log said should move."""
+    findings: list[Finding] = []
+    opened: list[Placement] = []
+    """Placed in this batch, and still open at its end."""
+    closed: list[Placement] = []
+    """Placed before this batch."""
+    turns: list[TurnRow] = []
+    changes: list[ChangeRow] = []
+    rule_logs: list[Position] = []
+    ledger: dict[tuple[bytes, bytes, Position], LedgerEntry] = {}
+    """By pool, currency and position, as one log can change a ledger several times."""
+    moves: list[ShareMove] = []
+    missing_placements: list[tuple[int, int]] = []
+    """Ranges of blocks in which to look again for bets that were settled but not seen."""
+    notes: Counter[str] = field(default_factory=Counter)
+    """How many bets had each `Amounts.note`."""
+    checkpoint: Checkpoint | None = None
+    resting_tallies: list[tuple[float, bytes, bytes]] = []
+    """Those that the checkpoint no longer holds: each with its rank and its player."""
+    unchecked_runs: dict[bytes, int] = {}
+    """By contract, for those whose run of unchecked payments changed."""

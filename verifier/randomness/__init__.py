@@ -1,0 +1,1 @@
+"""Providers of randomness whose evidence lies in other contracts' logs."""
