@@ -21,7 +21,7 @@ from tests.scripted.state import Contract, State
 from tests.scripted.yolo import YOLO_TOKEN, Yolo
 from tests.scripted.yolo_games import Flipper, LaserBlast, Quantum
 
-VERSION = 3  # Raise it when the builders or the files change, so that cached histories are made again.
+VERSION = 4  # Raise it when the builders or the files change, so that cached histories are made again.
 FIRST_BLOCK = 1_000
 BLAST = 81457
 ALL = "all"

@@ -14,7 +14,6 @@ from verifier.books.memory import Memory
 from verifier.books.pairing import BetPlace, OpenBets, Placement
 from verifier.books.rows import Batch
 from verifier.books.source import Source
-from verifier.books.unchecked_runs import count_runs
 from verifier.books.unhandled import Unhandled
 from verifier.books.unread import UnreadLogs
 from verifier.books.wiring import Wiring
@@ -96,8 +95,8 @@ class Deriver:
         self.pools.finish_batch(end, has_logs=bool(logs))
         if wiring.cash:
             wiring.cash.finish_batch()
-        payments = [payment for game in self.games.values() for payment in game.poster.take_payments()]
-        batch.unchecked_runs = count_runs(book.memory, payments)
+        for game in self.games.values():
+            game.poster.count_unchecked_run()
         wiring.tallies.save(book.source.resting_tallies)
         wiring.changes.save()
         book.source.note_closed(batch.rows)

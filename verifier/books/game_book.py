@@ -24,7 +24,6 @@ from verifier.rules.context import Ask, RuleContext
 from verifier.rules.records import Record, copy_of
 from verifier.rules.rule import Handler
 
-_MOVES_ON = (Turn, Outcome)
 _NOT_DECIDED = failed(Fault("invalid_bet", "honoured a claim on a bet that had no result yet"))
 _RESULT_NOT_SEEN = unchecked("it was claimed, and its result was not seen")
 
@@ -52,7 +51,7 @@ class GameBook:
             alternative = None
         if type(record) is Bet:
             return self._place(record, log, flaw, alternative)
-        if not isinstance(record, _MOVES_ON):
+        if type(record) is not Turn and type(record) is not Outcome:
             return self._close(Closing(type(record), _as_settlement(record), log), flaw, alternative)
         if not (placement := self.open.undecided(record.key)):
             return self.poster.report_flaw(log, flaw)

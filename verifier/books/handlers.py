@@ -100,7 +100,8 @@ class Route:
         self._context.saw_change = False
         lent = self._open.lent = {}
         try:
-            records = _listed(handler(*values))
+            returned = handler(*values)
+            records = [returned] if type(returned) in _OF_GAMES else _listed(returned)
         except Exception as error:
             self._open.lent = None
             return self._to.fail(log, failure_of(error, handler))
@@ -108,9 +109,10 @@ class Route:
         self._open.lent = None
         if game and lent:
             game.take_back(lent, records, log, handler)
-        for number, record in enumerate(records):
+        for record in records:
+            alternative = alternatives and alternatives.pop(0)
             if game and type(record) in _OF_GAMES:
-                game.enter(record, log, handler, alternatives and alternatives[number])
+                game.enter(record, log, handler, alternative)
             else:
                 self._to.enter(record, log, handler)
         return None

@@ -20,6 +20,7 @@ from verifier.books.pools.pools import Pools
 from verifier.books.public_draws import PublicDraws
 from verifier.books.rows import BetRow, ClosedBet, bet_row
 from verifier.books.source import EarlierBet
+from verifier.books.unchecked_runs import extend_run
 from verifier.evm.logs import Log
 from verifier.rules import Amounts, Bet, Claim, Forfeit, Game, Outcome, Refund, Settlement
 
@@ -66,7 +67,7 @@ class Poster:
         self._exposure = Exposure(contract, game, judge, open_bets, pools, book)
         self._draws = PublicDraws.of(contract, game, judge, open_bets, book, changes)
         self.vrf = self._draws.vrf if self._draws else None
-        self.payments: list[BetRow | None] = []
+        self._payments: list[BetRow | None] = []
         """The batch's rows that paid or may have, in order. None stands for a log that could not be read."""
         self._keepers = keepers_of(game)
         self._has_bets = False
@@ -133,7 +134,7 @@ class Poster:
             self._pools.allow_for(self.contract, log, None, None)
             if not why.faults:
                 self._book.ignored[f"that the rule could not read, as {why.reason}"] += 1
-                self.payments.append(None)
+                self._payments.append(None)
 
     def post_win(self, placement: Placement, verdict: Verdict, log: Log) -> None:
         """Its amounts are judged when it is claimed. A wrong draw cannot wait for that."""
@@ -263,7 +264,7 @@ class Poster:
         for fault in verdict.faults:
             book.report(self.contract, log, fault, player, currency, part)
         if verdict.booked.payout or not verdict.is_payout_known:
-            self.payments.append(row)
+            self._payments.append(row)
         if verdict.due and verdict.due.note:
             book.batch.notes[verdict.due.note] += 1
         if book.keeps_bets:
@@ -295,14 +296,11 @@ class Poster:
         if self.vrf:
             self.vrf.start_batch()
 
-    def take_payments(self) -> list[tuple[bytes, bool]]:
-        """A bet that has a finding is no blindness, and neither counts in a run of unchecked payments nor ends one."""
-        rows, self.payments = self.payments, []
-        return [
-            (self.contract.address, row is not None and row.status in ("verified", "mismatched"))
-            for row in rows
-            if row is None or row.amounts_ok is not None or not row.checks[1].faults
-        ]
+    def count_unchecked_run(self) -> None:
+        """Once the batch's cash has been checked."""
+        if payments := self._payments:
+            self._book.batch.unchecked_runs |= extend_run(self._book.memory, self.contract.address, payments)
+            payments.clear()
 
 
 def _cash_of(verdict: Verdict) -> tuple[bytes | None, int]:

@@ -3,24 +3,27 @@
 from collections.abc import Sequence
 
 from verifier.books.memory import Memory
+from verifier.books.rows import BetRow
 
 _PREFIX = b"unverifiable:"
-
-Payment = tuple[bytes, bool]
-"""A contract, and whether what it paid was checked in full."""
 
 
 def unchecked_run(memory: Memory, address: bytes) -> int:
     return memory.get(_PREFIX + address, int, 0)
 
 
-def count_runs(memory: Memory, payments: Sequence[Payment]) -> dict[bytes, int]:
-    """Returns the runs that changed."""
-    before = {address: unchecked_run(memory, address) for address in {address for address, _ in payments}}
-    runs = dict(before)
-    for address, is_checked in payments:
-        runs[address] = 0 if is_checked else runs[address] + 1
-    changed = {address: run for address, run in runs.items() if run != before[address]}
-    for address, run in changed.items():
-        memory.put(_PREFIX + address, run)
-    return changed
+def extend_run(memory: Memory, address: bytes, payments: Sequence[BetRow | None]) -> dict[bytes, int]:
+    """Returns the contract's run if it changed. Among the payments, None stands for a log that could not be read."""
+    before, run = unchecked_run(memory, address), 0
+    for row in reversed(payments):
+        if row and row.amounts_ok is None and row.checks[1].faults:
+            continue  # It has a finding, so it is no blindness, and it is no sight either.
+        if row and row.status in ("verified", "mismatched"):
+            break
+        run += 1
+    else:
+        run += before
+    if run == before:
+        return {}
+    memory.put(_PREFIX + address, run)
+    return {address: run}

@@ -1,6 +1,7 @@
 """Makes the records that a handler returned safe to book, whatever they hold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import cache
 from typing import Any
 
 from verifier.books.checks import Check
@@ -8,55 +9,25 @@ from verifier.books.failures import MisfitError, failure_of
 from verifier.rules import Bet, Claim, FeesAccrued, FeesPaid, Turn, Unknown, UnknownError
 from verifier.rules.rule import Handler
 
-_LIMIT = 1 << 1024
-
-
-def _is_key(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return all(isinstance(part, int | bytes | str) for part in value)
-    return isinstance(value, int | bytes | str)
-
-
-def _is_address(value: Any) -> bool:
-    return type(value) is bytes and len(value) == 20
-
-
-def _is_count(value: Any) -> bool:
-    return isinstance(value, int) and 0 <= value < _LIMIT
-
-
-def _is_amount(value: Any) -> bool:
-    return isinstance(value, int) and -_LIMIT < value < _LIMIT
-
-
-def _are_amounts(values: Any) -> bool:
-    return len(values) >= 0 and _is_amount(sum(values))
-
-
-def _are_fees(fees: Any) -> bool:
-    return _is_amount(sum(filter(None, fees.values())))
-
-
-def _are_addresses(by_name: Any) -> bool:
-    return all(map(_is_address, by_name.values()))
-
-
-_Kind = tuple[Callable[[Any], bool], str]
-"""A test of a value, and what that asks for."""
-_KEY: _Kind = _is_key, "an integer, bytes or text, or a tuple of those"
-_ADDRESS: _Kind = _is_address, "an address. Take it from an event, or write address(...) or NATIVE"
-_COUNT: _Kind = _is_count, "an integer that is not negative"
-_AMOUNT: _Kind = _is_amount, "an integer"
-_KINDS: dict[str, _Kind] = {
+# Each kind of field has a test of its `value`, and the words for what that asks.
+_KEY = "type(value) is int or is_key(value)", "an integer, bytes or text, or a tuple of those"
+_ADDRESS = (
+    "type(value) is bytes and len(value) == 20",
+    "an address. Take it from an event, or write address(...) or NATIVE",
+)
+_COUNT = "isinstance(value, int) and 0 <= value < HIGHEST", "an integer that is not negative"
+_AMOUNT = "isinstance(value, int) and LOWEST < value < HIGHEST", "an integer"
+_KINDS = {
     **dict.fromkeys(("key", "group"), _KEY),
     **dict.fromkeys("player currency pool holder payer sender receiver borrower".split(), _ADDRESS),
     **dict.fromkeys("stake rounds charged wagered placed_at".split(), _COUNT),
     **dict.fromkeys("payout amount sent banked assets shares least_change paid_out balance rounding".split(), _AMOUNT),
-    "payouts": (_are_amounts, "a list of integers"),
-    "results": (lambda values: len(values) >= 0, "a list"),
-    "fees": (_are_fees, "a dictionary of integers"),
-    "holders": (_are_addresses, "a dictionary of addresses"),
+    "payouts": ("len(value) >= 0 and type(sum(value)) is int", "a list of integers"),
+    "results": ("len(value) >= 0", "a list"),
+    "fees": ("type(sum(filter(None, value.values()))) is int", "a dictionary of integers"),
+    "holders": ("all(type(each) is bytes for each in value.values())", "a dictionary of addresses"),
 }
+_KEY_PARTS = (int, bytes, str)
 _BET_FIELDS = ("key", "player", "currency", "stake", "rounds", "group", "charged", "pool")
 _NEEDED: dict[type, tuple[str, ...]] = {
     Bet: _BET_FIELDS[:5],
@@ -67,45 +38,48 @@ _NEEDED: dict[type, tuple[str, ...]] = {
 """The fields that may not be None, where there are more than the key."""
 _DISPENSABLE = {"balance", "borrower", "receiver", "payer", "pool"}
 """The books can do without these, so one that is unknown is taken as left out."""
-
-
-class _Fields(dict[type, list[tuple[str, Callable[[Any], bool], bool]]]):
-    """For each kind of record: its fields' names and tests, and whether each is needed."""
-
-    def __missing__(self, kind: type) -> list[tuple[str, Callable[[Any], bool], bool]]:
-        names = _BET_FIELDS if kind is Bet else getattr(kind, "__struct_fields__", ("key",))
-        needed = _NEEDED.get(kind, ("key",))
-        self[kind] = [(name, _KINDS[name][0], name in needed) for name in names if name in _KINDS]
-        return self[kind]
-
-
-_FIELDS = _Fields()
+_TEST = """
+    value = record.{name}
+    try:
+        if not ({test}):
+            unfit += ("{name}",)
+    except Exception:
+        unfit += ("{name}",)
+"""
 
 
 def vet(record: Any, handler: Handler) -> Check | None:
     """Sets each field that is unknown or of the wrong kind to None. Returns what the first such means for its bet."""
     flaw = None
-    for name, is_sound, is_needed in _FIELDS[type(record)]:
-        value = getattr(record, name)
-        if value is None and not is_needed:
-            continue
-        try:
-            is_fit = is_sound(value)
-        except Exception:
-            is_fit = False
-        if not is_fit:
-            setattr(record, name, None)
-            flaw = flaw or _flaw(record, name, value, handler)
-    if type(record) is Turn and not flaw:
-        return _vet_terms(record, handler)
+    for name in _unfit_fields(type(record))(record):  # type: ignore[arg-type]
+        flaw = flaw or _flaw(record, name, getattr(record, name), handler)
+        setattr(record, name, None)
+    if type(record) is Turn and not flaw and not record.terms.keys().isdisjoint(_BET_FIELDS):
+        sound = Bet(0, bytes(20), bytes(20), 0)
+        vars(sound).update(record.terms)
+        return vet(sound, handler)
     return flaw
 
 
-def _vet_terms(turn: Turn, handler: Handler) -> Check | None:
-    for name in _BET_FIELDS:
-        if name in turn.terms and not _KINDS[name][0](value := turn.terms[name]):
-            return _flaw(turn, name, value, handler)
-    return None
+@cache
+def _unfit_fields(kind: type) -> Callable[[Any], Collection[str]]:
+    """Compiles a kind of record's tests into one function, since a call for each field would slow a sync by a tenth."""
+    names = _BET_FIELDS if kind is Bet else getattr(kind, "__struct_fields__", ("key",))
+    source = "def unfit_fields(record):\n    unfit = ()"
+    for name in [name for name in names if name in _KINDS]:
+        test = _KINDS[name][0] if name in _NEEDED.get(kind, ("key",)) else f"value is None or {_KINDS[name][0]}"
+        source += _TEST.format(name=name, test=test)
+    scope: dict[str, Any] = {"is_key": _is_key, "LOWEST": -(1 << 1024), "HIGHEST": 1 << 1024}
+    exec(f"{source}\n    return unfit", scope)
+    function: Callable[[Any], Collection[str]] = scope["unfit_fields"]
+    return function
+
+
+def _is_key(value: Any) -> bool:
+    for part in value if isinstance(value, tuple) else (value,):  # noqa: SIM110  # `all` takes twice as long.
+        if not isinstance(part, _KEY_PARTS):
+            return False
+    return True
 
 
 def _flaw(record: Any, name: str, value: Any, handler: Handler) -> Check | None:

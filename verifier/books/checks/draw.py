@@ -5,7 +5,7 @@ from inspect import isgeneratorfunction
 from itertools import islice
 from typing import Any
 
-from verifier.books.checks import NO_DRAW, PASSED, Check, failed, not_called_for
+from verifier.books.checks import PASSED, Check, failed, not_called_for
 from verifier.books.failures import MisfitError, failure_of
 from verifier.books.faults import Fault, literal
 from verifier.rules import Bet, Game, Unknown, UnknownError
@@ -22,8 +22,6 @@ class DrawCheck:
         self._yields_rounds = isgeneratorfunction(game.draw)
 
     def __call__(self, bet: Bet, results: Sequence[Any]) -> Check:
-        if not self.is_defined:
-            return NO_DRAW
         try:
             drawn = self.results_of(bet, len(results))
         except (UnknownError, RiggedError) as error:

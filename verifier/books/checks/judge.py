@@ -95,7 +95,7 @@ class Judge:
             game.check(bet, settlement)
             if results is None:
                 results, draw = self._results_by_draw(bet), PASSED
-            else:
+            elif draw is not NO_DRAW:
                 draw = self._check_draw(bet, results)
             verdict = self._check_amounts(bet, settlement, results, draw)
         except Exception as error:

@@ -125,21 +125,21 @@ class YoloGame(Game):
 
     def amounts(self, bet: Bet, play: Play) -> Amounts:
         stake, rules, lp_fee_bps, multipliers = bet.stake, bet.rules, bet.lp_fee_bps, play.prizes
-        reported = {0: 0}
+        reported, by_round = {0: 0}, []
         payout_due = lp_fee_due = protocol_fee_due = 0
-        for multiplier in set(multipliers):
-            if multiplier:
+        for multiplier in multipliers:
+            if multiplier not in reported:
                 payout, lp_fee, protocol_fee = settle_round(stake, multiplier, lp_fee_bps, rules)
                 times = multipliers.count(multiplier)
                 payout_due += times * payout
                 lp_fee_due += times * lp_fee
                 protocol_fee_due += times * protocol_fee
                 reported[multiplier] = payout if rules.payouts == "net" else payout + lp_fee + protocol_fee
+            by_round.append(reported[multiplier])
         if rules.stops_count != rules.payouts:
             rounds = [settle_round(stake, multiplier, lp_fee_bps, rules) for multiplier in multipliers]
             bet.counted = [amounts[0] if rules.stops_count == "net" else sum(amounts) for amounts in rounds]
-        fees = {"lp": lp_fee_due, "protocol": protocol_fee_due}
-        return Amounts(payout_due, fees, list(map(reported.__getitem__, multipliers)))
+        return Amounts(payout_due, {"lp": lp_fee_due, "protocol": protocol_fee_due}, by_round)
 
     def stops(self, bet: Bet, payouts: Sequence[int]) -> int | None:
         """Stops may count payouts on the other side of the fees than the event reports them."""

@@ -140,7 +140,12 @@ class CashCheck:
         tokens = {key: own[0].log for key, own in groups.items() if key[1] != NATIVE}
         coins = [own[0].log for key, own in groups.items() if key[1] == NATIVE]
         traces = self._moves.traces(coins)
-        untraced = [log for log in coins if log.tx_hash not in traces]
+        untraced = [
+            log
+            for log in coins
+            if log.tx_hash not in traces
+            and any(d.is_checked and d.line != CAPITAL for d in groups[log.tx_hash, NATIVE])
+        ]
         # With no trace, a token that stands in for a refused payment of the coin cannot be told from others.
         unknown = {log.tx_hash for log in (*self.unknown, *untraced)}
 
@@ -168,7 +173,8 @@ class CashCheck:
 
         if blocks := {log.block_number for log in untraced}:
             in_blocks = [due for due in dues if due.currency == NATIVE and due.log.block_number in blocks]
-            yield from compare_balances(in_blocks, self._source, self._house, unknown_blocks)
+            by_balances = compare_balances(in_blocks, self._source, self._house, unknown_blocks)
+            yield from (ruling for ruling in by_balances if ruling.due.log.tx_hash not in traces)
 
 
 def _without_receipt(ruling: Ruling) -> Ruling:
