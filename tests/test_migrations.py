@@ -8,6 +8,7 @@ from alembic.script import ScriptDirectory
 
 from indexer.store.database import REVISION
 from indexer.store.migrate import migrate
+from tests.formats import recorded
 from tests.formats.history import REPORTS, History, restore
 from tests.harness import COMMAND, ROOT
 from tests.indexing import assert_as_played, assert_same_state, stored_state
@@ -92,6 +93,24 @@ def test_a_database_of_format_0001_opens_whole_and_syncs_on(new_project):
     derived = stored_state(clean.database_url)
     del derived["logs"]  # The old ones stay uncompressed.
     assert_same_state(stored_state(project.database_url), derived)
+
+
+@pytest.mark.usefixtures("short_pauses")
+@pytest.mark.parametrize("name", recorded.NAMES)
+def test_a_check_made_in_format_0007_stays_made_on_a_node_that_has_dropped_its_history(new_project, name):
+    project, history = new_project("template0"), recorded.on_an_archive_node(name)
+    migrate(project.database_url, "0007")
+    released = restore(project.database_url, f"0007-{name}")
+    assert any(bet["checks"]["cash"] == "passed" for bet in released["bets"])
+
+    history.has_traces = history.finds_transactions = False
+    history.state_blocks, history.oldest_logs = 0, history.head - 2
+    with history.serving() as url:
+        history.configure(project, url, None)
+        project.json("sync")
+    for report in ("findings", "fees", "changes"):
+        assert as_far_as(released[report], project.json(report)) == released[report], report
+    assert [bet["checks"] for bet in project.json("bets")] == [bet["checks"] for bet in released["bets"]]
 
 
 def test_several_processes_can_migrate_an_empty_database_at_once(new_project):

@@ -38,7 +38,7 @@ def try_rules(plans: Sequence[Plan], block_count: int | None) -> Trial:
         lines += [f"  {count:,} {reason}" for reason, count in trial.ignored.most_common()]
         advice = "Check the rule's events." if trial.logs else "Check the address, or go further back with --last."
         raise InputError("\n".join([*lines, advice]))
-    trial.add_rule_notes()
+    trial.note_unsplit_fees()
     return trial
 
 

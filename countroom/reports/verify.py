@@ -40,7 +40,7 @@ class Report:
     unverifiable: Counter[str] = field(default_factory=Counter)
     logs: int = 0
     ignored: Counter[str] = field(default_factory=Counter)
-    rule_notes: Counter[str] = field(default_factory=Counter)
+    unsplit_fees: int = 0
     notes: list[str] = field(default_factory=list)
 
     def count(self, batch: Batch) -> None:
@@ -54,10 +54,14 @@ class Report:
                 self.unverifiable[bet.reason or ""] += 1
             elif bet.placed_block is not None:
                 self.checked += 1
-        self.rule_notes += batch.notes
+        self.unsplit_fees += batch.unsplit_fees
 
-    def add_rule_notes(self) -> None:
-        self.notes += [f"{note}: {count:,}." for note, count in self.rule_notes.items()]
+    def note_unsplit_fees(self) -> None:
+        if self.unsplit_fees:
+            self.notes.append(
+                f"Fee splits that were not checked, for want of their pool's logs: {self.unsplit_fees:,}. "
+                "A finding shows such a fee whole."
+            )
 
     def count_open(self, deriver: Deriver) -> None:
         """After the last batch."""
@@ -80,7 +84,7 @@ def verify_logs(file: LogSpool, known: Sequence[Deployment], known_from: str) ->
     report.findings.sort(key=lambda finding: (finding["block_number"], finding["log_index"]))
     if not any(report.bets.values()):
         raise InputError(_why_no_bet(file.name, report, strangers, known_from))
-    report.add_rule_notes()
+    report.note_unsplit_fees()
     return report
 
 

@@ -63,12 +63,15 @@ def save(command, name):
             run("sync")
             run("ack", "1", "--note", "Looking.")
             run("resolve", "2", "--note", "Paused the game.")
-            reports = {report: run(report, *options) for report, options in REPORTS.items()}
-            with psycopg.connect(server.url()) as connection:
-                tables = {table: _rows(connection, table) for (table,) in connection.execute(_TABLES).fetchall()}
-                sequences = dict(connection.execute(_SEQUENCES).fetchall())
+            dump(server.url(), name, {report: run(report, *options) for report, options in REPORTS.items()})
         finally:
             server.close()
+
+
+def dump(url, name, reports):
+    with psycopg.connect(url) as connection:
+        tables = {table: _rows(connection, table) for (table,) in connection.execute(_TABLES).fetchall()}
+        sequences = dict(connection.execute(_SEQUENCES).fetchall())
     sample = {"tables": tables, "sequences": sequences, "reports": reports}
     (FOLDER / f"{name}.json.xz").write_bytes(lzma.compress(json.dumps(sample).encode()))
 

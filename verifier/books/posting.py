@@ -265,8 +265,8 @@ class Poster:
             book.report(self.contract, log, fault, player, currency, part)
         if verdict.booked.payout or not verdict.is_payout_known:
             self._payments.append(row)
-        if verdict.due and verdict.due.note:
-            book.batch.notes[verdict.due.note] += 1
+        if verdict.due and verdict.due.is_unsplit:
+            book.batch.unsplit_fees += 1
         if book.keeps_bets:
             book.batch.bets.append(ClosedBet(self.contract, log, placement, verdict, row))
         return row

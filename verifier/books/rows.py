@@ -1,9 +1,8 @@
 """The rows that deriving gives, in the same terms for every game."""
 
-from collections import Counter
 from typing import TYPE_CHECKING
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from verifier.books.checks import NO_CASH, NO_DRAW, NO_PAYOUT, PASSED, Check, status_of
 from verifier.books.checks.judge import REFUNDED, Verdict
@@ -182,8 +181,7 @@ class Batch(Struct):
     moves: list[ShareMove] = []
     missing_placements: list[tuple[int, int]] = []
     """Ranges of blocks in which to look again for bets that were settled but not seen."""
-    notes: Counter[str] = field(default_factory=Counter)
-    """How many bets had each `Amounts.note`."""
+    unsplit_fees: int = 0
     checkpoint: Checkpoint | None = None
     resting_tallies: list[tuple[float, bytes, bytes]] = []
     """Those that the checkpoint no longer holds: each with its rank and its player."""

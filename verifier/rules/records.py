@@ -170,8 +170,8 @@ class Amounts(Struct, gc=False):
     """What the pool's own log should say it took in or, if negative, paid out. `Settlement.banked` must agree."""
     unchecked: str | None = None
     """Why a part of these is taken on trust. A bet that agrees with the rest is unverifiable."""
-    note: str | None = None
-    """A sentence that `verify` and `try` print once, with the number of bets that it applies to."""
+    is_unsplit: bool = False
+    """Whether `fees` holds the fee whole, since the logs that show its split are not at hand."""
     cap: int | None = None
     """The most that could be won before fees, where such a limit cut the win."""
 

@@ -43,7 +43,7 @@ def explanation(report: Json) -> None:
             print(f"Terms:  {', '.join(terms)}")
         for key, label in {"owed": "Owed:", "refunded": "Refund:", "cap": "Capped:"}.items():
             if bet[key] is not None:
-                why = ", which is all that the bankroll could pay" if key == "cap" else ""
+                why = ", which is the most that could be won" if key == "cap" else ""
                 print(f"{label:8}{token.exact(int(bet[key]))} {token.symbol}{why}")
         for each in bet.get("transactions", ()):
             print(f"  {each['step']:12}block {each['block_number']}  {each['tx_hash'] or 'with no event'}")

@@ -39,7 +39,6 @@ EDGE_OPTIONS = {
 }
 _NO_AFFILIATE = bytes(20)
 _NO_EDGE = "the house edge at its placement is unknown"
-_UNSPLIT = "Fee splits that were not checked, and are shown whole, for want of the Bank's logs"
 _COMMON_ABI = (
     "event CoordinatorSet(address)",
     "event DistributeTokenVRFFees(address indexed, uint256)",
@@ -229,7 +228,7 @@ class BetSwirlGame(Game):
             due.fees = entry.fees | {"lp": fee - sum(entry.fees.values()) + entry.fees.get("lp", 0)}
             due.unchecked = "the Bank's fee rates are unknown"
         else:
-            due.fees, due.note = {"house": fee}, _UNSPLIT
+            due.fees, due.is_unsplit = {"house": fee}, True
         if not entry and play.paid is not None:
             self._doubt_without_bank(bet, play, due)
         return due
