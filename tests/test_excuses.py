@@ -64,6 +64,29 @@ def test_the_earlier_logs_tell_an_old_bet_from_one_that_was_never_placed(project
     assert project.json("reverify")["findings"]["critical"] == 1
 
 
+@pytest.mark.parametrize(
+    ("result", "payout", "kinds"), [(1, 1_980, []), (1, 10**6, ["multiplier"]), (0, 1_980, ["outcome"])]
+)
+def test_an_old_bet_that_the_earlier_logs_show_is_excused_only_what_it_won(project, chain, result, payout, kinds):
+    chain.emit(log(PLACED, 1, ALICE, 1_000, 1))
+    chain.mine(5)
+    start_block = chain.head
+    chain.emit(log(SETTLED, 1, result, payout))
+    assert sync(project, chain, start_block=start_block) == kinds
+    assert bets_of(project) == {"mismatched" if kinds else "unverifiable": 1}
+
+
+@pytest.mark.parametrize("payouts", [(1_980, 19_800), (19_800, 1_980), (0, 19_800), (1_980, 19_800, 19_800)])
+def test_an_old_bet_may_share_its_key_with_one_that_was_seen(project, chain, payouts):
+    chain.emit(log(PLACED, 7, ALICE, 1_000, 1))
+    chain.mine(5)
+    start_block = chain.head
+    chain.emit(log(PLACED, 7, ALICE, 10_000, 1))
+    for payout in payouts:
+        chain.emit(log(SETTLED, 7, int(payout > 0), payout))
+    assert sync(project, chain, start_block=start_block) == ["double_settlement"] * (len(payouts) - 2)
+
+
 def test_an_old_bet_that_was_paid_before_the_start_cannot_be_paid_again(project, chain):
     toss(chain, 1)
     start_block = chain.head + 1

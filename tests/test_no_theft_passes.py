@@ -14,7 +14,7 @@ from tests.thefts.changes import CHANGES, forge_payment
 from tests.thefts.history import NAMES, WITH_SHARED_KEYS, History
 
 pytestmark = pytest.mark.usefixtures("short_pauses")
-_ONCE_FAILED = []
+_ONCE_FAILED = [834, 3064]
 SEEDS = sorted({*range(int(os.environ.get("COUNTROOM_THEFTS", "48"))), *_ONCE_FAILED})
 NODES = ["archive", "archive", "no traces", "free plan", "no receipts"]
 STARTS = ["deployment", "deployment", "late", "late, with no earlier logs", "after a gap"]

@@ -97,6 +97,87 @@ def test_a_win_that_has_been_announced_cannot_be_taken_back(chain, synced, move,
     assert (bet["status"], bet["owed"]) == (("mismatched", None) if lost else ("pending", "1980"))
 
 
+TURNED, LAPSED = "event Turned(uint256 indexed id, uint256 stake, uint8 side)", "event Lapsed(uint256 indexed id)"
+LATER_STEPS = """
+    @on("Turned")
+    def turn(self, id, stake, side):
+        return Turn(id, stake=stake, side=side)
+
+    @on("Lapsed")
+    def lapse(self, id):
+        return Forfeit(id)
+"""
+
+
+@pytest.mark.parametrize(
+    ("stake", "side", "claimed", "kinds"),
+    [
+        (1_000, 1, 1_980, []),
+        (500_000, 1, 990_000, ["double_settlement", "multiplier"]),
+        (100, 1, 198, ["double_settlement", "multiplier"]),
+        (1_000, 0, 0, ["double_settlement", "outcome"]),
+    ],
+    ids=["unchanged", "raised", "lowered", "turned to the losing side"],
+)
+def test_no_turn_changes_a_win_that_has_been_announced(chain, synced, stake, side, claimed, kinds):
+    for each in (
+        log(PLACED, 1, ALICE, 1_000, 1),
+        log(DRAWN, 1, 1),
+        log(TURNED, 1, stake, side),
+        log(CLAIMED, 1, claimed),
+    ):
+        chain.emit(each)
+    project = synced(COIN + STEPS + LATER_STEPS, Coin=[*STEPS_ABI, TURNED, LAPSED])
+    assert kinds_of(project) == [(kind, "critical") for kind in kinds]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "attribute", "kinds"), [(3_600, "", ["outcome"]), (86_400, "", []), (3_600, "claim_seconds = 60", [])]
+)
+def test_a_win_lapses_only_when_its_player_has_had_time_to_claim_it(chain, synced, seconds, attribute, kinds):
+    chain.emit(log(PLACED, 1, ALICE, 1_000, 1))
+    chain.emit(log(DRAWN, 1, 1))
+    chain.mine(1, seconds)
+    chain.emit(log(LAPSED, 1))
+    project = synced(f"{COIN}{STEPS}{LATER_STEPS}    {attribute}\n", Coin=[*STEPS_ABI, TURNED, LAPSED])
+    assert kinds_of(project) == [(kind, "critical") for kind in kinds]
+
+
+@pytest.mark.parametrize(("returned", "cash"), [(900, True), (0, False)])
+def test_what_a_stake_is_lowered_by_is_due_back(project, returned, cash):
+    table = Table(project, "token")
+    table.place(1, 1_000)
+    with table.chain.transaction():
+        table.send(GAME, ALICE, returned)
+        table.chain.emit(log(TURNED, 1, 100, 1))
+    table.settle(1, 198)
+    table.sync("from countroom.rules import *\n" + COIN + LATER_STEPS, Coin=[*COIN_ABI, TURNED, LAPSED])
+    assert (table.cash(), len(table.findings())) == ([cash], 1 - cash)
+
+
+@pytest.mark.parametrize(("second_to", "findings"), [(ALICE, 0), (BOB, 1)])
+def test_the_cash_tells_which_of_two_players_with_one_key_has_won(project, second_to, findings):
+    table = Table(project, "token")
+    for player in ALICE, BOB:
+        table.place(7, 1_000, player=player)
+    for player in BOB, second_to:
+        table.settle(7, 1_980, player=player)
+    table.sync()
+    assert len(table.findings()) == findings
+
+
+@pytest.mark.parametrize(("passed_on", "findings"), [(10_000, 0), (10_001, 1)])
+def test_a_loss_that_fits_two_bets_may_pass_on_the_larger_stake(project, passed_on, findings):
+    table = Table(project, "token")
+    for stake in 1_000, 10_000:
+        table.place(7, stake)
+    with table.chain.transaction():
+        table.send(GAME, BOB, passed_on)
+        table.chain.emit(log(SETTLED, 7, 0, 0))
+    table.sync()
+    assert len(table.findings()) == findings
+
+
 def test_a_result_may_be_announced_twice_and_then_settled_as_announced(chain, synced):
     chain.emit(log(PLACED, 1, ALICE, 1_000, 1))
     for each in log(DRAWN, 1, 1), log(DRAWN, 1, 1), log(SETTLED, 1, 1, 1_980):

@@ -42,7 +42,7 @@ def test_status_says_how_many_bets_lack_a_check_why_and_what_they_paid(project, 
     words = project.run("status").out
     assert f"{len(unshown)} partial" in words
     assert f"{len(unshown)} did not, as {NO_EVIDENCE}." in words
-    assert f"Paid with a check missing: {paid // 10**18}." in words
+    assert f"Paid on partial and unverifiable bets: {paid // 10**18}." in words
 
 
 def test_bets_lists_those_that_lack_a_check_each_with_its_reason(project, unshown):

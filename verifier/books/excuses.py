@@ -1,6 +1,6 @@
 """Law 4: each reason for which something that looks wrong accuses nobody, with the limit of that reason."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,12 +10,13 @@ from verifier.books.checks import Check, unchecked
 from verifier.books.checks.judge import Verdict
 from verifier.books.contract import Contract
 from verifier.books.look_back import LookBack, Pair
-from verifier.books.pairing import Placement, split_key
+from verifier.books.pairing import OpenBets, Placement, split_key
 from verifier.books.source import ClosedBets, EarlierBet
 from verifier.books.unread import UnreadLogs
 from verifier.evm.logs import DAY, Log, Position
-from verifier.rules import Game, Settlement
-from verifier.rules.context import BLOCK_TIME, RuleContext
+from verifier.rules import Bet, Game, Settlement
+from verifier.rules.blueprint import marked_listeners
+from verifier.rules.context import BLOCK_TIME
 
 _PLACED_EARLIER = unchecked("it was, or may have been, placed outside the logs that were read")
 CUT_GROUP = unchecked("other bets of its group were, or may have been, placed outside the logs that were read")
@@ -28,6 +29,8 @@ class Cause(Struct):
     excuse: Check | None = None
     earlier: EarlierBet | None = None
     """The bet with its key that was closed before, if it may be closing that again."""
+    placed: Sequence[Bet] = ()
+    """The bets that it may close, where the earlier logs show all that there is to know of them."""
 
 
 class _Kept(Struct, omit_defaults=True):
@@ -40,17 +43,20 @@ class _Kept(Struct, omit_defaults=True):
     placed_earlier: dict[str, int] = {}
     """By key: how many closing records have been put down to a bet that the earlier logs show."""
     have_rates_agreed: bool = False
+    has_missed: bool = False
+    """As `OpenBets.has_missed`."""
 
 
 class Excuses:
     """One game's."""
 
-    def __init__(self, contract: Contract, game: Game, book: Book, context: RuleContext, pair: Pair) -> None:
+    def __init__(self, contract: Contract, game: Game, open_bets: OpenBets, book: Book, pair: Pair) -> None:
         self.unread = UnreadLogs(contract.address, book.memory)
         self.unknown_rates: str | None = None
         """Why its rates may be out of date, for as long as their history is still being read."""
         self.may_have_skipped_rates = False
-        self._contract, self._book, self._context = contract, book, context
+        self._contract, self._book, self._context, self._open = contract, book, game._context, open_bets
+        self._remembers = any(each.remembers for each in marked_listeners(game, game._binding))
         self._seconds = game.longest_open_days * DAY
         self._look_back = LookBack(contract, book.source, pair)
         self._key = b"excuses:" + contract.address
@@ -74,6 +80,7 @@ class Excuses:
     def finish_batch(self) -> None:
         self._closed, self._rows_indexed = ClosedBets(), 0
         self.unread.save()
+        self._kept.has_missed |= self._open.has_missed
         if self._kept.first_time is not None:
             self._book.memory.put(self._key, self._kept)
 
@@ -110,18 +117,38 @@ class Excuses:
             unread.has_excused = True
             return Cause(unread.check)
         earlier = self._earlier_bet(key, log)
-        if not (earlier and earlier.was_placed) and not self._would_have_seen(placed_at, log):
-            used = self._kept.placed_earlier.get(repr(key), 0)
-            if self._book.source.is_gapless and self._look_back.open_with(key, used + 1) > used:
-                self._kept.placed_earlier[repr(key)] = used + 1
-                return Cause(_PLACED_EARLIER)
-            # A player can place several bets in a block. In one that was not read, they cannot be counted.
-            if (not earlier or placed_at is not None) and self._may_be_from_unread_blocks(log):
-                return Cause(_PLACED_EARLIER)
+        was_seen = bool(earlier and earlier.was_placed)
+        if self.is_placed_earlier(settlement, log, was_key_seen=was_seen):
+            self._kept.placed_earlier[repr(key)] = self._kept.placed_earlier.get(repr(key), 0) + 1
+            return Cause(_PLACED_EARLIER, placed=() if was_seen else self._known_in_full(key))
+        # A player can place several bets in a block. In one that was not read, they cannot be counted.
+        may_be_unseen = not was_seen and (not earlier or placed_at is not None)
+        if may_be_unseen and not self._would_have_seen(placed_at, log) and self._may_be_from_unread_blocks(log):
+            return Cause(_PLACED_EARLIER)
         if not earlier and (unread := self.unread.about_any()):
             unread.has_excused = True
             return Cause(unread.check)
         return Cause(None, earlier)
+
+    def is_placed_earlier(self, settlement: Settlement, log: Log, *, was_key_seen: bool) -> bool:
+        """Whether the earlier logs show a bet with its key that has not been closed since.
+
+        If a bet with that key was seen, this is nearly always a plain fault, whose page is held up only near the start.
+        """
+        start_block, used = self._contract.settings.start_block, self._kept.placed_earlier.get(repr(settlement.key), 0)
+        if not self._book.source.is_gapless or self._would_have_seen(settlement.placed_at, log):
+            return False
+        if was_key_seen and not self._is_soon_after(start_block, log):
+            return False
+        return self._look_back.open_with(settlement.key, used + 1) > used
+
+    def _known_in_full(self, key: Hashable) -> list[Bet]:
+        """None of them, if a rate, a turn or another bet of a group may be missing from any."""
+        found = self._look_back.found_with(key)
+        is_in_doubt = self._remembers or self._kept.has_missed or self._open.has_missed or key in self._open.by_key
+        if is_in_doubt or any(each.flaw or each.outcome or each.bet.group is not None for each in found):
+            return []
+        return [each.bet for each in found]
 
     def own_block(self, placed_at: int | None, log: Log) -> int | None:
         """`placed_at`, if it is a block of this chain. On Arbitrum, a contract's `block.number` is another chain's."""

@@ -11,7 +11,7 @@ from verifier.books.checks import NO_PAYOUT, PASSED, Check, failed, unchecked
 from verifier.books.checks.draw import is_same_result
 from verifier.books.checks.judge import REFUNDED, Judge, Verdict
 from verifier.books.contract import Contract
-from verifier.books.failures import failure_of
+from verifier.books.failures import MisfitError, failure_of
 from verifier.books.faults import Fault, literal
 from verifier.books.pairing import BetPlace, OpenBets, Placement, SharedKey, changed_terms
 from verifier.books.posting import Closing, Poster
@@ -24,6 +24,7 @@ from verifier.rules.context import Ask, RuleContext
 from verifier.rules.records import Record, copy_of
 from verifier.rules.rule import Handler
 
+_FIXED_BY_A_RESULT = ("player", "currency", "stake", "rounds")
 _NOT_DECIDED = failed(Fault("invalid_bet", "honoured a claim on a bet that had no result yet"))
 _RESULT_NOT_SEEN = unchecked("it was claimed, and its result was not seen")
 
@@ -53,7 +54,7 @@ class GameBook:
             return self._place(record, log, flaw, alternative)
         if type(record) is not Turn and type(record) is not Outcome:
             return self._close(Closing(type(record), _as_settlement(record), log), flaw, alternative)
-        if not (placement := self.open.undecided(record.key)):
+        if not (placement := self.open.next_to_move(record.key)):
             return self.poster.report_flaw(log, flaw)
         if flaw:
             return self._spoil(placement, log, flaw)
@@ -61,7 +62,7 @@ class GameBook:
             return self._amend(placement, record.terms, log)
         return self._decide(placement, Settlement(record.key, record.result), log)
 
-    def take_back(self, lent: Mapping[Placement, Bet], records: Sequence[Any], log: Log, handler: Handler) -> None:
+    def collect_copies(self, lent: Mapping[Placement, Bet], records: Sequence[Any], log: Log, handler: Handler) -> None:
         """Of the bets that a handler looked at. What it did to its copy of one counts as a turn."""
         has_changed = False
         for placement, copy in lent.items():
@@ -110,10 +111,20 @@ class GameBook:
 
     def _amend(self, placement: Placement, terms: Mapping[str, Any], log: Log) -> None:
         bet, staked = placement.bet, placement.staked
+        if placement.outcome and self._changes_the_win(bet, terms, placement.outcome):
+            return self._move_back(placement, log, f"changed the {' and '.join(terms)} of a bet")
         for each in filter(None, (bet, placement.alternative)):
             vars(each).update(terms, key=bet.key, group=bet.group)
         self._note_turn(placement, log)
-        self.poster.post_stake(placement, log, placement.staked - staked)
+        return self.poster.post_stake(placement, log, placement.staked - staked)
+
+    def _changes_the_win(self, bet: Bet, terms: Mapping[str, Any], decided: Verdict) -> bool:
+        """A later term may still say how much was won, as a pot's size does, but not that it was a loss."""
+        if any(terms[name] != getattr(bet, name) for name in _FIXED_BY_A_RESULT if name in terms):
+            return True
+        vars(changed := copy_of(bet)).update(terms)
+        due = self.judge.settlement(changed, Settlement(bet.key, results=decided.results or None)).due
+        return bool(decided.due and due and not due.payout)
 
     def _spoil(self, placement: Placement, log: Log, flaw: Check) -> None:
         placement.flaw = placement.flaw or replace(flaw, faults=())
@@ -134,7 +145,7 @@ class GameBook:
         if verdict.due and not verdict.due.payout:
             return self._post(placement, verdict, closing)
         self.poster.post_win(placement, verdict, log)
-        placement.outcome, placement.bet = verdict, verdict.bet or placement.bet
+        placement.outcome, placement.decided_at, placement.bet = verdict, log.block_time, verdict.bet or placement.bet
         return self._note_turn(placement, log)
 
     def _decide_again(self, placement: Placement, decided: Verdict, result: Settlement, log: Log) -> None:
@@ -144,11 +155,14 @@ class GameBook:
         except Exception:  # One of the two is unknown.
             is_repeated = True
         if not is_repeated:
-            placement.has_moved_back = True
-            self._note_turn(placement, log)
-            words = f"decided a bet again, as {result.result}, after its result had been announced"
-            fault = Fault("double_settlement", literal(words))
-            self._book.report(self.contract, log, fault, placement.bet.player, placement.bet.currency)
+            self._move_back(placement, log, f"decided a bet again, as {result.result},")
+
+    def _move_back(self, placement: Placement, log: Log, what: str) -> None:
+        """Reports a move that is not allowed. The bet stays as it was decided."""
+        placement.has_moved_back = True
+        self._note_turn(placement, log)
+        fault = Fault("double_settlement", literal(f"{what} after its result had been announced"))
+        self._book.report(self.contract, log, fault, placement.bet.player, placement.bet.currency)
 
     def _close(self, closing: Closing, flaw: Check | None, alternative: Any) -> None:
         key = closing.record.key
@@ -156,9 +170,14 @@ class GameBook:
             return self.poster.post_unpaired(closing, flaw)
         if shared := self.open.shared.get(key):
             tried = {each: self._verdict(each, closing, flaw, alternative) for each in shared.candidates(queue)}
-            placement, verdict = self._match(shared, queue, tried, closing)
+            fits = any(verdict.fits for verdict in tried.values())
         else:
             placement, verdict = queue[0], self._verdict(queue[0], closing, flaw, alternative)
+            fits = verdict.fits
+        if not fits and self.poster.may_close_earlier_bet(closing):
+            return self.poster.post_unpaired(closing, flaw)
+        if shared:
+            placement, verdict = self._match(shared, queue, tried, closing)
         return self._post(placement, verdict, closing)
 
     def _match(
@@ -196,7 +215,11 @@ class GameBook:
         if why := flaw or placement.flaw or self.lost_rate:
             return judge.unjudged(bet, record, why)
         if move is Forfeit:
-            return judge.forfeit(bet)
+            is_early = (
+                placement.decided_at is not None
+                and closing.log.block_time < placement.decided_at + self.game.claim_seconds
+            )
+            return judge.forfeit(bet, decided if is_early else None)
         records = [record] if alternative is None else [record, _as_settlement(alternative)]
         if decided:  # Whatever the record says now, the result that was announced stands.
             records = [replace(each, result=None, results=decided.results or None) for each in records]
@@ -247,6 +270,8 @@ class GameBook:
         try:
             with self._context.at_end_of(block_number, ask):
                 record = self.game.ended_silently(copy_of(placement.bet))
+            if record and not isinstance(record, Refund | Forfeit):
+                raise MisfitError(self.game.ended_silently, "ended_silently returns a Refund, a Forfeit or None")
         except Exception as error:
             for fault in () if placement.flaw else failure_of(error, self.game.ended_silently).faults:
                 self._book.report_open(placement, fault)

@@ -108,7 +108,7 @@ class Route:
         alternatives = self._by_later_rates(values, len(records)) if self._context.saw_change else None
         self._open.lent = None
         if game and lent:
-            game.take_back(lent, records, log, handler)
+            game.collect_copies(lent, records, log, handler)
         for record in records:
             alternative = alternatives and alternatives.pop(0)
             if game and type(record) in _OF_GAMES:

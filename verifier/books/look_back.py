@@ -1,10 +1,9 @@
 """Which of a game's bets were open at the first block that was read, from the logs before it."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 
 from verifier.books.contract import Contract
-from verifier.books.pairing import OpenBets
+from verifier.books.pairing import OpenBets, Placement
 from verifier.books.source import Source
 from verifier.books.unread import UnreadLogs
 from verifier.evm.logs import Log
@@ -24,7 +23,7 @@ class LookBack:
         self._contract, self._source, self._pair = contract, source, pair
         self._searched_from, self._reach = contract.settings.start_block, _FIRST_REACH
         self._logs: list[Log] | None = None
-        self._keys: Counter[Hashable] = Counter()
+        self._open: dict[Hashable, list[Placement]] = {}
         self._groups: set[Hashable] = set()
         self._unread: UnreadLogs | None = None
         self._is_refused = False
@@ -35,8 +34,12 @@ class LookBack:
             pass
         return self._count(key)
 
+    def found_with(self, key: Hashable) -> list[Placement]:
+        """By the searches so far."""
+        return self._open.get(key, [])
+
     def _count(self, key: Hashable) -> int:
-        return self._keys[key] or int(bool(self._unread and self._unread.about(key)))
+        return len(self.found_with(key)) or int(bool(self._unread and self._unread.about(key)))
 
     def has_group(self, group: Hashable, *, is_thorough: bool) -> bool:
         """Unless `is_thorough`, the search ends at the game's last logs before the start."""
@@ -71,5 +74,5 @@ class LookBack:
             by_position = {log.position: log for log in (*(self._logs or ()), *found)}
             self._logs = [log for _, log in sorted(by_position.items())]
             open_bets, self._unread = self._pair(self._logs)
-            self._keys = Counter(placement.bet.key for placement in open_bets)
+            self._open = open_bets.by_key
             self._groups = {placement.bet.group for placement in open_bets}

@@ -34,8 +34,10 @@ class Placement(Struct, gc=False, eq=False):
     """The same bet by the later value of a rate that changed in its block."""
     outcome: Verdict | None = None
     """Set once it is decided: the verdict on a win that waits for its claim."""
+    decided_at: int | None = None
+    """The time of that."""
     has_moved_back: bool = False
-    """Whether it was decided again, which has been reported already."""
+    """Whether it was changed or decided again after that, which has been reported already."""
     turns: tuple[Log, ...] = ()
     """The logs that changed or decided it."""
     cash: Check = PASSED
@@ -123,13 +125,17 @@ class OpenBets:
         self.shared: dict[Hashable, SharedKey] = {}
         self.lent: dict[Placement, Bet] | None = None
         """While a handler runs: the copies that it was given, so that running it changes no bet."""
+        self.has_missed = False
+        """Whether a turn or a handler has looked for a bet that was not seen, and so may have meant to change it."""
         self._groups: dict[Hashable, _Group] = {}
 
     def __iter__(self) -> Iterator[Placement]:
         return (placement for queue in self.by_key.values() for placement in queue)
 
     def oldest(self, key: Hashable) -> Bet | None:
-        return self._lend(queue[0]) if (queue := self.by_key.get(key)) else None
+        queue = self.by_key.get(key)
+        self.has_missed |= not queue
+        return self._lend(queue[0]) if queue else None
 
     def of_group(self, group: Hashable) -> list[Bet]:
         return list(map(self._lend, self._groups[group].members)) if group in self._groups else []
@@ -141,9 +147,10 @@ class OpenBets:
             self.lent[placement] = copy_of(placement.bet)
         return self.lent[placement]
 
-    def undecided(self, key: Hashable) -> Placement | None:
+    def next_to_move(self, key: Hashable) -> Placement | None:
         """The bet that a turn or a result is about: the oldest that is not decided, or else the oldest."""
         queue = self.by_key.get(key)
+        self.has_missed |= not queue
         return next((each for each in queue if not each.outcome), queue[0]) if queue else None
 
     def founders(self, bet: Bet) -> list[Position]:

@@ -107,7 +107,7 @@ class Poster:
         """For a turn that raises or lowers it."""
         if self._book.is_posting and amount:
             self._pools.take_stake(self.contract, placement.bet, log, amount)
-            if amount > 0:
+            if amount > 0 or (placement.bet.charged is None and not placement.flaw):
                 self._dues.expect_stake(placement, log, amount)
 
     def post_flaw(self, placement: Placement, log: Log, flaw: Check) -> None:
@@ -147,8 +147,8 @@ class Poster:
                 )
 
     def narrowed_by_cash(self, fitting: dict[Placement, Verdict], log: Log) -> dict[Placement, Verdict]:
-        """Bets that fit one record can have different stakes to return. What the player was sent then tells which."""
-        if len({_cash_of(verdict) for verdict in fitting.values()}) < 2:
+        """Bets that fit one record can have other players, or other stakes to return. The cash then tells which."""
+        if len({verdict.payment for verdict in fitting.values()}) < 2:
             return fitting
         paid = {each: v for each, v in fitting.items() if self._dues.sent_to(each.bet, log) == v.sent}
         return paid or fitting
@@ -180,8 +180,7 @@ class Poster:
         row.placed_block, row.placed_log_index, row.placed_part = placement.place
         self._conclude(row, verdict, self._dues.expect_payments(placement, verdict, record, log, row))
         if closing.others:
-            differences = [_cash_of(other) for other in closing.others if _cash_of(other) != _cash_of(verdict)]
-            self._dues.allow_for_others(log, verdict, differences)
+            self._dues.allow_for_others(log, verdict, closing.others)
         if self._pools.addresses:
             self._pools.book_bet(self.contract, log, row, verdict, record.pool or bet.pool, placement.staked)
             if verdict.due is None or closing.others or closing.stake_correction:
@@ -223,6 +222,9 @@ class Poster:
             player, currency = player or cause.earlier.player, currency or cause.earlier.currency
             verdict.wagered = verdict.rounds = 0  # The stake came in once, and is already counted.
         verdict.amounts = cause.excuse or self._accuse(closing, verdict.booked, cause.earlier)
+        if cause.placed and closing.move is Settlement and not flaw:
+            player, currency = player or cause.placed[0].player, currency or cause.placed[0].currency
+            verdict.amounts = self._against_earlier_bets(cause.placed, record) or verdict.amounts
         if flaw:
             verdict.amounts = flaw.and_also(verdict.amounts)
         if is_refund:
@@ -232,6 +234,16 @@ class Poster:
         if self._pools.addresses:
             self._pools.book_bet(self.contract, log, row, verdict, record.pool, None)
             self._allow_for(row, verdict, closing, None)
+
+    def may_close_earlier_bet(self, closing: Closing) -> bool:
+        """For a record that fits no open bet with its key."""
+        return self._book.is_posting and self.excuses.is_placed_earlier(closing.record, closing.log, was_key_seen=True)
+
+    def _against_earlier_bets(self, bets: Sequence[Bet], record: Settlement) -> Check | None:
+        """Their stakes were not seen to move, so none can pass. But amounts that fit none of them are wrong."""
+        checks = [self._judge.settlement(bet, record).amounts for bet in bets]
+        is_wrong = all(check.passed is False and check.faults[0].losses for check in checks)
+        return checks[0] if is_wrong else None
 
     def _accuse(self, closing: Closing, paid: Amounts, earlier: EarlierBet | None) -> Check:
         log = closing.log
@@ -293,6 +305,7 @@ class Poster:
 
     def forget_evidence(self) -> None:
         """After a recall, whose searches were of other blocks than the next batch's."""
+        self._open.has_missed = False
         if self.vrf:
             self.vrf.start_batch()
 
@@ -301,8 +314,3 @@ class Poster:
         if payments := self._payments:
             self._book.batch.unchecked_runs |= extend_run(self._book.memory, self.contract.address, payments)
             payments.clear()
-
-
-def _cash_of(verdict: Verdict) -> tuple[bytes | None, int]:
-    bet: Bet | None = verdict.bet
-    return bet.currency if bet else None, verdict.sent

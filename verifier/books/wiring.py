@@ -20,7 +20,7 @@ from verifier.errors import InputError, suggestion
 from verifier.rules import Game, Pool, Rule
 from verifier.rules.blueprint import RuleError, marked_listeners
 from verifier.rules.code import where
-from verifier.rules.context import RuleContext
+from verifier.rules.context import RuleContext, source_failures
 from verifier.rules.rule import Listener
 
 
@@ -51,7 +51,8 @@ class Wiring:
         context.rules = [each.blueprint.rule(each.blueprint.bind(context, each.settings)) for each in contracts]
         for contract, rule in zip(contracts, context.rules, strict=True):
             try:
-                self._add(contract, rule)
+                with source_failures():
+                    self._add(contract, rule)
             except InputError as error:
                 raise ContractError(contract, error) from None
 
@@ -85,7 +86,7 @@ class Wiring:
             pools=self.pools,
             dues=Dues(contract, game, self.cash, self.pools),
             scorer=Scorer(contract, game, self.tallies, book),
-            excuses=Excuses(contract, game, book, self.context, self._pairer(contract)),
+            excuses=Excuses(contract, game, open_bets, book, self._pairer(contract)),
         )
         self.games[contract.address] = GameBook(game, open_bets, judge, poster, book)
         if game.bankroll and settings.currencies:

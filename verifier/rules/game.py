@@ -34,6 +34,8 @@ class Game(Rule):
     """Whether a bet stays open until its player acts. It is then never `stuck`."""
     longest_open_days: ClassVar[int] = 7
     """For how long a bet that was not seen may be put down to blocks whose logs the node does not serve."""
+    claim_seconds: ClassVar[int] = 86_400
+    """For how long after its Outcome a win can be claimed. A Forfeit before then is a finding."""
     accrued_fees: ClassVar[bool] = False
     """Whether fees stay in the casino's contracts until they are withdrawn. Defining `accrued` says so too."""
     bankroll: ClassVar[type[Pool] | None] = None

@@ -20,7 +20,7 @@ def status(report: Json) -> None:
     for reason, count in report["unchecked"].items():
         print(f"  {count:,} did not, as {reason.rstrip('.')}.")
     if paid := [f"{token_of(row).short(int(row['amount']))} on {row['chain']}" for row in report["unchecked_paid"]]:
-        print(f"Paid with a check missing: {', '.join(paid)}. `countroom bets --unchecked CHECK` lists those bets.")
+        print(f"Paid on partial and unverifiable bets: {', '.join(paid)}. `countroom bets --status` lists them.")
     for title, key, command in ("Findings", "findings", "findings"), ("Live incidents", "live_incidents", "incidents"):
         if counts := ", ".join(f"{count:,} {styled(name)}" for name, count in reversed(report[key].items()) if count):
             print(f"{title}: {counts}. `countroom {command}` lists them.")

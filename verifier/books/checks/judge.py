@@ -70,6 +70,11 @@ class Verdict(Struct, gc=False):
         unplayed = self.bet.stake * self.bet.rounds - self.wagered if self.bet else 0
         return self.booked.payout + max(unplayed, 0)
 
+    @property
+    def payment(self) -> tuple[bytes, bytes, int] | None:
+        """To whom that is, in what currency, and how much. None if it is nothing."""
+        return (self.bet.player, self.bet.currency, self.sent) if self.bet and self.sent else None
+
 
 class Judge:
     """For one game."""
@@ -142,8 +147,13 @@ class Judge:
             amounts = failed(Fault("refund", words, (amount,), {"payout": amount}, {"payout": 0}, {"player": amount}))
         return Verdict(bet, REFUNDED, amounts, 0, 0, Amounts(0), refunded=amount)
 
-    def forfeit(self, placed: Bet) -> Verdict:
-        return Verdict(placed, _FORFEITED, PASSED, placed.rounds, placed.stake * placed.rounds, Amounts(0), Amounts(0))
+    def forfeit(self, placed: Bet, claimable: Verdict | None) -> Verdict:
+        """`claimable` is the verdict on a win that its player should still have been able to claim."""
+        amounts, due = PASSED, Amounts(0)
+        if claimable and claimable.due:
+            words, due = "paid {} for a win of {}, which it forfeited before it could lapse", claimable.due
+            amounts = failed(wrong_payout("outcome", words, 0, due.payout))
+        return Verdict(placed, _FORFEITED, amounts, placed.rounds, placed.stake * placed.rounds, Amounts(0), due)
 
     def by_draw(self, bet: Bet) -> Verdict | None:
         """How a bet should be settled, if its randomness is known."""

@@ -81,7 +81,7 @@ class _Block:
         ]
         yield from of_payees
         if lacks is None:
-            yield from doubt(self._stakes, NO_EVIDENCE)
+            yield from doubt(self._stakes + self._unaudited, NO_EVIDENCE)
         elif not any(ruling.check.passed is False for ruling in of_payees):
             yield from self._judge_stakes(lacks)
             yield from self._judge_unaudited(lacks)

@@ -39,6 +39,8 @@ class Due(Struct, gc=False, eq=False):
     """If not, it only explains what else its transaction moved."""
     leeway: int = 0
     """By how much it may be off, where the record that closed its bet fits another bet as well."""
+    other_stake: int = 0
+    """The largest stake of those other bets."""
     check: Check = PASSED
     moved: int | None = None
     """In place of `amount`, where it failed."""

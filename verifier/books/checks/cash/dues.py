@@ -41,14 +41,15 @@ class Dues:
         return self._cash.sent_to(bet.player, bet.currency, log) if self._cash and is_known else None
 
     def expect_stake(self, placement: Placement, log: Log, amount: int) -> None:
+        """A stake that is lowered, by a negative amount, is due back."""
         cash, bet = self._cash, placement.bet
         if not cash:
             return
         if bet.currency == NATIVE and self._is_checked and not cash.sees_coin:
             placement.cash = placement.cash.and_also(NO_EVIDENCE)
         elif amount:
-            pool = self._pool_of(bet, None)
-            due = Due(self._contract, log, bet.currency, STAKE, bet.player, -amount, pool, placement, placement.part)
+            pool, line = self._pool_of(bet, None), STAKE if amount > 0 else PAYOUT
+            due = Due(self._contract, log, bet.currency, line, bet.player, -amount, pool, placement, placement.part)
             due.is_checked = self._is_checked
             cash.dues.append(due)
 
@@ -139,17 +140,17 @@ class Dues:
         )
         return PASSED
 
-    def allow_for_others(self, log: Log, verdict: Verdict, others: Sequence[tuple[bytes | None, int]]) -> None:
-        """For a record that fits other bets too. `others` has each one's currency, and what it would be sent."""
-        if not (self._cash and others):
-            return
-        own = [due for due in self._cash.dues[-1 - len(verdict.booked.fees) :] if due.log is log and due.line == PAYOUT]
-        for due in own[-1:]:
-            due.leeway = max(
-                abs(sent - due.amount) if currency == due.currency else due.amount for currency, sent in others
-            )
-            if any(currency != due.currency and sent for currency, sent in others):
-                self.expect_unknown(due.placement, log)
+    def allow_for_others(self, log: Log, verdict: Verdict, others: Sequence[Verdict]) -> None:
+        """For a record that fits other bets too, whose payments and stakes may be other."""
+        recent = self._cash.dues[-1 - len(verdict.booked.fees) :] if self._cash else []
+        for due in [due for due in recent if due.log is log and due.line == PAYOUT][-1:]:
+            due.other_stake = max(other.bet.stake * other.bet.rounds if other.bet else 0 for other in others)
+            for payment in {other.payment for other in others} - {verdict.payment}:
+                player, currency, sent = payment or (due.party, due.currency, 0)
+                if (player, currency) != (due.party, due.currency):
+                    self.expect_unknown(due.placement, log)
+                if player == due.party:
+                    due.leeway = max(due.leeway, abs(sent - due.amount) if currency == due.currency else due.amount)
 
     def _pool_of(self, bet: Bet, named: bytes | None) -> Contract | None:
         pool = self._pools.backing(self._contract, bet.currency, named or bet.pool) if self._pools.addresses else None

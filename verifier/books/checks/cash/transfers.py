@@ -236,6 +236,7 @@ class _Leftovers:
         allowed += sum(due.amount for due in self._dues if due.line == CAPITAL and due.amount > 0) // _DEAREST_EXIT_FEE
         if not pool:  # A game may pass its stakes on to a pool, and no more.
             allowed += sum(placement.staked for placement in placements)
+            allowed += sum(max(due.other_stake - due.placement.staked, 0) for due in bets if due.placement)
         elif pool.blueprint.is_pool and not (pool.settings.complete and is_paying):
             # The pool may be paying for a game that is not followed, or investing a stake. Its audit covers both.
             allowed += sum(amount for sender, to, amount in self._moves if sender == pool.address and to in strangers)
