@@ -167,7 +167,7 @@ class Daemon:
         if not follower.is_lead:
             chain.note_error(follower.connection, name, scrub(str(error)) if error else None)
         elif state := chain.read_state(follower.connection, name):
-            duties.note(follower.connection, state.id, "checking new bets", error)
+            duties.note(follower.connection, state.id, duties.LEAD, error)
 
     def _on_failure(self, follower: Follower, error: CountroomError, has_worked: bool) -> None:
         name = follower.plan.name

@@ -1,5 +1,7 @@
 """Connections to other hosts: through the environment's proxy, and never held for ever by a reply that trickles."""
 
+import http.client
+import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -10,6 +12,7 @@ from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
+from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from indexer.secrets import hide_url
 from verifier.errors import InputError
@@ -29,6 +32,12 @@ def proxy_for(url: str) -> str | None:
 
 
 def pool_for(url: str, **options: Any) -> urllib3.PoolManager:
+    manager = _manager_for(url, options)
+    manager.pool_classes_by_scheme = {"http": _Pool, "https": _SecurePool}
+    return manager
+
+
+def _manager_for(url: str, options: dict[str, Any]) -> urllib3.PoolManager:
     if not (proxy := proxy_for(url)):
         return urllib3.PoolManager(retries=False, **options)
     try:
@@ -47,28 +56,64 @@ def json_headers(url: str) -> dict[str, str]:
     return headers | {"content-type": "application/json"}
 
 
+class _Deadline:
+    def __init__(self, seconds: float) -> None:
+        self.at = time.monotonic() + seconds
+        self.socket: Any = None
+        self.has_cut = False
+
+
 @contextmanager
-def cut_off_after(seconds: float, response: urllib3.BaseHTTPResponse) -> Iterator[None]:
-    deadlines = _deadlines()
-    deadlines[response] = time.monotonic() + seconds
+def cut_off_after(seconds: float) -> Iterator[None]:
+    """For all of a request that this thread makes through `pool_for`. Raises TimeoutError."""
+    deadlines, deadline = _deadlines(), _Deadline(seconds)
+    deadlines[threading.get_ident()] = deadline
     try:
         yield
     finally:
-        del deadlines[response]
+        del deadlines[threading.get_ident()]
+        if deadline.has_cut:  # Headers that were cut off can look whole.
+            raise TimeoutError
 
 
 @cache
-def _deadlines() -> dict[urllib3.BaseHTTPResponse, float]:
-    """One thread watches them all, since a timer for each reply would cost as much as reading it."""
-    deadlines: dict[urllib3.BaseHTTPResponse, float] = {}
+def _deadlines() -> dict[int, _Deadline]:
+    """By thread. One more watches them all, since a timer for each reply would cost as much as reading it."""
+    deadlines: dict[int, _Deadline] = {}
 
     def watch() -> None:
         while True:
             time.sleep(_WATCH_SECONDS)
-            for response, deadline in deadlines.copy().items():
-                if time.monotonic() > deadline:
-                    with suppress(OSError, ValueError, RuntimeError):  # It has just ended.
-                        response.shutdown()
+            for deadline in deadlines.copy().values():
+                if deadline.socket and time.monotonic() > deadline.at:
+                    deadline.has_cut = True
+                    with suppress(OSError):  # It has just ended.
+                        deadline.socket.shutdown(socket.SHUT_RDWR)
 
     threading.Thread(target=watch, daemon=True).start()
     return deadlines
+
+
+class _Reply(http.client.HTTPResponse):
+    """A socket's own timeout starts again with each byte, so a reply hands its socket to the deadline before any."""
+
+    def __init__(self, sock: Any, *arguments: Any, **options: Any) -> None:
+        super().__init__(sock, *arguments, **options)
+        if deadline := _deadlines().get(threading.get_ident()):
+            deadline.socket = getattr(sock, "socket", sock)  # TLS through a proxy with TLS wraps the real one.
+
+
+class _Connection(HTTPConnection):
+    response_class = _Reply
+
+
+class _SecureConnection(HTTPSConnection):
+    response_class = _Reply
+
+
+class _Pool(urllib3.HTTPConnectionPool):
+    ConnectionCls = _Connection
+
+
+class _SecurePool(urllib3.HTTPSConnectionPool):
+    ConnectionCls = _SecureConnection

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 _MIN_LENGTH = 6
 """Shorter parts of a URL are words like "v2" and "rpc"."""
 _WORDS = re.compile(r"[a-z]{1,12}\d{0,2}([-_]([a-z]{1,12}|\d{1,2}))?")
-"""Such as "polygon", "eth-mainnet" and "bsc-dataseed1"."""
+"""In a path: such as "polygon" and "eth-mainnet"."""
 _secrets: set[str] = set()
 _names: set[str] = set()
 
@@ -17,16 +17,28 @@ def hide(secret: str) -> None:
 
 
 def hide_url(url: str) -> None:
-    """Hides the path, the query, the credentials, and any part of the host's name that could be a key."""
-    credentials, host, rest = re.findall(r"^(?:[^/]*//)?(?:([^/]*)@)?([^/?#]*)(.*)", url, re.DOTALL)[0]
+    """Hides the host's name, the path, the query and the credentials."""
+    credentials, host, rest = _parts(url)
     hide(rest)
-    in_host = [label for label in host.split(".")[:-2] if not _WORDS.fullmatch(label.lower())]
     in_path = [part for part in re.split(r"[/?&#:=]", rest) if len(part) >= _MIN_LENGTH]
     # Beside something that looks like a key, a word is the name of a chain or a parameter.
     in_path = [part for part in in_path if not _WORDS.fullmatch(part)] or in_path
-    for part in (*credentials.split(":"), *in_host, *map(str.lower, in_host), *in_path):
+    for part in (*credentials.split(":"), host, host.lower(), *in_path):
         hide(part)
         hide(unquote(part))
+
+
+def without_host(text: str, url: str) -> str:
+    """For what a server said, or what went wrong in reaching it. Any one label of its name may be the key."""
+    labels = [re.escape(label) for label in _parts(url)[1].split(".") if len(label) >= _MIN_LENGTH]
+    return re.sub("|".join(labels), "***", text, flags=re.IGNORECASE) if labels else text
+
+
+def _parts(url: str) -> tuple[str, str, str]:
+    """The credentials, the host's name and the rest. An address, or this machine's own name, counts as no name."""
+    credentials, host, rest = re.findall(r"^(?:[^/]*//)?(?:([^/]*)@)?([^/?#]*)(.*)", url, re.DOTALL)[0]
+    name = re.sub(r":\d*$", "", host)
+    return credentials, "" if re.fullmatch(r"localhost|[\d.]+|\[.*\]", name) else name, rest
 
 
 def note_name(name: str) -> None:

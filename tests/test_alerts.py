@@ -331,6 +331,17 @@ def test_a_reply_that_comes_a_byte_at_a_time_is_given_up(project, table, inbox, 
         assert try_out(receiver) is None
 
 
+def test_a_receiver_is_heard_again_however_many_of_its_replies_never_ended(project, table, inbox, monkeypatch):
+    project.append(inbox.webhook())
+    inbox.statuses["hook"] = [DRIBBLE] * 10 + [200]
+    [receiver] = receivers(Config(project.config))
+    with monkeypatch.context() as patch:
+        patch.setattr(sending, "TIMEOUT_SECONDS", 0.2)
+        assert {try_out(receiver) for _ in range(10)} == {"no answer within 0.2 s"}
+    inbox.statuses["hook"] = [200]
+    assert try_out(receiver) is None
+
+
 def test_retry_after_is_obeyed_and_gone_is_for_good(project, table, inbox):
     inbox.statuses.update(hook=[429, 200], gone=[410, 200], garbled=[503, 200])
     inbox.reply_headers.update(hook={"Retry-After": "3"}, garbled={"Retry-After": "soon"})

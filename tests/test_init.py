@@ -145,11 +145,11 @@ def test_a_failing_node_gets_a_file_only_with_a_start_block(project):
     assert set(starts(project)) == {5}
 
 
-def test_an_unreachable_node_is_named_by_its_host_alone(project):
+def test_an_unreachable_node_is_named_by_its_place_alone(project):
     with Node(Chain(56)) as node:
         pass
     result = init(project, "betswirl-base", node)
-    assert (result.status, f"127.0.0.1:{node.port}" in result.err) == (3, True)
+    assert (result.status, "chains.base.rpc[0]" in result.err, "127.0.0.1" in result.err) == (3, True, False)
 
 
 def test_a_node_that_refuses_the_key_gets_no_file_even_where_first_blocks_are_known(project):

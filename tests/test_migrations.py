@@ -107,6 +107,7 @@ def test_a_check_made_in_format_0007_stays_made_on_a_node_that_has_dropped_its_h
     history.state_blocks, history.oldest_logs = 0, history.head - 2
     with history.serving() as url:
         history.configure(project, url, None)
+        assert len(project.json("bets")) == len(released["bets"])
         project.json("sync")
     for report in ("findings", "fees", "changes"):
         assert as_far_as(released[report], project.json(report)) == released[report], report

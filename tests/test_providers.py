@@ -218,18 +218,29 @@ def test_a_key_in_a_header_is_sent_and_never_shown(project, chain, yolo):
 @pytest.mark.parametrize(
     ("url", "hidden", "shown"),
     [
-        ("https://9f2c41d7e8b05a63.eth.rpc.example/", "9f2c41d7e8b05a63", "eth.rpc.example"),
-        ("https://broken-icy-mountain.quiknode.example/", "broken-icy-mountain", "quiknode.example"),
-        ("https://eth-mainnet.g.node.example/v2/AbCdEfGh123", "AbCdEfGh123", "eth-mainnet.g.node.example"),
+        ("https://broken-icy-mountain.quiknode.example/", "broken-icy-mountain.quiknode.example", "a mountain"),
+        ("http://letmein:8545", "letmein", "8545"),
+        ("http://127.0.0.1:8545/AbCdEfGh123", "AbCdEfGh123", "http://127.0.0.1:8600"),
         ("https://rpc.example/polygon/0a1b2c3d4e5f", "0a1b2c3d4e5f", "polygon has stalled"),
         ("https://rpc.example/og?network=arbitrum&dkey=Ak3yAk3y", "Ak3yAk3y", "arbitrum is lagging"),
-        ("https://rpc.example/v1/plainsecret", "plainsecret", "rpc.example"),
+        ("https://rpc.example/v1/plainsecret", "plainsecret", "v1"),
     ],
 )
 def test_a_urls_key_is_hidden_wherever_it_is_and_its_words_are_not(url, hidden, shown, monkeypatch):
     monkeypatch.setattr(secrets, "_secrets", set())
     secrets.hide_url(url)
     assert secrets.scrub(f"{hidden}, {shown}") == f"***, {shown}"
+
+
+@pytest.mark.usefixtures("short_pauses")
+@pytest.mark.parametrize("host", ["sesame.invalid", "Sesame.eth.rpc.invalid", "sesame"])
+def test_a_key_in_a_hosts_name_is_not_shown_though_the_node_repeats_it(host, project, chain, yolo, monkeypatch):
+    with Node(chain, faults.always(refusal(-32000, "no such project: sesame"))) as proxy:
+        monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{proxy.port}")
+        project.follow(chain, proxy).edit(f"127.0.0.1:{proxy.port}", host)
+        result = project.run("sync")
+    assert "The node at chains.test.rpc[0] failed: no such project: ***." in result.err
+    assert "sesame" not in result.err.lower()
 
 
 def test_a_node_is_reached_through_the_environments_proxy(project, chain, yolo, monkeypatch):

@@ -97,12 +97,27 @@ class Conditions:
 
         due = {subject: causes for subject, causes in found.items() if self._is_due(subject, causes[0].chain)}
         for subject, causes in due.items():
-            # A chain that is not followed fails its other duties too, and that is no news.
-            is_known = subject.topic != FOLLOWING and _Subject(subject.chain, None, None, FOLLOWING) in due
-            if not is_known and (news := {cause.duty for cause in causes} - self._paged.get(subject, set())):
-                _page(connection, subject, causes, live.get(subject))
-                self._paged.setdefault(subject, set()).update(news)
+            if subject.topic == FOLLOWING:
+                self._page_for_following(connection, subject, due, live)
+            elif _Subject(subject.chain, None, None, FOLLOWING) not in due:  # It then fails its other duties too.
+                self._page_news(connection, subject, causes, live.get(subject))
         return not any(cause.chain and cause.severity == "critical" for causes in due.values() for cause in causes)
+
+    def _page_for_following(
+        self, connection: Connection, subject: _Subject, due: dict[_Subject, list[Problem]], live: dict[_Subject, int]
+    ) -> None:
+        """A chain that cannot be seen has one incident, whichever of its duties fell due first."""
+        blind, causes, incident = subject._replace(topic="blind"), due[subject], live.get(subject)
+        failing = due.get(blind, [])
+        if not incident and blind in live and any(each.severity == "critical" for each in failing):
+            self._paged.pop(blind, None)
+            incidents.recast_condition(connection, incident := live[blind], _kind_of(causes))
+        self._page_news(connection, subject, causes + [each for each in failing if each.duty == duties.LEAD], incident)
+
+    def _page_news(self, connection: Connection, subject: _Subject, causes: list[Problem], live: int | None) -> None:
+        if news := {cause.duty for cause in causes} - self._paged.get(subject, set()):
+            _page(connection, subject, causes, live)
+            self._paged.setdefault(subject, set()).update(news)
 
     def _own_chains(self, session: Session) -> list[Chain]:
         return [chain for chain in session.all_chains() if chain.name in self._settings]
@@ -118,7 +133,9 @@ class Conditions:
             return is_overdue and (subject in self._paged or not self._standstills[chain.name].is_undecided)
         if subject.topic == "finality":  # After a backfill it looks frozen until the follower has asked.
             return min(watched, self._now - self._since[subject]) > lag_limit(settings)
-        return not chain.is_backfilling if subject.topic == "unverifiable" else watched > settings.max_lag_seconds
+        if subject.topic == "unverifiable":  # Bets that are still to be derived may end the run.
+            return not chain.is_backfilling and chain.derive_from is None
+        return watched > settings.max_lag_seconds
 
 
 def _by_subject(found: list[Problem]) -> dict[_Subject, list[Problem]]:
@@ -130,14 +147,17 @@ def _by_subject(found: list[Problem]) -> dict[_Subject, list[Problem]]:
     return subjects
 
 
+def _kind_of(found: list[Problem]) -> str:
+    return "lagging" if found[0].kind == "backfilling" else found[0].kind
+
+
 def _page(connection: Connection, subject: _Subject, found: list[Problem], incident: int | None) -> None:
     detail = " ".join(filter(None, (text for each in found for text in (each.reason, each.error))))
     require_room(connection)  # A full disk fails every duty of every chain, and gets one page, as `database`.
     logger.error("blind", extra={"reason": detail})
-    kind = "lagging" if found[0].kind == "backfilling" else found[0].kind
     severity = max((each.severity for each in found), key=SEVERITIES.index)
     if incident:
         incidents.restate_condition(connection, incident, severity, len(found), detail)
     else:
-        scope = subject.chain, subject.contract, kind, severity, detail, subject.receiver
+        scope = subject.chain, subject.contract, _kind_of(found), severity, detail, subject.receiver
         incidents.open_condition(connection, *scope)

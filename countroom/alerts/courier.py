@@ -1,4 +1,4 @@
-"""Delivers to one receiver, in order, at least once. Each has its own courier, so a dead one delays no other."""
+"""Delivers to one receiver, at least once. Each has its own courier, so a dead one delays no other."""
 
 import logging
 import threading
@@ -15,7 +15,7 @@ from countroom.alerts.sending import DeliveryError
 from countroom.config import Config
 from countroom.reports.session import Session
 from indexer.store import duties
-from indexer.store.database import Connection, Database, describe
+from indexer.store.database import Connection, Database, Row, describe
 from verifier.errors import CountroomError
 
 logger = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 _POLL_SECONDS = 0.5
 """For messages that no commit of our own followers announces."""
 _RETRY_SECONDS = (1, 2, 4, 8, 15, 30)
+_REFUSALS_BEFORE_OVERTAKING = 3
 _MAX_DIRECT_MESSAGES = 100
 _HELD_UP_SECONDS = 90
 """Longer than a delivery takes, after waiting for another daemon's."""
@@ -83,12 +84,28 @@ class Courier:
     def _send_from_outbox(self, connection: Connection) -> bool:
         has_sent = False
         if time.monotonic() >= self._retry_at:
-            with suppress(DeliveryError):
-                has_sent = outbox.deliver_next(Session(connection, self._config), self.receiver, self._send_once)
+            session, rows = Session(connection, self._config), outbox.waiting(connection, self.receiver)
+            try:
+                has_sent = bool(rows) and outbox.deliver(session, self.receiver, rows[0], self._send_once)
+            except DeliveryError as error:
+                if self.failures >= _REFUSALS_BEFORE_OVERTAKING and not error.wait_seconds:
+                    self._let_overtake(session, [row for row in rows[1:] if row["severity"] == "critical"])
+            else:
                 if not self._direct:  # If we failed to send it, another daemon has since.
                     self.failures, self._refusal = 0, None
         duties.note(connection, None, self.receiver.id, self._refusal)
         return has_sent
+
+    def _let_overtake(self, session: Session, rows: list[Row]) -> None:
+        """The receiver may refuse one message alone. Each time, another of the later ones is tried first."""
+        first = self.failures % len(rows) if rows else 0
+        with suppress(DeliveryError):
+            for row in rows[first:] + rows[:first]:
+                self._turned_at = time.monotonic()
+                outbox.deliver(session, self.receiver, row, self.receiver.send)
+                logger.info(
+                    "alert delivered early", extra={"receiver": self.receiver.name, "incident": row["incident"]}
+                )
 
     def _lose_outbox(self, error: Exception) -> None:
         cause = describe(error)

@@ -22,6 +22,11 @@ class Message(msgspec.Struct):
     def event(self) -> str:
         return str(self.body["type"]).removeprefix("incident.")
 
+    @property
+    def is_graver(self) -> bool:
+        """Only the update of an incident that has become graver has a note."""
+        return self.event == "updated" and bool(self.body["data"]["note"])
+
 
 def envelope(event: str, incident: Json, note: str | None = None) -> Json:
     """Receivers refuse large bodies, so the lists that can grow without end are cut."""

@@ -19,20 +19,25 @@ def enrol(connection: Connection, receiver: Receiver) -> None:
     connection.execute(SQL["enrol"], {"receiver": receiver.id})
 
 
-def deliver_next(session: Session, receiver: Receiver, send: Callable[[Message], None]) -> bool:
-    """`send` raises to leave the message waiting. False if there was none to send."""
-    connection = session.connection
+def waiting(connection: Connection, receiver: Receiver) -> list[Row]:
+    """Each incident's next message, oldest first."""
     severities = list(SEVERITIES[SEVERITIES.index(receiver.min_severity) :])
-    rows = fetch(connection, SQL["next"], {"receiver": receiver.id, "severities": severities})
-    body = rows and (rows[0]["body"] or _put_into_words(session, rows[0]))
+    rows = fetch(connection, SQL["waiting"], {"receiver": receiver.id, "severities": severities})
+    return sorted(rows, key=lambda row: row["id"])
+
+
+def deliver(session: Session, receiver: Receiver, row: Row, send: Callable[[Message], None]) -> bool:
+    """`send` raises to leave the message waiting. False if it has just been withdrawn."""
+    connection = session.connection
+    body = row["body"] or _put_into_words(session, row)
     if not body:
         return False
-    key, scope = f"countroom-{rows[0]['dedup_key']}", {"receiver": receiver.id, "message": rows[0]["id"]}
+    key, scope = f"countroom-{row['dedup_key']}", {"receiver": receiver.id, "message": row["id"]}
     with connection.transaction():
         # While one daemon sends, the other waits, and afterwards finds the delivery.
         connection.execute(SQL["lock"], scope)
         if fetch_value(connection, SQL["is_waiting"], scope):
-            send(Message(f"{key}-{rows[0]['id']}", key, msgspec.json.decode(body)))
+            send(Message(f"{key}-{row['id']}", key, msgspec.json.decode(body)))
             connection.execute(SQL["done"], scope)
     return True
 

@@ -7,16 +7,18 @@ SELECT enrolled.id, outbox.id, 'skipped'
 FROM enrolled, outbox JOIN incidents ON incidents.id = incident
 WHERE state IN ('resolved', 'retracted') OR type = 'updated' AND audience IS NULL OR incidents.receiver IS NOT NULL
 
--- name: next
+-- name: waiting
 -- What a backfill finds waits for its end, to arrive as one summary, but not for long and not if it has stalled.
 -- What its lead finds at the head does not wait.
 -- A receiver could hear of its own failure only when that is over.
-SELECT outbox.*, dedup_key
+-- An incident that has lost its findings says nothing until it has them back, or is retracted.
+SELECT DISTINCT ON (incident) outbox.*, dedup_key, severity
 FROM outbox
 JOIN incidents ON incidents.id = incident
 LEFT JOIN chains ON chains.id = incidents.chain
 WHERE coalesce((%(severities)s::text[])[1] = ANY(audience), severity = ANY(%(severities)s))
   AND incidents.receiver IS DISTINCT FROM %(receiver)s
+  AND (count > 0 OR state IN ('resolved', 'retracted'))
   AND NOT EXISTS (SELECT FROM deliveries WHERE receiver = %(receiver)s AND message = outbox.id)
   AND NOT (
       is_backfilling AND detail IS NULL AND told_at IS NULL
@@ -26,8 +28,7 @@ WHERE coalesce((%(severities)s::text[])[1] = ANY(audience), severity = ANY(%(sev
           WHERE leads.id = chains.id
       )
   )
-ORDER BY outbox.id
-LIMIT 1
+ORDER BY incident, outbox.id
 
 -- name: write
 WITH told AS (
@@ -52,7 +53,7 @@ INSERT INTO deliveries (receiver, message, outcome) VALUES (%(receiver)s, %(mess
 -- Waiting for an incident that a writer holds could deadlock with it, or look like a lost database.
 WITH due AS (
     SELECT id FROM incidents
-    WHERE state = 'open' AND count <> told_count
+    WHERE state = 'open' AND count <> told_count AND count > 0
       AND (
           told_at < now() - (ARRAY['10s', '1min', '5min', '30min', '2h', '6h']::interval[])[least(updates + 1, 6)]
           OR told_at > clock_timestamp()  -- The clock has been set back.
@@ -65,7 +66,7 @@ WITH due AS (
 INSERT INTO outbox (incident, type) SELECT id, 'updated' FROM due
 
 -- name: prune
--- `next` reads the whole outbox, so it must stay small. A live incident's opening is kept, for new receivers.
+-- `waiting` reads the whole outbox, so it must stay small. A live incident's opening is kept, for new receivers.
 DELETE FROM outbox WHERE id IN (
     SELECT outbox.id FROM outbox JOIN incidents ON incidents.id = incident
     WHERE queued_at < now() - interval '30 days' AND (type = 'updated' OR closed_at < now() - interval '30 days')

@@ -23,6 +23,8 @@ _PAGERDUTY = "https://events.pagerduty.com/v2/enqueue"
 _HARMLESS_IN_CHAT = str.maketrans({"<": "‹", ">": "›", "@": "＠", "[": "(", "]": ")", "`": "'"})
 """Token symbols are written by strangers, and Apprise turns mentions and links in the text back on."""
 _PAGERDUTY_ACTIONS = {"acknowledged": "acknowledge", "resolved": "resolve", "retracted": "resolve"}
+_ROOM_FOR_MARKUP = 16
+"""A service that has no titles gets the title in the body, on a line of its own."""
 _APPRISE_TYPES = {"critical": "failure", "warning": "warning", "info": "info"}
 
 
@@ -69,6 +71,8 @@ class PagerDutyReceiver(Receiver):
     def _send(self, message: Message) -> None:
         action, data = _PAGERDUTY_ACTIONS.get(message.event, "trigger"), message.body["data"]
         body: Json = {"routing_key": self._settings.routing_key, "event_action": action, "dedup_key": message.dedup_key}
+        if message.is_graver:  # A trigger for an alert that is still open is only appended to it, and pages nobody.
+            self._is_taken(body | {"event_action": "resolve"})
         if action == "trigger":
             body["payload"] = {
                 "summary": data["summary"][:1024],
@@ -108,15 +112,24 @@ class AppriseReceiver(Receiver):
             raise InputError(f"alerts[{index}].url is not one that Apprise knows, such as slack://... or mailto://...")
         for service in self._apprise:
             service.socket_read_timeout = max(service.socket_read_timeout, TIMEOUT_SECONDS)
+        self._most_characters = min(service.body_maxlen for service in self._apprise)
 
     def _send(self, message: Message) -> None:
         event, data = message.event, message.body["data"]
         title = f"countroom: {data['severity']} {data['kind']} incident {event}"
         text = "\n".join(filter(None, [data["summary"], *details(data), data["note"], *data["tx_hashes"][:1]]))
-        body = "\n".join(filter(None, [text.translate(_HARMLESS_IN_CHAT).replace("://", ": //"), data.get("url")]))
+        text, link = text.translate(_HARMLESS_IN_CHAT).replace("://", ": //"), data.get("url")
+        body = _cut_to_fit(text, f"\n{link}" if link else "", self._most_characters - len(title) - _ROOM_FOR_MARKUP)
         kind = "success" if event in ("resolved", "retracted") else _APPRISE_TYPES[data["severity"]]
         if not self._apprise.notify(body=body, title=title, notify_type=kind, body_format="text"):
             raise DeliveryError("the service refused the message, or could not be reached")
+
+
+def _cut_to_fit(text: str, link: str, most: int) -> str:
+    """The link is kept, unless it would take half of the room."""
+    link = link if 2 * len(link) <= most else ""
+    room = max(most - len(link), 1)
+    return (text if len(text) <= room else text[: room - 1] + "…") + link
 
 
 def receivers(config: Config) -> list[Receiver]:

@@ -8,7 +8,7 @@ from http import HTTPStatus
 
 import urllib3
 
-from indexer.http import json_headers, pool_for
+from indexer.http import cut_off_after, json_headers, pool_for
 from indexer.secrets import scrub
 from indexer.threads import in_background
 from verifier.errors import InputError
@@ -25,7 +25,7 @@ class DeliveryError(Exception):
 
 
 class Attempts:
-    """A socket's timeout starts again with each byte, so each attempt has a thread, which can be left behind."""
+    """Apprise's requests cannot be cut off, nor can a look-up in DNS. So each has a thread that can be left behind."""
 
     def __init__(self) -> None:
         self._unfinished: list[Future[None]] = []
@@ -45,9 +45,11 @@ def request(method: str, url: str, body: bytes | None = None, headers: dict[str,
     """Raises DeliveryError unless the status is 2xx. Redirects are not followed, and the reply's body is not read."""
     try:
         headers = json_headers(url) | (headers or {})
-        with pool_for(url, timeout=TIMEOUT_SECONDS) as pool:
+        with pool_for(url, timeout=TIMEOUT_SECONDS) as pool, cut_off_after(TIMEOUT_SECONDS):
             response = pool.request(method, url, body=body, headers=headers, redirect=False, preload_content=False)
             response.close()
+    except TimeoutError:
+        raise DeliveryError(f"no answer within {TIMEOUT_SECONDS} s") from None
     except (urllib3.exceptions.HTTPError, OSError) as error:
         cause = error.__cause__ if isinstance(error.__cause__, OSError) else type(error).__name__
         raise DeliveryError(f"no answer ({cause})") from None

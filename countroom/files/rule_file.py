@@ -61,7 +61,8 @@ class RuleFiles:
             loaded = abis_of(rule, read)
         except InputError as error:
             raise InputError(f"{next(iter(sources)).name}: {rule.__name__}: {error}") from None
-        blueprint = Blueprint(rule, loaded, sha256(repr([*sources.values(), abis]).encode()).hexdigest())
+        versions = map(_bare_code, sources.values()), sources.values()
+        blueprint = Blueprint(rule, loaded, *(sha256(repr([*texts, abis]).encode()).hexdigest() for texts in versions))
         check_class(blueprint, next(iter(sources)).name)
         return blueprint
 
@@ -136,6 +137,19 @@ class RuleFiles:
             check_source(path.name, ast.parse(text, path))
         except (SyntaxError, ValueError) as error:
             raise _failure(error, path) from None
+
+
+def _bare_code(text: str) -> str:
+    """With no comments and no docstrings, in one layout."""
+    tree = ast.parse(text)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            node.body = [each for each in node.body if not _does_nothing(each)]
+    return ast.unparse(tree)
+
+
+def _does_nothing(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
 def _is_rule(value: object) -> bool:

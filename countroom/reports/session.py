@@ -39,6 +39,7 @@ class Chain(Struct):
     rules_hash: str
     is_stale: bool
     is_backfilling: bool
+    derive_from: int | None
     advanced_at: datetime
     finalized_at: datetime
     error: str | None
@@ -84,7 +85,7 @@ class Session:
         chains = [Chain(**row) for row in fetch(self.connection, SQL["chains"])]
         for chain in chains:
             if plan := self.config.plans.get(chain.name):
-                chain.is_stale |= plan.rules_hash != chain.rules_hash
+                chain.is_stale |= chain.rules_hash not in (plan.rules_hash, plan.text_hash)
                 chain.end_block = plan.settings.end_block
         return chains
 

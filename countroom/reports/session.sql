@@ -6,7 +6,8 @@ SET LOCAL statement_timeout = %s
 
 -- name: chains
 SELECT id, name, chain_id, indexed_block, indexed_time, final_block, final_time, head_block, rules_hash, is_stale,
-       is_backfilling, advanced_at, finalized_at, error, now(), excuse, coalesce(excused_at, advanced_at) AS active_at
+       is_backfilling, derive_from, advanced_at, finalized_at, error, now(), excuse,
+       coalesce(excused_at, advanced_at) AS active_at
 FROM chains
 LEFT JOIN LATERAL (
     SELECT duties.name AS excuse, succeeded_at AS excused_at FROM duties

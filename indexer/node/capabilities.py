@@ -22,6 +22,8 @@ from verifier.evm.logs import NO_HEADER, Header
 _TRIED_RANGES = 12
 _TRIED_BLOCKS = (100, 2_000, 10_000, 100_000, 1_000_000)
 _SOCKET_SECONDS = 3
+_BLOCKS_FOR_A_TRANSACTION = 8
+_NO_SUCH_TRANSACTION = re.compile("not found|no result|unable to find|unknown transaction|transaction hash", re.I)
 
 
 class Capabilities(Struct):
@@ -78,15 +80,14 @@ def _state_blocks(node: Node, address: bytes, first_block: int, head: Header) ->
 
 def _has_traces(node: Node, head: Header) -> bool:
     """By a recent transaction, or else by whether it looks for one that does not exist."""
-    block = node.lookup("eth_getBlockByNumber", [hex(head.number), False], _Block)
-    tx_hash = block.transactions[-1] if block and block.transactions else None
+    numbers = range(head.number, max(head.number - _BLOCKS_FOR_A_TRANSACTION, -1), -1)
+    blocks = (node.lookup("eth_getBlockByNumber", [hex(number), False], _Block) for number in numbers)
+    tx_hash = next((block.transactions[-1] for block in blocks if block and block.transactions), None)
     params = [tx_hash or "0x" + "00" * 32, {"tracer": "callTracer"}]
     try:
         node.ask(lambda each: each.call("debug_traceTransaction", params, dict), pass_on=set(Cause))
     except RefusalError as refusal:
-        return (
-            not tx_hash and refusal.cause not in CANNOT_ANSWER and bool(re.search("not found|no result", str(refusal)))
-        )
+        return not tx_hash and refusal.cause not in CANNOT_ANSWER and bool(_NO_SUCH_TRANSACTION.search(str(refusal)))
     return True
 
 

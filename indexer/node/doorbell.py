@@ -15,6 +15,7 @@ from websockets.sync.client import ClientConnection, connect
 from indexer.http import proxy_for
 from indexer.node.endpoint import MAX_REPLY_BYTES, safe
 from indexer.node.meter import Meter
+from indexer.secrets import without_host
 from indexer.settings import ChainSettings
 from indexer.threads import in_background
 from verifier.errors import ServiceError
@@ -62,7 +63,8 @@ def subscribed(settings: ChainSettings, addresses: Collection[bytes], meter: Met
             call("eth_subscribe", "logs", {"address": list(map(to_hex, addresses))})
             yield socket
     except (OSError, WebSocketException, ValueError, TypeError, AttributeError, KeyError) as error:
-        raise ServiceError(safe(f"The WebSocket failed: {str(error) or type(error).__name__}")) from None
+        reason = without_host(safe(str(error) or type(error).__name__), url)
+        raise ServiceError(f"The WebSocket failed: {reason}") from None
 
 
 class Doorbell:

@@ -1,4 +1,4 @@
-"""One JSON-RPC URL, and what we have learnt about it. The URL holds a key, so only its host is ever shown."""
+"""One JSON-RPC URL, and what we have learnt about it. Any part of the URL may be a key, so none is ever shown."""
 
 import threading
 import time
@@ -14,10 +14,10 @@ from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError, ReadTi
 from indexer.http import cut_off_after, json_headers, pool_for
 from indexer.node.ceiling import Ceiling
 from indexer.node.meter import Meter
-from indexer.node.refusals import Cause, RefusalError, classify
+from indexer.node.refusals import PUSHING_BACK, Cause, RefusalError, classify
 from indexer.node.state_check import StateCheck
 from indexer.node.window import MOST_IN_FLIGHT, Window
-from indexer.secrets import scrub
+from indexer.secrets import scrub, without_host
 from verifier.evm.tokens import plain_text
 
 if TYPE_CHECKING:  # The second process starts sooner without pydantic.
@@ -32,7 +32,6 @@ _MEANINGS = {"-32601": "method not found", "3": "reverted"}
 """Of the only error codes on which providers agree."""
 _TIMEOUTS_PER_REPLY = 6
 """A reply that keeps trickling in is given this many times `timeout_seconds`."""
-_PUSHING_BACK = (Cause.RATE_LIMIT, Cause.OVERLOADED, Cause.TIMEOUT, Cause.DROPPED)
 
 
 class _Reply(msgspec.Struct, Generic[T]):
@@ -64,10 +63,10 @@ def _turns_at(url: str) -> _Turns:
 
 
 class Endpoint:
-    def __init__(self, rpc: "Rpc", settings: "ChainSettings", meter: Meter) -> None:
+    def __init__(self, name: str, rpc: "Rpc", settings: "ChainSettings", meter: Meter) -> None:
         parts = urllib3.util.parse_url(rpc.url)
-        self.rpc = rpc
-        self.host = scrub(parts.netloc or "")
+        self.name, self.rpc = name, rpc
+        """Its place in the configuration, and what stands there."""
         self.window = Window()
         self.is_chain_checked = False
         self.head_block = -1
@@ -107,7 +106,8 @@ class Endpoint:
             try:
                 results = self._batch(method, calls, result_type, max_bytes, may_fail)
             except RefusalError as refusal:
-                if refusal.cause in _PUSHING_BACK:
+                refusal.args = (without_host(str(refusal), self.rpc.url),)
+                if refusal.cause in PUSHING_BACK:
                     self.window.narrow(sent_at)
                 raise
             if time.monotonic() - sent_at < self._settings.timeout_seconds / 4:
@@ -147,17 +147,16 @@ class Endpoint:
     def _post(self, payload: object, max_bytes: int) -> tuple[int, str, bytes]:
         if rate := self._settings.max_requests_per_second:
             self._turns.wait(1 / rate)
+        request, longest_seconds = msgspec.json.encode(payload), _TIMEOUTS_PER_REPLY * self._settings.timeout_seconds
         try:
-            response = self._pool.urlopen(
-                "POST",
-                self._url,
-                False,
-                body=msgspec.json.encode(payload),
-                headers=self._headers,
-                preload_content=False,
-            )
-            with closing(response), cut_off_after(_TIMEOUTS_PER_REPLY * self._settings.timeout_seconds, response):
-                body = _read(response, max_bytes)
+            with cut_off_after(longest_seconds):
+                response = self._pool.urlopen(
+                    "POST", self._url, False, body=request, headers=self._headers, preload_content=False
+                )
+                with closing(response):
+                    body = _read(response, max_bytes)
+        except TimeoutError:
+            raise RefusalError(Cause.TIMEOUT, f"no whole reply within {longest_seconds:g} s") from None
         except ReadTimeoutError:
             raise RefusalError(Cause.TIMEOUT, f"no reply within {self._settings.timeout_seconds:g} s") from None
         except NewConnectionError as error:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from indexer.node.ceiling import Ceiling
 from indexer.node.endpoint import Endpoint, safe
 from indexer.node.meter import Meter
-from indexer.node.refusals import Cause, RefusalError
+from indexer.node.refusals import PUSHING_BACK, Cause, RefusalError
 from verifier.errors import InputError, ServiceError
 
 if TYPE_CHECKING:  # The second process starts sooner without pydantic.
@@ -34,6 +34,9 @@ _BRIEF_SECONDS = 0.3
 class NodeError(ServiceError):
     """No endpoint would answer."""
 
+    may_pass = False
+    """Whether the node was in trouble, as opposed to refusing the request."""
+
 
 class NoHistoryError(NodeError):
     """Every endpoint has dropped the blocks that were asked for."""
@@ -48,7 +51,9 @@ class Failover:
         self.meter = Meter()
         self.span_cap = Ceiling(_MAX_SPAN, patience=512)
         """The most blocks whose logs may be asked for at once."""
-        self.endpoints = [Endpoint(rpc, settings, self.meter) for rpc in settings.rpc]
+        self.endpoints = [
+            Endpoint(f"chains.{name}.rpc[{n}]", rpc, settings, self.meter) for n, rpc in enumerate(settings.rpc)
+        ]
         self.last_refusal: RefusalError | None = None
         self._is_closed = False
 
@@ -141,7 +146,7 @@ class Failover:
                 chain_id = int(endpoint.call("eth_chainId", [], str), 16)
                 if chain_id != self.settings.chain_id:
                     raise InputError(
-                        f"The node at {endpoint.host} serves chain {chain_id}, but chains.{self.name} expects "
+                        f"The node at {endpoint.name} serves chain {chain_id}, but chains.{self.name} expects "
                         f"{self.settings.chain_id}. Check chains.{self.name}.rpc."
                     )
                 endpoint.is_chain_checked = True
@@ -162,16 +167,16 @@ class Failover:
         endpoint.failures += endpoint.ready_at <= time.monotonic()  # Requests that fail together count once.
         endpoint.ready_at = max(endpoint.ready_at, time.monotonic() + (refusal.wait_seconds or pause))
         level = logging.INFO if endpoint.failures == _DOUBTS and not endpoint.is_rate_limited else logging.DEBUG
-        logger.log(level, "node refused", extra={"chain": self.name, "host": endpoint.host, "reason": str(refusal)})
+        logger.log(level, "node refused", extra={"chain": self.name, "node": endpoint.name, "reason": str(refusal)})
 
     def _failure(self, endpoint: Endpoint, refusal: RefusalError) -> NodeError:
-        failed = f"The node at {endpoint.host} failed: {str(refusal).rstrip('.')}."
+        failed = f"The node at {endpoint.name} failed: {str(refusal).rstrip('.')}."
         if refusal.cause is Cause.NO_HISTORY and endpoint.is_chain_checked:
             return NoHistoryError(f"{failed} These blocks need an archive node.")
-        if refusal.is_allowance_spent:
-            advice = f"Its allowance is spent: add a spare to chains.{self.name}.rpc, or set ws or requests_per_day."
-            return NodeError(f"{failed} {advice}")
-        return NodeError(f"{failed} Check chains.{self.name}.rpc.")
+        spare = f"Its allowance is spent: add a spare to chains.{self.name}.rpc, or set ws or requests_per_day."
+        error = NodeError(f"{failed} {spare if refusal.is_allowance_spent else f'Check chains.{self.name}.rpc.'}")
+        error.may_pass = refusal.cause in (*PUSHING_BACK, Cause.UNREACHABLE)
+        return error
 
 
 def _is_worth_waiting(refusal: RefusalError) -> bool:

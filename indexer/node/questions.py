@@ -89,6 +89,8 @@ class Questioner:
             if question.data == CODE:
                 code = node.code(address, block, insist=True)
                 return code[:1] if code else code if code is None or is_undeployed(node, address, block) else None
+            if question.data == BALANCE:
+                return once(node)(question)
             if (reply := node.call(address, question.data, block, insist=True)) is None:
                 if node.code(address, block) is None:
                     self._oldest_state = node.oldest_state(address, block)

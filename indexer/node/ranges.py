@@ -136,7 +136,7 @@ class LogReader:
             try:
                 logs = _in_order(unproven + reply) if unproven else reply
             except ValueError as error:
-                raise ChainMovedError(f"The node at {endpoint.host} contradicts itself: {error}.") from None
+                raise ChainMovedError(f"The node at {endpoint.name} contradicts itself: {error}.") from None
             if len(logs) > len(unproven) or not asked:
                 if asked:
                     asked[-1].has_omitted_logs = True
@@ -149,7 +149,7 @@ class LogReader:
                 lies += 1
                 endpoint.has_omitted_logs = True
                 if lies > MAX_ATTEMPTS:
-                    raise ChainMovedError(f"The node at {endpoint.host} keeps leaving out logs of block {first}.")
+                    raise ChainMovedError(f"The node at {endpoint.name} keeps leaving out logs of block {first}.")
             else:
                 confirmations += 1
             asked.append(endpoint)

@@ -25,6 +25,7 @@ class Cause(Enum):
     OVERLOADED = auto()
 
 
+PUSHING_BACK = (Cause.RATE_LIMIT, Cause.OVERLOADED, Cause.TIMEOUT, Cause.DROPPED)
 _WORDING = {
     Cause.REVERTED: r"revert|invalid opcode|invalid jump|out of gas",  # First: the rest may be the contract's words.
     Cause.RATE_LIMIT: r"rate.?limit|request rate|too many requests|request count|request limit|requests? per|rps limit|"

@@ -28,11 +28,11 @@ class NoStateError(Exception):
 
 def chain_id_of(settings: "ChainSettings") -> int:
     for rpc in settings.rpc * 2:
-        endpoint = Endpoint(rpc, settings, Meter())
+        endpoint = Endpoint("--rpc", rpc, settings, Meter())
         try:
             return int(endpoint.call("eth_chainId", [], str), 16)
         except (RefusalError, ValueError) as error:
-            failure = ServiceError(f"The node at {endpoint.host} failed: {str(error).rstrip('.')}. Check --rpc.")
+            failure = ServiceError(f"The node at {endpoint.name} failed: {str(error).rstrip('.')}. Check it.")
         finally:
             endpoint.close()
     raise failure

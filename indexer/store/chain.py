@@ -171,13 +171,19 @@ def create(connection: Connection, name: str, chain_id: int, starts: Mapping[byt
 
 
 def register(
-    connection: Connection, name: str, settings: ChainSettings, contracts: Collection[Contract], rules_hash: str
+    connection: Connection,
+    name: str,
+    settings: ChainSettings,
+    contracts: Collection[Contract],
+    rules_hash: str,
+    text_hash: str,
 ) -> None:
     """Makes the stored contracts those of the configuration, and marks what must be fetched or derived again."""
     starts = {contract.address: contract.settings.start_block for contract in contracts}
     scope = {"name": name, "hash": rules_hash}
     with connection.transaction():
         create(connection, name, settings.chain_id, starts, rules_hash)
+        connection.execute(SQL["hash_anew"], scope | {"text_hash": text_hash})
         [chain] = fetch(connection, "SELECT * FROM chains WHERE name = %(name)s FOR NO KEY UPDATE", scope)
         if chain["chain_id"] != settings.chain_id:
             raise InputError(
@@ -187,12 +193,13 @@ def register(
         connection.execute(SQL["mark_outdated"], scope | {"engine": VERSION})
         if chain["rules_hash"] != rules_hash:
             connection.execute(SQL["mark_stale"], scope)
-        connection.execute("DELETE FROM contracts WHERE chain = %s AND address <> ALL(%s)", [chain["id"], list(starts)])
+        connection.execute(SQL["remove_contracts"], {"id": chain["id"], "kept": list(starts)})
         for contract in contracts:
             start = contract.settings.start_block
             # Under the same rules, only a release that follows more links adds one. The verdicts so far did without it.
-            is_behind = start <= chain["indexed_block"] and chain["rules_hash"] != rules_hash
-            backfill_from = start if is_behind else None
+            unread = fetch_value(connection, SQL["take_former"], [chain["id"], contract.address, start]) or start
+            is_behind = unread <= chain["indexed_block"] and chain["rules_hash"] != rules_hash
+            backfill_from = unread if is_behind else None
             row = chain["id"], contract.address, contract.settings.kind, contract.title, start, backfill_from
             connection.execute(SQL["put_contract"], row)
         connection.execute(SQL["put_coin"], [chain["id"], NATIVE, settings.native_symbol])

@@ -60,6 +60,12 @@ ON CONFLICT DO NOTHING
 UPDATE chains SET (chain_id, indexed_block, final_block, rules_hash) = (%(chain_id)s, %(start)s, %(start)s, %(hash)s)
 WHERE name = %(name)s AND version = 0
 
+-- name: hash_anew
+WITH renamed AS (
+    UPDATE chains SET rules_hash = %(hash)s WHERE name = %(name)s AND rules_hash = nullif(%(text_hash)s, %(hash)s) RETURNING id
+)
+UPDATE leads SET rules_hash = %(hash)s WHERE id = (SELECT id FROM renamed) AND rules_hash = %(text_hash)s
+
 -- name: mark_stale
 -- A pool may have been added, whose history no audit has seen.
 WITH lead AS (UPDATE leads SET audited_block = NULL WHERE id = (SELECT id FROM chains WHERE name = %(name)s))
@@ -72,6 +78,16 @@ WITH lead AS (
 )
 UPDATE chains SET engine = %(engine)s, derive_from = CASE WHEN version > 0 THEN 0 END, version = version + sign(version)
 WHERE name = %(name)s AND engine <> %(engine)s
+
+-- name: remove_contracts
+WITH removed AS (DELETE FROM contracts WHERE chain = %(id)s AND address <> ALL(%(kept)s) RETURNING *)
+INSERT INTO former_contracts
+SELECT chain, address, start_block, coalesce(backfill_from - 1, indexed_block) FROM removed JOIN chains ON id = chain
+
+-- name: take_former
+-- The first block from this start on whose logs are not stored.
+WITH former AS (DELETE FROM former_contracts WHERE (chain, address) = (%s, %s) RETURNING *)
+SELECT last_block + 1 FROM former WHERE %s BETWEEN first_block AND last_block
 
 -- name: put_contract
 INSERT INTO contracts AS c (chain, address, kind, title, start_block, backfill_from) VALUES (%s, %s, %s, %s, %s, %s)

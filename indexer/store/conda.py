@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import subprocess
 import sys
 from pathlib import Path
 
@@ -25,12 +26,17 @@ def install(package: str, major_version: int, *, is_shared: bool = False) -> Pat
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not finished.exists():
                 print(f"Fetching {package} {major_version} from conda-forge, once.", file=sys.stderr)
-                try:
-                    asyncio.run(_download(f"{package} {major_version}.*", prefix))
-                except Exception as error:  # rattler's exceptions share no base class.
-                    raise ServiceError(f"Could not fetch {package} from conda-forge: {error}") from error
-                finished.touch()
+                _download_apart(package, major_version, finished)
     return prefix / "bin"
+
+
+def _download_apart(package: str, major_version: int, finished: Path) -> None:
+    """rattler's threads can crash their process as it exits. So it has one of its own, whose status does not count."""
+    module = ["-P", "-m", "countroom.own_packages", __spec__.name]
+    command = [sys.executable, *module, package, str(major_version), str(finished)]
+    errors = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True).stderr
+    if not finished.exists():
+        raise ServiceError(f"Could not fetch {package} from conda-forge: {errors.strip() or 'the download crashed'}")
 
 
 async def _download(requirement: str, prefix: Path) -> None:
@@ -40,8 +46,17 @@ async def _download(requirement: str, prefix: Path) -> None:
     await rattler.install(packages, prefix, show_progress=False)
 
 
-if __name__ == "__main__":
+def _main(package: str, major_version: str, finished: str | None = None) -> None:
+    """Installs the package, and prints its programs' folder. Given the file that marks it finished, it downloads."""
     try:
-        print(install(package=sys.argv[1], major_version=int(sys.argv[2])))
-    except ServiceError as error:
+        if finished:
+            asyncio.run(_download(f"{package} {major_version}.*", Path(finished).parent))
+            Path(finished).touch()
+        else:
+            print(install(package, int(major_version)))
+    except Exception as error:  # rattler's exceptions share no base class.
         sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

@@ -17,6 +17,8 @@ from verifier.evm.tokens import plain_text
 SQL = statements(__file__)
 RESTING, DERIVING = "resting", "deriving"
 """The excuses for a cursor that stands still: the chain makes blocks on demand, or is being derived again."""
+LEAD = "checking new bets"
+"""The duty of the cursor that follows the head while the history loads."""
 _MAX_ERROR_LENGTH = 500
 
 

@@ -79,6 +79,15 @@ WITH
     readings_gone AS (DELETE FROM readings WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND assets IS NULL)
 DELETE FROM tokens WHERE chain = %(chain)s AND symbol IS NULL
 
+-- name: searches_from
+SELECT key, greatest(first_block, first), last_block FROM evidence, (SELECT %s::smallint, %s::bigint) AS asked (id, first)
+WHERE chain = id AND last_block >= first AND data IS NOT NULL AND substring(key FOR 5) = 'logs:'
+
+-- name: first_refused
+SELECT min(greatest(first_block, first))
+FROM unnest(%s::bytea[], %s::bigint[], %s::bigint[]) AS answered (key, first, last) JOIN evidence USING (key)
+WHERE chain = %s AND data IS NULL AND first_block <= last AND last_block >= first
+
 -- name: page_end
 SELECT block_number FROM logs WHERE chain = %s AND block_number >= %s ORDER BY block_number OFFSET %s LIMIT 1
 
@@ -105,7 +114,8 @@ FROM (SELECT * FROM bets WHERE chain = %s ORDER BY block_number DESC LIMIT 1000)
 WHERE contract = %s AND status <> 'refunded'
 
 -- name: lower_cursors
-WITH lead AS (UPDATE leads SET audited_block = %(block)s WHERE id = %(chain)s AND audited_block > %(block)s)
+WITH lead AS (UPDATE leads SET audited_block = %(block)s WHERE id = %(chain)s AND audited_block > %(block)s),
+     former AS (UPDATE former_contracts SET last_block = %(block)s WHERE chain = %(chain)s AND last_block > %(block)s)
 UPDATE contracts
 SET backfill_from = CASE WHEN backfill_from <= %(block)s THEN backfill_from END,
     audited_block = CASE WHEN audited_block > %(block)s THEN %(block)s ELSE audited_block END

@@ -1,6 +1,8 @@
 """Incidents, and the outbox of messages about them. One incident gathers the findings of one contract and kind."""
 
 import re
+from collections.abc import Collection
+from typing import Any
 
 from indexer.store.database import Connection, fetch_value
 from indexer.store.sql import statements
@@ -14,19 +16,51 @@ _ALSO_TEXT = re.compile(r"[ \t\r\n\xa0\u2000-\u200d\u202f\u3000\U000e0020-\U000e
 
 
 def gather(connection: Connection, chain: int) -> None:
-    """Puts new findings into their live incident, or opens one."""
+    """Puts new findings into their live incident, or opens one. One that was withdrawn goes back where it was."""
     for contract, kind, severity in connection.execute(SQL["new_groups"], [chain]).fetchall():
+        scope = {"chain": chain, "contract": contract, "kind": kind}
+        restored = _take_back(connection, scope)
+        has_others = fetch_value(connection, SQL["has_new"], scope)
+        if has_others:  # An acknowledgement of findings that are gone covers no others.
+            _retract(connection, SQL["emptied_of_kind"], scope)
         if incident := live(connection, chain, contract, kind):
             _escalate(connection, incident, severity)
-        else:
+            if has_others and incident in restored:
+                _page_again(connection, incident, "It is back, with findings that it did not have.")
+        elif has_others:
             incident = _open(connection, chain, contract, kind, severity, 0)
-        connection.execute(SQL["attach"], {"incident": incident, "chain": chain, "contract": contract, "kind": kind})
+        connection.execute(SQL["attach"], scope | {"incident": incident})
+
+
+def _take_back(connection: Connection, scope: dict[str, Any]) -> list[int]:
+    """Returns the retracted incidents that are live again. If another is live by now, it gets their findings."""
+    restored = []
+    for incident, state, state_before in connection.execute(SQL["former_incidents"], scope).fetchall():
+        if state == "retracted":
+            if state_before != "resolved":
+                _retract(connection, SQL["emptied_of_kind"], scope)
+                if live(connection, scope["chain"], scope["contract"], scope["kind"]):
+                    continue
+                restored.append(incident)
+            _restore(connection, incident, state_before)
+        connection.execute(SQL["take_back"], scope | {"incident": incident})
+    return restored
+
+
+def _restore(connection: Connection, incident: int, state: str) -> None:
+    """If nobody has heard of its end, nobody hears of its return."""
+    connection.execute(SQL["set_state"], {"id": incident, "state": state, "note": "Its findings are back."})
+    is_untold = connection.execute(SQL["unsay_retraction"], [incident]).rowcount
+    if state != "resolved" and not fetch_value(connection, "SELECT told_at FROM incidents WHERE id = %s", [incident]):
+        queue(connection, incident, "opened")
+    elif not is_untold and state != "resolved":
+        queue(connection, incident, "updated" if state == "open" else state)
 
 
 def withdraw_underived(connection: Connection, chain: int, after_block: int, version: int) -> None:
-    """Removes the findings that deriving again did not give again."""
+    """Removes the findings that deriving again did not give again. Their incidents wait for `retract_emptied`."""
     scope = {"chain": chain, "block": after_block, "version": version}
-    _withdraw(connection, SQL["underived"], scope, "retracted", "A reorg, a repair or new rules removed its findings.")
+    connection.execute(SQL["underived"], scope)
     _withdraw(
         connection, SQL["never_placed"], scope, "retracted", "The blocks that placed its bets have left the chain."
     )
@@ -35,11 +69,21 @@ def withdraw_underived(connection: Connection, chain: int, after_block: int, ver
         _escalate(connection, incident, "critical")
 
 
+def retract_emptied(connection: Connection, chain: int, unaudited: Collection[bytes] = ()) -> None:
+    """For when all that could find their findings again has run, but for the audits of these pools."""
+    with connection.transaction():
+        _retract(connection, SQL["emptied"], {"chain": chain, "unaudited": list(unaudited)})
+
+
+def _retract(connection: Connection, statement: str, scope: dict[str, Any]) -> None:
+    _withdraw(connection, statement, scope, "retracted", "A reorg, a repair or new rules removed its findings.")
+
+
 def clear_stuck(connection: Connection, chain: int) -> None:
     _withdraw(connection, SQL["no_longer_stuck"], {"chain": chain}, "resolved", "Every bet has now been closed.")
 
 
-def _withdraw(connection: Connection, statement: str, scope: dict[str, int], state: str, note: str) -> None:
+def _withdraw(connection: Connection, statement: str, scope: dict[str, Any], state: str, note: str) -> None:
     for incident, count in connection.execute(statement, scope).fetchall():
         if count == 0:
             _close(connection, incident, state, note)
@@ -72,8 +116,25 @@ def open_condition(
 def restate_condition(connection: Connection, incident: int, severity: str, count: int, detail: str) -> None:
     """For one that has come to have `count` causes."""
     with connection.transaction():
+        before = fetch_value(connection, "SELECT count FROM incidents WHERE id = %s FOR NO KEY UPDATE", [incident])
         connection.execute(SQL["restate"], {"id": incident, "count": count, "detail": detail})
         _escalate(connection, incident, severity)
+        if count > before:
+            _page_again(connection, incident, "Another duty is failing too.")
+
+
+def recast_condition(connection: Connection, incident: int, kind: str) -> None:
+    """For one that has turned out to be part of a larger trouble."""
+    with connection.transaction():
+        connection.execute("UPDATE incidents SET kind = %s, told_count = 0 WHERE id = %s", [kind, incident])
+        _page_again(connection, incident, f"The chain is now {kind}.")
+
+
+def _page_again(connection: Connection, incident: int, note: str) -> None:
+    """If it is acknowledged, since that was of a lesser trouble. Whoever has an open one is being paged already."""
+    if _lock(connection, incident, None) == "acknowledged":
+        connection.execute(SQL["set_state"], {"id": incident, "state": "open", "note": note})
+        queue(connection, incident, "updated", note)
 
 
 def clear_condition(connection: Connection, incident: int) -> None:

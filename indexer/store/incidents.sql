@@ -46,9 +46,63 @@ RETURNING id, incidents.count
 WITH gone AS (
     DELETE FROM findings
     WHERE chain = %(chain)s AND block_number > %(block)s AND kind <> 'stuck' AND derived_in <> %(version)s
-    RETURNING incident
+    RETURNING *
+), forgotten AS (
+    DELETE FROM withdrawn_findings WHERE chain = %(chain)s AND withdrawn_at < now() - interval '1 day'
+), remembered AS (
+    INSERT INTO withdrawn_findings (chain, incident, tx_hash, block_number)
+    SELECT chain, incident, tx_hash, block_number FROM gone WHERE incident IS NOT NULL
 )
 -- include: uncount_gone
+
+-- name: emptied
+SELECT id, count FROM incidents
+WHERE chain = %(chain)s AND count = 0 AND state <> 'retracted' AND kind <> 'stuck'
+  AND NOT (kind = 'pool_balance' AND contract = ANY(%(unaudited)s))
+FOR NO KEY UPDATE
+
+-- name: emptied_of_kind
+SELECT id, count FROM incidents
+WHERE (chain, contract, kind) = (%(chain)s, %(contract)s, %(kind)s) AND count = 0 AND state IN ('open', 'acknowledged')
+FOR NO KEY UPDATE
+
+-- name: is_new
+f.incident IS NULL AND (f.chain, f.contract, f.kind) = (%(chain)s, %(contract)s, %(kind)s)
+
+-- name: has_new
+SELECT true FROM findings AS f WHERE
+-- include: is_new
+LIMIT 1
+
+-- name: is_back
+-- A finding is the same by its transaction or, if it has none, by its block.
+w.withdrawn_at > now() - interval '1 day'
+AND coalesce(w.tx_hash, int8send(w.block_number)) = coalesce(f.tx_hash, int8send(f.block_number)) AND
+-- include: is_new
+
+-- name: former_incidents
+SELECT id, state, coalesce(
+    (SELECT note ->> 'state' FROM jsonb_array_elements(notes) WITH ORDINALITY AS each (note, number)
+     WHERE note ->> 'state' <> 'retracted' ORDER BY number DESC LIMIT 1),
+    'open'
+)
+FROM incidents
+WHERE (chain, contract, kind) = (%(chain)s, %(contract)s, %(kind)s) AND id IN (
+    SELECT w.incident FROM withdrawn_findings AS w, findings AS f WHERE w.chain = %(chain)s AND
+    -- include: is_back
+)
+ORDER BY id DESC
+
+-- name: take_back
+WITH attached AS (
+    UPDATE findings AS f SET incident = %(incident)s FROM withdrawn_findings AS w WHERE w.incident = %(incident)s AND
+    -- include: is_back
+    RETURNING 1
+)
+UPDATE incidents SET count = count + (SELECT count(*) FROM attached) WHERE id = %(incident)s
+
+-- name: unsay_retraction
+DELETE FROM outbox WHERE incident = %s AND type = 'retracted' AND body IS NULL
 
 -- name: never_placed
 WITH gone AS (

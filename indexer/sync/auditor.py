@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from indexer.node import questions
 from indexer.node.client import Node
@@ -12,6 +13,7 @@ from indexer.node.failover import NodeError
 from indexer.store import ledgers
 from indexer.store.chain import ChainState
 from indexer.store.database import Connection, Database, fetch_value
+from indexer.store.gaps import Span
 from indexer.store.ledgers import Drop, StoredPool
 from indexer.sync.audit import findings_of
 from indexer.sync.chain_source import Write
@@ -56,14 +58,16 @@ class Audit:
     def pool(self, connection: Connection) -> StoredPool:
         return StoredPool(connection, self._state.id, self.vault.contract.address, self.vault.currency)
 
-    def run(self, node: Node, connection: Connection) -> None:
+    def run(self, node: Node, connection: Connection, audited: int | None = None) -> None:
+        """From the block `audited`, or else from where the last audit ended."""
         vault, pool, last, ask = self.vault, self.pool(connection), self.last, questions.once(node)
         cursor, final, opening = (
             self._state.indexed_block,
             self._state.final_block,
             vault.contract.settings.start_block - 1,
         )
-        audited = fetch_value(connection, ledgers.SQL["audited_block"], pool.scope())
+        if audited is None:
+            audited = fetch_value(connection, ledgers.SQL["audited_block"], pool.scope())
         audited = None if audited is None or audited > cursor else audited  # That far, it was a lead's doing.
         is_final_new = not last or last.final_block != final
         is_wanted = is_final_new and opening < final < cursor and not pool.reading_at(final)
@@ -74,8 +78,7 @@ class Audit:
         known |= {block: reading[0] for block, reading in self._readings.items() if block > min(stored)}
         if cursor not in known and (assets := vault.getters.assets(cursor, ask)) is not None:
             known[cursor] = assets
-        # Before its deployment a pool has nothing to read.
-        if cursor not in known and cursor >= node.highest_block and node.code(pool.address, cursor) != b"":
+        if cursor not in known and self._is_unreadable(node, cursor):
             self.failure = unread(node, pool.address)
 
         ledger, supply = pool.ledger_at(cursor), None
@@ -102,6 +105,12 @@ class Audit:
         self._audited_block = max(known)
         self.last = _Last(max(known), known[max(known)], search.gain_per_block(), final)
 
+    def _is_unreadable(self, node: Node, unread_block: int) -> bool:
+        """The node may only have dropped that block's state. And before its deployment a pool has nothing to read."""
+        head = max(node.highest_block, unread_block)
+        is_head_read = head > unread_block and self.vault.getters.assets(head, questions.once(node)) is not None
+        return not is_head_read and node.code(self.vault.contract.address, head) != b""
+
     def _stored_assets(self, pool: StoredPool, opening: int, audited: int | None) -> dict[int, int]:
         """The readings since the last audit."""
         if self.last and self.last.block_number >= (audited or 0) >= opening:
@@ -115,13 +124,18 @@ class Audit:
 
     def write(self, connection: Connection, final_block: int) -> None:
         """Keeps only the newest readings, and those at `final_block`, which may have moved meanwhile."""
+        self.write_readings(connection)
+        scope = self.pool(connection).scope(
+            block=self._audited_block, final=final_block, first=self._state.own_blocks[0]
+        )
+        connection.execute(ledgers.SQL["finish_audit"], scope)
+
+    def write_readings(self, connection: Connection) -> None:
         pool = self.pool(connection)
         for block, reading in self._readings.items():
             _store(self.vault, pool.chain, block, reading, connection)
         for block, assets in self._corrected.items():
             connection.execute(ledgers.SQL["correct_reading"], pool.scope(block=block, assets=assets))
-        scope = pool.scope(block=self._audited_block, final=final_block, first=self._state.own_blocks[0])
-        connection.execute(ledgers.SQL["finish_audit"], scope)
         for drop in self.drops:
             header = drop.block.number, drop.block.hash, drop.block.time
             row = [pool.chain, pool.address, *header, drop.assets, drop.earlier_block, drop.earlier_assets]
@@ -150,6 +164,11 @@ class Auditor:
     def start_afresh(self) -> None:
         self._last.clear()
 
+    def unaudited(self, writer: Writer) -> list[bytes]:
+        """The pools that have had no audit since the books last changed."""
+        audited = self._last if writer.era is self._era else ()
+        return [vault.contract.address for vault in writer.deriver.pools.with_getters if _key(vault) not in audited]
+
     def prepare(self, writer: Writer, *, may_wait: bool) -> list[Audit]:
         state = writer.store.state
         if writer.era is not self._era:
@@ -175,6 +194,16 @@ class Auditor:
     def run(self, audits: list[Audit], connection: Connection) -> None:
         for audit in audits:
             audit.run(self._node, connection)
+
+    def audit_run(self, writer: Writer, run: Span, from_block: int) -> None:
+        """For a run of blocks that ends at a gap."""
+        connection, last_block = writer.store.connection, run[1]
+        state = replace(writer.store.state, indexed_block=last_block, final_block=last_block)
+        for vault in writer.plan.starting_at(run[0]).deriver(writer.source).pools.with_getters:
+            if vault.contract.settings.start_block <= last_block:
+                audit = Audit(vault, state, None, may_wait=False)
+                audit.run(self._node, connection, audited=from_block - 1)
+                writer.report(findings_of(vault, audit.pool(connection), audit.drops), [audit.write_readings])
 
     def run_beside_writer(self, audits: list[Audit]) -> None:
         with self._in_use:

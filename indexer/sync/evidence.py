@@ -9,6 +9,7 @@ import lz4.block
 import msgspec
 
 from indexer.node.client import ChainMovedError, Node
+from indexer.node.failover import NodeError
 from indexer.node.lookups import Lookups, Wanted
 from indexer.node.ranges import LogReader, Topics
 from indexer.store.sql import statements
@@ -193,7 +194,7 @@ class Evidence:
     def fetch(
         self, search: Search, addresses: list[bytes], first: int, last: int, ids: Sequence[bytes] = ()
     ) -> list[Seen] | None:
-        """A node that will not serve them costs a check, and does not stop the sync."""
+        """A node that refuses to serve them costs a check, and does not stop the sync."""
         if not (node := self._online(first)):
             return None
         narrowed = [(*search.topics, ids[at : at + _MOST_IDS]) for at in range(0, len(ids), _MOST_IDS)]
@@ -209,8 +210,10 @@ class Evidence:
             logs = [log for topics in narrowed or [search.topics] for log in read(topics)]
         except ChainMovedError:
             raise
-        except ServiceError:
-            node.head()  # If it is down altogether, that is no answer to keep.
+        except ServiceError as error:
+            if isinstance(error, NodeError) and error.may_pass:  # That is no answer to keep.
+                raise
+            node.head()
             for address in addresses:
                 self._add(_key(search, address), first, last, None)
             return None

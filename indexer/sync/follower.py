@@ -158,6 +158,8 @@ class Follower:
         def work() -> None:
             self._load()
             self.checks.finish(self._rereader)
+            if self._is_level and not self.has_lead:
+                self.checks.retract_emptied(self.writer)
 
         if self.checks.has_results:
             self._persist(work)
@@ -244,7 +246,7 @@ class Follower:
                 self.checks.start(self._rereader, final, is_still=hint.is_still and before == store.cursor)
         elif not is_polling or self.checks.is_due:
             self.checks.run(self._rereader, final)
-        return None
+        return self.checks.retract_emptied(self.writer)
 
     def _catch_up(self, head: Header, last_block: int, is_polling: bool, *, is_quiet: bool = False) -> Header:
         """Returns the header of `last_block`."""

@@ -15,7 +15,7 @@ from indexer.node import getters
 from indexer.node.client import ChainMovedError, Node
 from indexer.node.failover import NodeError
 from indexer.node.steps import StepReader
-from indexer.store import duties, history
+from indexer.store import duties, history, incidents
 from indexer.store.database import Database
 from indexer.sync import chain_source
 from indexer.sync.auditor import Auditor, UnreadError, readings_at
@@ -24,6 +24,7 @@ from indexer.sync.pace import STEPS_PER_FINALITY
 from indexer.sync.quiet_pools import QuietPool, quiet_pools, store_losses
 from indexer.sync.rereader import NEAR_BLOCKS, Rereader, read_spans
 from indexer.sync.silent_ends import silent_ends
+from indexer.sync.writer import Writer
 from indexer.threads import in_background
 from verifier.books.pairing import Placement
 from verifier.books.source import Source
@@ -48,7 +49,7 @@ class PeriodicChecks:
         self.period_seconds = period_seconds
         self.done = threading.Event()
         """Set when a job has ended."""
-        self._node, self._reader, self._auditor = node, StepReader(node), Auditor(node, database)
+        self._node, self._reader, self.auditor = node, StepReader(node), Auditor(node, database)
         self._jobs: dict[str, tuple[object, Future[Finish | None]]] = {}
         """By duty, each with the era of the books that it began on."""
         self._idle: set[str] = set()
@@ -58,7 +59,7 @@ class PeriodicChecks:
         self._finality_at_block = -1
 
     def close(self) -> None:
-        self._auditor.close()
+        self.auditor.close()
 
     @property
     def is_due(self) -> bool:
@@ -71,7 +72,7 @@ class PeriodicChecks:
     def run(self, rereader: Rereader, final: FinalHeader) -> None:
         """All of them in full, one by one. The first failure is raised at the end."""
         self._jobs.clear()
-        self._auditor.start_afresh()
+        self.auditor.start_afresh()
         self._silent_at = self._name_at = self._quiet_pools_at = float("-inf")
         failures = []
         for name, prepare in self._preparers(final, is_thorough=True, is_still=True, is_beside=False).items():
@@ -86,6 +87,10 @@ class PeriodicChecks:
         self._started_at = time.monotonic()
         if failures:
             raise failures[0]
+
+    def retract_emptied(self, writer: Writer) -> None:
+        """Call it once the cursor is level, since a reorg's transactions are mostly mined again at once."""
+        incidents.retract_emptied(writer.store.connection, writer.chain, self.auditor.unaudited(writer))
 
     def audit_now(self, rereader: Rereader) -> None:
         """Also inside a transaction."""
@@ -233,14 +238,14 @@ class PeriodicChecks:
 
     def _audits(self, is_still: bool, rereader: Rereader, *, is_beside: bool) -> Job | None:
         writer = rereader.writer
-        if not (audits := self._auditor.prepare(writer, may_wait=not is_still)):
+        if not (audits := self.auditor.prepare(writer, may_wait=not is_still)):
             return None
 
         def job() -> Finish:
             if is_beside:
-                self._auditor.run_beside_writer(audits)
+                self.auditor.run_beside_writer(audits)
             else:
-                self._auditor.run(audits, writer.store.connection)
+                self.auditor.run(audits, writer.store.connection)
             return report
 
         def report(rereader: Rereader) -> object:
@@ -254,7 +259,7 @@ class PeriodicChecks:
                 return _AGAIN
             if drops:
                 self._node.confirm([rereader.anchor()])
-            self._auditor.write(writer, audits)
+            self.auditor.write(writer, audits)
             rereader.committed("following", 0, 0)
             return None
 

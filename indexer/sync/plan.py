@@ -1,7 +1,9 @@
 """One chain's share of the configuration."""
 
+from collections.abc import Callable
 from functools import cached_property
 from hashlib import sha256
+from operator import attrgetter
 
 from indexer.settings import ChainSettings
 from indexer.sync.pace import Schedule
@@ -48,13 +50,21 @@ class Plan:
     @cached_property
     def rules_hash(self) -> str:
         """Of all that verdicts depend on, but for the chain's own data and the engine. Statements quote it."""
-        described = list(map(_described, sorted(self.contracts, key=lambda contract: contract.address)))
+        return self._hash(attrgetter("blueprint.digest"))
+
+    @cached_property
+    def text_hash(self) -> str:
+        """What databases up to format 0008 hold for the same rules, until their first sync."""
+        return self._hash(attrgetter("blueprint.text_digest"))
+
+    def _hash(self, digest: Callable[[Contract], str]) -> str:
+        described = [_described(each, digest(each)) for each in sorted(self.contracts, key=attrgetter("address"))]
         return sha256(repr(_ordered([1, self.settings.native_symbol, described])).encode()).hexdigest()[:16]
 
 
-def _described(contract: Contract) -> dict[str, object]:
+def _described(contract: Contract, digest: str) -> dict[str, object]:
     """Hashes are stored, so a configuration must keep its own when a default or an ABI's inner form changes."""
-    settings, digest = contract.settings, contract.blueprint.digest
+    settings = contract.settings
     described = settings.model_dump(exclude={"chain"}, exclude_defaults=True)
     if "check_transfers" in settings.model_fields_set:
         described["check_transfers"] = settings.check_transfers

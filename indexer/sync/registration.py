@@ -23,7 +23,7 @@ def register(connection: Connection, plan: Plan, node: Node) -> None:
     known = chain.stored_addresses(connection, plan.name)
     for check in [in_background(vet, each) for address, each in plan.followed.items() if address not in known]:
         check.result()
-    chain.register(connection, plan.name, plan.settings, plan.followed.values(), plan.rules_hash)
+    chain.register(connection, plan.name, plan.settings, plan.followed.values(), plan.rules_hash, plan.text_hash)
 
 
 def require_getters(contract: Contract, node: Node) -> None:

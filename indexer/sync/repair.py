@@ -3,8 +3,10 @@
 from typing import Any
 
 from indexer.node.client import ChainMovedError
+from indexer.node.failover import NodeError
 from indexer.store import chain, gaps, history
 from indexer.store.chain import ChainStore
+from indexer.store.gaps import Span
 from indexer.sync import disputes
 from indexer.sync.periodic_checks import PeriodicChecks
 from indexer.sync.rereader import Rereader
@@ -23,9 +25,8 @@ def repair_range(rereader: Rereader, checks: PeriodicChecks, first_block: int, l
     # A daemon has moved the cursor by now, and would every time. So take a turn, and go on from where it is.
     connection = store.connection
     with chain.turn(connection, plan.name) as state:
-        gaps.replace(
-            connection, state.id, gaps.without(gaps.of_chain(connection, state.id), [(first_block, last_block)])
-        )
+        left = gaps.without(gaps.of_chain(connection, state.id), [(first_block, last_block)])
+        gaps.replace(connection, state.id, left)
         writer = Writer(plan, ChainStore(connection, state), node)
         if state.rules_hash != plan.rules_hash or state.is_stale or state.indexed_block < last_block:
             raise ChainMovedError(f"Another process keeps changing what is stored of {plan.name}.")
@@ -33,6 +34,7 @@ def repair_range(rereader: Rereader, checks: PeriodicChecks, first_block: int, l
         scope = connection, state.id, first_block, last_block, state.indexed_block
         before = history.census(*scope)
         writer.add(writer.unseen(found))
+        answered = history.searches_from(connection, state.id, first_block)
         history.forget_unanswered(connection, state.id, first_block, last_block)
         with connection.transaction():
             disputes.ask_again(connection, state.id, node, next(iter(plan.starts)), first_block, last_block)
@@ -40,6 +42,20 @@ def repair_range(rereader: Rereader, checks: PeriodicChecks, first_block: int, l
             disputes.forget_own_logs(writer, node, first_block, last_block)
         derive_from = writer.store.state.derive_from
         writer.derive_again(first_block if derive_from is None else min(first_block, derive_from), rereader.progress)
+        if (lost := history.first_refused(connection, state.id, answered)) is not None:
+            raise NodeError(
+                f"The node of chains.{plan.name} no longer gives the evidence of block {lost}, so nothing was changed. "
+                f"Its last refusal: {str(node.last_refusal).rstrip('.')}."
+            )
         if state.lead_block is None:
+            for run in _runs_before_gaps(writer, first_block, last_block):
+                checks.auditor.audit_run(writer, run, first_block)
             checks.audit_now(Rereader(writer, rereader.reader, rereader.progress, rereader.committed))
+        checks.retract_emptied(writer)
         return history.census(*scope).changes_since(before)
+
+
+def _runs_before_gaps(writer: Writer, first_block: int, last_block: int) -> list[Span]:
+    """Those that hold any of these blocks. The usual audit never crosses a gap, and so covers only the last run."""
+    runs = gaps.without([(writer.plan.first_block, writer.gaps[-1][0] - 1)], writer.gaps) if writer.gaps else []
+    return [run for run in runs if run[0] <= last_block and first_block <= run[1]]

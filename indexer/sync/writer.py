@@ -26,9 +26,11 @@ def reverify_chain(plan: Plan, connection: Connection, progress: Progress) -> No
     """Derives everything again by the plan's rules, taking turns with a daemon that writes to the same chain."""
     if chain.read_state(connection, plan.name) is None:
         return
-    chain.register(connection, plan.name, plan.settings, plan.followed.values(), plan.rules_hash)
+    chain.register(connection, plan.name, plan.settings, plan.followed.values(), plan.rules_hash, plan.text_hash)
     with chain.turn(connection, plan.name) as state:
         Writer(plan, ChainStore(connection, state), None).derive_again(0, progress)
+        if not ChainStore(connection, state).backfills():
+            incidents.retract_emptied(connection, state.id)
 
 
 class Writer:

@@ -30,7 +30,9 @@ class Blueprint:
     rule: type[Rule]
     abis: Mapping[str, Abi]
     digest: str = ""
-    """Of the source and ABIs of a rule that does not come with countroom."""
+    """Of the code and ABIs of a rule that does not come with countroom. Comments and layout do not count."""
+    text_digest: str = ""
+    """The same with them, which is what databases up to format 0008 hold."""
 
     @property
     def is_pool(self) -> bool:

@@ -1,0 +1,155 @@
+"""One failed request neither hides a fault for good, nor takes back a true finding."""
+
+import pytest
+
+from tests.indexing import assert_as_played, following
+from tests.on_call import DRIBBLE, Inbox
+from tests.own_casino import COIN, GAME, bets_of, edited, toss, write_rule
+from tests.scripted import faults
+from tests.scripted.abi import address_of
+from tests.scripted.full_betswirl import FullBetSwirl
+from tests.scripted.node import Node
+from tests.scripted.pool import Pool
+from tests.scripted.server import refusal
+from tests.scripted.yolo import Yolo
+from tests.test_gaps import kinds, skip
+from verifier.errors import ServiceError
+
+pytestmark = pytest.mark.usefixtures("short_pauses")
+ETH, ALICE = 10**18, address_of("alice")
+OVERLOADED = refusal(-32000, "try later", status=503)
+
+
+@pytest.fixture
+def node(chain):
+    with Node(chain) as node:
+        yield node
+
+
+def refusing_searches(reply):
+    """The followed contracts' own logs are asked for with no topic."""
+    return lambda call, _reply: reply if call.method == "eth_getLogs" and call.params[0].get("topics") else None
+
+
+@pytest.fixture
+def rigged(project, chain, node):
+    """BetSwirl, with three results that do not follow from their seeds."""
+    casino = FullBetSwirl(chain, currencies=[chain.deploy_token("CHIP")])
+    casino.play(5)
+    for seed in range(3):
+        casino.fulfil(casino.place_random(), seed, "rigged")
+    project.follow(chain, node)
+
+
+def test_a_first_sync_fails_while_the_coordinators_logs_do_and_then_checks_the_draws(project, node, rigged):
+    node.hooks.append(refusing_searches(OVERLOADED))
+    assert project.run("sync").status == 3
+    node.hooks.clear()
+    assert project.json("sync")["checks"]["draw"] == {"passed": 5, "failed": 3, "unchecked": 0}
+
+
+@pytest.mark.parametrize("reply", [OVERLOADED, refusal(-32000, "this is an archive request"), refusal(-32000, "no")])
+def test_a_repair_that_cannot_get_the_evidence_again_fails_and_keeps_its_findings(reply, project, chain, node, rigged):
+    project.json("sync")
+    found = project.json("findings")
+    assert [each["kind"] for each in found] == ["draw"] * 3
+    node.hooks.append(refusing_searches(reply))
+    assert project.run("repair", "--from-block", 0, "--to-block", chain.head).status == 3
+    project.json("reverify")
+    assert project.json("findings") == found
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+@pytest.mark.parametrize("robbed_half", [0, 1])
+def test_a_theft_in_a_gap_is_found_by_the_repair_of_its_part(order, robbed_half, project, chain, node):
+    pool = Pool(chain, complete=True)
+    pool.deposit(ALICE, 1_000 * ETH)
+    yolo = Yolo(chain, pools=[pool])
+    yolo.play(3)
+    project.follow(chain, node).json("sync")
+    halves = []
+    for half in 0, 1:
+        first = chain.head + 1
+        yolo.play(2)
+        if half == robbed_half:
+            pool.steal(ETH)
+        pool.deposit(address_of(f"holder {half}"), ETH)
+        chain.mine(40)
+        halves.append((first, chain.head))
+    yolo.play(2)
+    skip(project, halves[0][0], halves[1][1])
+    project.json("sync")
+    for done, half in enumerate(order):
+        project.json("repair", "--from-block", halves[half][0], "--to-block", halves[half][1])
+        assert kinds(project) == ["pool_balance"] * (robbed_half in order[: done + 1])
+    assert project.json("findings")[0]["actual"]["assets"] == str(
+        pool.assets(project.json("findings")[0]["block_number"])
+    )
+
+
+def test_a_contract_that_is_removed_and_put_back_needs_only_the_logs_that_came_meanwhile(project, chain, node):
+    yolo = Yolo(chain)
+    yolo.play(20, fault_rate=0.3)
+    project.follow(chain, node).json("sync")
+    whole, found, incidents = project.config.read_text(), project.json("findings"), project.json("incidents")
+    node.hooks.append(faults.publicnode(chain.head))
+    removed = next(each for each in whole.split("[[contracts]]") if found[0]["contract"] in each.lower())
+    project.edit(f"[[contracts]]{removed}", "")
+    yolo.play(10)
+    project.json("sync")
+    assert len(project.json("findings")) < len(found)
+
+    project.config.write_text(whole)
+    project.json("sync")
+    assert project.json("findings") == found
+    assert [(each["id"], each["state"]) for each in project.json("incidents")] == [(i["id"], "open") for i in incidents]
+    assert_as_played(project.database_url, chain)
+
+
+def test_an_edit_to_comments_and_layout_derives_nothing(project, chain, node):
+    chain.deploy(GAME, "rules.py:Coin", check_transfers=False)
+    write_rule(project.folder)
+    toss(chain, 1)
+    project.follow(chain, node).json("sync")
+    rows = project.sql("SELECT xmin::text FROM bets")
+    write_rule(
+        project.folder, "# Ours.\n" + edited('    abi = "Coin.json"', "    '''A toss.'''\n\n    abi = ('Coin.json')")
+    )
+    assert bets_of(project) == {"verified": 1}
+    project.json("sync")
+    assert project.sql("SELECT xmin::text FROM bets") == rows
+    write_rule(project.folder, edited("198", "199"))
+    assert project.json("status")["chains"][0]["stale"]
+
+
+def test_a_node_that_fails_during_a_rules_setup_is_asked_again(project, chain, node):
+    chain.deploy(GAME, "rules.py:Coin", check_transfers=False)
+    write_rule(project.folder, COIN + '\n    def setup(self):\n        self.edge = self.constant("houseEdge")\n')
+    toss(chain, 1)
+    project.follow(chain, node)
+    node.hooks.append(faults.only("eth_call", faults.always(OVERLOADED)))
+    with following(project) as follower:
+        with pytest.raises(ServiceError, match="try later"):
+            follower.converge()
+        node.hooks.clear()
+        follower.converge()
+    assert bets_of(project) == {"verified": 1}
+
+
+def test_an_audit_that_reads_nothing_has_failed_though_a_block_came_meanwhile(project, chain, node):
+    Pool(chain).deposit(ALICE, ETH)
+    project.follow(chain, node).json("sync")
+    node.hooks.append(faults.only("eth_call", faults.always(refusal(-32000, "missing trie node"))))
+    chain.mine(2)
+    with following(project) as follower:
+        follower.converge(chain.head - 1)
+    assert project.sql("SELECT name FROM duties WHERE error IS NOT NULL") == [("pool audits",)]
+
+
+def test_a_node_whose_headers_come_a_byte_at_a_time_is_passed_over(project, chain, yolo, node):
+    with Inbox() as dribbler:
+        dribbler.statuses["node"] = [DRIBBLE]
+        project.follow(chain, node, node, timeout_seconds=0.3).edit(node.url, dribbler.url("node"))
+        project.json("sync")
+        assert dribbler.attempts["node"]
+    assert_as_played(project.database_url, chain)
