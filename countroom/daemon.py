@@ -112,7 +112,7 @@ class Daemon:
         while not self._stop.is_set():
             try:
                 task(self._stop)
-            except Exception:
+            except BaseException:  # Signals reach only the main thread, and nothing else may end a task for good.
                 logger.exception("a task failed, and starts again")
                 self._stop.wait(_MAX_PAUSE_SECONDS)
 

@@ -85,7 +85,7 @@ def test_no_configuration(tmp_path):
 def test_an_unreachable_node(project, node):
     port = free_port()
     project.edit(node.url, f"http://127.0.0.1:{port}/{API_KEY}")
-    assert_refused(project.run("sync"), 3, f"127.0.0.1:{port}", "chains.test.rpc")
+    assert_refused(project.run("sync"), 3, "chains.test.rpc[0]", "Connection refused")
 
 
 def test_an_unreachable_database(project, node):

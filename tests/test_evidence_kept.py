@@ -4,20 +4,32 @@ import pytest
 
 from tests.indexing import assert_as_played, following
 from tests.on_call import DRIBBLE, Inbox
-from tests.own_casino import COIN, GAME, bets_of, edited, toss, write_rule
+from tests.own_casino import ALICE, COIN, COIN_ABI, GAME, bets_of, edited, log, toss, write_rule
 from tests.scripted import faults
-from tests.scripted.abi import address_of
+from tests.scripted.abi import ZERO_ADDRESS, address_of
 from tests.scripted.full_betswirl import FullBetSwirl
 from tests.scripted.node import Node
 from tests.scripted.pool import Pool
 from tests.scripted.server import refusal
 from tests.scripted.yolo import Yolo
+from tests.test_cash_blame import OPENING_BALANCE, Table
 from tests.test_gaps import kinds, skip
 from verifier.errors import ServiceError
 
 pytestmark = pytest.mark.usefixtures("short_pauses")
-ETH, ALICE = 10**18, address_of("alice")
+ETH = 10**18
 OVERLOADED = refusal(-32000, "try later", status=503)
+FUNDED = "event Funded(address holder)"
+BANKROLL = """
+class Till(Pool):
+    def assets(self):
+        return self.balance()
+
+    @on("Funded")
+    def fund(self):
+        return Change("balance", self.balance())
+
+"""
 
 
 @pytest.fixture
@@ -153,3 +165,13 @@ def test_a_node_whose_headers_come_a_byte_at_a_time_is_passed_over(project, chai
         project.json("sync")
         assert dribbler.attempts["node"]
     assert_as_played(project.database_url, chain)
+
+
+def test_a_pools_handler_can_read_its_balance(project):
+    table = Table(project, "balances")
+    table.chain.contracts[GAME].settings["currencies"] = [ZERO_ADDRESS]
+    with table.chain.transaction():
+        table.send(ALICE, GAME, 5)
+        table.chain.emit(log(FUNDED, ALICE))
+    table.sync(f"from countroom.rules import *\n{BANKROLL}{COIN}\n    bankroll = Till\n", Coin=[*COIN_ABI, FUNDED])
+    assert [change["new"] for change in project.json("changes")] == [str(OPENING_BALANCE + 5)]

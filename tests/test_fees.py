@@ -151,7 +151,7 @@ def test_an_unverifiable_bet_counts_as_booked_in_both_columns(project):
     with Node(chain) as node:
         project.follow(chain, node, start_block=chain.head).json("sync")
     [row] = project.json("fees")
-    assert (row["bets"], row["unverified_bets"], row["currency"]) == (1, 1, None)
+    assert (row["bets"], row["unverified_bets"], row["symbol"]) == (1, 1, "ETH")
     assert [row[name] for name in SUMS[2:]] == ["19600", "200", "200"] * 2
 
 

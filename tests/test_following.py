@@ -372,7 +372,7 @@ def test_an_audits_connection_is_closed_only_once_it_has_ended(project, chain, w
         may_answer.wait(30)
 
     with Node(chain) as node, watching(node) as watch:
-        auditor = watch.follower.checks._auditor
+        auditor = watch.follower.checks.auditor
         node.hooks.append(only("eth_call", hold))
         chain.mine(1)
         watch.seconds += 60

@@ -149,7 +149,7 @@ def test_an_unreachable_node_is_named_by_its_place_alone(project):
     with Node(Chain(56)) as node:
         pass
     result = init(project, "betswirl-base", node)
-    assert (result.status, "chains.base.rpc[0]" in result.err, "127.0.0.1" in result.err) == (3, True, False)
+    assert (result.status, "The node at --rpc failed" in result.err, "127.0.0.1" in result.err) == (3, True, False)
 
 
 def test_a_node_that_refuses_the_key_gets_no_file_even_where_first_blocks_are_known(project):
@@ -190,6 +190,14 @@ def test_a_variable_keeps_the_url_out_of_the_file(project, monkeypatch):
 def test_bad_arguments_are_named(project, preset, url, message):
     result = project.run("init", preset, "--rpc", url)
     assert (result.status, message in result.err, API_KEY in result.err) == (2, True, False)
+
+
+def test_a_node_whose_last_blocks_are_empty_shows_its_traces_by_what_it_cannot_find(project):
+    chain, _ = bnb()
+    chain.mine(20)
+    as_hardhat = faults.always(refusal(-32000, f"Unable to find a block containing transaction 0x{'00' * 32}"))
+    with Node(chain, faults.only("debug_traceTransaction", as_hardhat)) as node:
+        assert "gives traces" in init(project, "betswirl-bnb", node).out
 
 
 def test_a_free_plan_is_tried_and_its_costs_are_told(project):

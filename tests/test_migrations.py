@@ -27,6 +27,8 @@ RELEASED = {
     "0005_duties.sql": "1baf43e14c68396d",
     "0006_nodes.sql": "cf5dcae9b2ba5edc",
     "0007_lookups.sql": "b3a2bf6d166a4e5a",
+    "0008_partial.sql": "3d294cbaf29cb8c0",
+    "0009_returns.sql": "e984ca1836897796",
 }
 
 

@@ -111,9 +111,7 @@ def test_hashed_ids_and_extra_fields(project, configure):
     settled = (
         "Settled: bytes proof, uint64 teamFee, uint64 bankFee indexed, uint96 paid, uint8 landed, bytes32 blockHash"
     )
-    chain = configure(
-        placed, settled, fields={"blockNumber": "blockHash"}, currency=address_of("token"), check_transfers=False
-    )
+    chain = configure(placed, settled, fields={"blockNumber": "blockHash"}, currency=address_of("token"))
     chain.emit(log(placed, "hello", 1, (7, "x"), b"\xff" * 32, 10_000, WHO))
     chain.emit(log(settled, b"\1\2", 200, 200, 19_600, 1, b"\xff" * 32))
     assert outcome(project) == ({"verified": 1}, [])

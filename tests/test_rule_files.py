@@ -180,6 +180,8 @@ def test_a_rule_that_raises_costs_one_bet_its_verdict_until_it_is_mended(new_pro
     write_rule(project.folder)
     project.json("reverify")
     assert findings_of(project) == [("multiplier", hashes[1], "1980", "2000")]
+    with Node(chain) as node:  # Only the node can say that no earlier bet had its key.
+        project.follow(chain, node).json("sync")
     assert_same_state(stored_state(project.database_url), stored_state(clean.database_url))
 
 

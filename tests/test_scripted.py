@@ -106,7 +106,7 @@ def test_random_play_plants_every_kind_and_nothing_else(builder):
     assert all((bet.due != bet.booked) == bool(bet.finding) for bet in bets)
     conclusions = expected(chain)
     assert {kind for kinds in conclusions.findings.values() for kind in kinds} == set(AMOUNT_FAULTS)
-    assert conclusions.bets["verified"] + conclusions.bets["mismatched"] == 200
+    assert sum(conclusions.bets[status] for status in ("verified", "partial", "mismatched")) == 200
 
 
 def test_a_win_is_capped_at_the_bankroll():

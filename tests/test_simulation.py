@@ -6,6 +6,7 @@ import socket
 import subprocess
 from collections import Counter
 from contextlib import suppress
+from itertools import pairwise
 from random import Random
 
 import psycopg
@@ -14,7 +15,7 @@ import pytest
 from countroom.config import Config
 from indexer.node import ranges, steps
 from indexer.node.client import ChainMovedError
-from indexer.node.failover import NoHistoryError
+from indexer.node.failover import NodeError, NoHistoryError
 from indexer.store import history
 from indexer.store.database import Database, DatabaseDownError
 from indexer.sync import drop_search, head_first
@@ -33,7 +34,7 @@ from tests.scripted.full_betswirl import FullBetSwirl
 from tests.scripted.node import Node
 from tests.scripted.pool import Pool, Shared
 from tests.scripted.records import expected
-from tests.scripted.server import refusal
+from tests.scripted.server import Reply, refusal
 from tests.scripted.socket_server import SocketServer
 from tests.scripted.yolo import Yolo
 from verifier.errors import InputError
@@ -202,13 +203,37 @@ class Operator:
 
         self.do(work)
 
-    def restart(self):
+    def restart(self, plan=None):
         self.stop()
+        self._plan = plan or self._plan
         self._start()
 
     def stop(self):
         self._poller.close()
         self._follower.__exit__()
+
+
+class LateEvidence:
+    """A hook. Each receipt is null when it is first asked for, and now and then searches fail for a long while."""
+
+    def __init__(self):
+        self.failing_searches, self._asked = 0, set()
+
+    def __call__(self, call, _reply):
+        if call.method == "eth_getTransactionReceipt" and call.params[0] not in self._asked:
+            self._asked.add(call.params[0])
+            return Reply(None)
+        if call.method == "eth_getLogs" and call.params[0].get("topics") and self.failing_searches > 0:
+            self.failing_searches -= 1
+            return refusal(-32000, "try later", status=503)
+        return None
+
+
+def in_parts(first, last, random):
+    """Up to three spans that cover these blocks, in any order."""
+    starts = sorted({first, *(random.randint(first, last) for _ in range(random.randrange(3)))})
+    spans = [(start, end - 1) for start, end in pairwise([*starts, last + 1])]
+    return random.sample(spans, len(spans))
 
 
 def assert_each_fault_is_paged_once(database, *, may_retract):
@@ -251,13 +276,14 @@ def test_the_end_state_is_that_of_a_clean_run(seed, database, tmp_path, monkeypa
                 casinos.reorg()
 
     chaos = faults.Chaos(seed, rate=random.choice((0.05, 0.15, 0.3)))
+    late, later_random = LateEvidence(), Random(f"evidence and edits {seed}")
     options = {"timestamps": random.choice(("hex", "hex", "absent")), "max_blocks": random.choice((None, None, 25))}
     outage = database.restart if seed % 8 == 0 else database.terminate
     database.accidents = []
     database.empty()
     with (
-        Node(chain, chaos, reorg_between_replies, faults.on_range(refuse_dropped), **options) as node,
-        Node(chain, chaos, faults.on_range(refuse_dropped), lag_blocks=random.choice((0, 2))) as spare,
+        Node(chain, late, chaos, reorg_between_replies, faults.on_range(refuse_dropped), **options) as node,
+        Node(chain, late, chaos, faults.on_range(refuse_dropped), lag_blocks=random.choice((0, 2))) as spare,
         SocketServer(chain) as socket,
         monkeypatch.context() as sizes,
     ):
@@ -266,7 +292,13 @@ def test_the_end_state_is_that_of_a_clean_run(seed, database, tmp_path, monkeypa
         sizes.setattr(ranges, "_FIRST_SPAN", random.choice((3, 20, 2_000)))
         sizes.setattr(history, "_PAGE_LOGS", random.choice((5, 30, 4_000)))
         settings = {"poll_seconds": 0.001} | ({"ws": socket.url} if random.random() < 0.5 else {})
-        operator = Operator(plan(*[node, spare][: 1 + (random.random() < 0.3)], **settings), database)
+        nodes = [node, spare][: 1 + (random.random() < 0.3)]
+        operator = Operator(plan(*nodes, **settings), database)
+
+        def edit_rule(text):
+            (tmp_path / "rules.py").write_text(text)
+            operator.restart(plan(*nodes, **settings))
+
         database.accidents = [(random.randrange(120), accident) for accident in (database.kill, outage, database.kill)]
         try:
             for turn in range(5):
@@ -286,8 +318,19 @@ def test_the_end_state_is_that_of_a_clean_run(seed, database, tmp_path, monkeypa
                         operator.do(lambda each: each.skip(min(dropped), max(dropped)))
                 reorgs_due += [True] * (random.random() < reorg_rate)
                 socket.is_silent = random.random() < 0.3
-                with suppress(*[NoHistoryError, ChainMovedError] * bool(dropped)):  # The spare may lag behind them.
+                if is_mistyped := turn > 0 and later_random.random() < 0.15:
+                    edit_rule(EdgedCoin.RULE.replace("bet.stake", "bet.steak"))
+                late.failing_searches = later_random.choice((0, 0, 0, 100))
+                # The spare may lag behind the blocks that were dropped.
+                with suppress(
+                    *[NoHistoryError, ChainMovedError] * bool(dropped), *[NodeError] * bool(late.failing_searches)
+                ):
                     operator.poll() if random.random() < 0.7 else operator.do(Follower.converge)
+                late.failing_searches = 0
+                if is_mistyped:
+                    edit_rule(EdgedCoin.RULE)
+                    with suppress(*[NoHistoryError, ChainMovedError] * bool(dropped)):
+                        operator.do(Follower.converge)
                 operator.lead()
                 if random.random() < reorg_rate:
                     casinos.reorg()
@@ -300,8 +343,8 @@ def test_the_end_state_is_that_of_a_clean_run(seed, database, tmp_path, monkeypa
             span = (min(dropped), max(dropped)) if dropped else None
             dropped.clear()
             operator.do(Follower.converge)
-            if span:
-                operator.do(lambda each: each.repair(*span))
+            for part in in_parts(*span, later_random) if span else ():
+                operator.do(lambda each: each.repair(*part))  # noqa: B023
                 operator.do(Follower.converge)
         finally:
             operator.stop()

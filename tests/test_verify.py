@@ -226,7 +226,7 @@ def test_a_coin_is_named_only_when_its_chain_is_known(verify, betswirl_logs):
 
 def test_fee_splits_without_the_banks_logs_are_said_to_be_unchecked(verify, betswirl_logs):
     assert "no logs of their pool" not in verify(betswirl_logs).out
-    assert "for want of the Bank's logs: 2." in verify([log for log in betswirl_logs if log["address"] != BANK]).out
+    assert "for want of their pool's logs: 2." in verify([log for log in betswirl_logs if log["address"] != BANK]).out
 
 
 def test_the_configurations_rules_apply_whatever_its_start_block(verify, tmp_path):

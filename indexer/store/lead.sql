@@ -9,7 +9,9 @@ FROM chains WHERE id = %(id)s
 -- A lead that followed other rules may lack a contract's logs.
 UPDATE contracts
 SET audited_block = leads.audited_block,
-    backfill_from = CASE WHEN leads.rules_hash <> chains.rules_hash THEN leads.first_block END
+    backfill_from = CASE
+        WHEN leads.rules_hash <> chains.rules_hash AND leads.first_block <= leads.indexed_block THEN leads.first_block
+    END
 FROM leads JOIN chains USING (id)
 WHERE id = %(id)s AND chain = id
 

@@ -56,7 +56,7 @@ class Excuses:
         """Why its rates may be out of date, for as long as their history is still being read."""
         self.may_have_skipped_rates = False
         self._contract, self._book, self._context, self._open = contract, book, game._context, open_bets
-        self._remembers = any(each.remembers for each in marked_listeners(game, game._binding))
+        self._game = game
         self._seconds = game.longest_open_days * DAY
         self._look_back = LookBack(contract, book.source, pair)
         self._key = b"excuses:" + contract.address
@@ -145,7 +145,8 @@ class Excuses:
     def _known_in_full(self, key: Hashable) -> list[Bet]:
         """None of them, if a rate, a turn or another bet of a group may be missing from any."""
         found = self._look_back.found_with(key)
-        is_in_doubt = self._remembers or self._kept.has_missed or self._open.has_missed or key in self._open.by_key
+        remembers = any(each.remembers for each in marked_listeners(self._game, self._game._binding))
+        is_in_doubt = remembers or self._kept.has_missed or self._open.has_missed or key in self._open.by_key
         if is_in_doubt or any(each.flaw or each.outcome or each.bet.group is not None for each in found):
             return []
         return [each.bet for each in found]

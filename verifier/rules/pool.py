@@ -9,7 +9,7 @@ from msgspec import Struct
 from verifier.evm.tokens import NATIVE
 from verifier.rules.context import BALANCE
 from verifier.rules.rule import Rule
-from verifier.rules.unknowns import UnknownError
+from verifier.rules.unknowns import UnknownError, unknown
 
 
 class Deposit(Struct):
@@ -102,8 +102,8 @@ class Pool(Rule):
     """False if its holders redeem at principal, whatever the bets did."""
     required_getters: ClassVar[Sequence[str]] = ()
     """Signatures, with no parameter or one address. A contract that lacks one is refused."""
-    currency: bytes
-    """While one of the three getters runs: the currency whose pool is meant."""
+    currency: bytes = unknown("the pool has several currencies, and `self.currency` is only for its getters")
+    """The one whose pool is meant. Where there are several, it is known only while one of the three getters runs."""
 
     def assets(self) -> int:
         raise NotImplementedError

@@ -52,5 +52,8 @@ class Getters:
         """An empty reply is no reading: a node may give it for a contract that exists, in a block that it dropped."""
         if block_number < 0:
             return 0
-        self._rule.currency = self._currency
-        return self._rule._context.integer_at(block_number, ask, getter)
+        before, self._rule.currency = self._rule.currency, self._currency
+        try:
+            return self._rule._context.integer_at(block_number, ask, getter)
+        finally:
+            self._rule.currency = before

@@ -57,6 +57,8 @@ class Pools:
             raise InputError(
                 f'currency is missing. Give the token\'s address, or "{checksummed(NATIVE)}" for the coin.'
             )
+        if len(currencies) == 1:
+            rule.currency = currencies[0]
         for currency in currencies:
             pool = self.books[contract.address, currency] = PoolBook(contract, rule, currency, self._book)
             if rule.bears_results:
