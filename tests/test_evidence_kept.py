@@ -1,5 +1,7 @@
 """One failed request neither hides a fault for good, nor takes back a true finding."""
 
+from collections import Counter
+
 import pytest
 
 from tests.indexing import assert_as_played, following
@@ -10,9 +12,9 @@ from tests.scripted.abi import ZERO_ADDRESS, address_of
 from tests.scripted.full_betswirl import FullBetSwirl
 from tests.scripted.node import Node
 from tests.scripted.pool import Pool
-from tests.scripted.server import refusal
+from tests.scripted.server import Reply, refusal
 from tests.scripted.yolo import Yolo
-from tests.test_cash_blame import OPENING_BALANCE, Table
+from tests.test_cash_blame import OPENING_BALANCE, USD, CoinNode, Table
 from tests.test_gaps import kinds, skip
 from verifier.errors import ServiceError
 
@@ -175,3 +177,22 @@ def test_a_pools_handler_can_read_its_balance(project):
         table.chain.emit(log(FUNDED, ALICE))
     table.sync(f"from countroom.rules import *\n{BANKROLL}{COIN}\n    bankroll = Till\n", Coin=[*COIN_ABI, FUNDED])
     assert [change["new"] for change in project.json("changes")] == [str(OPENING_BALANCE + 5)]
+
+
+def test_a_receipt_that_is_null_at_first_is_waited_for(project):
+    table, asked = Table(project, "token"), Counter()
+    table.place(1, 1_000)
+    unpaid = table.settle(1, 1_980, sent=0)
+
+    def late(call, _reply):
+        asked[call.params[0]] += 1
+        return Reply(None) if asked[call.params[0]] <= 3 else None
+
+    with CoinNode(table) as node:
+        node.hooks.append(faults.only("eth_getTransactionReceipt", late))
+        write_rule(
+            project.follow(table.chain, node).folder, edited("NATIVE, stake", f'bytes.fromhex("{USD[2:]}"), stake')
+        )
+        project.json("sync")
+    assert table.findings() == [("transfer", unpaid, {"payout": "1980"}, {"payout": "0"})]
+    assert "receipt" not in project.json("findings")[0]["message"]
