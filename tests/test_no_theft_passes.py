@@ -4,17 +4,18 @@ Each seed takes an honest history, steals from it once, and syncs it on some kin
 many seeds are tried.
 """
 
+import gc
 import os
 from dataclasses import dataclass
 from random import Random
 
 import pytest
 
-from tests.thefts.changes import CHANGES, forge_payment
+from tests.thefts.changes import CHANGES, alter_result, forge_payment
 from tests.thefts.history import NAMES, WITH_SHARED_KEYS, History
 
 pytestmark = pytest.mark.usefixtures("short_pauses")
-_ONCE_FAILED = [834, 3064]
+_ONCE_FAILED = [642, 834, 1298, 1577, 2631, 4985]
 SEEDS = sorted({*range(int(os.environ.get("COUNTROOM_THEFTS", "48"))), *_ONCE_FAILED})
 NODES = ["archive", "archive", "no traces", "free plan", "no receipts"]
 STARTS = ["deployment", "deployment", "late", "late, with no earlier logs", "after a gap"]
@@ -56,6 +57,9 @@ def findings_of(project):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_theft_passes(project, seed):
+    if seed % 50 == 49:  # A sync freezes all that exists, so a long run would keep every history.
+        gc.unfreeze()
+        gc.collect()
     random = Random(seed)
     history, theft = History(NAMES[seed % len(NAMES)]), None
     has_shared_keys = history.name in WITH_SHARED_KEYS and random.random() < 0.4
@@ -64,6 +68,7 @@ def test_no_theft_passes(project, seed):
     while not theft:
         bet, change = random.choice(history.bets), random.choice(CHANGES)
         theft = change(history, bet, random)
+    history.cover_overdrafts()
     # Where keys are shared, a record may pass for another bet's, and the theft shows only when that one's comes.
     if not has_shared_keys:
         history.head = min(history.block_of(bet["close_tx"]) + random.choice([2, 10, 40]), history.head)
@@ -78,6 +83,8 @@ def test_no_theft_passes(project, seed):
     # Getters are as they were recorded, so they may disagree with a changed log. They show only whole blocks.
     blocks = {history.block_of(tx) for tx in own}
     others = [each for each in found if each not in of_theft and each[1] and history.block_of(each[1]) not in blocks]
+    if history.name == "basedkeno" and change is alter_result:  # Its bets share a draw, so all of them are cheated.
+        others = [each for each in others if each[0] != "draw"]
     assert not others, f"Another bet is accused: {others}. {story}"
     is_all_shown = (
         setting.node == "archive" and setting.first_block <= bet["place_block"] and "no earlier" not in setting.start

@@ -7,6 +7,7 @@ Left out is what no rule can see:
 - a result, where the rule has no draw or no event gives one;
 - a difference in a stake of the coin that is within the allowance for a fee for randomness;
 - with no pool followed, a payment to a stranger of no more than the stakes, which may be on their way to a pool.
+  Balances cannot tell a payment of the coin to a loser from that.
 """
 
 from dataclasses import dataclass, field
@@ -140,7 +141,8 @@ def forge_payment(history, bet, random):
     sender, receiver = random.choice(ends)
     if not stakes or (bet["status"] == "lost_unclaimed" and receiver != player and random.random() < 0.5):
         return None
-    amount = sum(stakes) + _some_of(sum(stakes), random) if receiver == STRANGER else _some_of(sum(stakes), random)
+    may_pass_on = receiver == STRANGER or bet["currency"] == ZERO_ADDRESS
+    amount = sum(stakes) * may_pass_on + _some_of(sum(stakes), random)
     history.pay(bet["close_tx"], bet["currency"], sender, receiver, amount)
     return Theft(f"{amount} from {sender} to {receiver} forged", bet["close_tx"])
 

@@ -140,6 +140,12 @@ class History(Replay):
         receipt["logs"].append(place | {"address": currency, "topics": topics, "data": f"0x{amount:064x}"})
         self.renumber(tx)
 
+    def cover_overdrafts(self):
+        """No chain lets an address pay more of the coin than it holds, so one that now does had more from the start."""
+        for address, changes in self.data["balances"].items():
+            if (lowest := min(int(balance, 16) for _, balance in changes)) < 0:
+                shift_balance(self, address, 0, -lowest)
+
     # Transactions.
 
     def repeat(self, tx, replacing=None):

@@ -147,6 +147,8 @@ class Excuses:
         found = self._look_back.found_with(key)
         remembers = any(each.remembers for each in marked_listeners(self._game, self._game._binding))
         is_in_doubt = remembers or self._kept.has_missed or self._open.has_missed or key in self._open.by_key
+        last_unread = self._look_back.last_unread_block or -1  # A bet from before a gap may have been closed in it.
+        is_in_doubt = is_in_doubt or any(each.log.block_number <= last_unread for each in found)
         if is_in_doubt or any(each.flaw or each.outcome or each.bet.group is not None for each in found):
             return []
         return [each.bet for each in found]

@@ -49,11 +49,7 @@ class _Block:
         self._payments = [due for due in checked if due.line != STAKE]
         self._is_whole = not has_unknown and all(not due.pool or due.pool.settings.complete for due in dues)
         """Whether these dues should be all that the house paid."""
-        self._unaudited = [
-            due
-            for due in self._payments
-            if not due.pool or (self._is_whole and due.pool.address != due.contract.address)
-        ]
+        self._unaudited = [due for due in self._payments if not due.pool or due.pool.address != due.contract.address]
         """The payments of games whose own balance no pool's audit watches."""
         self.payees: dict[bytes, list[Due]] = {}
         for due in self._payments:
@@ -81,7 +77,7 @@ class _Block:
         ]
         yield from of_payees
         if lacks is None:
-            yield from doubt(self._stakes + self._unaudited, NO_EVIDENCE)
+            yield from doubt(self._stakes, NO_EVIDENCE)
         elif not any(ruling.check.passed is False for ruling in of_payees):
             yield from self._judge_stakes(lacks)
             yield from self._judge_unaudited(lacks)
@@ -104,7 +100,7 @@ class _Block:
             yield from blame(dues, owed, gain)
         elif lacks is None or -lacks >= min(due.amount for due in dues):
             yield from doubt(dues, "what its player gained in that block may have come from elsewhere")
-        elif lacks > 0:
+        elif lacks > 0 or self._stakes:  # Fees for randomness that came with those can hide what the house lacks.
             yield from doubt(
                 dues, "its player gained more than is due in that block, perhaps from a game that is not followed"
             )
