@@ -11,6 +11,7 @@ from indexer.store.database import Database
 from indexer.store.embedded import EmbeddedPostgres
 from tests.harness import SHARED_DATA, Project
 from tests.indexing import assert_as_played, shorten_pauses
+from tests.on_call import Inbox
 from tests.scripted import faults
 from tests.scripted.chain import Chain
 from tests.scripted.yolo import Yolo
@@ -54,6 +55,12 @@ def new_project(postgres, tmp_path):
 @pytest.fixture
 def project(new_project):
     return new_project()
+
+
+@pytest.fixture
+def inbox():
+    with Inbox() as inbox:
+        yield inbox
 
 
 @pytest.fixture

@@ -22,12 +22,6 @@ from tests.scripted.yolo_games import Flipper
 
 
 @pytest.fixture
-def inbox():
-    with Inbox() as inbox:
-        yield inbox
-
-
-@pytest.fixture
 def table(project):
     table = Table(finality_depth=20, players=100)
     with Node(table.chain) as node:

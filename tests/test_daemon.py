@@ -18,7 +18,7 @@ from indexer.store import duties
 from indexer.store.database import Database
 from indexer.sync.writer import reverify_chain
 from tests.harness import COMMAND, OPS_TOKEN, READ_TOKEN, free_port, run, wait_for
-from tests.on_call import ROUTING_KEY, SECRET, URL_KEY, Inbox, Table
+from tests.on_call import ROUTING_KEY, SECRET, URL_KEY, Table
 from tests.scripted import faults
 from tests.scripted.config import chain_tables
 from tests.scripted.node import Node
@@ -27,12 +27,6 @@ from tests.scripted.yolo import ADDRESSES
 from tests.scripted.yolo_games import Flipper
 
 IMPATIENT = {"poll_seconds": 0.05, "max_lag_seconds": 2}
-
-
-@pytest.fixture
-def inbox():
-    with Inbox() as inbox:
-        yield inbox
 
 
 @pytest.fixture

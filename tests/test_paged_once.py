@@ -11,19 +11,13 @@ from countroom.reports.session import Session
 from indexer.store import duties
 from indexer.store.database import Database
 from tests.harness import wait_for
-from tests.on_call import Inbox, Table
+from tests.on_call import Table
 from tests.own_casino import COIN, GAME, edited, toss, write_rule
 from tests.scripted import faults
 from tests.scripted.node import Node
 from tests.scripted.pool import Pool
 from tests.scripted.server import refusal
 from tests.test_daemon import IMPATIENT, keep_failing, wait_for_health
-
-
-@pytest.fixture
-def inbox():
-    with Inbox() as inbox:
-        yield inbox
 
 
 @pytest.fixture

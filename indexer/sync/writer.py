@@ -28,8 +28,9 @@ def reverify_chain(plan: Plan, connection: Connection, progress: Progress) -> No
         return
     chain.register(connection, plan.name, plan.settings, plan.followed.values(), plan.rules_hash, plan.text_hash)
     with chain.turn(connection, plan.name) as state:
-        Writer(plan, ChainStore(connection, state), None).derive_again(0, progress)
-        if not ChainStore(connection, state).backfills():
+        store = ChainStore(connection, state)
+        Writer(plan, store, None).derive_again(0, progress)
+        if not store.backfills():
             incidents.retract_emptied(connection, state.id)
 
 

@@ -187,7 +187,7 @@ class Scorer:
         if not (chances and play and play.prizes and play.stake):
             return
         try:
-            score = self._score(chances, play, not self._game.player_decides)
+            score = _score(chances, play, is_fixed=not self._game.player_decides)
         except Exception as error:
             misfit = MisfitError(self._game.chances, "the chances leave out what this bet won")
             failure = failure_of(misfit if isinstance(error, KeyError) else error, self._game.chances)
@@ -205,21 +205,22 @@ class Scorer:
         try:
             game.prepare(bet)
             verdict.bet, verdict.chances = bet, game.chances(bet)
-            score = self._score(verdict.chances or (), Play(bet.stake, [0], bet.unit or game.unit), is_fixed=False)
+            score = _score(verdict.chances or (), Play(bet.stake, [0], bet.unit or game.unit), is_fixed=False)
         except Exception:
             return
         if self._is_counting:
             self._tallies.count(placement, log, score)
 
-    def _score(self, chances: Chances, play: Play, is_fixed: bool) -> int:
-        """Raises KeyError for a prize that has no chance."""
-        prizes, unit = play.prizes, play.unit
-        if not unit:
-            stake, unit = play.stake, _UNIT
-            chances = [(ways, (payout * unit + stake // 2) // stake) for ways, payout in chances]
-            prizes = [(payout * unit + stake // 2) // stake for payout in prizes]
-        scores = fairness.scores(tuple(chances), unit, is_fixed)
-        return scores[prizes[0]] if len(prizes) == 1 else sum(map(scores.__getitem__, prizes))
+
+def _score(chances: Chances, play: Play, *, is_fixed: bool) -> int:
+    """Raises KeyError for a prize that has no chance."""
+    prizes, unit = play.prizes, play.unit
+    if not unit:
+        stake, unit = play.stake, _UNIT
+        chances = [(ways, (payout * unit + stake // 2) // stake) for ways, payout in chances]
+        prizes = [(payout * unit + stake // 2) // stake for payout in prizes]
+    scores = fairness.scores(tuple(chances), unit, is_fixed)
+    return scores[prizes[0]] if len(prizes) == 1 else sum(map(scores.__getitem__, prizes))
 
 
 def _fault(kind: str, what: str, tally: int) -> Fault:
