@@ -22,10 +22,13 @@ _KINDS = {
     **dict.fromkeys("player currency pool holder payer sender receiver borrower".split(), _ADDRESS),
     **dict.fromkeys("stake rounds charged wagered placed_at".split(), _COUNT),
     **dict.fromkeys("payout amount sent banked assets shares least_change paid_out balance rounding".split(), _AMOUNT),
-    "payouts": ("len(value) >= 0 and type(sum(value)) is int", "a list of integers"),
+    "payouts": ("len(value) >= 0 and type(n := sum(value)) is int and LOWEST < n < HIGHEST", "a list of integers"),
     "results": ("len(value) >= 0", "a list"),
-    "fees": ("type(sum(filter(None, value.values()))) is int", "a dictionary of integers"),
-    "holders": ("all(type(each) is bytes for each in value.values())", "a dictionary of addresses"),
+    "fees": (
+        "type(n := sum(filter(None, value.values()))) is int and LOWEST < n < HIGHEST",
+        "a dictionary of integers",
+    ),
+    "holders": ("all(type(each) is bytes and len(each) == 20 for each in value.values())", "a dictionary of addresses"),
 }
 _KEY_PARTS = (int, bytes, str)
 _BET_FIELDS = ("key", "player", "currency", "stake", "rounds", "group", "charged", "pool")
