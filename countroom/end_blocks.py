@@ -7,10 +7,11 @@ from countroom.reports.session import Chain, Session
 from countroom.reports.statement import Span, spans
 from indexer.node import questions
 from indexer.node.client import Node
-from indexer.store import ledgers
+from indexer.store import answers, ledgers
 from verifier.books.pools.book import PoolBook
 from verifier.books.source import Source
 from verifier.errors import ServiceError
+from verifier.evm.evidence import Kind, Question
 from verifier.evm.logs import Header
 
 
@@ -68,7 +69,8 @@ def _keep_last_header(node: Node, span: Span) -> None:
 
 
 def _read_opening_shares(node: Node, vault: PoolBook, span: Span, holder: bytes) -> None:
-    pool, call, block = span.pool, ledgers.shares_of(vault.account_of(holder)), span.start_block - 1
+    pool, block = span.pool, span.start_block - 1
     is_known = pool.opening_shares(holder, pool.ledger_at(span.to_block)) is not None
     if not is_known and (shares := vault.getters.shares(holder, block, questions.once(node))) is not None:
-        pool.connection.execute(ledgers.SQL["store_call"], [pool.chain, pool.address, call, block, shares.to_bytes(32)])
+        question = Question(Kind.SHARES, pool.address + vault.account_of(holder), block)
+        answers.write(pool.connection, pool.chain, [questions.Answer.to(question, shares.to_bytes(32))])

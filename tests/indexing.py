@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import psycopg
 
 from countroom.config import Config
-from indexer.node import client, failover, lookups
+from indexer.node import client, failover, questions
 from indexer.settings import ChainSettings
 from indexer.store import history
 from indexer.store.database import Database, fetch
@@ -25,7 +25,7 @@ def shorten_pauses(monkeypatch):
         (follower, "_MAX_PAUSE_SECONDS"),
     ):
         monkeypatch.setattr(module, name, 0.002)
-    monkeypatch.setattr(lookups, "_LATE_RECEIPT_PAUSES", (0.002,) * 5)
+    monkeypatch.setattr(questions, "_LATE_RECEIPT_PAUSES", (0.002,) * 5)
 
 
 def stored_state(url):
@@ -37,7 +37,9 @@ def stored_state(url):
             state[table] = [row for (row,) in connection.execute(query)]
         [(chain,)] = connection.execute("SELECT id FROM chains")
         state["memory"] = history.load_memory(connection, chain).entries
-        state["memory"] = {key: value for key, value in state["memory"].items() if value != b"0"}  # As if unset.
+        state["memory"] = {
+            key: value for key, value in state["memory"].items() if value not in (b"0", b"{}")
+        }  # As if unset.
         state["memory"].pop(b"last block", None)  # The end of the last step that had anything to save.
         columns = "indexed_block, indexed_hash, indexed_time, derive_from, is_stale, is_backfilling"
         state["cursor"] = fetch(connection, f"SELECT {columns} FROM chains")

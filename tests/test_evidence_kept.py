@@ -21,6 +21,7 @@ from verifier.errors import ServiceError
 pytestmark = pytest.mark.usefixtures("short_pauses")
 ETH = 10**18
 OVERLOADED = refusal(-32000, "try later", status=503)
+IN_USD = edited("NATIVE, stake", f'bytes.fromhex("{USD[2:]}"), stake')
 FUNDED = "event Funded(address holder)"
 BANKROLL = """
 class Till(Pool):
@@ -62,13 +63,16 @@ def test_a_first_sync_fails_while_the_coordinators_logs_do_and_then_checks_the_d
     assert project.json("sync")["checks"]["draw"] == {"passed": 5, "failed": 3, "unchecked": 0}
 
 
-@pytest.mark.parametrize("reply", [OVERLOADED, refusal(-32000, "this is an archive request"), refusal(-32000, "no")])
-def test_a_repair_that_cannot_get_the_evidence_again_fails_and_keeps_its_findings(reply, project, chain, node, rigged):
+@pytest.mark.parametrize(
+    ("reply", "status"), [(OVERLOADED, 3), (refusal(-32000, "this is an archive request"), 0), (refusal(-1, "no"), 0)]
+)
+def test_a_repair_that_cannot_get_the_evidence_again_keeps_its_findings(reply, status, project, chain, node, rigged):
     project.json("sync")
     found = project.json("findings")
     assert [each["kind"] for each in found] == ["draw"] * 3
     node.hooks.append(refusing_searches(reply))
-    assert project.run("repair", "--from-block", 0, "--to-block", chain.head).status == 3
+    assert project.run("repair", "--from-block", 0, "--to-block", chain.head).status == status
+    assert project.json("findings") == found
     project.json("reverify")
     assert project.json("findings") == found
 
@@ -190,9 +194,27 @@ def test_a_receipt_that_is_null_at_first_is_waited_for(project):
 
     with CoinNode(table) as node:
         node.hooks.append(faults.only("eth_getTransactionReceipt", late))
-        write_rule(
-            project.follow(table.chain, node).folder, edited("NATIVE, stake", f'bytes.fromhex("{USD[2:]}"), stake')
-        )
+        write_rule(project.follow(table.chain, node).folder, IN_USD)
         project.json("sync")
     assert table.findings() == [("transfer", unpaid, {"payout": "1980"}, {"payout": "0"})]
     assert "receipt" not in project.json("findings")[0]["message"]
+
+
+@pytest.mark.parametrize("has_block_receipts", [True, False])
+def test_a_short_payment_is_found_on_a_node_that_has_dropped_its_index_of_transactions(project, has_block_receipts):
+    table = Table(project, "token")
+    table.place(1, 1_000)
+    short = table.settle(1, 1_980, sent=1_000)
+    table.has_receipts = False
+    table.chain.mine(100)
+
+    def block_receipts(call, _reply):
+        transactions = table.chain.between(*[int(call.params[0], 16)] * 2)
+        return Reply([{"logs": table.chain.logs_of(each)} for each in transactions]) if has_block_receipts else None
+
+    with CoinNode(table) as node:
+        node.hooks.append(faults.only("eth_getBlockReceipts", block_receipts))
+        write_rule(project.follow(table.chain, node).folder, IN_USD)
+        project.json("sync")
+    assert table.findings() == [("transfer", short, {"payout": "1980"}, {"payout": "1000"})]
+    assert ("no receipt" in project.json("findings")[0]["message"]) != has_block_receipts

@@ -8,8 +8,7 @@ from bench import history as histories
 from bench.replay import replay
 from countroom.config import chain_settings
 from indexer.node.client import Node as Client
-from indexer.sync.evidence import Order, Piece
-from indexer.sync.scout import Scout
+from indexer.node.searches import Order, Searcher, logs_in
 from tests.scripted.betswirl import ADDRESSES
 from tests.scripted.betswirl_games import CoinToss
 from tests.scripted.chain import Chain
@@ -45,7 +44,7 @@ def test_each_planted_fault_fails_its_own_check_and_all_else_passes(project):
     assert {each["tx_hash"]: [each["kind"]] for each in findings} == expected(chain).findings
 
 
-def test_a_scout_finds_the_fulfilments_of_requests_made_before_and_since_its_order():
+def test_a_search_that_is_repeated_finds_the_fulfilments_of_requests_made_before_and_since_its_order():
     chain, casino = played(0)
     before = casino.place(CoinToss(), currency=casino.currencies[0])
     ordered_at = chain.head
@@ -58,10 +57,12 @@ def test_a_scout_finds_the_fulfilments_of_requests_made_before_and_since_its_ord
     requests = Search(((bytes.fromhex(logs[0]["topics"][0][2:]),),))
     fulfilments = Search(((bytes.fromhex(logs[-1]["topics"][0][2:]),),), ids_from=requests)
     with Node(chain) as node, Client("test", chain_settings("test", {"chain_id": 31337, "rpc": node.url})) as client:
-        scout = Scout(client)
-        scout.add({fulfilments: Order([bytes.fromhex(logs[0]["address"][2:])], ordered_at, [before.id.to_bytes(32)])})
-        *_, (_, *piece) = scout.search(first_block, chain.head, 1_000)
-    assert [int.from_bytes(log.topics[32:64]) for log in Piece(*piece).logs()] == [before.id, since.id, within.id]
+        searcher = Searcher(client)
+        searcher.add_orders(
+            {fulfilments: Order([bytes.fromhex(logs[0]["address"][2:])], ordered_at, [before.id.to_bytes(32)])}
+        )
+        *_, answer = searcher.repeat(range(first_block, chain.head + 1))
+    assert [int.from_bytes(log.topics[32:64]) for log in logs_in(answer)] == [before.id, since.id, within.id]
 
 
 def test_the_replay_node_answers_from_its_indexes_as_the_plain_node_does(tmp_path, monkeypatch):

@@ -29,6 +29,7 @@ RELEASED = {
     "0007_lookups.sql": "b3a2bf6d166a4e5a",
     "0008_partial.sql": "3d294cbaf29cb8c0",
     "0009_returns.sql": "e984ca1836897796",
+    "0010_answers.sql": "eaa5474161302606",
 }
 
 

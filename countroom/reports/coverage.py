@@ -13,9 +13,8 @@ from indexer.store.database import fetch_value
 from indexer.store.gaps import of_chain
 from indexer.store.ledgers import StoredPool, last_header
 from verifier.evm.addresses import checksummed, to_hex
-from verifier.rules.context import CODE
 
-_CODE_AT = "SELECT reply FROM calls WHERE (chain, address, data, block_number) = (%s, %s, %s, %s)"
+_CODE_AT = "SELECT data FROM answers WHERE (chain, kind, subject, last_block) = (%s, 'code', %s, %s) ORDER BY data"
 _HAS_LATER_MOVES = """
 SELECT EXISTS (SELECT FROM share_moves WHERE chain = %s AND block_number > %s AND holder = %s)
 """
@@ -85,7 +84,7 @@ def _starts_at_deployment(chain: Chain, pool: StoredPool, start_block: int) -> b
     """Then nothing happened earlier, and nothing is missing."""
     if start_block == 0 or presets.is_first_block(chain.chain_id, pool.address, start_block):
         return True
-    return bool(fetch_value(pool.connection, _CODE_AT, [chain.id, pool.address, CODE, start_block - 1]) == b"")
+    return bool(fetch_value(pool.connection, _CODE_AT, [chain.id, pool.address, start_block - 1]) == b"")
 
 
 def _skipped(session: Session, period: Period, chain: Chain, last_block: int) -> Iterator[Json]:

@@ -8,9 +8,9 @@ from countroom.reports.shapes import Json, derived_finding
 from countroom.reports.story import event_name
 from countroom.reports.working import closed_bet, open_bet
 from indexer.node.client import Node
-from indexer.sync.chain_source import ChainSource
 from indexer.sync.plan import Plan
 from indexer.sync.recent import recall_rules
+from indexer.sync.source import ChainSource
 from verifier.books.derive import Deriver
 from verifier.errors import NotFoundError
 from verifier.evm.addresses import parse_hash, to_hex

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from countroom.reports.story import Story
 from indexer.node.client import Node
 from indexer.node.steps import StepReader
-from indexer.sync.chain_source import ChainSource
 from indexer.sync.plan import Plan
+from indexer.sync.source import ChainSource
 from verifier.books.derive import Deriver
 from verifier.books.findings import Finding
 from verifier.books.rows import Batch
 from verifier.books.source import Source
 from verifier.errors import ServiceError
+from verifier.evm.evidence import Kind, Question
 from verifier.evm.logs import Log
-from verifier.rules.context import TRANSACTION, Question
 
 _REACHES = (0, 50, 250, 1_000, 4_000, 20_000, 100_000)
 """In blocks. The steps are small enough that a node with an hour of history gives most of it before it refuses."""
@@ -27,7 +27,7 @@ class _Pairing(Source):
         self._chain = chain
 
     def ask(self, question: Question) -> bytes | None:
-        return self._chain.ask(question) if question.data.startswith(TRANSACTION) else None
+        return self._chain.ask(question) if question.kind is Kind.TRANSACTION else None
 
 
 class BetSearch:

@@ -11,7 +11,7 @@ from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import iso_time
 from indexer.settings import ChainSettings
 from indexer.store import duties
-from indexer.store.database import Row
+from indexer.store.database import Row, fetch_value
 
 UNVERIFIABLE_RUN = 10
 FOLLOWING = "following"
@@ -24,6 +24,11 @@ _LESSER_DUTIES = {
     "token names": ("blind", "warning"),
 }
 """The kind and severity of their incidents. While these fail, a new critical fault is still paged."""
+_BLINDNESS = "SELECT address, title, unverifiable_run, differences FROM contracts WHERE chain = %s"
+_IS_ACCEPTED = """
+SELECT true FROM incidents
+WHERE (chain, contract, kind, state) = (%s, %s, 'unverifiable', 'resolved') AND strpos(detail, %s) > 0
+"""
 
 
 class Problem(Struct):
@@ -116,8 +121,27 @@ def _frozen_finality(chain: Chain, settings: ChainSettings) -> Iterator[Problem]
 
 
 def _unverifiable(session: Session, chain: Chain) -> Iterator[Problem]:
-    query = "SELECT address, title, unverifiable_run FROM contracts WHERE chain = %s AND unverifiable_run >= %s"
-    for address, title, run in session.connection.execute(query, [chain.id, UNVERIFIABLE_RUN]).fetchall():
-        reason = f"{title} on {chain.name}: the last {run:,} bets that it paid each lack a check."
-        reason += " `countroom status` says why."
-        yield Problem(chain, "verifying", "unverifiable", "warning", reason, contract=address)
+    for address, title, run, differences in session.connection.execute(_BLINDNESS, [chain.id]).fetchall():
+        if run >= UNVERIFIABLE_RUN:
+            reason = f"{title} on {chain.name}: the last {run:,} bets that it paid each lack a check."
+            reason += " `countroom status` says why."
+            yield Problem(chain, "verifying", "unverifiable", "warning", reason, contract=address)
+        if differences:
+            count, sums = _differences(session, chain, differences)
+            reason = f"{title} on {chain.name} has bets that differ from today's rates: {count:,}."
+            # They stay so until a repair, which takes an archive node. To resolve the incident accepts them.
+            if not fetch_value(session.connection, _IS_ACCEPTED, [chain.id, address, reason]):
+                advice = "The node lacks the rates of their own time. `countroom repair` on an archive node decides."
+                yield Problem(chain, reason, "unverifiable", "warning", reason, f"{sums} {advice}", address)
+
+
+def _differences(session: Session, chain: Chain, by_currency: dict[str, list[int]]) -> tuple[int, str]:
+    """The number of bets, and a sentence with their sums."""
+    parts = [
+        f"{session.token(chain.id, bytes.fromhex(currency)).short(amount)} too {direction}"
+        for currency, (_, *amounts) in by_currency.items()
+        for amount, direction in zip(amounts, ("much", "little"), strict=True)
+        if amount
+    ]
+    sums = f"By those it paid {' and '.join(parts)}." if parts else "By those it split its fees wrongly."
+    return sum(bets for bets, _, _ in by_currency.values()), sums

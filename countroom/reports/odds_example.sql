@@ -8,8 +8,11 @@ WHERE chain = %(chain)s AND contract = %(contract)s AND placed_block IS NOT NULL
 ORDER BY block_number DESC LIMIT 1
 
 -- name: replies
-SELECT data, reply FROM (
-    SELECT * FROM calls WHERE chain = %(chain)s AND block_number <= %(block)s ORDER BY block_number DESC LIMIT 2000
-) AS recent
-WHERE address = ANY(%(addresses)s) AND reply IS NOT NULL
-ORDER BY block_number DESC
+SELECT substring(subject FROM 21), data FROM (
+    (SELECT * FROM answers WHERE chain = %(chain)s AND last_block <= %(block)s ORDER BY last_block DESC LIMIT 2000)
+    UNION ALL
+    (SELECT * FROM answers WHERE chain = %(chain)s AND last_block > %(block)s ORDER BY last_block LIMIT 2000)
+) AS near
+WHERE kind IN ('call', 'today') AND substring(subject FOR 20) = ANY(%(addresses)s) AND first_block <= %(block)s
+  AND data IS NOT NULL
+ORDER BY first_block DESC

@@ -8,7 +8,7 @@ from itertools import groupby
 from countroom.reports.period import Period
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, amounts, decimal, iso_time
-from indexer.store.ledgers import StoredPool, decode_ledger, shares_of
+from indexer.store.ledgers import StoredPool, decode_ledger
 from indexer.store.sql import statements
 from verifier.books.pools.ledger import PARTS, RATIO_SCALE, Ledger, value_of
 from verifier.books.pools.statement import Cut, Move, earned
@@ -130,9 +130,8 @@ def largest_holders(session: Session, figures: Json, first: int, count: int) -> 
     assets, supply = cut.ledger.totals_by(cut.reading)
     held: dict[bytes, int] = dict(pool.connection.execute(SQL["shares_moved"], pool.scope(block=cut.block_number)))
     if cut.ledger.opening_supply:
-        for data, reply in pool.connection.execute(SQL["opening_calls"], pool.scope()):
-            if data in (shares_of(holder := data[16:36].rjust(20)), shares_of(holder + pool.currency)):
-                held[holder] = held.get(holder, 0) + int.from_bytes(reply[:32])
+        for holder, shares in pool.connection.execute(SQL["opening_shares"], pool.scope()):
+            held[holder] = held.get(holder, 0) + int.from_bytes(shares[:32])
     ranked = sorted((-shares, holder) for holder, shares in held.items() if shares > 0 and supply > 0)
     return [
         {

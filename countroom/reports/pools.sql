@@ -20,9 +20,10 @@ SELECT holder, sum(shares) FROM share_moves
 WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number <= %(block)s
 GROUP BY holder
 
--- name: opening_calls
-SELECT data, reply FROM calls JOIN contracts USING (chain, address)
-WHERE chain = %(chain)s AND address = %(pool)s AND block_number = start_block - 1 AND reply IS NOT NULL
+-- name: opening_shares
+SELECT DISTINCT substring(subject, 21, 20), data FROM answers JOIN contracts USING (chain)
+WHERE chain = %(chain)s AND address = %(pool)s AND answers.kind = 'shares' AND last_block = start_block - 1
+  AND substring(subject FOR 20) = address AND substring(subject FROM 41) IN ('', %(currency)s) AND data IS NOT NULL
 
 -- name: spread_bets
 -- The blocks of some bets, evenly spread from the first to the last within a range.

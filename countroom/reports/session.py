@@ -16,7 +16,7 @@ from indexer.store.chain import ChainState, read_state
 from indexer.store.database import Connection, fetch, fetch_value
 from indexer.store.sql import statements
 from verifier.errors import InputError, NotFoundError, suggestion
-from verifier.evm.tokens import Token
+from verifier.evm.tokens import UNKNOWN_TOKEN, Token
 
 SQL = statements(__file__)
 P = ParamSpec("P")
@@ -148,6 +148,9 @@ class Session:
     def _tokens(self) -> dict[tuple[int, bytes], Token]:
         rows = self.connection.execute("SELECT chain, address, symbol, decimals FROM tokens WHERE symbol IS NOT NULL")
         return {(chain, address): Token(symbol, decimals) for chain, address, symbol, decimals in rows}
+
+    def token(self, chain: int, address: bytes) -> Token:
+        return self._tokens.get((chain, address), UNKNOWN_TOKEN)
 
     def currency(self, chain: int, address: bytes | None) -> Json:
         return currency_fields(address, self._tokens.get((chain, address or b"")))

@@ -6,11 +6,12 @@ import lz4.block
 
 from countroom.reports.session import Chain, Session
 from countroom.reports.shapes import Json
+from indexer.node.questions import Answer
+from indexer.node.searches import logs_in
 from indexer.store.database import Connection, fetch, fetch_steered
 from indexer.store.sql import statements
-from indexer.sync.evidence import Piece
 from verifier.evm.addresses import to_hex
-from verifier.evm.evidence import Seen
+from verifier.evm.evidence import Kind, Seen
 from verifier.evm.logs import MAX_BLOCK, Log
 
 SQL = statements(__file__)
@@ -43,7 +44,7 @@ def _others_logs(session: Session, chain: Chain, wanted: bytes, last_block: int)
     scope = {"chain": chain.id, "last": last_block}
     for stored in session.connection.execute(SQL["draws"], scope, binary=True):
         if wanted in lz4.block.decompress(stored[-1]):
-            yield from Piece(*stored).logs() or ()
+            yield from logs_in(Answer(Kind.SEARCH, b"", *stored))
 
 
 def pool_moves(session: Session, chain: Chain, logs: list[Log]) -> list[Json]:

@@ -2,7 +2,6 @@
 SELECT chain, block_number FROM logs WHERE tx_hash = %s
 
 -- name: draws
--- A search's key is `logs:`, an address and a digest of 12 bytes.
 -- A bet whose callback failed is still open, was refunded, or was settled late. Searches at a token are for its transfers.
 WITH waits AS (
     SELECT range_agg(blocks) AS blocks FROM (
@@ -13,10 +12,9 @@ WITH waits AS (
           AND (rounds = 0 OR block_number > placed_block + 1000)
     ) AS each_bet (blocks)
 )
-SELECT first_block, last_block, data FROM evidence
-WHERE chain = %(chain)s AND first_block <= least(last_block, %(last)s) AND data IS NOT NULL
-  AND key BETWEEN 'logs:' AND 'logs;' AND length(key) = 37
-  AND substring(key, 6, 20) NOT IN (SELECT address FROM tokens WHERE chain = %(chain)s)
+SELECT first_block, last_block, data FROM answers
+WHERE chain = %(chain)s AND kind = 'search' AND first_block <= least(last_block, %(last)s) AND data IS NOT NULL
+  AND substring(subject FOR 20) NOT IN (SELECT address FROM tokens WHERE chain = %(chain)s)
   AND int8range(least(first_block, last_block), last_block, '[]') && (SELECT blocks FROM waits)
 ORDER BY last_block DESC
 

@@ -8,7 +8,7 @@ from hashlib import blake2b
 from pathlib import Path
 
 from countroom.files.deployments import Deployment, choose
-from countroom.files.file_source import FileSource
+from countroom.files.file_archive import FileArchive
 from countroom.files.log_spool import LogSpool
 from countroom.files.source import name_of
 from countroom.files.tables import read_table
@@ -17,6 +17,7 @@ from verifier.books.checks import CHECK_RESULTS, STATUSES
 from verifier.books.derive import Deriver
 from verifier.books.faults import SEVERITY
 from verifier.books.rows import Batch
+from verifier.books.source import Source
 from verifier.errors import InputError
 from verifier.evm.addresses import checksummed
 from verifier.evm.logs import Log
@@ -89,7 +90,8 @@ def verify_logs(file: LogSpool, known: Sequence[Deployment], known_from: str) ->
 
 
 def _verify_deployment(report: Report, deployment: Deployment, file: LogSpool, addresses: set[bytes]) -> None:
-    deriver = Deriver(deployment.chain_id, deployment.contracts, FileSource(deployment.native_symbol, file.database))
+    source = Source(FileArchive(deployment.native_symbol, file.database))
+    deriver = Deriver(deployment.chain_id, deployment.contracts, source)
     over_cap = 0
     for blocks in _in_batches(file.blocks(addresses)):
         batch = deriver.derive(blocks)

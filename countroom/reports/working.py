@@ -131,7 +131,7 @@ def _marks(deriver: Deriver, placement: Placement, log: Log | None, verdict: Ver
             yield mark(
                 "stop", f"played after the stop in round {stop}" if stop else "played after its stop", each["round"]
             )
-    token = deriver.book.source.token(bet.currency)
+    token = deriver.book.archive.token(bet.currency)
     for fault in verdict.faults:
         if fault.kind == "refund":
             yield mark("refund", fault.template.format(*token.distinct(fault.amounts)))
@@ -164,7 +164,7 @@ def _common(
         "game": contract.settings.kind,
         "title": contract.title,
         "player": hex_or_none(player),
-        **currency_fields(currency, deriver.book.source.token(currency)),
+        **currency_fields(currency, deriver.book.archive.token(currency)),
         "placed_tx_hash": to_hex(placement.log.tx_hash) if placement else None,
         "staked": str(bet.stake * bet.rounds) if bet else None,
         "stake": str(bet.stake) if bet else None,

@@ -1,114 +1,230 @@
-"""Puts a rule's questions to a node. Each answer is None where the node or the contract cannot give one."""
+"""Puts questions to a node, which may keep state, traces and transactions only for recent blocks, or not at all."""
 
-from binascii import a2b_hex
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
 
-from indexer.node.client import Node
+from msgspec import Struct
+
+from indexer.node.client import CANNOT_ANSWER, Node
+from indexer.node.failover import NodeError
+from indexer.node.ranges import LogReader
+from indexer.node.refusals import Cause, RefusalError
+from indexer.node.replies import REQUESTS, Request
 from indexer.node.survey import is_undeployed
-from indexer.node.wire import WireHeader, WireTransaction, address_bytes
+from indexer.node.wire import WireBlock, WireReceipt
+from verifier.errors import ServiceError
 from verifier.evm.addresses import to_hex
-from verifier.rules.context import ALWAYS, BALANCE, BLOCK_HASH, BLOCK_TIME, CODE, TRANSACTION, Ask, Question
+from verifier.evm.evidence import ALWAYS, Ask, Kind, Question
 
-T = TypeVar("T")
-
-
-def _request(question: Question, block: str | None = None) -> tuple[str, type[Any], list[Any]]:
-    block = block or hex(question.block_number)
-    if question.data in (BLOCK_HASH, BLOCK_TIME):
-        return "eth_getBlockByNumber", WireHeader, [block, False]
-    if not question.address:
-        return "eth_getTransactionByHash", WireTransaction, [to_hex(question.data.removeprefix(TRANSACTION))]
-    if question.data in (CODE, BALANCE):
-        return "eth_getCode" if question.data == CODE else "eth_getBalance", str, [to_hex(question.address), block]
-    return "eth_call", str, [{"to": to_hex(question.address), "data": to_hex(question.data)}, block]
+_ALONE = 2
+"""The newest are asked for alone, to learn whether the node has any."""
+_FIRST_RUN, _LONGEST_RUN = 20, 2_000
+_UNSUPPORTED_SECONDS = 600
+_NEW_BLOCKS, _LATE_RECEIPT_PAUSES = 64, (0.25, 0.5, 1, 2, 4)
+"""A receipt that is missing this near the head is asked for again after each of these pauses, in seconds."""
+_MOST_RANGES = 200
+"""Of the search for a change between a bet and the head."""
+_DOUBTFUL = (Cause.UNKNOWN_BLOCK, Cause.OTHER, Cause.TOO_MANY_BLOCKS, Cause.TOO_MANY_LOGS)
+_FOR_TRACES = (Cause.TIMEOUT, Cause.OVERLOADED, Cause.DROPPED)
 
 
-def _answer(question: Question, result: object) -> bytes | None:
-    with suppress(ValueError, OverflowError):
-        match result:
-            case WireTransaction(_, sender, to, value, data):
-                parties = address_bytes(sender) + address_bytes(to)
-                return parties + int(value, 16).to_bytes(32) + a2b_hex(data[2:])
-            case WireHeader() if question.data == BLOCK_TIME:
-                return result.parse().time.to_bytes(8)
-            case str(text) if question.data == BALANCE:
-                return int(text, 16).to_bytes(32) if int(text, 16) else None  # Zero is asked again, with care.
-            case WireHeader(hash=text) | str(text):
-                return a2b_hex(text[2:4] if question.data == CODE else text[2:])
-    return None
+class Answer(Struct, gc=False):
+    """What the node said, and the blocks for which that holds. It is stored in this form."""
+
+    kind: Kind
+    subject: bytes
+    first_block: int
+    last_block: int
+    data: bytes | None
+    """None where the node was asked, and could not say."""
+
+    @staticmethod
+    def to(question: Question, data: bytes | None) -> "Answer":
+        return Answer(question.kind, question.subject, question.block_number, question.block_number, data)
+
+    @property
+    def blocks(self) -> range:
+        return range(self.first_block, self.last_block + 1)
 
 
 def once(node: Node) -> Ask:
-    """For a reading that can be taken again later, and so is not insisted on."""
+    """For a reading that can be taken again later, and so is neither insisted on nor stored."""
 
     def ask(question: Question) -> bytes | None:
-        address, block = question.address, question.block_number
-        if question.data == BALANCE:
-            balance = node.lookup("eth_getBalance", [to_hex(address), hex(block)], str)
-            with suppress(ValueError, OverflowError):  # A node that lacks the state may say 0, and shows no code.
-                return (
-                    int(balance or "", 16).to_bytes(32) if int(balance or "", 16) or node.code(address, block) else None
-                )
-            return None
-        return node.call(address, question.data, block) if address else None
+        request = REQUESTS.get(question.kind)
+        if question.kind is Kind.CALL:
+            return node.call(question.subject[:20], question.subject[20:], question.block_number)
+        params = request.params(question.subject, hex(question.block_number)) if request else []
+        return request.answer(question, node.lookup(request.method, params, request.result_type)) if request else None
 
     return ask
 
 
-def together(node: Node, read: Callable[[Ask], T]) -> T:
-    """Runs `read` until it asks nothing new, and fetches its questions in batches. Any answer may be missing."""
-    answers: dict[Question, bytes | None] = {}
-    while True:
-        wanted: dict[Question, None] = {}
-        result = read(lambda q: answers[q] if q in answers else wanted.setdefault(q))  # noqa: B023
-        if not wanted:
-            return result
-        answers |= wanted | Questioner().many(node, list(wanted))
-
-
 class Questioner:
-    """For answers that bets depend on."""
+    """For answers that bets depend on. A failure that may pass is waited out or raised, and is never an answer."""
 
-    def __init__(self) -> None:
+    def __init__(self, node: Node) -> None:
+        self.node = node
         self._oldest_state = 0
         """The node keeps no state from before this block. Asking for each bet there would slow a backfill a lot."""
+        self._supported: set[str] = set()
+        self._retry_at: dict[str, float] = {}
 
-    def is_hopeless(self, question: Question) -> bool:
-        return bool(question.address) and question.block_number < self._oldest_state and question.since != ALWAYS
+    def answers(self, questions: Sequence[Question]) -> dict[Question, Answer]:
+        """Leaves out the questions about state that the node is known to have dropped."""
+        answers: dict[Question, Answer] = {}
+        for kind, group in groupby(sorted(questions, key=attrgetter("kind", "block_number")), attrgetter("kind")):
+            asked = list(group)
+            if kind is Kind.TODAY:
+                answers |= {question: self._today(question) for question in asked}
+                continue
+            if kind in (Kind.CALL, Kind.CODE):
+                replies = dict(self._of_state(asked))
+            elif kind is Kind.SPENDING:
+                replies = {question: self._spending(question) for question in asked}
+            elif kind in (Kind.RECEIPT, Kind.TRANSFERS):
+                replies = self._of_receipts(asked)
+            else:
+                replies = self._of_recent_blocks(asked)
+            answers |= {question: Answer.to(question, data) for question, data in replies.items()}
+        return answers
 
-    def one(self, node: Node, question: Question) -> bytes | None:
-        address, block = question.address, question.block_number
-        if not address:
-            method, result_type, params = _request(question)
-            return _answer(question, node.lookup(method, params, result_type))
+    def in_batches(self, questions: Sequence[Question]) -> dict[Question, bytes]:
+        """Those that one try answers. Zero and nothing are left out, since a node says so of state that it lacks."""
+        answers: dict[Question, bytes] = {}
+        for kind, group in groupby(sorted(questions, key=attrgetter("kind")), attrgetter("kind")):
+            request, asked = REQUESTS.get(kind), list(group)
+            if request:
+                tags = [
+                    "latest" if each.block_number < self._oldest_state else hex(each.block_number) for each in asked
+                ]
+                calls = list(map(request.params, (each.subject for each in asked), tags))
+                results = zip(asked, self.node.try_many(request.method, calls, request.result_type), strict=True)
+                answers |= {each: data for each, result in results if (data := request.answer(each, result))}
+        return answers
+
+    # State.
+
+    def _of_state(self, questions: list[Question]) -> Iterator[tuple[Question, bytes | None]]:
+        """The oldest goes first and alone, to learn how far back the node has state."""
+        if self._has_hope(questions[0]):
+            yield questions[0], self._read_state(questions[0])
+        rest = list(filter(self._has_hope, questions[1:]))
+        batched = self.in_batches(rest) if len(rest) > 1 else {}
+        for question in rest:
+            if question in batched:
+                yield question, batched[question]
+            elif self._has_hope(question):
+                yield question, self._read_state(question)
+
+    def _has_hope(self, question: Question) -> bool:
+        return question.block_number >= self._oldest_state or question.since == ALWAYS
+
+    def _read_state(self, question: Question) -> bytes | None:
+        node, address, data, block = self.node, question.subject[:20], question.subject[20:], question.block_number
+        if question.kind is Kind.CODE:
+            code = node.code(address, block, insist=True)
+            return code[:1] if code else code if code is None or is_undeployed(node, address, block) else None
         reply = None
-        if block >= self._oldest_state:
-            if question.data == CODE:
-                code = node.code(address, block, insist=True)
-                return code[:1] if code else code if code is None or is_undeployed(node, address, block) else None
-            if question.data == BALANCE:
-                return once(node)(question)
-            if (reply := node.call(address, question.data, block, insist=True)) is None:
-                if node.code(address, block) is None:
-                    self._oldest_state = node.oldest_state(address, block)
-                else:  # The refusal may have come from one pruned replica among many.
-                    reply = node.call(address, question.data, block, insist=True)
-        return node.call(address, question.data, None) if not reply and question.since == ALWAYS else reply
+        if block >= self._oldest_state and (reply := node.call(address, data, block, insist=True)) is None:
+            if node.code(address, block) is None:
+                self._oldest_state = node.oldest_state(address, block)
+            else:  # The refusal may have come from one pruned replica among many.
+                reply = node.call(address, data, block, insist=True)
+        return node.call(address, data, None) if not reply and question.since == ALWAYS else reply
 
-    def many(self, node: Node, questions: Sequence[Question]) -> dict[Question, bytes]:
-        """Those that batches answer. The rest are left to be asked alone."""
-        by_method: defaultdict[tuple[str, type[Any]], dict[Question, list[Any]]] = defaultdict(dict)
-        for question in questions:
-            if not self.is_hopeless(question):
-                is_pruned = bool(question.address) and question.block_number < self._oldest_state
-                method, result_type, params = _request(question, "latest" if is_pruned else None)
-                by_method[method, result_type][question] = params
-        return {
-            question: answer
-            for (method, result_type), calls in by_method.items()
-            for question, result in zip(calls, node.try_many(method, list(calls.values()), result_type), strict=True)
-            if (answer := _answer(question, result))
-        }
+    def _today(self, question: Question) -> Answer:
+        """It holds up to the head. If the value has changed on the way, the lack of one holds up to that change."""
+        node, address, head = self.node, question.subject[:20], self.node.head()
+        answer = Answer(Kind.TODAY, question.subject, question.block_number, head.number, None)
+        reply, reader = node.call(address, question.subject[20:], head.number), LogReader(node, [question.changed_by])
+        first_block = question.block_number if reply and question.changed_by else head.number + 1
+        try:
+            for end, logs in reader.ranges({address: 0}, first_block, head.number, head):
+                if logs or (head.number - end) // (reader.span_cap or head.number) > _MOST_RANGES:
+                    answer.last_block = logs[-1].block_number if logs else head.number
+                    return answer
+        except NodeError as error:
+            if error.may_pass:
+                raise
+            return answer
+        answer.data = reply or None
+        return answer
+
+    def _spending(self, question: Question) -> bytes | None:
+        node, address, block_number = self.node, question.subject, question.block_number
+        code = node.code(address, block_number)
+        block = node.lookup("eth_getBlockByNumber", [hex(block_number), True], WireBlock) if code == b"" else None
+        if not block:
+            return b"" if code else None
+        value = fees = 0
+        for transaction in [each for each in block.transactions if each.sender.lower() == to_hex(address)]:
+            if not (receipt := node.lookup("eth_getTransactionReceipt", [transaction.hash], WireReceipt)):
+                return None
+            value += int(transaction.value, 16)
+            fees += int(receipt.gas_used, 16) * int(receipt.effective_gas_price, 16) + int(receipt.l1_fee or "0", 16)
+        return value.to_bytes(32) + fees.to_bytes(32)
+
+    # Blocks and transactions.
+
+    def _of_receipts(self, questions: list[Question]) -> dict[Question, bytes | None]:
+        """A new transaction's may be null for some seconds, and an old one's may be found only through its block."""
+        request, answers = REQUESTS[questions[0].kind], self._of_recent_blocks(questions)
+        for pause in _LATE_RECEIPT_PAUSES:
+            newest = self.node.highest_block - _NEW_BLOCKS
+            if late := [each for each in questions if answers[each] is None and each.block_number > newest]:
+                time.sleep(pause)
+                answers |= self._of_recent_blocks(late)
+        missing = [each for each in reversed(questions) if answers[each] is None]
+        for block, asked in groupby(missing, attrgetter("block_number")):
+            if not (receipts := self._one("eth_getBlockReceipts", [hex(block)], list[WireReceipt])):
+                break
+            by_hash = {receipt.logs[0].transaction_hash.lower(): receipt for receipt in receipts if receipt.logs}
+            answers |= {each: request.answer(each, by_hash.get(to_hex(each.subject))) for each in asked}
+        return answers
+
+    def _of_recent_blocks(self, questions: list[Question]) -> dict[Question, bytes | None]:
+        """Goes back from the newest in growing runs, until the node does not answer the oldest of a run."""
+        request, answers = REQUESTS[questions[0].kind], dict[Question, bytes | None].fromkeys(questions)
+        end, size = len(questions), _ALONE
+        while end > 0 and time.monotonic() >= self._retry_at.get(request.method, 0):
+            run = questions[max(end - size, 0) : end]
+            calls = [request.params(each.subject, hex(each.block_number)) for each in run]
+            results = self._several(request, calls) if size > _ALONE else [None] * len(calls)
+            # What failed after the oldest answer was not for want of history.
+            oldest = next((place for place, result in enumerate(results) if result is not None), len(calls) - 1)
+            for place in range(max(oldest - 1, 0), len(calls)):
+                results[place] = results[place] or self._one(request.method, calls[place], request.result_type)
+            answers |= {each: request.answer(each, result) for each, result in zip(run, results, strict=True)}
+            if not any(results[:_ALONE]):
+                break
+            end, size = end - len(run), min(max(size * 10, _FIRST_RUN), _LONGEST_RUN)
+        return answers
+
+    def _several(self, request: Request, calls: list[list[Any]]) -> list[Any]:
+        with suppress(ServiceError):  # One trace that the node cannot finish fails its whole batch.
+            return list(self.node.try_many(request.method, calls, request.result_type))
+        return [self._one(request.method, call, request.result_type) for call in calls]
+
+    def _one(self, method: str, params: list[Any], result_type: type[Any]) -> Any:
+        """Providers refuse traces in any words, and some traces never finish. Neither may stop a sync."""
+        if time.monotonic() < self._retry_at.get(method, 0):
+            return None
+        is_trace = method.startswith("debug_")
+        is_untried = is_trace and method not in self._supported
+        doubt = [*_DOUBTFUL, *_FOR_TRACES * is_trace, *[Cause.RATE_LIMIT] * is_untried]
+        try:
+            result = self.node.ask(
+                lambda each: each.call(method, params, result_type), pass_on=CANNOT_ANSWER, doubt=doubt
+            )
+        except RefusalError as refusal:
+            lacks_block = refusal.cause in (Cause.NO_HISTORY, Cause.UNKNOWN_BLOCK, Cause.NO_BLOCK)
+            if method not in self._supported and not lacks_block and (is_untried or refusal.cause in CANNOT_ANSWER):
+                self._retry_at[method] = time.monotonic() + _UNSUPPORTED_SECONDS
+            return None
+        self._supported.add(method)
+        return result

@@ -135,23 +135,6 @@ def stuck_positions(connection: Connection, chain: int) -> set[Position]:
     return set(connection.execute(query, [chain]).fetchall())
 
 
-def forget_unanswered(connection: Connection, chain: int, first_block: int, last_block: int) -> None:
-    """So that the node is asked again. State is read at the block before a log's."""
-    connection.execute(SQL["forget_unanswered"], {"chain": chain, "first": first_block - 1, "last": last_block})
-
-
-def searches_from(connection: Connection, chain: int, first_block: int) -> list[tuple[bytes, int, int]]:
-    """Those that were answered: each its key, and its first and last block."""
-    return connection.execute(SQL["searches_from"], [chain, first_block]).fetchall()
-
-
-def first_refused(connection: Connection, chain: int, searches: list[tuple[bytes, int, int]]) -> int | None:
-    """The first block in which one of these now stands as refused."""
-    columns = [list(column) for column in zip(*searches, strict=True)]
-    block: int | None = fetch_value(connection, SQL["first_refused"], [*columns, chain]) if searches else None
-    return block
-
-
 class Census(msgspec.Struct):
     last_block: int
     logs: int

@@ -38,14 +38,11 @@ DELETE FROM logs WHERE chain = %s AND (block_number, log_index) IN (SELECT * FRO
 WITH
     logs_gone AS (DELETE FROM logs WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
     blocks_gone AS (DELETE FROM blocks WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
-    calls_gone AS (DELETE FROM calls WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
-    receipts_gone AS (DELETE FROM receipts WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
-    evidence_gone AS (
-        DELETE FROM evidence WHERE chain = %(chain)s AND last_block > %(block)s AND first_block BETWEEN %(block)s + 1 AND %(last)s
+    answers_gone AS (
+        DELETE FROM answers WHERE chain = %(chain)s AND last_block > %(block)s AND first_block BETWEEN %(block)s + 1 AND %(last)s
     ),
-    evidence_cut AS (
-        UPDATE evidence SET last_block = %(block)s
-        WHERE chain = %(chain)s AND last_block > %(block)s AND first_block <= %(block)s
+    answers_cut AS (
+        UPDATE answers SET last_block = %(block)s WHERE chain = %(chain)s AND last_block > %(block)s AND first_block <= %(block)s
     ),
     readings_gone AS (DELETE FROM readings WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
     drops_gone AS (DELETE FROM drops WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s)
@@ -60,33 +57,6 @@ WITH
     checkpoints_gone AS (DELETE FROM checkpoints WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
     tallies_gone AS (DELETE FROM tallies WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s)
 DELETE FROM bets WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s
-
--- name: forget_unanswered
--- Searches for logs go too, as a node may have left some out.
-WITH
-    searches_cut AS (
-        UPDATE evidence SET last_block = %(first)s
-        WHERE chain = %(chain)s AND last_block > %(first)s AND first_block <= %(first)s
-          AND data IS NOT NULL AND substring(key FOR 5) = 'logs:'
-    ),
-    evidence_gone AS (
-        DELETE FROM evidence
-        WHERE chain = %(chain)s AND last_block >= %(first)s AND first_block <= %(last)s
-          AND (data IS NULL OR (first_block > %(first)s AND substring(key FOR 5) = 'logs:'))
-    ),
-    calls_gone AS (DELETE FROM calls WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND reply IS NULL),
-    receipts_gone AS (DELETE FROM receipts WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND transfers IS NULL),
-    readings_gone AS (DELETE FROM readings WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND assets IS NULL)
-DELETE FROM tokens WHERE chain = %(chain)s AND symbol IS NULL
-
--- name: searches_from
-SELECT key, greatest(first_block, first), last_block FROM evidence, (SELECT %s::smallint, %s::bigint) AS asked (id, first)
-WHERE chain = id AND last_block >= first AND data IS NOT NULL AND substring(key FOR 5) = 'logs:'
-
--- name: first_refused
-SELECT min(greatest(first_block, first))
-FROM unnest(%s::bytea[], %s::bigint[], %s::bigint[]) AS answered (key, first, last) JOIN evidence USING (key)
-WHERE chain = %s AND data IS NULL AND first_block <= last AND last_block >= first
 
 -- name: page_end
 SELECT block_number FROM logs WHERE chain = %s AND block_number >= %s ORDER BY block_number OFFSET %s LIMIT 1

@@ -6,7 +6,6 @@ from indexer.store.database import Connection, fetch_value
 from indexer.store.gaps import Span
 from indexer.store.sql import statements
 from verifier.books.pools.ledger import Ledger
-from verifier.evm.abi import function
 from verifier.evm.logs import ALL_BLOCKS, Header
 
 SQL = statements(__file__)
@@ -55,7 +54,7 @@ class StoredPool(msgspec.Struct):
         """What the holder had before the pool's start block, if that is known."""
         if not ledger.opening_supply:
             return 0
-        reply = fetch_value(self.connection, SQL["opening_shares"], self.scope(call=shares_of(holder)))
+        reply = fetch_value(self.connection, SQL["opening_shares"], self.scope(subject=self.address + holder))
         return int.from_bytes(reply[:32]) if reply else None
 
     def drops_after(self, block_number: int) -> list[Drop]:
@@ -65,11 +64,6 @@ class StoredPool(msgspec.Struct):
     def reading_at(self, block_number: int) -> tuple[int, int] | None:
         reading = self.last_reading(block_number)
         return reading[1:] if reading and reading[0] == block_number else None
-
-
-def shares_of(account: bytes) -> bytes:
-    """The key in `calls` of opening shares, whichever getter gave them. `account` is from `PoolBook.account_of`."""
-    return function("balanceOf(address)").call_data(account[:20]) + account[20:]
 
 
 def store_reading(

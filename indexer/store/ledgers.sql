@@ -100,9 +100,6 @@ WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND bloc
 ORDER BY block_number
 
 -- name: opening_shares
-SELECT reply FROM calls JOIN contracts USING (chain, address)
-WHERE chain = %(chain)s AND address = %(pool)s AND data IN (%(call)s, %(call)s || %(currency)s)
-  AND block_number = start_block - 1
-
--- name: store_call
-INSERT INTO calls VALUES (%s, %s, %s, %s, %s) ON CONFLICT ON CONSTRAINT calls_pkey DO UPDATE SET reply = excluded.reply
+SELECT data FROM answers JOIN contracts USING (chain)
+WHERE chain = %(chain)s AND address = %(pool)s AND answers.kind = 'shares' AND last_block = start_block - 1
+  AND subject IN (%(subject)s, %(subject)s || %(currency)s) AND data IS NOT NULL

@@ -1,5 +1,6 @@
 """Writes logs and what was derived from them."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from indexer.store.database import Connection
 from indexer.store.sql import statements
 from verifier.books.findings import Finding
 from verifier.books.memory import Checkpoint
-from verifier.books.rows import Batch, BetRow
+from verifier.books.rows import Batch, BetRow, Blindness
 from verifier.evm.logs import Logs
 
 SQL = statements(__file__)
@@ -32,7 +33,7 @@ _LEDGER = "ledger", "int2 bytea bytea int8 int4 int8 numeric bytea"
 _MOVES = "share_moves", "int2 bytea bytea int8 int4 numeric text numeric bytea"
 
 
-def _copy(connection: Connection, table: tuple[str, str], rows: Iterable[Sequence[Any]]) -> None:
+def copy_rows(connection: Connection, table: tuple[str, str], rows: Iterable[Sequence[Any]]) -> None:
     if rows:
         with connection.cursor().copy(f"COPY {table[0]} FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types(table[1].split())
@@ -49,7 +50,7 @@ def write_logs(connection: Connection, chain: int, logs: Logs) -> None:
 def write_batch(connection: Connection, chain: int, version: int, batch: Batch, last_block: int) -> None:
     if batch.rows:
         last_column = (chain,)
-        _copy(connection, _BETS, (fields[:-1] + last_column for fields in map(astuple, batch.rows)))
+        copy_rows(connection, _BETS, (fields[:-1] + last_column for fields in map(astuple, batch.rows)))
         add_to_totals(
             connection,
             chain,
@@ -61,22 +62,22 @@ def write_batch(connection: Connection, chain: int, version: int, batch: Batch, 
     if batch.closed:
         places = zip(*(placement.place for placement in batch.closed), strict=True)
         connection.execute(SQL["close_pending"], [chain, *map(list, places)])
-    _copy(connection, _PENDING, [(chain, *each.place) for each in batch.opened])
-    _copy(connection, _TURNS, [(chain, t.block_number, *t.log, *t.placement, t.is_outcome) for t in batch.turns])
-    _copy(connection, _CHANGES, [(chain, *each.noticed_at, *astuple(each)[1:]) for each in batch.changes])
-    _copy(connection, _RULE_LOGS, [(chain, *position) for position in dict.fromkeys(batch.rule_logs)])
+    copy_rows(connection, _PENDING, [(chain, *each.place) for each in batch.opened])
+    copy_rows(connection, _TURNS, [(chain, t.block_number, *t.log, *t.placement, t.is_outcome) for t in batch.turns])
+    copy_rows(connection, _CHANGES, [(chain, *each.noticed_at, *astuple(each)[1:]) for each in batch.changes])
+    copy_rows(connection, _RULE_LOGS, [(chain, *position) for position in dict.fromkeys(batch.rule_logs)])
     entries = [(chain, e.pool, e.currency, *e.position, e.block_time, e.assets, e.books) for e in batch.ledger.values()]
-    _copy(connection, _LEDGER, entries)
-    _copy(
+    copy_rows(connection, _LEDGER, entries)
+    copy_rows(
         connection,
         _MOVES,
         [(chain, m.pool, m.holder, *m.position, m.shares, m.line, m.value, m.currency) for m in batch.moves],
     )
     write_findings(connection, chain, version, batch.findings)
-    _copy(connection, _TALLIES, [(chain, last_block, *each) for each in batch.resting_tallies])
+    copy_rows(connection, _TALLIES, [(chain, last_block, *each) for each in batch.resting_tallies])
     if batch.checkpoint:
         write_checkpoint(connection, chain, last_block, batch.checkpoint)
-    set_unchecked_runs(connection, chain, batch.unchecked_runs)
+    set_blindness(connection, chain, batch.blindness)
 
 
 def write_checkpoint(connection: Connection, chain: int, block_number: int, checkpoint: Checkpoint) -> None:
@@ -84,11 +85,9 @@ def write_checkpoint(connection: Connection, chain: int, block_number: int, chec
     connection.execute("INSERT INTO checkpoints VALUES (%s, %s, %s, %b)", row)
 
 
-def set_unchecked_runs(connection: Connection, chain: int, runs: dict[bytes, int]) -> None:
-    for address, run in runs.items():
-        connection.execute(
-            "UPDATE contracts SET unverifiable_run = %s WHERE (chain, address) = (%s, %s)", [run, chain, address]
-        )
+def set_blindness(connection: Connection, chain: int, by_contract: dict[bytes, Blindness]) -> None:
+    for address, each in by_contract.items():
+        connection.execute(SQL["set_blindness"], [each.run, json.dumps(each.differences), chain, address])
 
 
 def add_to_totals(

@@ -2,6 +2,9 @@
 DELETE FROM pending
 WHERE chain = %s AND (block_number, log_index, part) IN (SELECT * FROM unnest(%s::bigint[], %s::integer[], %s::integer[]))
 
+-- name: set_blindness
+UPDATE contracts SET (unverifiable_run, differences) = (%s, %s::jsonb) WHERE (chain, address) = (%s, %s)
+
 -- name: sum_bets
 -- Rows of `totals` for the bets in `chosen`, which the enclosing statement defines.
 SELECT chain, block_number / %(run_blocks)s * %(run_blocks)s, block_time / 86400, contract, coalesce(currency, ''),

@@ -15,13 +15,14 @@ from indexer.store.chain import ChainState
 from indexer.store.database import Connection, Database, fetch_value
 from indexer.store.gaps import Span
 from indexer.store.ledgers import Drop, StoredPool
+from indexer.sync.archive import Write
 from indexer.sync.audit import findings_of
-from indexer.sync.chain_source import Write
 from indexer.sync.drop_search import DropSearch
 from indexer.sync.writer import Writer
 from indexer.threads import in_background
+from verifier.books.archive import Reading
 from verifier.books.pools.book import PoolBook
-from verifier.books.source import Reading, Source
+from verifier.books.source import Source
 from verifier.evm.addresses import checksummed
 
 

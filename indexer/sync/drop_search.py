@@ -7,9 +7,11 @@ from itertools import pairwise
 from indexer.node import questions
 from indexer.node.client import ChainMovedError, Node
 from indexer.store.ledgers import Drop
+from indexer.sync.at_hand import AtHand
 from verifier.books.pools.audit import Reconciliation
 from verifier.books.pools.book import PoolBook
 from verifier.books.pools.ledger import Ledger
+from verifier.evm.evidence import Question
 
 _LONG_STRETCH = 32
 _SAMPLES = 256
@@ -72,7 +74,14 @@ class DropSearch:
         read = self._vault.getters.assets
         found: list[int | None] = [None] * len(blocks)
         if len(blocks) > 1:
-            found = questions.together(self._node, lambda ask: [read(block, ask) for block in blocks])
+            at_hand, questioner = AtHand(), questions.Questioner(self._node)
+
+            def fetch(wanted: list[Question]) -> None:
+                replies = questioner.in_batches(wanted)
+                for question in wanted:
+                    at_hand.note(question, questions.Answer.to(question, replies.get(question)))
+
+            found, _ = at_hand.fetch_ahead(lambda ask: [read(block, ask) for block in blocks], fetch)
         for place, block in enumerate(blocks):
             found[place] = read(block, questions.once(self._node)) if found[place] is None else found[place]
             if found[place] is None:

@@ -362,7 +362,7 @@ class Follower:
         if is_final and second_process.is_worth_it(self.node, last.number - cursor.number):
 
             def take_orders() -> object:
-                return writer.source.evidence.take_orders()
+                return writer.source.searcher.take_orders()
 
             layouts = writer.deriver.layouts()
             return second_process.steps(self.node, writer.chain, layouts, starts, cursor, last, take_orders)
@@ -375,7 +375,7 @@ class Follower:
             return
         with closing(self._steps(last, is_final, is_quiet)) as steps:
             for step in steps:
-                self.writer.source.evidence.take_in(step.evidence)
+                self.writer.source.take_in(step.evidence)
                 batch, end = rereader.derive(step, last), step.end
                 self.last_log_block = first_and_last(step.logs)[-1].block_number if step.logs else self.last_log_block
                 finality = {"final_block": end.number, "final_hash": end.hash, "final_time": end.time}

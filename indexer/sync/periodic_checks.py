@@ -17,13 +17,13 @@ from indexer.node.failover import NodeError
 from indexer.node.steps import StepReader
 from indexer.store import duties, history, incidents
 from indexer.store.database import Database
-from indexer.sync import chain_source
+from indexer.sync.archive import Write
 from indexer.sync.auditor import Auditor, UnreadError, readings_at
-from indexer.sync.chain_source import Write
 from indexer.sync.pace import STEPS_PER_FINALITY
 from indexer.sync.quiet_pools import QuietPool, quiet_pools, store_losses
 from indexer.sync.rereader import NEAR_BLOCKS, Rereader, read_spans
 from indexer.sync.silent_ends import silent_ends
+from indexer.sync.source import ChainSource
 from indexer.sync.writer import Writer
 from indexer.threads import in_background
 from verifier.books.pairing import Placement
@@ -215,7 +215,7 @@ class PeriodicChecks:
         if not any(game.can_end_silently and game.open.by_key for game in writer.deriver.games.values()):
             return None
         self._silent_at = time.monotonic() + _SILENT_SECONDS
-        source, last_block = chain_source.ChainSource(writer.plan.settings, None, node), writer.store.cursor.number
+        source, last_block = ChainSource(writer.plan.settings, None, node), writer.store.cursor.number
         working_copy = writer.deriver.working_copy(source)
 
         def job() -> Finish:
@@ -295,13 +295,13 @@ class PeriodicChecks:
         writer, now = rereader.writer, time.monotonic()
         if now < self._name_at:
             return None
-        rows = writer.store.connection.execute(chain_source.SQL["unnamed_tokens"], [writer.chain]).fetchall()
+        rows = writer.source.archive.unnamed_tokens()
         self._naming_seconds = min(2 * self._naming_seconds, _LAST_NAMING_SECONDS) if rows else _FIRST_NAMING_SECONDS
         self._name_at = now + self._naming_seconds * bool(rows)
 
         def job() -> Finish:
-            tokens = {address: token for (address,) in rows if (token := getters.read_token(self._node, address))}
-            return lambda _: writer.source.rename(tokens)
+            tokens = {address: token for address in rows if (token := getters.read_token(self._node, address))}
+            return lambda _: writer.source.archive.rename(tokens)
 
         return job if rows else None
 

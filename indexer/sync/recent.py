@@ -8,12 +8,12 @@ from indexer.node import questions
 from indexer.node.client import Node
 from indexer.node.steps import StepReader
 from indexer.store.ledgers import Drop
-from indexer.sync import audit, earlier_events
-from indexer.sync.chain_source import ChainSource
+from indexer.sync import audit
 from indexer.sync.drop_search import DropSearch
 from indexer.sync.plan import Plan
 from indexer.sync.registration import require_getters
 from indexer.sync.silent_ends import silent_ends
+from indexer.sync.source import ChainSource
 from verifier.books.derive import Deriver
 from verifier.books.pools.book import PoolBook
 from verifier.books.pools.ledger import Ledger
@@ -93,8 +93,7 @@ def _recent_logs(plan: Plan, node: Node, last: Header, block_count: int | None) 
 def recall_rules(deriver: Deriver, plan: Plan, node: Node, first_block: int) -> None:
     """Handles the remembered events before this block."""
     topics = deriver.remembered_topics(only_needed=True)
-    source = ChainSource(plan.settings, None, node)
-    logs = earlier_events.before_start(topics, plan.starts, source, source.evidence)
+    logs = ChainSource(plan.settings, None, node).rate_events_before(plan.starts, topics)
     if starts := {address: plan.starts[address] for address in topics if plan.starts[address] < first_block}:
         reader = StepReader(node, [sorted({topic for address in starts for topic in topics[address]})])
         steps = reader.steps(starts, min(starts.values()), first_block - 1, node.head(), is_final=True)

@@ -3,8 +3,7 @@
 from typing import Any
 
 from indexer.node.client import ChainMovedError
-from indexer.node.failover import NodeError
-from indexer.store import chain, gaps, history
+from indexer.store import answers, chain, gaps, history
 from indexer.store.chain import ChainStore
 from indexer.store.gaps import Span
 from indexer.sync import disputes
@@ -27,26 +26,24 @@ def repair_range(rereader: Rereader, checks: PeriodicChecks, first_block: int, l
     with chain.turn(connection, plan.name) as state:
         left = gaps.without(gaps.of_chain(connection, state.id), [(first_block, last_block)])
         gaps.replace(connection, state.id, left)
-        writer = Writer(plan, ChainStore(connection, state), node)
+        writer = Writer(
+            plan,
+            ChainStore(connection, state),
+            node,
+            doubt=disputes.doubt_of(connection, state.id, first_block, last_block),
+        )
         if state.rules_hash != plan.rules_hash or state.is_stale or state.indexed_block < last_block:
             raise ChainMovedError(f"Another process keeps changing what is stored of {plan.name}.")
         node.confirm([anchor, writer.store.cursor])
         scope = connection, state.id, first_block, last_block, state.indexed_block
         before = history.census(*scope)
         writer.add(writer.unseen(found))
-        answered = history.searches_from(connection, state.id, first_block)
-        history.forget_unanswered(connection, state.id, first_block, last_block)
+        answers.forget_refusals(connection, state.id, first_block, last_block)
         with connection.transaction():
-            disputes.ask_again(connection, state.id, node, next(iter(plan.starts)), first_block, last_block)
             disputes.read_pools_again(writer, node, first_block, last_block)
             disputes.forget_own_logs(writer, node, first_block, last_block)
         derive_from = writer.store.state.derive_from
         writer.derive_again(first_block if derive_from is None else min(first_block, derive_from), rereader.progress)
-        if (lost := history.first_refused(connection, state.id, answered)) is not None:
-            raise NodeError(
-                f"The node of chains.{plan.name} no longer gives the evidence of block {lost}, so nothing was changed. "
-                f"Its last refusal: {str(node.last_refusal).rstrip('.')}."
-            )
         if state.lead_block is None:
             for run in _runs_before_gaps(writer, first_block, last_block):
                 checks.auditor.audit_run(writer, run, first_block)

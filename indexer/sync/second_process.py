@@ -13,9 +13,9 @@ from typing import Any
 from indexer import secrets
 from indexer.node.client import Node
 from indexer.node.ranges import Starts
+from indexer.node.searches import Searcher
 from indexer.node.steps import Step, StepReader
 from indexer.store.log_rows import LogsWithRows, copy_data
-from indexer.sync.scout import Scout
 from indexer.threads import in_background, tune_interpreter
 from verifier.errors import CountroomError, ServiceError
 from verifier.evm.decoding import Layouts, decode_ahead
@@ -108,7 +108,7 @@ def _read_steps(
     for secret in hidden:
         secrets.hide(secret)
     node, decode, first_block = Node(name, settings), decode_ahead(layouts), cursor.number + 1
-    scout = Scout(node)
+    searcher = Searcher(node)
     for endpoint, facts in zip(node.endpoints, learnt, strict=True):
         vars(endpoint).update(facts)
     try:
@@ -117,12 +117,17 @@ def _read_steps(
                 starts, cursor.number + 1, anchor.number, anchor, is_final=True, also=cursor
             ):
                 while not orders.empty():
-                    scout.add(orders.get())
+                    searcher.add_orders(orders.get())
                 logs = list(step.logs)
                 rows, log_count = copy_data(chain, logs), len(logs)
                 step.logs = LogsWithRows(PackedLogs.of(logs, decode).chunks, rows)
                 del logs, rows
-                step.evidence, first_block = scout.search(first_block, step.end.number, log_count), step.end.number + 1
+                if log_count < 200:
+                    searcher.orders.clear()
+                step.evidence, first_block = (
+                    searcher.repeat(range(first_block, step.end.number + 1)),
+                    step.end.number + 1,
+                )
                 step.calls = node.meter.take()
                 _send(step)
                 step.logs = ()

@@ -12,6 +12,7 @@ from verifier.books.pairing import Placement
 from verifier.books.source import Source
 from verifier.books.unhandled import SILENT_END, SILENT_PLACE
 from verifier.evm.addresses import to_hex
+from verifier.evm.evidence import Ask
 from verifier.evm.logs import Log, next_own_index
 from verifier.rules.context import source_failures
 
@@ -23,13 +24,13 @@ def silent_ends(
     games = [game for game in deriver.games.values() if game.can_end_silently]
     bets = [(game, placement) for game in games for placement in game.open if placement.log.block_number <= last_block]
 
-    def ended(asked: Source) -> list[tuple[GameBook, Placement]]:
-        return [(game, placement) for game, placement in bets if game.silent_end(placement, last_block, asked.ask)]
+    def ended(ask: Ask) -> list[tuple[GameBook, Placement]]:
+        return [(game, placement) for game, placement in bets if game.silent_end(placement, last_block, ask)]
 
     logs: list[Log] = []
     with source_failures():
-        source.gather(ended)
-        for game, placement in ended(source):
+        source.fetch_ahead(ended)
+        for game, placement in ended(source.ask):
             blocks = range(placement.log.block_number, last_block)
             number = blocks.start + bisect_left(
                 blocks, True, key=lambda n: bool(game.silent_end(placement, n, source.ask))

@@ -9,12 +9,13 @@ from indexer.store import chain, gaps, history, incidents, lead, rows, usage
 from indexer.store.chain import ChainStore, ConflictError
 from indexer.store.database import Connection
 from indexer.store.gaps import Span
-from indexer.sync import audit, earlier_events
-from indexer.sync.chain_source import ChainSource, Write
+from indexer.sync import audit
+from indexer.sync.archive import Write
 from indexer.sync.plan import Plan
+from indexer.sync.source import ChainSource, Doubt
+from verifier.books.blindness import blindness_of
 from verifier.books.findings import Finding
 from verifier.books.rows import Batch
-from verifier.books.unchecked_runs import unchecked_run
 from verifier.evm.logs import MAX_LOG_INDEX, NOT_HEX, Header, Log, Logs, Position
 
 Progress = Callable[[str, int, int], None]
@@ -37,11 +38,19 @@ def reverify_chain(plan: Plan, connection: Connection, progress: Progress) -> No
 class Writer:
     """After an exception its state is ahead of the database's: drop it, and make another."""
 
-    def __init__(self, plan: Plan, store: ChainStore, node: Node | None, *, blank_at: int | None = None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        store: ChainStore,
+        node: Node | None,
+        *,
+        blank_at: int | None = None,
+        doubt: Doubt | None = None,
+    ) -> None:
         """With `blank_at`, it recalls nothing, and follows the rules that held at that block."""
         self.plan, self.store = plan, store
         self.chain = store.state.id
-        self._node = node
+        self._node, self._doubt = node, doubt
         self.missing_placements: list[Span] = []
         """Where the last deriving again would have had us look for bets that were settled and not placed."""
         self.gaps = gaps.of_chain(store.connection, self.chain)
@@ -67,11 +76,9 @@ class Writer:
         plan = self.plan.starting_at(first) if first > self.plan.first_block else self.plan
         self.era = object()
         """Changes whenever what was derived may have."""
-        self.source = ChainSource(plan.settings, self.store, self._node)
+        self.source = ChainSource(plan.settings, self.store, self._node, self._doubt)
         memory = history.load_memory(connection, self.chain, state.own_blocks) if recall else None
         self.deriver = plan.deriver(self.source, memory)
-        topics = self.deriver.remembered_topics()
-        self.source.answers.remembered = {each: (plan.starts.get(each, 0), topics[each]) for each in topics}
         if recall:
             pending = history.pending(connection, self.chain, (first, state.own_blocks[1]))
             of_bets = history.logs_of_bets(connection, self.chain, {place[:2] for place in pending})
@@ -83,7 +90,7 @@ class Writer:
         source, connection, unanswered_from = self.source, self.store.connection, self.source.unanswered_from
         # A rule that can read its rates is better off with none of the earlier events than with some.
         topics = self.deriver.remembered_topics(only_needed=self._first_block > self.plan.first_block)
-        unstored = earlier_events.before_start(topics, self.plan.starts, source, source.evidence)
+        unstored = source.rate_events_before(self.plan.starts, topics)
         unstored += self._before_lead(topics) if self.store.state.is_lead else []
         of_bets = {position for position in of_bets if position < before}
         of_rules = {each for each in history.rule_positions(connection, self.chain, before[0]) if each < before}
@@ -104,9 +111,7 @@ class Writer:
         last = self.store.state.own_blocks[0] - 1
         for address in topics.keys() & self.plan.starts.keys():
             first = max(lead.first_unread(self.store.connection, self.chain, address), self.plan.starts[address])
-            found = earlier_events.between(
-                self.source.evidence, address, topics[address], first, last, _LEAD_SEARCH_SECONDS
-            )
+            found = self.source.rate_events(address, topics[address], range(first, last + 1), _LEAD_SEARCH_SECONDS)
             if found is None:
                 self.deriver.doubt_rates([address], "it differs, and the history of its rates is still being read")
             logs += found or []
@@ -152,7 +157,7 @@ class Writer:
         for write in reads:
             write(connection)
         if self.store.state.is_lead:  # Its first bets were placed before it began, which is no sign of blindness.
-            batch.unchecked_runs = {}
+            batch.blindness = {}
         rows.write_batch(connection, self.chain, version, batch, last_block)
 
     def store_usage(self, connection: Connection) -> None:
@@ -232,8 +237,8 @@ class Writer:
         self.reload(checkpoint)
         self.missing_placements = []
         if not state.is_lead:
-            runs = {each: unchecked_run(self.deriver.book.memory, each) for each in self.plan.starts}
-            rows.set_unchecked_runs(store.connection, self.chain, runs)
+            runs = {each: blindness_of(self.deriver.book.memory, each) for each in self.plan.starts}
+            rows.set_blindness(store.connection, self.chain, runs)
         unanswered = []
         while True:
             gap = self.next_gap(after_block)

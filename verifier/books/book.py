@@ -16,6 +16,7 @@ from verifier.evm.logs import NO_HEADER, Log
 class Book:
     def __init__(self, chain_id: int, source: Source, memory: Memory) -> None:
         self.chain_id, self.source, self.memory = chain_id, source, memory
+        self.archive = source.archive
         self.batch = Batch()
         self.batch_start, self.batch_end = NO_HEADER, -1
         """The block before the batch, and the number of its last."""
@@ -71,7 +72,7 @@ class Book:
             currency=currency,
             severity=fault.severity or SEVERITY[fault.kind],
             fault=fault,
-            message=fault.message(contract.title, self.source.token(currency)),
+            message=fault.message(contract.title, self.archive.token(currency)),
         )
 
     def stuck(self, placements: Iterable[Placement], limit_seconds: int) -> list[Finding]:

@@ -15,7 +15,7 @@ from verifier.evm.addresses import to_hex
 from verifier.evm.logs import MAX_LOG_INDEX, Log
 from verifier.evm.tokens import plain_text
 from verifier.rules import Game, Rule, known
-from verifier.rules.context import BLOCK_TIME, RuleContext
+from verifier.rules.context import RuleContext
 
 KINDS = ("rate", "table", "owner", "role", "coordinator", "implementation")
 _HARMLESS = ("rate", "table")
@@ -126,7 +126,7 @@ class Changes:
             block = blocks.start + bisect_left(
                 blocks, True, key=lambda block: as_text(self._context.call(address, getter, data, block)) == new
             )
-            time = int.from_bytes(self._context.ask(b"", BLOCK_TIME, block) or b"") or log.block_time
+            time = self._context.time_of(block) or log.block_time
             name = f"{getter.name}({', '.join(map(_text, getter.arguments(data)))})".removesuffix("()")
             kind = kind_of(value) if not is_keeper or getter.inputs else "owner" if name == "owner" else "role"
             self._add(contract, log, kind, name, old, new, (block, MAX_LOG_INDEX, time, None))

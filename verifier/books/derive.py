@@ -13,21 +13,24 @@ from verifier.books.game_book import GameBook
 from verifier.books.memory import Memory
 from verifier.books.pairing import BetPlace, OpenBets, Placement
 from verifier.books.rows import Batch
-from verifier.books.source import Source
+from verifier.books.source import DryRun, Source
 from verifier.books.unhandled import Unhandled
 from verifier.books.unread import UnreadLogs
 from verifier.books.wiring import Wiring
 from verifier.evm.abi import Function
 from verifier.evm.decoding import Layouts
+from verifier.evm.evidence import Ask
 from verifier.evm.logs import FIRST_OWN_INDEX, Header, Log, Logs, Position, first_and_last, in_chunks
+from verifier.rules import Rule
 from verifier.rules.blueprint import marked_listeners
 from verifier.rules.context import source_failures
 
-VERSION = 7
+VERSION = 8
 """Raise it when the same logs would give other rows: every database then derives again."""
 _FIRST_DRY_RUN_CHUNKS = 8
 _TIES = ("_binding", "_context", "_open_bets", "_vrf_words")
 """A rule's attributes that are the engine's."""
+_READ_AT_START = b"read at start:"
 _NO_ROUTES: dict[bytes, Any] = {}
 
 
@@ -43,6 +46,8 @@ class Deriver:
         self._wiring = wiring = Wiring(contracts, book, lambda contract: partial(self._pair_apart, contract))
         self.context, self.routes, self.games, self.pools = wiring.context, wiring.routes, wiring.games, wiring.pools
         self._unhandled = Unhandled(contracts, wiring, book)
+        self.context.starts = {each.address: each.settings.start_block for each in contracts}
+        self.context.remembered = self.remembered_topics()
         self._batch_end: Header | None = None
         self._dry_run_chunks = _FIRST_DRY_RUN_CHUNKS
         if source.is_gapless and not source.is_dry_run:
@@ -86,6 +91,17 @@ class Deriver:
         if ends:
             book.batch_start = self._batch_end or Header(ends[0].number - 1, b"", ends[0].time)
             book.batch_end, self._batch_end = ends[-1].number, ends[-1]
+            self._read_at_start()
+
+    def _read_at_start(self) -> None:
+        """The answers are stored, and serve every later bet. If the rule fails here, it asks again for a bet."""
+        for rule in self.context.rules:
+            start_block, key = rule.settings.start_block, _READ_AT_START + rule.address
+            is_due = type(rule).read_at_start is not Rule.read_at_start and start_block <= self.book.batch_end
+            if is_due and key not in self.book.memory.entries and rule.is_gapless and not rule.is_from_deployment:
+                self.book.memory.put(key, True)
+                with self.context.at_end_of(start_block), suppress(Exception):
+                    rule.read_at_start()
 
     def _finish_batch(self, logs: Logs, end: Header | None) -> Batch:
         """The cash is checked last, since its evidence comes cheapest for a whole range of blocks."""
@@ -96,11 +112,11 @@ class Deriver:
         if wiring.cash:
             wiring.cash.finish_batch()
         for game in self.games.values():
-            game.poster.count_unchecked_run()
-        wiring.tallies.save(book.source.resting_tallies)
+            game.poster.blindness.finish_batch()
+        wiring.tallies.save(book.archive.resting_tallies)
         wiring.changes.save()
-        book.source.note_closed(batch.rows)
-        if logs and book.source.keeps_tallies:
+        book.archive.note_closed(batch.rows)
+        if logs and book.archive.keeps_tallies:
             batch.resting_tallies = wiring.tallies.put_to_rest()
         if logs or book.memory.has_changed:
             batch.checkpoint = book.memory.checkpoint()
@@ -185,12 +201,12 @@ class Deriver:
             yield chunk
             is_wanted = source.is_asked_often
             while is_wanted and (run := list(islice(chunks, self._dry_run_chunks))):
-                is_wanted = source.gather(partial(self._dry_run, run)) * 2 >= len(run)
+                is_wanted = source.fetch_ahead(partial(self._dry_run, run)) * 2 >= len(run)
                 self._dry_run_chunks = min(self._dry_run_chunks * 4, 1_024) if is_wanted else _FIRST_DRY_RUN_CHUNKS
                 yield from run
 
-    def _dry_run(self, chunks: list[Sequence[Log]], source: Source) -> None:
-        copy = self.working_copy(source)
+    def _dry_run(self, chunks: list[Sequence[Log]], ask: Ask) -> None:
+        copy = self.working_copy(DryRun(ask, self.book.source))
         copy.book.is_posting = False
         copy._handle(chunks)
 

@@ -5,18 +5,17 @@ from collections.abc import Hashable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from verifier.books.archive import ClosedBets, EarlierBet
 from verifier.books.book import Book
 from verifier.books.checks import Check, unchecked
 from verifier.books.checks.judge import Verdict
 from verifier.books.contract import Contract
 from verifier.books.look_back import LookBack, Pair
 from verifier.books.pairing import OpenBets, Placement, split_key
-from verifier.books.source import ClosedBets, EarlierBet
 from verifier.books.unread import UnreadLogs
 from verifier.evm.logs import DAY, Log, Position
 from verifier.rules import Bet, Game, Settlement
 from verifier.rules.blueprint import marked_listeners
-from verifier.rules.context import BLOCK_TIME
 
 _PLACED_EARLIER = unchecked("it was, or may have been, placed outside the logs that were read")
 CUT_GROUP = unchecked("other bets of its group were, or may have been, placed outside the logs that were read")
@@ -178,7 +177,7 @@ class Excuses:
 
     def _is_soon_after(self, block_number: int, log: Log) -> bool:
         """Where the node has dropped that block, the time of the game's first record since stands in for its own."""
-        time = int.from_bytes(self._context.ask(b"", BLOCK_TIME, block_number) or b"") or self._kept.first_time
+        time = self._context.time_of(block_number) or self._kept.first_time
         return log.block_time <= (time or log.block_time) + self._seconds
 
     def _earlier_bet(self, key: Hashable, log: Log) -> EarlierBet | None:
@@ -189,4 +188,4 @@ class Excuses:
         recent = self._closed.find(self._contract, bet_id, player)
         if recent and recent.was_placed:
             return recent
-        return self._book.source.earlier_bet(self._contract, bet_id, player, log) or recent
+        return self._book.archive.earlier_bet(self._contract, bet_id, player, log) or recent

@@ -1,13 +1,13 @@
 """Takes one game's records through the line: pair, judge, post."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 from msgspec.structs import replace
 
 from verifier.books.book import Book
-from verifier.books.checks import NO_PAYOUT, PASSED, Check, failed, unchecked
+from verifier.books.checks import DIFFERS, NO_PAYOUT, PASSED, Check, failed, unchecked
 from verifier.books.checks.draw import is_same_result
 from verifier.books.checks.judge import REFUNDED, Judge, Verdict
 from verifier.books.contract import Contract
@@ -18,9 +18,10 @@ from verifier.books.posting import Closing, Poster
 from verifier.books.rows import TurnRow
 from verifier.books.unread import bet_named_by
 from verifier.books.vetting import vet
+from verifier.evm.evidence import Ask
 from verifier.evm.logs import Log
 from verifier.rules import Amounts, Bet, Claim, Forfeit, Game, Outcome, Refund, Settlement, Turn
-from verifier.rules.context import Ask, RuleContext
+from verifier.rules.context import RuleContext
 from verifier.rules.records import Record, copy_of
 from verifier.rules.rule import Handler
 
@@ -44,7 +45,7 @@ class GameBook:
         self._last_decided_at: Log | None = None
 
     def enter(self, record: Record, log: Log, handler: Handler, alternative: Any = None) -> None:
-        """`alternative` is the same record by the later value of a rate that changed in the log's block."""
+        """`alternative` is the same record by the second candidates of the rates that its handler read."""
         flaw = vet(record, handler)
         if flaw and record.key is None:
             return self.enter_unread(log, flaw)
@@ -59,7 +60,7 @@ class GameBook:
         if flaw:
             return self._spoil(placement, log, flaw)
         if isinstance(record, Turn):
-            return self._amend(placement, record.terms, log)
+            return self._amend(placement, record.terms, log, alternative and alternative.terms)
         return self._decide(placement, Settlement(record.key, record.result), log)
 
     def collect_copies(self, lent: Mapping[Placement, Bet], records: Sequence[Any], log: Log, handler: Handler) -> None:
@@ -109,12 +110,16 @@ class GameBook:
             self._tie(placement, log)
         self.poster.post_placement(placement, flaw)
 
-    def _amend(self, placement: Placement, terms: Mapping[str, Any], log: Log) -> None:
+    def _amend(
+        self, placement: Placement, terms: Mapping[str, Any], log: Log, other_terms: Mapping[str, Any] | None = None
+    ) -> None:
         bet, staked = placement.bet, placement.staked
         if placement.outcome and self._changes_the_win(bet, terms, placement.outcome):
             return self._move_back(placement, log, f"changed the {' and '.join(terms)} of a bet")
-        for each in filter(None, (bet, placement.alternative)):
-            vars(each).update(terms, key=bet.key, group=bet.group)
+        if other_terms or placement.alternative:
+            placement.alternative = placement.alternative or copy_of(bet)
+            vars(placement.alternative).update(other_terms or terms, key=bet.key, group=bet.group)
+        vars(bet).update(terms, key=bet.key, group=bet.group)
         self._note_turn(placement, log)
         return self.poster.post_stake(placement, log, placement.staked - staked)
 
@@ -225,24 +230,38 @@ class GameBook:
             records = [replace(each, result=None, results=decided.results or None) for each in records]
         elif move is Claim:
             return judge.unjudged(bet, record, _NOT_DECIDED if self._book.source.is_gapless else _RESULT_NOT_SEEN)
-        self._context.saw_change = False
+        self._context.has_other_value = False
         verdict = judge.settlement(bet, records[0])
-        return verdict if verdict.fits else self._by_other_evidence(placement, records, verdict)
+        if not verdict.fits:
+            return self._by_other_evidence(placement, records, verdict)
+        lacks_rate = (not verdict.due or verdict.due.unchecked) and move is not Outcome
+        return self._by_todays_rates(placement, records, verdict) if lacks_rate else verdict
 
     def _by_other_evidence(self, placement: Placement, records: list[Settlement], verdict: Verdict) -> Verdict:
         """A search may have garbled the seed. And of a rate that changed within a block, either value may be right."""
-        context, vrf = self._context, self.poster.vrf
+        vrf = self.poster.vrf
         if vrf and verdict.draw.passed is False and vrf.was_garbled(placement.bet):
             verdict = self.judge.settlement(placement.bet, records[0])
-        bets = [placement.bet] if placement.alternative is None else [placement.bet, placement.alternative]
-        if verdict.fits or not (context.saw_change or len(bets) > 1 or len(records) > 1):
-            return verdict
-        for bet, record, reads_block_end in product(bets, records, (False, True)):
-            with context.reading_block_end(reads_block_end):
-                other = self.judge.settlement(bet, record)
-            if other.fits and other.due:
-                return other
+        others = () if verdict.fits else self._by_other_values(placement, records)
+        return next((other for other in others if other.fits and other.due), verdict)
+
+    def _by_todays_rates(self, placement: Placement, records: list[Settlement], verdict: Verdict) -> Verdict:
+        """A bet that agrees with them passes. The rates may have changed since, so one that differs accuses nobody."""
+        for other in self._by_other_values(placement, records):
+            if other.due and not other.due.unchecked:
+                if other.fits:
+                    return replace(other, chances=None, is_by_todays_rates=True)
+                verdict = replace(verdict, amounts=DIFFERS, difference=other.booked.outflow - other.due.outflow)
         return verdict
+
+    def _by_other_values(self, placement: Placement, records: list[Settlement]) -> Iterator[Verdict]:
+        """Yields nothing unless some rate has a second candidate."""
+        bets = [placement.bet] if placement.alternative is None else [placement.bet, placement.alternative]
+        if self._context.has_other_value or len(bets) > 1 or len(records) > 1:
+            for bet, record, reads_other_values in product(bets, records, (False, True)):
+                with self._context.reading_other_values(reads_other_values):
+                    verdict = self.judge.settlement(bet, record)
+                yield verdict
 
     def _post(self, placement: Placement, verdict: Verdict, closing: Closing) -> None:
         if placement.bet.group is not None or self.open.shared:

@@ -97,7 +97,7 @@ class Route:
             return None
         if self.remembers:
             return self._remember(log, values)
-        self._context.saw_change = False
+        self._context.has_other_value = False
         lent = self._open.lent = {}
         try:
             returned = handler(*values)
@@ -105,7 +105,7 @@ class Route:
         except Exception as error:
             self._open.lent = None
             return self._to.fail(log, failure_of(error, handler))
-        alternatives = self._by_later_rates(values, len(records)) if self._context.saw_change else None
+        alternatives = self._by_other_values(values, len(records)) if self._context.has_other_value else None
         self._open.lent = None
         if game and lent:
             game.collect_copies(lent, records, log, handler)
@@ -134,11 +134,11 @@ class Route:
             self._to.fail(log, why)
         return None
 
-    def _by_later_rates(self, values: Sequence[Any], count: int) -> list[Any] | None:
-        """What the handler returns by the rates at the end of the block, where one changed within it."""
+    def _by_other_values(self, values: Sequence[Any], count: int) -> list[Any] | None:
+        """What the handler returns by the second candidates of the rates that it read."""
         self._open.lent = {}
         try:
-            with self._context.reading_block_end(True):
+            with self._context.reading_other_values():
                 records = _listed(self._handler(*values))
         except Exception:
             return None

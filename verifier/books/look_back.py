@@ -56,7 +56,7 @@ class LookBack:
         """Returns False if there is no more to be had."""
         addresses = [self._contract.address, *self._contract.heard_links]
         if self._logs is None:  # Before a gap, the bets that were left open are stored.
-            self._take_in(self._source.logs_left_open(addresses, self._searched_from))
+            self._take_in(self._source.archive.logs_left_open(addresses, self._searched_from))
             self._logs = self._logs or []
         if self._is_refused or not self._searched_from:
             return False

@@ -31,7 +31,7 @@ class Placement(Struct, gc=False, eq=False):
     flaw: Check | None = None
     """Why it cannot be judged. Its player and currency may then be None, and its stake 0."""
     alternative: Bet | None = None
-    """The same bet by the later value of a rate that changed in its block."""
+    """The same bet by the second candidates of its rates: the values at the end of their block, or today's."""
     outcome: Verdict | None = None
     """Set once it is decided: the verdict on a win that waits for its claim."""
     decided_at: int | None = None

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from verifier.books.archive import EarlierBet
+from verifier.books.blindness import BlindnessCount
 from verifier.books.book import Book
 from verifier.books.changes import Changes, keepers_of
 from verifier.books.checks import PASSED, Check, failed, not_called_for, unchecked
@@ -19,8 +21,6 @@ from verifier.books.pools.exposure import Exposure
 from verifier.books.pools.pools import Pools
 from verifier.books.public_draws import PublicDraws
 from verifier.books.rows import BetRow, ClosedBet, bet_row
-from verifier.books.source import EarlierBet
-from verifier.books.unchecked_runs import extend_run
 from verifier.evm.logs import Log
 from verifier.rules import Amounts, Bet, Claim, Forfeit, Game, Outcome, Refund, Settlement
 
@@ -67,8 +67,7 @@ class Poster:
         self._exposure = Exposure(contract, game, judge, open_bets, pools, book)
         self._draws = PublicDraws.of(contract, game, judge, open_bets, book, changes)
         self.vrf = self._draws.vrf if self._draws else None
-        self._payments: list[BetRow | None] = []
-        """The batch's rows that paid or may have, in order. None stands for a log that could not be read."""
+        self.blindness = BlindnessCount(contract.address, book)
         self._keepers = keepers_of(game)
         self._has_bets = False
 
@@ -134,7 +133,7 @@ class Poster:
             self._pools.allow_for(self.contract, log, None, None)
             if not why.faults:
                 self._book.ignored[f"that the rule could not read, as {why.reason}"] += 1
-                self._payments.append(None)
+                self.blindness.payments.append(None)
 
     def post_win(self, placement: Placement, verdict: Verdict, log: Log) -> None:
         """Its amounts are judged when it is claimed. A wrong draw cannot wait for that."""
@@ -183,7 +182,7 @@ class Poster:
             self._dues.allow_for_others(log, verdict, closing.others)
         if self._pools.addresses:
             self._pools.book_bet(self.contract, log, row, verdict, record.pool or bet.pool, placement.staked)
-            if verdict.due is None or closing.others or closing.stake_correction:
+            if verdict.due is None or verdict.is_by_todays_rates or closing.others or closing.stake_correction:
                 self._allow_for(row, verdict, closing, placement)
 
     def _excuse(self, placement: Placement, verdict: Verdict, log: Log) -> Check | None:
@@ -276,7 +275,9 @@ class Poster:
         for fault in verdict.faults:
             book.report(self.contract, log, fault, player, currency, part)
         if verdict.booked.payout or not verdict.is_payout_known:
-            self._payments.append(row)
+            self.blindness.payments.append(row)
+        if verdict.difference is not None and currency:
+            self.blindness.add_difference(currency, verdict.difference)
         if verdict.due and verdict.due.is_unsplit:
             book.batch.unsplit_fees += 1
         if book.keeps_bets:
@@ -293,7 +294,7 @@ class Poster:
         """Tells the pool's audit the most that this bet can have cost beyond what was booked."""
         doubt = max([0, *(verdict.wagered - other.wagered for other in closing.others)])
         most: int | None = doubt + max(closing.stake_correction, 0)
-        if verdict.due is None and verdict.amounts.passed is not True:
+        if verdict.is_by_todays_rates or (verdict.due is None and verdict.amounts.passed is not True):
             most = self._exposure.unbooked_cost(row, verdict, closing.record, placement)
         if most != 0:
             self._pools.allow_for(self.contract, closing.log, row.currency, most)
@@ -308,9 +309,3 @@ class Poster:
         self._open.has_missed = False
         if self.vrf:
             self.vrf.start_batch()
-
-    def count_unchecked_run(self) -> None:
-        """Once the batch's cash has been checked."""
-        if payments := self._payments:
-            self._book.batch.unchecked_runs |= extend_run(self._book.memory, self.contract.address, payments)
-            payments.clear()

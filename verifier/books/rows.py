@@ -160,6 +160,15 @@ class ShareMove(Struct):
     currency: bytes
 
 
+class Blindness(Struct, omit_defaults=True):
+    """How much of what one contract pays goes unchecked."""
+
+    run: int = 0
+    """The bets in a row that it has paid with a check missing."""
+    differences: dict[str, tuple[int, int, int]] = {}
+    """By currency, in hexadecimal: the bets that differ from today's rates, and what they paid over and under."""
+
+
 class Batch(Struct):
     """All that one run of logs gives."""
 
@@ -185,5 +194,5 @@ class Batch(Struct):
     checkpoint: Checkpoint | None = None
     resting_tallies: list[tuple[float, bytes, bytes]] = []
     """Those that the checkpoint no longer holds: each with its rank and its player."""
-    unchecked_runs: dict[bytes, int] = {}
-    """By contract, for those whose run of unchecked payments changed."""
+    blindness: dict[bytes, Blindness] = {}
+    """By contract, for those whose figures changed."""

@@ -1,8 +1,8 @@
-"""The forms in which evidence of draws and cash is asked for and given."""
+"""The forms in which the chain is asked for evidence, and in which it answers."""
 
 import struct
 from collections.abc import Callable, Sequence
-from enum import Enum
+from enum import StrEnum
 
 from msgspec import Struct
 
@@ -14,7 +14,7 @@ Transfer = tuple[bytes, bytes, bytes, int]
 """Token, sender, receiver and amount."""
 REFUSED = b"\xff" * 20
 """In place of a token, for a payment of the coin that its receiver refused."""
-Ids = Callable[[], Sequence[bytes]]
+ALWAYS = -2
 _TRANSFER = struct.Struct("20s20s20s32s")
 
 
@@ -26,18 +26,59 @@ def unpack_transfers(packed: bytes) -> list[Transfer]:
     return [(token, sender, to, int.from_bytes(amount)) for token, sender, to, amount in _TRANSFER.iter_unpack(packed)]
 
 
-class Lookup(Enum):
-    """What can be asked about one block, of a transaction or an address. The values are stored."""
+class Kind(StrEnum):
+    """Every kind of question, with its subject and its answer. The values are stored."""
 
-    TRACE = b"trace"
-    """A transaction's payments of the coin, packed."""
-    LOGS = b"receipt"
-    """All of a transaction's, as MessagePack."""
-    CALL = b"call"
-    """A transaction's receiver, and its value."""
-    BALANCE = b"balance"
-    SPENDING = b"spending"
-    """The value and then the fees of an address's own transactions. It is empty for a contract."""
+    CALL = "call"
+    """A contract's address and then the call's data: what the getter returns."""
+    TODAY = "today"
+    """The same at the head, unless one of the question's `changed_by` was logged since its block."""
+    CODE = "code"
+    """An address: the first byte of its code, or nothing if it has none."""
+    BALANCE = "balance"
+    """An address: its balance of the coin."""
+    SPENDING = "spending"
+    """An address: the value and then the fees of its own transactions in the block, or nothing for a contract."""
+    HASH = "hash"
+    TIME = "time"
+    """No subject: the block's."""
+    TRANSACTION = "transaction"
+    """A transaction's hash: its sender, receiver, value and input, end to end."""
+    VALUE = "value"
+    """A transaction's hash: its receiver and its value."""
+    RECEIPT = "receipt"
+    """A transaction's hash: its logs, as MessagePack."""
+    TRANSFERS = "transfers"
+    """A transaction's hash: its transfers of tokens, packed."""
+    TRACE = "trace"
+    """A transaction's hash: its payments of the coin, packed."""
+
+    # These are worked out from several replies, by whoever asks.
+    SEARCH = "search"
+    """A contract's address and a digest of a `Search`: the logs that it found in a run of blocks."""
+    EARLIER_LOGS = "earlier logs"
+    """A digest of a filter: whole logs from before the first block that is followed."""
+    SHARES = "shares"
+    """A pool's address and a holder's: the shares that they held."""
+    ACCRUALS = "accruals"
+    """A contract's address: by how much its accounts changed, in each block of a run."""
+
+
+class Question(Struct, frozen=True, gc=False):
+    """About the end of a block, or about a transaction in it."""
+
+    kind: Kind
+    subject: bytes
+    block_number: int
+    since: int | None = None
+    """The answer has not changed from this block on. With ALWAYS, a later block's will do too."""
+    changed_by: tuple[bytes, ...] = ()
+    """The topics of the events that announce a change of the answer."""
+
+
+Ask = Callable[[Question], bytes | None]
+"""None means that the answer cannot be known."""
+Ids = Callable[[], Sequence[bytes]]
 
 
 class Search(Struct, frozen=True):
@@ -66,3 +107,16 @@ class Seen(Struct, array_like=True, gc=False):
     @staticmethod
     def of(log: Log) -> "Seen":
         return Seen(log.block_number, log.log_index, log.tx_hash, log.address, log.topics, log.data)
+
+
+class Found(Struct):
+    """What a search gave. It may cover more blocks than were asked for."""
+
+    logs: list[Seen] = []
+    searched: dict[bytes, list[range]] = {}
+    """By contract, the blocks whose logs these are."""
+    missed: list[range] = []
+    """The runs of blocks that were asked for, and that could not be searched for some contract."""
+
+    def covers(self, address: bytes, block_number: int) -> bool:
+        return any(block_number in blocks for blocks in self.searched.get(address, ()))

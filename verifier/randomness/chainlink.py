@@ -15,7 +15,7 @@ from verifier.books.faults import UNCONFIRMED
 from verifier.books.pairing import OpenBets, Placement
 from verifier.evm.abi import function
 from verifier.evm.addresses import keccak
-from verifier.evm.evidence import Ids, Lookup, Search, Seen
+from verifier.evm.evidence import Ids, Kind, Question, Search, Seen
 from verifier.evm.logs import Log, Position
 from verifier.rules import Bet, Game, chainlink, known, unknown
 from verifier.rules.randomness import RiggedError
@@ -194,13 +194,9 @@ class Vrf:
     def _search_alone(self, request: tuple[bytes, bytes], first: int, last: int) -> bool:
         """For this one request, which the searches of each step may have given up on. False if the node refuses."""
         search = Search((tuple(_SUCCESS_AT), (request[1],)), is_confirmed=True)
-        while first <= last:
-            logs, until = self._book.source.search_from(search, request[0], first, last, None, may_fetch=True)
-            if logs is None:
-                return False
-            self._read_fulfilments(logs)
-            first = until + 1
-        return True
+        found = self._book.source.logs(search, {request[0]: range(first, last + 1)})
+        self._read_fulfilments(found.logs)
+        return not found.missed
 
     def _was_searched(self, first: int, last: int) -> bool:
         return not any(blocks.start <= last and first < blocks.stop for blocks in self._unsearched)
@@ -220,7 +216,7 @@ class Vrf:
         return was_garbled
 
     def _receipt(self, block_number: int, tx_hash: bytes) -> list[Seen]:
-        [receipt] = self._book.source.look_up(Lookup.LOGS, [(block_number, tx_hash)])
+        [receipt] = self._book.source.get([Question(Kind.RECEIPT, tx_hash, block_number)])
         return msgpack.decode(receipt, type=list[Seen]) if receipt else []
 
     def _lacks(self, log: Log, topics: Container[bytes]) -> bool:
@@ -317,15 +313,11 @@ class Vrf:
                 # Months may lie between a lapsed request and its refund. Only what is stored of those is read.
                 may_fetch = not (is_old and bet and self._has_lapsed(bet))
                 until = max(book.batch_end, last) if may_fetch else book.batch_start.number
-                logs, until = book.source.search_from(
-                    search, coordinator, first, first if is_old and not ids else until, ids, may_fetch=may_fetch
-                )
-                if logs is not None or may_fetch:
-                    searched.append(range(first, until + 1))
-                if logs is None:
-                    self._unsearched.append(range(first, until + 1))
-                yield from logs or ()
-                blocks = range(first, until + 1)
+                blocks = range(first, (first if is_old and not ids else until) + 1)
+                found = book.source.logs(search, {coordinator: blocks}, ids, may_fetch=may_fetch)
+                searched += [*found.searched.get(coordinator, ()), *[blocks] * may_fetch]
+                self._unsearched += found.missed
+                yield from found.logs
             first = blocks.stop
 
     def _awaited(self, request_id: bytes) -> list[bytes]:

@@ -9,33 +9,16 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from verifier.errors import InputError
-from verifier.evm.abi import Abi, Function
+from verifier.evm.abi import Abi, Event, Function
 from verifier.evm.decoding import UndecodableError
+from verifier.evm.evidence import ALWAYS, Ask, Kind, Question
 from verifier.evm.logs import MAX_LOG_INDEX, Log
 from verifier.rules.unknowns import known, unknown
 
 if TYPE_CHECKING:
     from verifier.rules.rule import Rule
 
-CODE, BLOCK_HASH, BLOCK_TIME, TRANSACTION = b"code", b"hash", b"time", b"transaction:"
-"""In place of call data, for what is not a getter. A transaction's hash follows the last."""
-BALANCE = b"balance"
-"""Likewise, for a pool's reading of the coin."""
-ALWAYS = -2
 _position = attrgetter("block_number", "log_index")
-
-
-class Question(Struct, frozen=True, gc=False):
-    """About the end of a block. A transaction's answer is its sender, receiver, value and input, end to end."""
-
-    address: bytes
-    data: bytes
-    block_number: int
-    since: int | None = None
-    """The answer has not changed from this block on. With ALWAYS, a later block's will do too."""
-
-
-Ask = Callable[[Question], bytes | None]
 
 
 class History:
@@ -92,9 +75,13 @@ class RuleContext:
         """Logs of followed contracts, in order, among them all of the current transaction's."""
         self.rules: list[Rule] = []
         self.abis: dict[bytes, Abi] = {}
-        self.reads_block_end = False
-        """Which of the two values a getter gives, if it changed in the log's own block."""
-        self.saw_change = False
+        self.starts: dict[bytes, int] = {}
+        self.remembered: dict[bytes, set[bytes]] = {}
+        """By contract: its first block, and the topics of the events by which a rule learns that a rate has changed."""
+        self.has_other_value = False
+        """Whether a rate that was read has a second candidate: one from the end of the log's block, or today's."""
+        self._reads_other_value = False
+        self._announcers: dict[tuple[bytes, str], tuple[bytes, ...]] = {}
         self.given: Callable[[str], Any] | None = None
         """In the calculator: values by the name of their getter."""
         self.on_reading: Callable[[bytes, bytes, Function, bytes, Any], None] = lambda *_: None
@@ -111,12 +98,12 @@ class RuleContext:
             self.log, self.nearby, self._ask = before
 
     @contextmanager
-    def reading_block_end(self, reads_block_end: bool) -> Iterator[None]:
-        self.reads_block_end = reads_block_end
+    def reading_other_values(self, is_wanted: bool = True) -> Iterator[None]:
+        self._reads_other_value = is_wanted
         try:
             yield
         finally:
-            self.reads_block_end = False
+            self._reads_other_value = False
 
     def integer_at(self, block_number: int, ask: Ask, getter: Callable[[], Any]) -> int | None:
         """What a rule's getter gives at the end of a block, unless it fails or cannot know."""
@@ -125,11 +112,14 @@ class RuleContext:
             value = getter()
         return value if type(value) is int else None
 
-    def ask(self, address: bytes, data: bytes, block_number: int, since: int | None = None) -> bytes | None:
+    def ask(self, question: Question) -> bytes | None:
         try:
-            return self._ask(Question(address, data, block_number, since))
+            return self._ask(question)
         except Exception as error:
             raise SourceFailed from error
+
+    def time_of(self, block_number: int) -> int | None:
+        return int.from_bytes(self.ask(Question(Kind.TIME, b"", block_number)) or b"") or None
 
     def starts_at_deployment(self, address: bytes, start_block: int) -> bool:
         try:
@@ -140,11 +130,13 @@ class RuleContext:
     def call(self, address: bytes, getter: Function, data: bytes, block_number: int, since: int | None = None) -> Any:
         if self.given:
             return self.given(getter.name)
-        reply = self.ask(address, data, block_number, since)
-        try:
-            return getter.result(reply) if reply else unknown(f"{getter.name}() could not be read")
-        except UndecodableError:
-            return unknown(f"the reply of {getter.name}() does not fit the ABI")
+        value = _result(getter, self.ask(Question(Kind.CALL, address + data, block_number, since)))
+        if known(value) or since is None or since == ALWAYS:
+            return value
+        # A rate that only events change, and that none has set since the start, is still the same today.
+        if since < self.starts.get(address, 0) and address in self.remembered:
+            return self._today(address, getter, data, block_number + 1, value)
+        return self._or_today(address, getter, data, value)
 
     def call_at_log(self, reader: bytes, address: bytes, getter: Function, data: bytes) -> Any:
         """Nodes give state only between blocks, so a value that changed in the log's block has two candidates."""
@@ -153,19 +145,35 @@ class RuleContext:
             return self.call(address, getter, data, block_number)
         before, after = (self.call(address, getter, data, block) for block in (block_number - 1, block_number))
         if not known(after):
-            return after
+            return self._or_today(address, getter, data, after)
         self.on_reading(reader, address, getter, data, after)
         if not known(before):
-            is_new = self.ask(address, CODE, block_number - 1) == b""
-            return after if is_new else before
-        self.saw_change |= before != after
-        return after if self.reads_block_end else before
+            is_new = self.ask(Question(Kind.CODE, address, block_number - 1)) == b""
+            return after if is_new else self._or_today(address, getter, data, before)
+        self.has_other_value |= before != after
+        return after if self._reads_other_value else before
+
+    def _or_today(self, address: bytes, getter: Function, data: bytes, lacking: Any) -> Any:
+        """Where old state is gone, today's value is the second candidate."""
+        today = self._today(address, getter, data, self.log.block_number, lacking)
+        self.has_other_value |= known(today)
+        return today if self._reads_other_value else lacking
+
+    def _today(self, address: bytes, getter: Function, data: bytes, block_number: int, lacking: Any) -> Any:
+        """Never across a logged change: an event that a rule remembers, or one that is named after the getter."""
+        if (address, getter.name) not in self._announcers:
+            name, events = _plain(getter.name).removeprefix("get"), self.abis.get(address, Abi([])).events
+            named = {each.topic for each in events if name in _plain(each.name) or _sets(each, name)}
+            self._announcers[address, getter.name] = tuple(sorted(named | self.remembered.get(address, set())))
+        topics = self._announcers[address, getter.name]
+        reply = self.ask(Question(Kind.TODAY, address + data, block_number, block_number, topics))
+        return _result(getter, reply) if reply else lacking
 
     def transaction(self, address: bytes, abi: Abi) -> Any:
         if self.given:
             return _Given(self.given)
         log = self.log
-        reply = self.ask(b"", TRANSACTION + log.tx_hash, log.block_number)
+        reply = self.ask(Question(Kind.TRANSACTION, log.tx_hash, log.block_number))
         if not reply:
             return unknown("its transaction could not be read")
         sender, receiver, value, data = reply[:20], reply[20:40], int.from_bytes(reply[40:72]), reply[72:]
@@ -206,6 +214,21 @@ class RuleContext:
                     except UndecodableError:
                         continue
                 yield Emitted(versions[0].name, args, log)
+
+
+def _result(getter: Function, reply: bytes | None) -> Any:
+    try:
+        return getter.result(reply) if reply else unknown(f"{getter.name}() could not be read")
+    except UndecodableError:
+        return unknown(f"the reply of {getter.name}() does not fit the ABI")
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
+def _sets(event: Event, name: str) -> bool:
+    return f"new{name}" in map(_plain, event.fields)
 
 
 class _Given:

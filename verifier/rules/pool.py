@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from verifier.evm.evidence import Kind, Question
 from verifier.evm.tokens import NATIVE
-from verifier.rules.context import BALANCE
 from verifier.rules.rule import Rule
 from verifier.rules.unknowns import UnknownError, unknown
 
@@ -118,8 +118,10 @@ class Pool(Rule):
         """What the contract holds of the currency, for `assets` to return."""
         if self.currency != NATIVE:
             return index(self.read("balanceOf(address) returns (uint256)", self.address, at=self.currency))
-        reply = self._context.ask(self.address, BALANCE, self.log.block_number)
-        if reply is None:
+        ask, block_number = self._context.ask, self.log.block_number
+        reply = ask(Question(Kind.BALANCE, self.address, block_number))
+        # A node that lacks the state may say 0, and then it shows no code either.
+        if reply is None or not (any(reply) or ask(Question(Kind.CODE, self.address, block_number))):
             raise UnknownError("the contract's balance could not be read")
         return int.from_bytes(reply)
 

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from verifier.errors import InputError, suggestion
 from verifier.evm.abi import Abi, Entry, Event, Function
+from verifier.evm.evidence import ALWAYS, Kind, Question
 from verifier.evm.logs import Log
 from verifier.rules.code import RULE_FILES
-from verifier.rules.context import ALWAYS, BLOCK_HASH, Emitted, RuleContext, Transaction
+from verifier.rules.context import Emitted, RuleContext, Transaction
 from verifier.rules.offline import Sheet
 from verifier.rules.unknowns import known, unknown
 
@@ -128,6 +129,9 @@ class Rule:
     def setup(self) -> None:
         """Called once every rule of the chain exists. Raise InputError, beginning with the key, to refuse a setting."""
 
+    def read_at_start(self) -> None:
+        """Called at a late `start_block`, to read the rates that the node may drop before a bet needs them."""
+
     def accrued(self, recipient: str, currency: bytes, holder: bytes | None) -> int:
         """The fees that the contract holds for a recipient until they are withdrawn, read from its getters."""
         raise NotImplementedError
@@ -219,7 +223,8 @@ class Rule:
         log, block_number = self.log, index(block_number)
         if block_number == log.block_number and log.block_hash:
             return log.block_hash
-        reply = self._context.ask(b"", BLOCK_HASH, block_number) if 0 <= block_number <= log.block_number else None
+        is_mined = 0 <= block_number <= log.block_number
+        reply = self._context.ask(Question(Kind.HASH, b"", block_number)) if is_mined else None
         return reply or unknown("a block's hash could not be read")
 
 

@@ -50,6 +50,7 @@ NO_DRAW = not_called_for("the way in which its results are drawn is not known")
 NO_CASH = not_called_for("check_transfers is false")
 NO_PAYOUT = unchecked("no event says what was paid")
 """For amounts that only the cash can bear out. They pass if it does."""
+DIFFERS = unchecked("it differs from what today's rates give, and the node lacks those of its own time")
 
 
 def status_of(draw: Check, amounts: Check, cash: Check, *, is_refund: bool = False) -> str:

@@ -53,6 +53,10 @@ class Verdict(Struct, gc=False):
     """It fails already if the events say that money went astray. Whether it really moved is checked later."""
     refunded: int | None = None
     is_payout_known: bool = True
+    is_by_todays_rates: bool = False
+    """If so, an amount that no event reports is only a guess."""
+    difference: int | None = None
+    """How much more left the pool than today's rates give, for a bet that does not agree with them."""
 
     @property
     def fits(self) -> bool:

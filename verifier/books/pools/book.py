@@ -5,6 +5,7 @@ from functools import partial
 
 import msgspec
 
+from verifier.books.archive import Reading
 from verifier.books.book import Book
 from verifier.books.checks.judge import Verdict
 from verifier.books.contract import Contract
@@ -14,7 +15,6 @@ from verifier.books.pools.getters import Getters, has_shares, states_assets
 from verifier.books.pools.ledger import Ledger, value_of
 from verifier.books.pools.statement import FLOWS
 from verifier.books.rows import BetRow, LedgerEntry, ShareMove
-from verifier.books.source import Reading
 from verifier.evm.logs import MAX_LOG_INDEX, Header, Log, Position, moment_in
 from verifier.rules import Balance, Pool
 
@@ -68,7 +68,7 @@ class PoolBook:
         if self.states_assets:
             return None
         read = partial(self.getters.reading, block_number)
-        return self.book.source.pool_reading(self.contract.address, self.currency, block_number, read)
+        return self.book.archive.pool_reading(self.contract.address, self.currency, block_number, read)
 
     def assets_before(self, log: Log) -> int | None:
         """By a reading, which also holds the yield that no log shows."""
@@ -92,7 +92,7 @@ class PoolBook:
         """After a late start, what the pool already holds is its holders' opening value."""
         ledger, source, before = self.ledger, self.book.source, self.contract.settings.start_block - 1
         self.is_open = True
-        source.token(self.currency)
+        self.book.archive.token(self.currency)
         if not source.starts_at_deployment(self.contract.address, before + 1):
             ledger.assets, ledger.supply = self.reading(before) or (0, 0)
             ledger.opening_supply = ledger.supply
@@ -260,7 +260,7 @@ class PoolBook:
             # A statement needs what the holder had before we began, and the node may not keep that for long.
             opening = self.contract.settings.start_block - 1
             read = partial(self.getters.shares, holder, opening)
-            self.book.source.note_opening_shares(self.contract.address, self.account_of(holder), opening, read)
+            self.book.archive.note_opening_shares(self.contract.address, self.account_of(holder), opening, read)
         self.add_entry(log)
 
     def _add_move(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from verifier.books.checks.cash.check import CashCheck
+from verifier.books.checks.cash.moves import transfers_of
 from verifier.books.faults import Fault
 from verifier.books.pools.book import PoolBook
 from verifier.books.pools.ledger import value_of
@@ -177,7 +178,7 @@ class Capital:
     def _transfer_near(self, log: Log, worth: int | None, *, is_in: bool) -> int | None:
         """The transaction's transfer to the pool, or from it, that is nearest to what the shares are worth."""
         pool, currency = self._pool.contract.address, self._pool.currency
-        [transfers] = [None] if currency == NATIVE else self._book.source.transfers([log])
+        [transfers] = [None] if currency == NATIVE else transfers_of(self._book.source, [log])
         amounts = [
             amount
             for token, sender, receiver, amount in transfers or ()

@@ -72,12 +72,14 @@ class Exposure:
         """The most that a bet which was not judged can have cost beyond what was booked, if anything limits that."""
         staked = placement.staked if placement else 0
         paid = verdict.booked.outflow if verdict.refunded is None else verdict.refunded
-        if not verdict.is_payout_known:
+        is_reported = record.payout is not None or record.payouts is not None
+        is_payout_known = verdict.is_payout_known and (is_reported or not verdict.is_by_todays_rates)
+        if not is_payout_known:
             top_prize = self._judge.top_prize(placement.bet) if placement and staked else None
             if top_prize is None or not placement:
                 return None
             paid = top_prize * placement.bet.rounds
-        is_booked = verdict.is_payout_known and row.currency and (row.pool or verdict.refunded is not None)
+        is_booked = is_payout_known and row.currency and (row.pool or verdict.refunded is not None)
         most = 0 if is_booked else paid
         if self._has_fees and record.fees is None and verdict.refunded is None:
             most += (paid + staked) // _DEAREST_FEES

@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from verifier.books.source import Reading
+from verifier.books.archive import Reading
+from verifier.evm.evidence import Ask
 from verifier.rules import Pool
-from verifier.rules.context import Ask
 
 
 def has_shares(rule: Pool) -> bool:

@@ -76,7 +76,7 @@ class Pools:
     def book_of(self, address: bytes, currency: bytes | None) -> PoolBook | None:
         pool = self.books.get((address, currency or b""))
         if not pool and currency and (found := self.addresses.get(address)) and states_assets(found[1]):
-            self._book.source.token(currency)
+            self._book.archive.token(currency)
             pool = self.books[address, currency] = PoolBook(*found, currency, self._book)
             pool.on_block(self.block)
         return pool
@@ -170,7 +170,7 @@ class Pools:
         last, self.block = self.block, block
         midnight = first_midnight = (last.time // DAY + 1) * DAY
         while last.number >= 0 and midnight <= block.time and self.with_getters:
-            found = self._book.source.last_block_before(midnight, last, block)
+            found = self._book.archive.last_block_before(midnight, last, block)
             if found is None:
                 break
             last, next_time = found

@@ -71,6 +71,8 @@ class Bank(Pool):
         "event TokenBankrollProviderTransferStarted(address, address)",
         "event WithdrawDividend(address indexed token, uint256 amount)",
         f"function tokens(address) returns (bool, bool, uint16, address, address, {_SPLIT} split)",
+        "function getTokens() returns ((uint8, address token, string, string, "
+        f"(bool, bool, uint16, address, address, {_ACCRUED}))[])",
         "function affiliateAmounts(address affiliate, address token) returns (uint256)",
         "function getBalance(address) returns (uint256)",
         "function teamWallet() returns (address)",
@@ -93,6 +95,10 @@ class Bank(Pool):
         if not known(split):
             return dict.fromkeys(RECIPIENTS, 0) if self.is_from_deployment else None
         return {name: getattr(split, name) for name in RECIPIENTS}
+
+    def read_at_start(self) -> None:
+        for each in self.stored("getTokens"):
+            self.rates_bps(each.token)
 
     @on("Payout", "CashIn")
     def move(self, token: bytes, newBalance: int) -> Balance:

@@ -193,6 +193,7 @@ class Weighted(BetSwirlGame):
         if choice in self.tables:
             return self.tables[choice]
         config = self.read("gameConfigs", choice, since=self.settings.start_block - 1)
+        config = config if known(config) else self.constant("gameConfigs", choice)
         if not known(config) or not config.totals or sorted(config.totals) != list(config.totals):
             return unknown(_NO_TABLE)
         weights = (total - before for before, total in pairwise([0, *config.totals]))

@@ -1,7 +1,7 @@
 """Fees that stay in a contract until they are withdrawn, held against its getters and against those withdrawals."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import partial
 
 from msgspec import Struct
@@ -12,8 +12,8 @@ from verifier.books.faults import Fault, literal
 from verifier.books.memory import Memory
 from verifier.books.source import Source
 from verifier.evm.addresses import checksummed
+from verifier.evm.evidence import Ask
 from verifier.rules import Pool, Rule
-from verifier.rules.context import Ask
 
 UNREAD = "the fees accrued in its block could not be read"
 
@@ -102,7 +102,7 @@ class Accounts:
     def _changes(self, due: dict[Account, dict[int, int]]) -> dict[tuple[Account, int], int]:
         """What each account changed by in each block. One that was read in a stretch that agrees changed as due."""
         first, last = (limit(limit(blocks) for blocks in due.values()) for limit in (min, max))
-        kept, refused = self._source.kept(self._key, first, last)
+        kept, refused = self._source.accruals(self._rule.address, first, last)
         stored = {(block, key): (int(change), is_exact) for block, key, change, is_exact in kept}
         known: dict[tuple[Account, int], int] = {}
         stretches: list[Stretch] = []
@@ -115,11 +115,12 @@ class Accounts:
                 elif block not in refused:
                     unread.append(block)
             stretches += [(account, unread)] if unread else []
-        if stretches and self._source.has_node(min(blocks[0] for _, blocks in stretches)):
+        if stretches:
             found, unread = self._bisect(stretches, due)
             known |= {(account, block): change for account, block, change, _ in found}
-            rows = [(block, account.key, str(change), is_exact) for account, block, change, is_exact in found]
-            self._source.keep(self._key, rows, unread)
+            stored |= {(block, account.key): (change, is_exact) for account, block, change, is_exact in found}
+            rows = [(*place, str(change), is_exact) for place, (change, is_exact) in stored.items()] if found else []
+            self._source.keep_accruals(self._rule.address, [row for row in rows if first <= row[0] <= last], unread)
         return known
 
     def _bisect(
@@ -130,8 +131,8 @@ class Accounts:
         unread: list[int] = []
         while stretches:
             ends = [(account, block) for account, blocks in stretches for block in (blocks[0] - 1, blocks[-1])]
-            self._source.gather(self._reader(ends))
-            values, halves = self._reader(ends)(self._source), []
+            self._source.fetch_ahead(partial(self._read_all, ends))
+            values, halves = self._read_all(ends, self._source.ask), []
             for (account, blocks), before, after in zip(stretches, values[::2], values[1::2], strict=True):
                 changes = [due[account][block] for block in blocks]
                 if after is None or (before is None and len(blocks) == 1):
@@ -145,8 +146,8 @@ class Accounts:
             stretches = halves
         return found, unread
 
-    def _reader(self, ends: Sequence[tuple[Account, int]]) -> Callable[[Source], list[int | None]]:
-        return lambda source: [self._read(account, block, source.ask) for account, block in ends]
+    def _read_all(self, ends: Sequence[tuple[Account, int]], ask: Ask) -> list[int | None]:
+        return [self._read(account, block, ask) for account, block in ends]
 
     def _read(self, account: Account, block_number: int, ask: Ask) -> int | None:
         accrued = partial(self._rule.accrued, account.recipient, account.currency, account.holder)

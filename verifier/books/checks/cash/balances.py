@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from verifier.books.checks import unchecked
 from verifier.books.checks.cash.due import CAPITAL, NO_FEE_ADDRESS, STAKE, Due, Ruling, blame, doubt
+from verifier.books.checks.cash.moves import transfers_of
 from verifier.books.source import Source
-from verifier.evm.evidence import Lookup
+from verifier.evm.evidence import Kind, Question
 
 NO_EVIDENCE = unchecked("the node has neither call traces nor balances for its block")
 Gains = dict[tuple[int, bytes], int | None]
@@ -28,7 +29,8 @@ def compare_balances(
 
 def _gains(source: Source, wanted: Sequence[tuple[int, bytes]]) -> Gains:
     readings = sorted({(number, address) for block, address in wanted for number in (max(block - 1, 0), block)})
-    balances = dict(zip(readings, source.look_up(Lookup.BALANCE, readings), strict=True))
+    replies = source.get([Question(Kind.BALANCE, address, block) for block, address in readings])
+    balances = dict(zip(readings, replies, strict=True))
     gains: Gains = {}
     for block, address in wanted:
         before, after = balances[max(block - 1, 0), address], balances[block, address]
@@ -107,7 +109,7 @@ class _Block:
 
     def _judge_shortage(self, payee: bytes, gain: int, lacks: int | None) -> Iterator[Ruling]:
         dues, owed = self.payees[payee], self._owed[payee]
-        [spending] = self._source.look_up(Lookup.SPENDING, [(self.number, payee)])
+        [spending] = self._source.get([Question(Kind.SPENDING, payee, self.number)])
         if not spending:
             yield from doubt(dues, "it paid a contract, whose balance does not show what it was sent")
             return
@@ -128,7 +130,7 @@ class _Block:
 
     def _may_be_wrapped(self, dues: Sequence[Due], payee: bytes) -> bool:
         """Whether a token was sent in its place: just as much, or in parts that come to no less."""
-        for due, transfers in zip(dues, self._source.transfers([due.log for due in dues]), strict=True):
+        for due, transfers in zip(dues, transfers_of(self._source, [due.log for due in dues]), strict=True):
             if transfers is None:
                 return True
             by_token: dict[bytes, list[int]] = {}
@@ -146,7 +148,7 @@ class _Block:
         by_transaction: dict[bytes, list[Due]] = {}
         for due in self._stakes:
             by_transaction.setdefault(due.log.tx_hash, []).append(due)
-        calls = self._source.look_up(Lookup.CALL, [(self.number, tx_hash) for tx_hash in by_transaction])
+        calls = self._source.get([Question(Kind.VALUE, tx_hash, self.number) for tx_hash in by_transaction])
         for dues, call in zip(by_transaction.values(), calls, strict=True):
             staked, value = -sum(due.amount for due in dues), int.from_bytes((call or b"")[20:])
             if lacks < 0:

@@ -16,7 +16,7 @@ from verifier.books.contract import Contract
 from verifier.books.faults import UNCONFIRMED
 from verifier.books.pairing import Placement
 from verifier.books.rows import BetRow
-from verifier.evm.evidence import Lookup
+from verifier.evm.evidence import Kind, Question
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 from verifier.rules import FeesAccrued, FeesPaid, Rule
@@ -52,9 +52,8 @@ class CashCheck:
     def sees_coin(self) -> bool:
         """Most nodes can show nothing of the coin in old blocks, so a backfill saves making dues there."""
         first, last = self._ends[0].block_number, self._ends[-1]
-        return self._source.may_have(Lookup.TRACE, first, (last.block_number, last.tx_hash)) or self._source.may_have(
-            Lookup.BALANCE, first, (last.block_number, last.address)
-        )
+        ways = (Kind.TRACE, last.tx_hash), (Kind.BALANCE, last.address)
+        return any(self._source.may_have(Question(kind, subject, last.block_number), first) for kind, subject in ways)
 
     def accounts_of(self, rule: Rule) -> Accounts:
         if rule.address not in self._accounts:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from verifier.books.checks import PASSED, Check, failed, unchecked
+from verifier.books.checks import DIFFERS, PASSED, Check, failed, unchecked
 from verifier.books.contract import Contract
 from verifier.books.faults import Fault, literal
 from verifier.books.pairing import Placement
@@ -41,6 +41,8 @@ class Due(Struct, gc=False, eq=False):
     """By how much it may be off, where the record that closed its bet fits another bet as well."""
     other_stake: int = 0
     """The largest stake of those other bets."""
+    is_guess: bool = False
+    """Whether its amount follows from today's rates alone. The cash can then bear it out, and cannot disprove it."""
     check: Check = PASSED
     moved: int | None = None
     """In place of `amount`, where it failed."""
@@ -59,6 +61,8 @@ class Ruling(Struct, gc=False):
     moved: int | None = None
 
     def apply(self) -> None:
+        if self.due.is_guess and self.check.passed is False:
+            self.check, self.moved = DIFFERS, None
         self.due.check = self.due.check.and_also(self.check)
         self.due.moved = self.due.moved if self.moved is None else self.moved
 

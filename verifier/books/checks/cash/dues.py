@@ -29,7 +29,7 @@ class Dues:
         self._contract, self._game, self._cash, self._pools = contract, game, cash, pools
         self._is_checked = contract.settings.check_transfers and cash is not None
         self._not_checked = _NO_NODE if contract.settings.check_transfers else NO_CASH
-        self._keeps_fees = contract.blueprint.defines("accrued")
+        self._has_fees, self._keeps_fees = map(contract.blueprint.defines, ("amounts", "accrued"))
         self._do_fees_accrue = game.accrued_fees or self._keeps_fees
 
     def resume(self, placement: Placement) -> None:
@@ -92,10 +92,14 @@ class Dues:
             self._is_checked,
         )
         cash.dues.append(payout)
-        check = self._expect_fees(cash, payout, verdict) if row.protocol_fee or row.split else PASSED
+        if verdict.is_by_todays_rates:
+            payout.is_guess = record.payout is None and record.payouts is None
+        elif not verdict.due and self._has_fees and record.fees is None and verdict.refunded is None:
+            cash.unknown.append(log)  # Its fees are neither reported nor known, and must not be taken for a theft.
+        check = self._expect_fees(cash, payout, verdict, record) if row.protocol_fee or row.split else PASSED
         return check if self._is_checked else self._not_checked
 
-    def _expect_fees(self, cash: CashCheck, payout: Due, verdict: Verdict) -> Check:
+    def _expect_fees(self, cash: CashCheck, payout: Due, verdict: Verdict, record: Settlement) -> Check:
         contract, log, currency, recipients = self._contract, payout.log, payout.currency, verdict.recipients or {}
         fees = [(name, fee) for name, fee in verdict.booked.fees.items() if fee and name != "lp"]
         if self._do_fees_accrue and not (fees and self._is_checked):
@@ -116,6 +120,7 @@ class Dues:
                 payout.part,
                 self._is_checked,
             )
+            due.is_guess = verdict.is_by_todays_rates and (record.fees or {}).get(name) is None
             if self._keeps_fees:
                 cash.credits.append(due)
                 cash.accounts_of(self._game).enter(Account(name, currency, address), due, fee)

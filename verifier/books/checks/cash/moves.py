@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from verifier.books.checks.cash.transfers import Move
 from verifier.books.source import Source
-from verifier.evm.evidence import REFUSED, TRANSFER, Lookup, Search, Transfer, unpack_transfers
+from verifier.evm.evidence import REFUSED, TRANSFER, Kind, Question, Search, Transfer, unpack_transfers
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 
@@ -25,9 +25,12 @@ class Moves:
 
     def of_the_house(self, wanted: Wanted) -> dict[Key, list[Move]]:
         """A token's transfers from and to the house, by ranges of blocks. A node may have left one out."""
-        has_receipt = self._source.stored_receipts(list(wanted.values())) if wanted else ()
-        wanted = {key: log for key, log in wanted.items() if key[0] not in has_receipt} if has_receipt else wanted
-        return self._search(wanted, b"", may_fetch=len(wanted) > _FEW)
+        found = self._search(wanted, b"", may_fetch=False)
+        rest = {key: log for key, log in wanted.items() if key not in found}
+        if len(rest) > _FEW:  # When they were first judged, it may have been a few at a time, and by their receipts.
+            receipts = transfers_of(self._source, list(rest.values()), may_fetch=False)
+            rest = {key: log for (key, log), receipt in zip(rest.items(), receipts, strict=True) if receipt is None}
+        return found | self._search(rest, b"", may_fetch=True) if len(rest) > _FEW else found
 
     def of_the_house_again(self, wanted: Wanted) -> dict[Key, list[Move]]:
         """The same, asked for until a reply adds nothing. It stands in for a receipt that the node no longer has."""
@@ -43,23 +46,21 @@ class Moves:
         for (_, token), log in wanted.items():
             blocks.setdefault(token, []).append(log.block_number)
         found: dict[Key, list[Move]] = {key: [] for key in wanted}
-        unsearched: set[tuple[bytes, int]] = set()
         for is_outward, topics in (True, ((TRANSFER,), self._padded)), (False, ((TRANSFER,), (), self._padded)):
-            logs, missed = self._source.search(Search(topics, scope, bool(scope)), blocks, may_fetch=may_fetch)
-            unsearched |= missed
-            for each in logs:
+            seen = self._source.logs(Search(topics, scope, bool(scope)), blocks, may_fetch=may_fetch)
+            if seen.missed:
+                found = {key: moves for key, moves in found.items() if seen.covers(key[1], wanted[key].block_number)}
+            for each in seen.logs if found else ():
                 moves, sender = found.get((each.tx_hash, each.address)), each.topics[44:64]
                 is_transfer = len(each.topics) == 96 and len(each.data) == 32
                 if moves is not None and is_transfer and (sender in self._house) == is_outward:
                     moves.append((sender, each.topics[76:], int.from_bytes(each.data)))
-        if unsearched:
-            return {key: moves for key, moves in found.items() if (key[1], wanted[key].block_number) not in unsearched}
         return found
 
     def traces(self, logs: Sequence[Log]) -> dict[bytes, list[Transfer]]:
         """Payments of the coin, by transaction."""
         blocks = {log.tx_hash: log.block_number for log in logs}
-        replies = self._source.look_up(Lookup.TRACE, list(zip(blocks.values(), blocks, strict=True)))
+        replies = self._source.get([Question(Kind.TRACE, tx_hash, block) for tx_hash, block in blocks.items()])
         return {tx: unpack_transfers(reply) for tx, reply in zip(blocks, replies, strict=True) if reply is not None}
 
     def in_full(self, wanted: Wanted, traces: Mapping[bytes, list[Transfer]]) -> dict[Key, list[Move]]:
@@ -69,12 +70,18 @@ class Moves:
             for (tx_hash, currency), log in wanted.items()
             if currency != NATIVE or any(transfer[0] == REFUSED for transfer in traces[tx_hash])
         ]
-        receipts = dict(zip((log.tx_hash for log in logs), self._source.transfers(logs), strict=True))
+        receipts = dict(zip((log.tx_hash for log in logs), transfers_of(self._source, logs), strict=True))
         return {
             (tx_hash, currency): moves_in(_unwrapped(traces.get(tx_hash, []), receipt), currency)
             for tx_hash, currency in wanted
             if (receipt := receipts.get(tx_hash, [])) is not None
         }
+
+
+def transfers_of(source: Source, logs: Sequence[Log], *, may_fetch: bool = True) -> list[list[Transfer] | None]:
+    """The transfers of tokens in each log's transaction, by its receipt."""
+    replies = source.get([Question(Kind.TRANSFERS, log.tx_hash, log.block_number) for log in logs], may_fetch=may_fetch)
+    return [None if reply is None else unpack_transfers(reply) for reply in replies]
 
 
 def moves_in(transfers: Sequence[Transfer], currency: bytes) -> list[Move]:

@@ -1,11 +1,11 @@
-"""The Deriver's source for a file. Its closed bets, by which a second settlement is known, are kept out of memory."""
+"""The Deriver's archive for a file. Its closed bets, by which a second settlement is known, are kept out of memory."""
 
 from collections.abc import Sequence
 from sqlite3 import Connection
 
+from verifier.books.archive import Archive, EarlierBet
 from verifier.books.contract import Contract
 from verifier.books.rows import BetRow
-from verifier.books.source import EarlierBet, Source
 from verifier.evm.logs import Log
 
 _CREATE = "CREATE TABLE IF NOT EXISTS closed_bets (contract, bet_id, rank, block_number, player, currency)"
@@ -16,7 +16,7 @@ WHERE contract = :contract AND bet_id = :bet_id AND (:player IS NULL OR player =
 """
 
 
-class FileSource(Source):
+class FileArchive(Archive):
     def __init__(self, native_symbol: str, database: Connection) -> None:
         super().__init__(native_symbol)
         self._database, self._count = database, 0

@@ -12,12 +12,6 @@ LIMIT 1
 -- name: reading
 SELECT assets, supply FROM readings WHERE (chain, pool, currency, block_number) = (%s, %s, %s, %s)
 
--- name: has_call
-SELECT 1 FROM calls WHERE (chain, address, data, block_number) = (%s, %s, %s, %s)
-
--- name: receipts
-SELECT tx_hash, transfers FROM receipts WHERE chain = %s AND block_number BETWEEN %s AND %s
-
 -- name: add_token
 INSERT INTO tokens VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING
 
@@ -27,9 +21,3 @@ SELECT address FROM tokens WHERE chain = %s AND (symbol IS NULL OR lower(symbol)
 
 -- name: name_token
 UPDATE tokens SET (symbol, decimals) = (%s, %s) WHERE (chain, address) = (%s, %s)
-
--- name: add_call
-INSERT INTO calls VALUES (%s, %s, %s, %s, %s) ON CONFLICT DO NOTHING
-
--- name: add_receipt
-INSERT INTO receipts VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING

@@ -1,0 +1,148 @@
+"""Searches a node for logs that are not followed: those of other contracts, and those from before the first block."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from hashlib import blake2b
+from typing import Any
+
+import lz4.block
+from msgspec import Struct, msgpack
+
+from indexer.node.client import ChainMovedError, Node
+from indexer.node.failover import NodeError
+from indexer.node.questions import Answer
+from indexer.node.ranges import LogReader, Topics
+from indexer.node.steps import StepReader
+from verifier.errors import ServiceError
+from verifier.evm.evidence import Kind, Search, Seen
+from verifier.evm.logs import NO_HEADER, Log
+
+_MOST_IDS = 500
+"""In one request. Nodes allow a thousand."""
+_MOST_RANGES = 500
+"""Beyond this, a search for earlier logs would cost much of a free plan's day."""
+_SEEN = msgpack.Decoder(list[Seen])
+
+
+class Order(Struct):
+    """A search as it was last made, so that it can be made ahead for the blocks that follow."""
+
+    addresses: list[bytes]
+    last_block: int
+    ids: Sequence[bytes]
+    """Those that it did not find."""
+
+
+def packed(items: Sequence[Any]) -> bytes:
+    data: bytes = lz4.block.compress(msgpack.encode(items))
+    return data
+
+
+def unpacked(data: bytes, item_type: Any) -> list[Any]:
+    return msgpack.decode(lz4.block.decompress(data), type=list[item_type])
+
+
+def digest(*parts: object) -> bytes:
+    return blake2b(msgpack.encode(parts), digest_size=12).digest()
+
+
+def subject_of(search: Search, address: bytes) -> bytes:
+    return address + digest(search.topics, search.scope)
+
+
+def answer_of(search: Search, address: bytes, blocks: range, logs: Sequence[Seen] | None) -> Answer:
+    data = None if logs is None else packed([log for log in logs if log.address == address])
+    return Answer(Kind.SEARCH, subject_of(search, address), blocks[0], blocks[-1], data)
+
+
+def logs_in(answer: Answer) -> list[Seen]:
+    """A reorg or a newer answer may have cut its blocks, and what its data hold of the others is void."""
+    first, last = answer.first_block, answer.last_block
+    logs = _SEEN.decode(lz4.block.decompress(answer.data)) if answer.data else []
+    return [log for log in logs if first <= log.block_number <= last]
+
+
+class Searcher:
+    def __init__(self, node: Node) -> None:
+        self.orders: dict[Search, Order] = {}
+        """The searches that were made."""
+        self._node = node
+        self._readers: dict[Search, LogReader] = {}
+
+    def take_orders(self) -> dict[Search, Order]:
+        orders, self.orders = self.orders, {}
+        return orders
+
+    def add_orders(self, orders: dict[Search, Order]) -> None:
+        for search, order in orders.items():
+            known = self.orders.setdefault(search, order)
+            known.addresses = sorted({*known.addresses, *order.addresses})
+
+    def fetch(
+        self, search: Search, addresses: list[bytes], blocks: range, ids: Sequence[bytes] = ()
+    ) -> list[Seen] | None:
+        """A node that refuses to serve them costs a check, and does not stop the sync."""
+        narrowed = [(*search.topics, ids[at : at + _MOST_IDS]) for at in range(0, len(ids), _MOST_IDS)]
+        if search not in self._readers:
+            self._readers[search] = LogReader(self._node, is_confirmed=search.is_confirmed)
+        reader, starts = self._readers[search], dict.fromkeys(addresses, 0)
+
+        def read(topics: Topics) -> list[Seen]:
+            reader.narrow(topics)
+            ranges = reader.ranges(starts, blocks[0], blocks[-1], NO_HEADER)
+            return [Seen.of(log) for _, found in ranges for log in found]
+
+        try:
+            logs = [log for topics in narrowed or [search.topics] for log in read(topics)]
+        except ServiceError as error:
+            _raise_unless_refusal(error, self._node)
+            return None
+        awaited = set(ids).difference(log.topics[32:64] for log in logs) if ids else ()
+        self.orders[search] = Order(addresses, blocks[-1], sorted(awaited))
+        return logs
+
+    def repeat(self, blocks: range) -> list[Answer]:
+        """Makes each search of `orders` for these blocks."""
+        answers: list[Answer] = []
+
+        def fetch(search: Search, order: Order, blocks: range, ids: Sequence[bytes] = ()) -> list[Seen] | None:
+            logs = self.fetch(search, order.addresses, blocks, ids)
+            answers.extend(answer_of(search, address, blocks, logs) for address in order.addresses)
+            return logs
+
+        sources_of_ids = {search.ids_from for search in self.orders}
+        for search, order in list(self.orders.items()):
+            if search.ids_from:  # The ids must be all that are awaited, so the blocks since the order are searched too.
+                since_order = range(min(order.last_block + 1, blocks.start), blocks.stop)
+                sources = fetch(search.ids_from, order, since_order)
+                ids = sorted({*order.ids, *(log.data[:32] for log in sources or ())})
+                if not (ids and sources is not None and fetch(search, order, since_order, ids)):
+                    del self.orders[search]
+            elif search not in sources_of_ids:
+                fetch(search, order, blocks)
+        return answers
+
+
+def whole_logs(
+    node: Node, addresses: Sequence[bytes], topics: Topics, blocks: range, seconds: float, most: int | None = None
+) -> list[Log] | None:
+    """With all that a rule may read of them. None unless all can be had, in time and at a fair cost."""
+    reader, logs, deadline = StepReader(node, topics), list[Log](), time.monotonic() + seconds
+    with suppress(ServiceError):
+        anchor = node.header(last := min(blocks[-1], node.head().number))
+        for end, found in reader.logs.ranges(dict.fromkeys(addresses, 0), blocks[0], last, anchor):
+            logs += found
+            is_costly = (last - end) // (reader.logs.span_cap or last + 1) > _MOST_RANGES or time.monotonic() > deadline
+            if is_costly or (most is not None and len(logs) > most):
+                return None
+        return list(reader.checked(logs, last, [anchor], is_final=True).logs)
+    node.head()  # If it is down altogether, that is no answer to keep.
+    return None
+
+
+def _raise_unless_refusal(error: ServiceError, node: Node) -> None:
+    """Only a refusal by a node that is otherwise well is an answer to keep."""
+    if isinstance(error, ChainMovedError) or (isinstance(error, NodeError) and error.may_pass):
+        raise error
+    node.head()
