@@ -203,7 +203,7 @@ def _time_reorgs(path: Path, runs: int) -> None:
         for _ in range(runs):
             follower.converge()
             start = time.perf_counter()
-            follower.writer.undo(fork, fork.number)
+            follower.writer.undo(fork)
             seconds.append(time.perf_counter() - start)
         follower.converge()
     _report(f"undoing a reorg of {_REORG_BLOCKS} blocks", seconds, REORG_MS)

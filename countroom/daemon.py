@@ -25,7 +25,7 @@ from indexer.secrets import scrub
 from indexer.store import chain, duties
 from indexer.store.database import Database, describe
 from indexer.sync.follower import Follower
-from indexer.sync.head_first import HistoryWaitsError, NoLeadError
+from indexer.sync.lead import HistoryWaitsError, NoLeadError
 from indexer.sync.poller import Poller
 from indexer.threads import in_background, tune_interpreter
 from verifier.errors import CountroomError, InputError
@@ -166,8 +166,8 @@ class Daemon:
         name = follower.plan.name
         if not follower.is_lead:
             chain.note_error(follower.connection, name, scrub(str(error)) if error else None)
-        elif state := chain.read_state(follower.connection, name):
-            duties.note(follower.connection, state.id, duties.LEAD, error)
+        elif number := chain.id_of(follower.connection, name):
+            duties.note(follower.connection, number, duties.LEAD, error)
 
     def _on_failure(self, follower: Follower, error: CountroomError, has_worked: bool) -> None:
         name = follower.plan.name

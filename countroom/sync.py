@@ -11,7 +11,8 @@ from countroom.reports.status import status
 from indexer.store.database import Database
 from indexer.sync.follower import Follower
 from indexer.sync.plan import Plan
-from indexer.sync.writer import Progress, reverify_chain
+from indexer.sync.repair import reverify_chain
+from indexer.sync.writer import Progress
 from indexer.threads import in_background, tune_interpreter
 from verifier.errors import CountroomError
 

@@ -8,7 +8,7 @@ import psycopg
 from countroom.config import Config
 from indexer.node import client, failover, questions
 from indexer.settings import ChainSettings
-from indexer.store import history
+from indexer.store import history, segments
 from indexer.store.database import Database, fetch
 from indexer.sync import follower
 from tests.scripted.faults import on_range
@@ -35,14 +35,14 @@ def stored_state(url):
         for table in TABLES:
             query = f"SELECT (to_jsonb(t) - 'chain' - 'incident' - 'derived_in')::text FROM {table} t ORDER BY 1"
             state[table] = [row for (row,) in connection.execute(query)]
-        [(chain,)] = connection.execute("SELECT id FROM chains")
-        state["memory"] = history.load_memory(connection, chain).entries
+        [(name,)] = connection.execute("SELECT name FROM chains")
+        state["memory"] = history.load_memory(connection, segments.of_chain(connection, name)[-1]).entries
         state["memory"] = {
             key: value for key, value in state["memory"].items() if value not in (b"0", b"{}")
         }  # As if unset.
         state["memory"].pop(b"last block", None)  # The end of the last step that had anything to save.
         columns = "indexed_block, indexed_hash, indexed_time, derive_from, is_stale, is_backfilling"
-        state["cursor"] = fetch(connection, f"SELECT {columns} FROM chains")
+        state["cursor"] = fetch(connection, f"SELECT {columns} FROM cursors")
         return state
 
 

@@ -1,25 +1,39 @@
-"""The compare-and-set on a chain's row."""
+"""The compare-and-set on a segment's row."""
 
 import pytest
 
-from indexer.store.chain import ChainStore, ConflictError, create, read_state
+from indexer.store import chain, segments
 from indexer.store.database import Database
+from indexer.store.segments import ConflictError, SegmentStore
+
+QUERY = "SELECT version, final_block, derive_from, advanced_at > 'epoch', finalized_at > 'epoch' FROM segments"
 
 
-def test_a_write_changes_what_it_names_and_only_from_the_version_it_read(project):
-    with Database(project.database_url, None).connect() as connection:
-        create(connection, "test", 1, {b"game": 10}, "rules")
-        store, rival = (ChainStore(connection, read_state(connection, "test")) for _ in range(2))
-        project.sql("UPDATE chains SET derive_from = 7, advanced_at = 'epoch', finalized_at = 'epoch'")
-        query = "SELECT version, final_block, derive_from, advanced_at > 'epoch', finalized_at > 'epoch' FROM chains"
-        for changes, row in [
-            ({}, (1, 9, 7, False, False)),
-            ({"final_block": 20}, (2, 20, 7, False, True)),
-            ({"derive_from": None, "is_backfilling": False}, (3, 20, None, True, True)),
-        ]:
-            with store.transaction(**changes):
-                pass
-            assert project.sql(query) == [row]
-        with pytest.raises(ConflictError), rival.transaction(final_block=30):
-            pass
-        assert project.sql(query) == [(3, 20, None, True, True)]
+@pytest.fixture
+def stores(project):
+    """Two of one segment, each on a connection of its own."""
+    database = Database(project.database_url, None)
+    with database.connect() as one, database.connect() as other:
+        chain.create(one, "test", 1, {b"game": 10}, "rules")
+        project.sql("UPDATE segments SET derive_from = 7, advanced_at = 'epoch', finalized_at = 'epoch'")
+        yield [SegmentStore(each, *segments.of_chain(each, "test")) for each in (one, other)]
+
+
+def test_a_write_changes_what_it_names_and_only_from_the_version_it_read(project, stores):
+    store, rival = stores
+    for changes, row in [
+        ({}, (1, 9, 7, False, False)),
+        ({"final_block": 20}, (2, 20, 7, False, True)),
+        ({"derive_from": None, "is_backfilling": False}, (3, 20, None, True, True)),
+    ]:
+        store.update(**changes)
+        assert project.sql(QUERY) == [row]
+    with pytest.raises(ConflictError):
+        rival.update(final_block=30)
+    assert project.sql(QUERY) == [(3, 20, None, True, True)]
+
+
+def test_a_write_does_not_wait_for_another_that_is_under_way(stores):
+    store, rival = stores
+    with store.transaction(), pytest.raises(ConflictError):
+        rival.update(final_block=30)

@@ -16,7 +16,7 @@ from countroom.config import Config
 from countroom.devnet.anvil import Anvil
 from indexer.store import duties
 from indexer.store.database import Database
-from indexer.sync.writer import reverify_chain
+from indexer.sync.repair import reverify_chain
 from tests.harness import COMMAND, OPS_TOKEN, READ_TOKEN, free_port, run, wait_for
 from tests.on_call import ROUTING_KEY, SECRET, URL_KEY, Table
 from tests.scripted import faults
@@ -105,7 +105,7 @@ def test_frozen_finality_is_a_warning(project, table, node, inbox):
     with table.ticking():
         daemon = project.start()
         wait_for_health(daemon)
-        project.sql("UPDATE chains SET finalized_at = now() - interval '2 hours'")
+        project.sql("UPDATE segments SET finalized_at = now() - interval '2 hours'")
         wait_for_health(daemon, "finalized block of test")
         assert inbox.wait("finality")["severity"] == "warning"
         node.hooks.clear()
@@ -471,16 +471,16 @@ def test_a_stall_is_paged_after_the_clock_was_set_back(project, table, node, inb
     project.follow(table.chain, node, **IMPATIENT).append(inbox.webhook())
     table.chain.mine(1, 86_400)
     project.json("sync")
-    project.sql("UPDATE chains SET advanced_at = now() + interval '1 day', finalized_at = now() + interval '1 day'")
+    project.sql("UPDATE segments SET advanced_at = now() + interval '1 day', finalized_at = now() + interval '1 day'")
     daemon = project.start()
     inbox.wait("stalled")
     wait_for_health(daemon, "stalled")
-    assert project.sql("SELECT finalized_at < now() FROM chains") == [(True,)]
+    assert project.sql("SELECT finalized_at < now() FROM cursors") == [(True,)]
 
 
 def outlast_the_limit(project):
     """Until the chain has gone without a new block for twice `max_lag_seconds`."""
-    query = "SELECT now() - advanced_at > '4.5 seconds' FROM chains"
+    query = "SELECT now() - advanced_at > '4.5 seconds' FROM cursors"
     wait_for(lambda: project.sql(query) == [(True,)])
 
 

@@ -406,13 +406,13 @@ def test_every_game_opens_with_a_worked_example(site):
 
 def test_stale_verdicts_are_withheld_but_the_incident_can_be_handled(site):
     cookie = cookie_for(site.url, OPS_TOKEN)
-    site.project.sql("UPDATE chains SET is_stale = true")
+    site.project.sql("UPDATE segments SET rules_hash = 'other'")
     try:
         overview, incident, findings = (
             visit(site.url, path, cookie) for path in ("/", site.incidents["fee_total"], "/findings")
         )
     finally:
-        site.project.sql("UPDATE chains SET is_stale = false")
+        site.project.sql("UPDATE segments SET rules_hash = (SELECT rules_hash FROM chains WHERE id = chain)")
     assert all(words in overview.text for words in ("Verdicts are being derived again", "Figures are withheld"))
     assert "were paid exactly" not in overview.text
     assert "Findings are withheld" in incident.text and "Acknowledge" in incident.text

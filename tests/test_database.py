@@ -145,10 +145,13 @@ def test_a_chain_that_has_left_the_configuration_holds_up_no_report(project, tab
     table.chain.mine(20, 86_400)
     project.json("sync")
     end = f"{datetime.now(UTC) + timedelta(days=10):%Y-%m-%d}"
-    for is_stale in False, True:
-        project.sql("UPDATE chains SET is_stale = %s WHERE name = 'left'", [is_stale])
+    derive_by = (
+        "UPDATE segments SET rules_hash = chains.rules_hash || %s FROM chains WHERE (id, name) = (chain, 'left')"
+    )
+    for edit in "", "edited":
+        project.sql(derive_by, [edit])
         assert [(row["chain"], row["bets"]) for row in project.json("fees", "--to", end)] == [("test", 1)]
         assert project.json("findings") == []
-    project.sql("UPDATE chains SET is_stale = false")
+    project.sql(derive_by, [""])
     assert [(row["chain"], row["bets"]) for row in project.json("fees", "--chain", "left")] == [("left", 1)]
     assert "left is final to block" in project.run("fees", "--chain", "left", "--to", end).err

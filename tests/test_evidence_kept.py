@@ -218,3 +218,17 @@ def test_a_short_payment_is_found_on_a_node_that_has_dropped_its_index_of_transa
         project.json("sync")
     assert table.findings() == [("transfer", short, {"payout": "1980"}, {"payout": "1000"})]
     assert ("no receipt" in project.json("findings")[0]["message"]) != has_block_receipts
+
+
+def test_evidence_that_comes_later_still_is_asked_for_again_before_its_block_is_final(project):
+    table = Table(project, "token")
+    table.chain.finality_depth, table.has_receipts = 10, False
+    table.place(1, 1_000)
+    unpaid = table.settle(1, 1_980, sent=0)
+    with table.serving():
+        write_rule(project.folder, IN_USD)
+        assert project.json("sync")["bets"]["partial"] == 1
+        table.has_receipts = True
+        table.chain.mine(10)
+        project.json("sync")
+    assert table.findings() == [("transfer", unpaid, {"payout": "1980"}, {"payout": "0"})]

@@ -7,7 +7,8 @@ import pytest
 
 from indexer.node import doorbell
 from indexer.store import duties
-from indexer.sync import pace, periodic_checks, poller
+from indexer.sync import pace, poller
+from indexer.sync.checks import periodic, silent_ends, token_names
 from indexer.sync.poller import Poller
 from tests.harness import wait_for
 from tests.indexing import assert_as_played, following
@@ -72,7 +73,7 @@ def watching(project, chain, monkeypatch):
     def watch(node, blocks_per_second=4, **settings):
         with following(project.follow(chain, node, **settings)) as follower:
             clock = Watch(follower, chain, blocks_per_second)
-            for module in pace, poller, periodic_checks:
+            for module in pace, poller, periodic, silent_ends, token_names:
                 monkeypatch.setattr(module, "time", clock)
             clock.poller = Poller(follower)
             with closing(clock.poller):

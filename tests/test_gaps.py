@@ -146,7 +146,7 @@ def test_two_skips_make_one_gap_and_blocks_that_were_read_are_kept(project, down
 def test_a_skip_that_makes_no_sense_is_refused(first, last, words, project, downtime):
     result = project.run("skip", "--from-block", first, "--to-block", last)
     assert (result.status, words in result.err) == (2, True)
-    assert project.sql("SELECT * FROM gaps") == []
+    assert project.sql("SELECT * FROM segments WHERE first_block > 0") == []
 
 
 def test_a_reorg_after_a_gap_is_undone(project, chain, downtime):

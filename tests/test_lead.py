@@ -2,9 +2,13 @@
 
 import pytest
 
-from indexer.sync import head_first
+from countroom.config import Config
+from indexer.store import history as stored_history
+from indexer.store.database import Database
+from indexer.sync import lead as leads
 from indexer.sync.follower import Hint
-from indexer.sync.head_first import NoLeadError
+from indexer.sync.lead import NoLeadError
+from indexer.sync.repair import reverify_chain
 from tests.harness import wait_for
 from tests.indexing import assert_as_played, assert_same_state, following, stored_state
 from tests.on_call import Inbox, Table
@@ -206,7 +210,7 @@ class Forgetful(Replay):
 
 @pytest.mark.parametrize("name", [*EXAMPLES, "betswirl"])
 def test_a_lead_accuses_no_honest_casino_and_joins_up(name, project, new_project, monkeypatch):
-    monkeypatch.setattr(head_first, "_LOOK_BACK_BLOCKS", 5)
+    monkeypatch.setattr(leads, "_LOOK_BACK_BLOCKS", 5)
     replay = Forgetful(name)
     last_block, replay.head = replay.head, replay.head // 2
     replay.oldest = replay.head - 10
@@ -254,6 +258,50 @@ def test_the_daemon_pages_a_new_fault_once_while_a_long_history_loads(project):
     assert_as_played(project.database_url, table.chain)
 
 
+def test_the_daemon_pages_a_new_fault_while_an_edited_rule_derives_the_history_again(project, inbox, monkeypatch):
+    monkeypatch.setattr(stored_history, "_PAGE_LOGS", 10)
+    table = Table()
+    for _ in range(20):
+        table.win()
+    paged_meanwhile = []
+
+    def plant_and_wait(*_):
+        if not paged_meanwhile:
+            fault = table.win("multiplier")
+            paged_meanwhile.append(inbox.wait("multiplier")["tx_hashes"] == [fault.tx_hash])
+
+    with Node(table.chain) as node, table.ticking():
+        project.follow(table.chain, node, poll_seconds=0.05).append(inbox.webhook())
+        daemon = project.start()
+        wait_for(lambda: daemon.get("/healthz").status == 200)
+        daemon.config.write_text(daemon.config.read_text().replace("[[contracts]]", '[[contracts]]\nname = "Renamed"'))
+        with Database(project.database_url, None).connect() as connection:
+            reverify_chain(Config(daemon.config).plan("test"), connection, plant_and_wait)
+        wait_for(lambda: daemon.get("/api/v1/status").json()["chains"][0]["recent_from_block"] is None)
+        wait_for(lambda: daemon.get("/healthz").status == 200)
+    assert (paged_meanwhile, inbox.events("multiplier")) == ([True], ["opened"])
+    assert_as_played(project.database_url, table.chain)
+
+
+def test_a_daemon_that_starts_on_an_edited_rule_begins_a_lead_before_it_derives(project, chain, yolo, monkeypatch):
+    monkeypatch.setattr(stored_history, "_PAGE_LOGS", 10)
+    faults_found = []
+
+    def follow_the_head(activity, *_):
+        if activity == "verifying" and not faults_found:
+            fault = yolo.settle(yolo.place(Flipper()), [True], "multiplier")
+            lead_on(project)
+            faults_found.extend(project.sql("SELECT kind FROM v_findings WHERE tx_hash = %s", [fault.tx_hash]))
+
+    with Node(chain) as node:
+        project.follow(chain, node).json("sync")
+        project.edit("[[contracts]]", '[[contracts]]\nname = "Renamed"')
+        with following(project, follow_the_head) as daemon:
+            daemon.converge(is_polling=True, hint=Hint())
+        assert (faults_found, project.json("sync")["chains"][0]["recent_from_block"]) == ([("multiplier",)], None)
+    assert_as_played(project.database_url, chain)
+
+
 def test_the_history_leaves_the_head_its_share_of_an_allowance_and_pages_nobody(project):
     table = Table(age_seconds=3_600)
     table.chain.mine(500_000)
@@ -262,9 +310,9 @@ def test_the_history_leaves_the_head_its_share_of_an_allowance_and_pages_nobody(
         project.follow(table.chain, node, requests_per_day=1_000).append(inbox.webhook())
         daemon = project.start()
         wait_for(lambda: "has had its share" in (daemon.get("/api/v1/status").json()["chains"][0]["error"] or ""))
-        [(reached, advanced_at)] = project.sql("SELECT indexed_block, advanced_at FROM chains")
-        wait_for(lambda: project.sql("SELECT advanced_at > %s + interval '1 s' FROM chains", [advanced_at])[0][0])
-        assert project.sql("SELECT indexed_block FROM chains") == [(reached,)]
+        [(reached, advanced_at)] = project.sql("SELECT indexed_block, advanced_at FROM cursors")
+        wait_for(lambda: project.sql("SELECT advanced_at > %s + interval '1 s' FROM cursors", [advanced_at])[0][0])
+        assert project.sql("SELECT indexed_block FROM cursors") == [(reached,)]
         daemon.stop()
         node.hooks.clear()
         assert project.json("sync")["chains"][0]["recent_from_block"] is None

@@ -79,11 +79,11 @@ def test_pages_update_in_place_and_say_when_the_server_is_lost(page, site):
 
 def test_a_page_says_why_it_cannot_update_and_recovers(page, project):
     page.goto("/findings")
-    project.sql("UPDATE chains SET is_stale = true")
+    project.sql("UPDATE segments SET rules_hash = 'other'")
     refresh(page)
     expect(page.get_by_role("alert")).to_contain_text("verdicts for test are stale")
     page.reload()
-    project.sql("UPDATE chains SET is_stale = false")
+    project.sql("UPDATE segments SET rules_hash = (SELECT rules_hash FROM chains WHERE id = chain)")
     refresh(page)
     expect(page.get_by_role("heading", name="No findings")).to_be_visible()
 

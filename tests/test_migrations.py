@@ -8,10 +8,11 @@ from alembic.script import ScriptDirectory
 
 from indexer.store.database import REVISION
 from indexer.store.migrate import migrate
-from tests.formats import recorded
+from tests.formats import recorded, segmented
 from tests.formats.history import REPORTS, History, restore
 from tests.harness import COMMAND, ROOT
 from tests.indexing import assert_as_played, assert_same_state, stored_state
+from tests.scripted import faults
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
 from tests.scripted.records import expected
@@ -30,6 +31,7 @@ RELEASED = {
     "0008_partial.sql": "3d294cbaf29cb8c0",
     "0009_returns.sql": "e984ca1836897796",
     "0010_answers.sql": "eaa5474161302606",
+    "0011_segments.sql": "55f4ec5ec55b650f",
 }
 
 
@@ -115,6 +117,27 @@ def test_a_check_made_in_format_0007_stays_made_on_a_node_that_has_dropped_its_h
     for report in ("findings", "fees", "changes"):
         assert as_far_as(released[report], project.json(report)) == released[report], report
     assert [bet["checks"] for bet in project.json("bets")] == [bet["checks"] for bet in released["bets"]]
+
+
+@pytest.mark.usefixtures("short_pauses")
+def test_a_database_with_a_gap_and_a_lead_opens_whole_and_needs_only_the_blocks_that_it_lacks(new_project):
+    project, history = new_project("template0"), segmented.Segmented()
+    migrate(project.database_url, "0007")
+    released = restore(project.database_url, "0007-segmented")
+    with Node(history.chain, faults.publicnode(history.ends[2] + 1)) as node:
+        [status], [before] = project.follow(history.chain, node).json("status")["chains"], released["status"]["chains"]
+        for name in "indexed_block", "final_block", "gaps", "recent_from_block", "recent_to_block", "stale":
+            assert status[name] == before[name]
+        for report in segmented.REPORTS:
+            assert as_far_as(released[report], project.json(report)) == released[report], report
+
+        project.json("sync")
+        assert {each["id"] for each in project.json("findings")} == {each["id"] for each in released["findings"]}
+        node.hooks.clear()
+        project.json("repair", "--from-block", history.gap[0], "--to-block", history.gap[1])
+        clean = new_project().follow(history.chain, node)
+        clean.json("sync")
+    assert_same_state(stored_state(project.database_url), stored_state(clean.database_url))
 
 
 def test_several_processes_can_migrate_an_empty_database_at_once(new_project):

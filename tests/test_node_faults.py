@@ -1,7 +1,7 @@
 """Nodes refuse, lag and lie in the ways that real ones have. Nothing may be lost or counted twice."""
 
-import subprocess
 from itertools import cycle, islice
+from multiprocessing.context import SpawnProcess
 from threading import Barrier
 
 import psycopg
@@ -12,7 +12,7 @@ from indexer.node.ceiling import Ceiling
 from indexer.node.ranges import LogReader
 from indexer.store.database import Database
 from indexer.store.log_rows import LogsWithRows, copy_data
-from indexer.sync import second_process
+from indexer.sync import read_ahead
 from indexer.threads import in_background
 from tests.indexing import assert_as_played, client_of, following, spans_of
 from tests.scripted import faults
@@ -119,7 +119,7 @@ def test_two_logs_with_one_index_are_refused_and_neither_is_dropped(project, cha
     ids=["Alchemy", "QuickNode", "dRPC"],
 )
 def test_a_cap_on_ranges_is_learnt_and_then_used_in_full(limit, cap, chain, yolo, sync, monkeypatch):
-    monkeypatch.setattr(second_process, "WORTH_IT_FROM_BLOCKS", 10**9)
+    monkeypatch.setattr(read_ahead, "WORTH_IT_FROM_BLOCKS", 10**9)
     chain.mine(40 * cap)
     with Node(chain, limit) as node:
         spans = spans_of(node)
@@ -180,7 +180,7 @@ def test_a_set_rate_is_never_exceeded(chain, clock):
         for number in range(20):
             (rpc, other)[number % 2].header(number)
         assert clock.seconds - started == (node.http_requests - 1) / 4
-        assert not second_process.is_worth_it(rpc, 10**7)
+        assert not read_ahead.is_worth_it(rpc, 10**7)
 
 
 def test_at_a_set_rate_few_ranges_are_fetched_ahead(chain, yolo):
@@ -250,14 +250,14 @@ def test_every_log_gets_the_time_of_its_block(timestamps, block_seconds, project
 def test_a_depth_stands_in_for_a_finalized_tag_that_fails(reply, project, chain, yolo, sync):
     with Node(chain, lambda call, _reply: reply if call.params[:1] == ["finalized"] else None) as node:
         sync(node, finality_depth=17)
-    assert project.sql("SELECT final_block FROM chains") == [(chain.head - 17,)]
+    assert project.sql("SELECT final_block FROM cursors") == [(chain.head - 17,)]
 
 
 def test_indexing_goes_on_past_a_frozen_finalized_tag(project, chain, yolo, sync):
     with Node(chain) as node:
         node.hooks.append(faults.frozen_finality(node, 120))
         sync(node)
-    assert project.sql("SELECT final_block, indexed_block FROM chains") == [(120, chain.head)]
+    assert project.sql("SELECT final_block, indexed_block FROM cursors") == [(120, chain.head)]
 
 
 def test_a_head_that_goes_down_deletes_nothing(project, chain, yolo, sync):
@@ -265,7 +265,7 @@ def test_a_head_that_goes_down_deletes_nothing(project, chain, yolo, sync):
         sync(node)
         node.lag_blocks = 50
         sync(node)
-        assert project.sql("SELECT indexed_block FROM chains") == [(chain.head,)]
+        assert project.sql("SELECT indexed_block FROM cursors") == [(chain.head,)]
         node.lag_blocks = 0
         yolo.play(2)
         sync(node)
@@ -313,7 +313,7 @@ def test_logs_missed_near_the_head_are_recovered_before_they_are_final(project, 
         node.hooks.clear()
         chain.mine(30)
         sync(node)
-    assert project.sql("SELECT final_block FROM chains") == [(missed,)]
+    assert project.sql("SELECT final_block FROM cursors") == [(missed,)]
 
 
 # Several endpoints
@@ -412,18 +412,17 @@ def test_no_part_of_the_key_reaches_an_error_or_a_log(fault, project, chain, yol
 @pytest.fixture
 def readers(chain, yolo, monkeypatch):
     """The processes that were started to read a long history."""
-    chain.mine(second_process.WORTH_IT_FROM_BLOCKS)
+    chain.mine(read_ahead.WORTH_IT_FROM_BLOCKS)
     yolo.play(5)
-    started = []
+    started, start = [], SpawnProcess.start
 
-    class Recorded(subprocess.Popen):
-        def __init__(self, command, **options):
-            super().__init__(command, **options)
-            started.extend([self] if second_process.__name__ in command else [])
+    def start_and_record(process):
+        started.append(process)
+        start(process)
 
-    monkeypatch.setattr(subprocess, "Popen", Recorded)
+    monkeypatch.setattr(SpawnProcess, "start", start_and_record)
     yield started
-    assert started and all(process.returncode is not None for process in started)
+    assert started and all(process.exitcode is not None for process in started)
 
 
 def test_a_long_history_is_read_whole_by_the_second_process(chain, readers, sync):
@@ -450,7 +449,7 @@ def test_the_second_process_ends_when_a_step_fails(project, chain, readers, monk
     with Node(chain) as node, following(project.follow(chain, node)) as follower:
         with pytest.raises(ZeroDivisionError) as failure:
             follower.converge()
-        assert failure.traceback and readers[0].returncode is not None
+        assert failure.traceback and readers[0].exitcode is not None
 
 
 # The database

@@ -195,12 +195,12 @@ def test_a_run_of_unchecked_bets_pages_only_once_all_that_is_stored_has_been_der
     table.win()
     project.append(inbox.webhook())
     project.json("sync")
-    project.sql("UPDATE contracts SET unverifiable_run = 10; UPDATE chains SET derive_from = 1")
+    project.sql("UPDATE contracts SET unverifiable_run = 10; UPDATE segments SET derive_from = 1")
     with Database(project.database_url, None).connect() as connection:
         config = Config(project.config)
         conditions = Conditions(config)
         conditions.review(Session(connection, config))
         assert states(project) == []
-        project.sql("UPDATE chains SET derive_from = NULL")
+        project.sql("UPDATE segments SET derive_from = NULL")
         conditions.review(Session(connection, config))
     assert states(project) == [(1, "unverifiable", "open", 1)]

@@ -5,7 +5,7 @@ import pytest
 from countroom import toml
 from indexer import secrets
 from indexer.node.refusals import Cause, classify
-from indexer.sync import second_process
+from indexer.sync import read_ahead
 from tests.indexing import assert_as_played, client_of, following, spans_of
 from tests.scripted import faults
 from tests.scripted.faults import always, capped, only, times
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("short_pauses")
 
 @pytest.fixture
 def one_process(monkeypatch):
-    monkeypatch.setattr(second_process, "WORTH_IT_FROM_BLOCKS", 10**9)
+    monkeypatch.setattr(read_ahead, "WORTH_IT_FROM_BLOCKS", 10**9)
 
 
 @pytest.mark.parametrize(
@@ -200,7 +200,7 @@ def test_fewer_go_at_once_when_the_node_says_so(chain, yolo, sync, one_process):
 
 def test_a_key_in_a_header_is_sent_and_never_shown(project, chain, yolo):
     key = "h3ader-0nly-5ecret"
-    chain.mine(second_process.WORTH_IT_FROM_BLOCKS)
+    chain.mine(read_ahead.WORTH_IT_FROM_BLOCKS)
     sent = set()
 
     def note_and_refuse(call, _reply):

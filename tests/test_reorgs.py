@@ -170,10 +170,10 @@ def test_one_wrong_header_deletes_nothing(project, chain, yolo, node):
     def forge(_call, reply):
         return Reply({**reply.result, "hash": "0x" + "ab" * 32})
 
-    [(version,)] = project.follow(chain, node).json("sync") and project.sql("SELECT version FROM chains")
+    [(version,)] = project.follow(chain, node).json("sync") and project.sql("SELECT version FROM segments")
     node.hooks.append(times(1, only("eth_getBlockByNumber", forge)))
     project.json("sync")
-    assert project.sql("SELECT version FROM chains") == [(version,)]
+    assert project.sql("SELECT version FROM segments") == [(version,)]
 
 
 def test_an_endpoint_on_a_chain_of_its_own_deletes_nothing(project, chain, yolo, node):
@@ -300,7 +300,7 @@ def test_an_interrupted_backfill_goes_on_from_where_it_was(project, chain, yolo,
     with Node(chain) as first, following(project.follow(chain, first), interrupt) as follower:
         with pytest.raises(KeyboardInterrupt):
             follower.converge()
-        assert project.sql("SELECT is_stale FROM chains") == [(True,)]
+        assert project.sql("SELECT is_stale FROM cursors") == [(True,)]
     firsts = []
     node.hooks.append(on_range(lambda first, _last, _logs: firsts.append(first)))
     project.follow(chain, node).json("sync")

@@ -18,9 +18,10 @@ from indexer.node.client import ChainMovedError
 from indexer.node.failover import NodeError, NoHistoryError
 from indexer.store import history
 from indexer.store.database import Database, DatabaseDownError
-from indexer.sync import drop_search, head_first
+from indexer.sync import lead as leads
+from indexer.sync.checks import drop_search
 from indexer.sync.follower import Follower
-from indexer.sync.head_first import NoLeadError
+from indexer.sync.lead import NoLeadError
 from indexer.sync.poller import Poller
 from tests.harness import COMMAND, wait_for
 from tests.indexing import assert_as_played, assert_same_state, shorten_pauses, stored_state
@@ -258,7 +259,7 @@ def test_the_end_state_is_that_of_a_clean_run(seed, database, tmp_path, monkeypa
     shorten_pauses(monkeypatch)
     monkeypatch.setattr(drop_search, "_SAMPLES", 4)
 
-    monkeypatch.setattr(head_first, "_LOOK_BACK_BLOCKS", random.choice((0, 3, 10)))
+    monkeypatch.setattr(leads, "_LOOK_BACK_BLOCKS", random.choice((0, 3, 10)))
 
     def plan(*nodes, **settings):
         path = write_config(tmp_path / "countroom.toml", chain, [node.url for node in nodes], "embedded", **settings)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from indexer.sync import second_process
+from indexer.sync import read_ahead
 from tests.harness import COMMAND
 from tests.indexing import assert_as_played
 from tests.scripted.chain import Chain
@@ -67,7 +67,7 @@ def test_the_fixtures_and_the_command_work_beside_the_users_packages(folder, pyt
 def test_a_long_sync_uses_our_packages_in_both_processes_and_never_loads_web3(folder, project):
     chain = Chain()
     yolo = Yolo(chain)
-    chain.mine(2 * second_process.WORTH_IT_FROM_BLOCKS)
+    chain.mine(2 * read_ahead.WORTH_IT_FROM_BLOCKS)
     yolo.play(5)
     with Node(chain) as node:
         arguments = [*COMMAND[1:], "--config", project.follow(chain, node).config, "sync"]

@@ -13,7 +13,7 @@ from countroom.reports.session import Chain, Session
 from indexer.settings import ChainSettings
 from indexer.store import duties, incidents
 from indexer.store.database import DISK_FULL, Connection, DiskFullError, require_room
-from indexer.store.lead import HISTORY_WAITS
+from indexer.store.segments import HISTORY_WAITS
 from verifier.books.faults import SEVERITIES
 
 logger = logging.getLogger(__name__)

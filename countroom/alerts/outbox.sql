@@ -15,7 +15,7 @@ WHERE state IN ('resolved', 'retracted') OR type = 'updated' AND audience IS NUL
 SELECT DISTINCT ON (incident) outbox.*, dedup_key, severity
 FROM outbox
 JOIN incidents ON incidents.id = incident
-LEFT JOIN chains ON chains.id = incidents.chain
+LEFT JOIN cursors ON cursors.id = incidents.chain
 WHERE coalesce((%(severities)s::text[])[1] = ANY(audience), severity = ANY(%(severities)s))
   AND incidents.receiver IS DISTINCT FROM %(receiver)s
   AND (count > 0 OR state IN ('resolved', 'retracted'))
@@ -24,8 +24,8 @@ WHERE coalesce((%(severities)s::text[])[1] = ANY(audience), severity = ANY(%(sev
       is_backfilling AND detail IS NULL AND told_at IS NULL
       AND now() - opened_at BETWEEN '-1 second' AND '5 minutes' AND advanced_at > now() - interval '15 seconds'
       AND NOT EXISTS (
-          SELECT FROM leads JOIN findings ON findings.incident = incidents.id AND block_number >= leads.first_block
-          WHERE leads.id = chains.id
+          SELECT FROM segments JOIN findings ON findings.incident = incidents.id AND block_number >= segments.first_block
+          WHERE segments.chain = cursors.id AND is_lead
       )
   )
 ORDER BY incident, outbox.id

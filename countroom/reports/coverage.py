@@ -10,7 +10,6 @@ from countroom.reports.shapes import Json, iso_time
 from countroom.reports.wording import readable_time
 from indexer import presets
 from indexer.store.database import fetch_value
-from indexer.store.gaps import of_chain
 from indexer.store.ledgers import StoredPool, last_header
 from verifier.evm.addresses import checksummed, to_hex
 
@@ -89,7 +88,7 @@ def _starts_at_deployment(chain: Chain, pool: StoredPool, start_block: int) -> b
 
 def _skipped(session: Session, period: Period, chain: Chain, last_block: int) -> Iterator[Json]:
     """Also one before the period, since shares may have changed hands in it."""
-    for first, last in of_chain(session.connection, chain.id):
+    for first, last in session.gaps(chain):
         before = last_header(session.connection, chain.id, first - 1)
         is_later = period.before_time is not None and before is not None and before.time >= period.before_time
         if first <= min(last_block, last_block if period.to_block is None else period.to_block) and not is_later:

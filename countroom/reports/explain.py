@@ -9,7 +9,7 @@ from countroom.reports.story import event_name
 from countroom.reports.working import closed_bet, open_bet
 from indexer.node.client import Node
 from indexer.sync.plan import Plan
-from indexer.sync.recent import recall_rules
+from indexer.sync.replay import Replay
 from indexer.sync.source import ChainSource
 from verifier.books.derive import Deriver
 from verifier.errors import NotFoundError
@@ -87,8 +87,7 @@ def explain_from_node(plan: Plan, tx_hash: bytes) -> Json | None:
         search = BetSearch(plan, node, receipt)
         source = ChainSource(plan.settings, None, node)
         source.looks_back = False
-        deriver = search.plan().deriver(source)
-        recall_rules(deriver, plan, node, search.first_block)
+        deriver = Replay.unstored(search.plan(), source, search.first_block).deriver
         deriver.book.keeps_bets = True
         batch = deriver.derive(search.needed_logs())
         told = []

@@ -102,10 +102,11 @@ class BetSearch:
         return [each for each in stories if is_asked_for(each, asked) and is_asked_for(each, self._logs.values())]
 
     def plan(self) -> Plan:
-        """As if indexing began where the search ended, so that earlier rules are read from the contracts."""
-        return Plan(
-            self._plan.name, self._plan.settings, [each.starting_at(self.first_block) for each in self._plan.contracts]
-        )
+        """With no contract's start after the search's, since the transaction may be from before `start_block`."""
+        contracts = [
+            each.starting_at(min(self.first_block, each.settings.start_block)) for each in self._plan.contracts
+        ]
+        return Plan(self._plan.name, self._plan.settings, contracts)
 
     def needed_logs(self) -> list[Log]:
         """Whole blocks are kept: another bet may share an id, and balances and accrued fees are read by the block."""

@@ -5,7 +5,7 @@ from heapq import nlargest
 from countroom.reports.session import Session, report
 from countroom.reports.shapes import Json
 from indexer.store import history
-from indexer.store.chain import ChainState, read_state
+from indexer.store.segments import Segment, history_of
 from indexer.store.tallies import luckiest, of_players
 from verifier.books import fairness as tallies
 from verifier.books.memory import CONTRACT, PLAYER, Memory
@@ -32,9 +32,8 @@ def fairness(session: Session, chain_name: str | None = None, player: str | None
     games, players = [], []
     wanted = parse_address(player) if player else None
     for chain in session.chains(chain_name):
-        state = read_state(session.connection, chain.name)
-        assert state
-        memory = history.load_memory(session.connection, chain.id, state.own_blocks)
+        segment = history_of(session.segments(chain))[-1]
+        memory = history.load_memory(session.connection, segment)
         by_contract = tallies.read_tallies(memory, CONTRACT)
         for address, kind, title in session.contracts(chain):
             if summary := _summary(by_contract.get(address)):
@@ -42,7 +41,7 @@ def fairness(session: Session, chain_name: str | None = None, player: str | None
                 identity = {"chain": chain.name, "game": kind, "title": title, "contract": to_hex(address)}
                 figures = _figures(summary, tallies.has_raised(memory, CONTRACT, address))
                 games.append(identity | figures | {"outcomes": outcomes})
-        by_player = _players(session, state, memory, wanted, limit)
+        by_player = _players(session, segment, memory, wanted, limit)
         for address in nlargest(limit, by_player, key=lambda each: tallies.rank(memory, each, by_player[each])):
             if summary := _summary(by_player[address]):
                 figures = _figures(summary, tallies.has_raised(memory, PLAYER, address))
@@ -51,15 +50,15 @@ def fairness(session: Session, chain_name: str | None = None, player: str | None
 
 
 def _players(
-    session: Session, state: ChainState, memory: Memory, wanted: bytes | None, limit: int
+    session: Session, segment: Segment, memory: Memory, wanted: bytes | None, limit: int
 ) -> dict[bytes, bytes]:
     """The tally of the one who is wanted, or else some among which are the luckiest."""
     recent = tallies.read_tallies(memory, PLAYER)
     if wanted:
-        return {wanted: recent[wanted]} if wanted in recent else of_players(session.connection, state, [wanted])
+        return {wanted: recent[wanted]} if wanted in recent else of_players(session.connection, segment, [wanted])
     resting: dict[bytes, bytes] = {}
     while len(resting.keys() - recent.keys()) < limit and (
-        more := luckiest(session.connection, state, len(resting) + limit, len(resting))
+        more := luckiest(session.connection, segment, len(resting) + limit, len(resting))
     ):
         resting |= more
     return resting | recent

@@ -78,7 +78,7 @@ def _parts(table: sa.Table, sum_chosen: str, keys: tuple[str, ...]) -> tuple[sa.
     bets = sa.select(sa.text("*")).select_from(BETS)
     ends = [bets.where(within(BETS.c.block_number, *end)) for end in [("first", "runs_from"), ("runs_end", "end")]]
     whole_runs = table.select().where(within(table.c.first_block, "runs_from", "runs_end"))
-    broken_runs = as_rows_of(table, sum_chosen).bindparams(sign=1, run_blocks=RUN_BLOCKS)
+    broken_runs = as_rows_of(table, sum_chosen).bindparams(sign=1, is_lead=False, run_blocks=RUN_BLOCKS)
     runs = sa.union_all(whole_runs, broken_runs).add_cte(sa.union_all(*ends).cte("chosen")).subquery()
     midnight = sa.literal(date(1970, 1, 1)) + runs.c.day * sa.literal(timedelta(days=1))
     named = sa.select(

@@ -4,32 +4,29 @@ from collections.abc import Collection, Iterator
 from itertools import groupby
 
 from countroom.reports.session import Chain, Session
-from indexer.store import gaps, history
-from indexer.store.chain import ChainStore, read_state
-from indexer.sync.writer import Writer
+from indexer.store import history, segments
+from indexer.store.segments import SegmentStore
+from indexer.sync.replay import Replay
+from indexer.sync.source import ChainSource
 from verifier.books.derive import Deriver
 from verifier.books.pairing import Placement
 from verifier.evm.logs import MAX_LOG_INDEX, Position
 
 
 class Recall:
-    """Sees the rules as the cursor that judged a bet saw them: the history's or the lead's, since the last gap."""
+    """Sees the rules as the segment that judged a bet saw them."""
 
     def __init__(self, session: Session, chain: Chain) -> None:
         self._connection, self._chain, self._plan = session.connection, chain, session.config.plan(chain.name)
-        self._lead = session.lead(chain)
-        self._starts = [0, *(last + 1 for _, last in gaps.of_chain(session.connection, chain.id))]
-        self._starts += [self._lead.own_blocks[0]] if self._lead else []
+        self._segments = session.segments(chain)
 
     def _start_of(self, block_number: int) -> int:
-        return max(start for start in self._starts if start <= block_number)
+        return segments.holding(self._segments, block_number).first_block
 
-    def _reader(self, block_number: int) -> Writer:
-        """One that has recalled nothing, has no node, and is never asked to write."""
-        is_lead = self._lead is not None and block_number >= self._lead.own_blocks[0]
-        state = self._lead if is_lead else read_state(self._connection, self._chain.name)
-        assert state
-        return Writer(self._plan, ChainStore(self._connection, state), None, blank_at=block_number)
+    def _reader(self, block_number: int) -> Replay:
+        """One that has recalled nothing, and has no node."""
+        store = SegmentStore(self._connection, segments.holding(self._segments, block_number))
+        return Replay(self._plan, ChainSource(self._plan.settings, store, None), store.segment.first_block)
 
     def blank(self, block_number: int) -> Deriver:
         return self._reader(block_number).deriver

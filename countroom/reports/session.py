@@ -12,8 +12,9 @@ from psycopg import ClientCursor
 from countroom.config import Config
 from countroom.reports.period import Period
 from countroom.reports.shapes import Json, currency_fields, iso_time
-from indexer.store.chain import ChainState, read_state
+from indexer.store import segments
 from indexer.store.database import Connection, fetch, fetch_value
+from indexer.store.segments import Segment
 from indexer.store.sql import statements
 from verifier.errors import InputError, NotFoundError, suggestion
 from verifier.evm.tokens import UNKNOWN_TOKEN, Token
@@ -89,8 +90,14 @@ class Session:
                 chain.end_block = plan.settings.end_block
         return chains
 
-    def lead(self, chain: Chain) -> ChainState | None:
-        return read_state(self.connection, chain.name, is_lead=True)
+    def segments(self, chain: Chain) -> list[Segment]:
+        return segments.of_chain(self.connection, chain.name)
+
+    def lead(self, chain: Chain) -> Segment | None:
+        return segments.lead_of(self.segments(chain))
+
+    def gaps(self, chain: Chain) -> list[tuple[int, int]]:
+        return segments.gaps_of(self.segments(chain))
 
     def contracts(self, chain: Chain) -> list[tuple[bytes, str, str]]:
         """Each one's address, kind and title."""

@@ -8,10 +8,10 @@ SET LOCAL statement_timeout = %s
 SELECT id, name, chain_id, indexed_block, indexed_time, final_block, final_time, head_block, rules_hash, is_stale,
        is_backfilling, derive_from, advanced_at, finalized_at, error, now(), excuse,
        coalesce(excused_at, advanced_at) AS active_at
-FROM chains
+FROM cursors
 LEFT JOIN LATERAL (
     SELECT duties.name AS excuse, succeeded_at AS excused_at FROM duties
-    WHERE chain = chains.id AND duties.name IN ('resting', 'deriving') AND succeeded_at > advanced_at
+    WHERE chain = cursors.id AND duties.name IN ('resting', 'deriving') AND succeeded_at > advanced_at
     ORDER BY succeeded_at DESC LIMIT 1
 ) AS latest ON true
 ORDER BY name

@@ -12,7 +12,7 @@ from countroom.reports.period import Period, calendar_name, parse_calendar_unit
 from countroom.reports.pools import cut_at, has_all_shares, missing_shares, stored_pools
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, amounts, hex_or_none, iso_time
-from indexer.store import gaps, ledgers
+from indexer.store import ledgers, segments
 from indexer.store.database import fetch_value
 from indexer.store.ledgers import StoredPool, decode_ledger
 from indexer.store.sql import statements
@@ -198,5 +198,5 @@ def _require_all_shares(span: Span, closing: Cut) -> None:
 
 
 def _first_gap(span: Span) -> tuple[int, int]:
-    skipped = gaps.of_chain(span.pool.connection, span.chain.id)
+    skipped = segments.gaps_of(segments.of_chain(span.pool.connection, span.chain.name))
     return next((gap for gap in skipped if gap[1] >= span.start_block), (MAX_BLOCK, MAX_BLOCK))

@@ -4,7 +4,7 @@ from collections import Counter
 
 from countroom.reports.session import Chain, Session, report
 from countroom.reports.shapes import Json, iso_time, no_checks
-from indexer.store import gaps, usage
+from indexer.store import usage
 from indexer.store.database import fetch
 from indexer.store.sql import statements
 from indexer.sync.plan import Plan
@@ -90,10 +90,8 @@ def coverage(session: Session, chain: Chain) -> Json:
     lead = session.lead(chain)
     return {
         "indexed_block": chain.indexed_block,
-        "gaps": [
-            {"from_block": first, "to_block": last} for first, last in gaps.of_chain(session.connection, chain.id)
-        ],
-        "recent_from_block": lead and lead.lead_block,
+        "gaps": [{"from_block": first, "to_block": last} for first, last in session.gaps(chain)],
+        "recent_from_block": lead and lead.first_block,
         "recent_to_block": lead and lead.indexed_block,
     }
 

@@ -5,95 +5,82 @@ return, and that must not stop the daemon that pages people.
 """
 
 import os
-import pickle
 import resource
 import signal
-import subprocess
-import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from countroom.config import Config
 from countroom.current_config import CurrentConfig
 from countroom.reports.odds_games import GAMES, game_named
 from indexer.sync.plan import Plan
-from verifier.errors import CountroomError, InputError, ServiceError
+from indexer.workers import Worker
+from verifier.errors import InputError, ServiceError
 
 T = TypeVar("T")
 _SECONDS = 2
 _MEMORY_BYTES = 2**30
-_START = "import countroom.own_packages, countroom.server.pricer as pricer; pricer.serve()"
 
 
 class Pricer:
     def __init__(self, current: CurrentConfig) -> None:
         self._current, self._lock = current, threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
+        self._worker: Worker | None = None
         self._rules: list[str] = []
 
     def run(self, calculate: Callable[..., T], typed: str, *arguments: object) -> T:
         """`calculate` takes a game's name and blueprint, and then the arguments."""
-        name, blueprint = game_named(typed, self._current.config.plans.values())
+        config = self._current.config
+        name, blueprint = game_named(typed, config.plans.values())
         if name in GAMES:
             return calculate(name, blueprint, *arguments)
         if not self._lock.acquire(timeout=_SECONDS):
             raise ServiceError("The calculator is busy. Try again.")
         try:
-            answer: T | CountroomError = self._ask((calculate, name, arguments))
-        except (EOFError, OSError):
+            return self._current_worker().submit(_price, config.path, calculate, name, arguments).result()
+        except BrokenProcessPool:
             self.close()
             raise InputError(f"{name} could not price this bet within {_SECONDS} s. Try smaller numbers.") from None
         finally:
             self._lock.release()
-        if isinstance(answer, CountroomError):
-            raise answer
-        return answer
 
-    def _ask(self, question: object) -> Any:
-        config = self._current.config
-        rules = [plan.rules_hash for plan in config.plans.values()]
-        if not self._process or self._process.poll() is not None or rules != self._rules:
+    def _current_worker(self) -> Worker:
+        rules = [plan.rules_hash for plan in self._current.config.plans.values()]
+        if not self._worker or rules != self._rules:
             self.close()
-            command = [sys.executable, "-P", "-c", _START, str(config.path)]
-            self._process, self._rules = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE), rules
-        assert self._process.stdin and self._process.stdout
-        pickle.dump(question, self._process.stdin)
-        self._process.stdin.flush()
-        return pickle.load(self._process.stdout)
+            self._worker, self._rules = Worker(), rules
+            self._worker.submit(_confine)
+        return self._worker
 
     def close(self) -> None:
-        if process := self._process:
-            self._process = None
-            process.kill()
-            with suppress(OSError):
-                process.communicate()
+        if worker := self._worker:
+            self._worker = None
+            worker.close()
 
 
-def serve() -> None:
-    """Ends when the server does, as its input closes."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    answers = os.fdopen(os.dup(1), "wb")
+def _confine() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # A rule may print.
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
-    plans = None
-    with suppress(EOFError):
-        while True:
-            calculate, name, arguments = pickle.load(sys.stdin.buffer)
-            try:
-                plans = plans or _plans(Path(sys.argv[1]))
-                signal.alarm(_SECONDS)  # It ends the process, even inside one long operation.
-                answer = calculate(*game_named(name, plans), *arguments)
-            except CountroomError as error:
-                answer = error
-            signal.alarm(0)
-            pickle.dump(answer, answers)
-            answers.flush()
 
 
+def _price(config: Path, calculate: Callable[..., T], name: str, arguments: Sequence[object]) -> T:
+    plans = _plans(config)
+    signal.alarm(_SECONDS)  # It ends the process, even inside one long operation.
+    try:
+        return calculate(*game_named(name, plans), *arguments)
+    except MemoryError:
+        raise InputError(f"{name} could not price this bet in the memory that it has. Try smaller numbers.") from None
+    finally:
+        signal.alarm(0)
+
+
+@cache
 def _plans(path: Path) -> list[Plan]:
     try:
         return list(Config(path, contracts_only=True).plans.values())

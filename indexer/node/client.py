@@ -16,7 +16,7 @@ from verifier.errors import ServiceError
 from verifier.evm.addresses import to_hex
 from verifier.evm.logs import Header, Log
 
-if TYPE_CHECKING:  # The second process starts sooner without pydantic.
+if TYPE_CHECKING:  # A worker starts sooner without pydantic.
     from indexer.settings import ChainSettings
 
 T = TypeVar("T")

@@ -20,7 +20,7 @@ from indexer.node.window import MOST_IN_FLIGHT, Window
 from indexer.secrets import scrub, without_host
 from verifier.evm.tokens import plain_text
 
-if TYPE_CHECKING:  # The second process starts sooner without pydantic.
+if TYPE_CHECKING:  # A worker starts sooner without pydantic.
     from indexer.settings import ChainSettings, Rpc
 
 T = TypeVar("T")

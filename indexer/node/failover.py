@@ -12,7 +12,7 @@ from indexer.node.meter import Meter
 from indexer.node.refusals import PUSHING_BACK, Cause, RefusalError
 from verifier.errors import InputError, ServiceError
 
-if TYPE_CHECKING:  # The second process starts sooner without pydantic.
+if TYPE_CHECKING:  # A worker starts sooner without pydantic.
     from indexer.settings import ChainSettings
 
 T = TypeVar("T")

@@ -21,7 +21,7 @@ class Step(Struct):
     evidence: list[Any] = []
     """What was fetched ahead for it."""
     calls: dict[str, int] = {}
-    """What another process asked of the node for it, by method."""
+    """What a worker asked of the node for it, by method."""
 
 
 class StepReader:

@@ -16,7 +16,7 @@ from verifier.evm.abi import function
 from verifier.evm.addresses import keccak, to_hex
 from verifier.evm.logs import NO_HEADER
 
-if TYPE_CHECKING:  # The second process starts sooner without pydantic.
+if TYPE_CHECKING:  # A worker starts sooner without pydantic.
     from indexer.settings import ChainSettings
 
 _NEAR_BLOCKS, _NEAR_RANGES = 1_000, 2

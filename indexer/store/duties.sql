@@ -41,13 +41,16 @@ SELECT EXISTS (
     WHERE datname = current_database() AND application_name = 'countroom' AND backend_xid IS NOT NULL
       AND abs(extract(epoch FROM now() - xact_start)) > %(seconds)s AND wait_event_type IS DISTINCT FROM 'Lock'
       AND (state = 'active' OR abs(extract(epoch FROM now() - state_change)) < greatest(%(seconds)s, 30))
-) AND NOT EXISTS (SELECT FROM chains WHERE id = %(chain)s FOR NO KEY UPDATE SKIP LOCKED)
+) AND (SELECT count(*) FROM segments WHERE chain = %(chain)s AND NOT is_lead) > (
+    SELECT count(*) FROM (SELECT FROM segments WHERE chain = %(chain)s AND NOT is_lead FOR NO KEY UPDATE SKIP LOCKED) AS free
+)
 
 -- name: wind_back
 WITH wound AS (
-    UPDATE chains SET advanced_at = least(advanced_at, now()), finalized_at = least(finalized_at, now())
-    WHERE id IN (
-        SELECT id FROM chains WHERE greatest(advanced_at, finalized_at) > clock_timestamp() FOR NO KEY UPDATE SKIP LOCKED
+    UPDATE segments SET advanced_at = least(advanced_at, now()), finalized_at = least(finalized_at, now())
+    WHERE (chain, first_block) IN (
+        SELECT chain, first_block FROM segments WHERE greatest(advanced_at, finalized_at) > clock_timestamp()
+        FOR NO KEY UPDATE SKIP LOCKED
     )
 )
 UPDATE duties SET succeeded_at = now() WHERE succeeded_at > clock_timestamp()

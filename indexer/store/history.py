@@ -6,16 +6,16 @@ from typing import Any
 
 import msgspec
 
-from indexer.store.chain import ChainState
 from indexer.store.database import Connection, fetch_value
-from indexer.store.gaps import Span
 from indexer.store.log_rows import stored_log
-from indexer.store.rows import RUN_BLOCKS, add_to_totals
+from indexer.store.rows import add_to_totals, drop_emptied_totals, write_checkpoint
+from indexer.store.segments import Segment
+from indexer.store.spans import Span
 from indexer.store.sql import statements
 from verifier.books.checks import STATUSES
 from verifier.books.memory import Memory
 from verifier.books.pairing import BetPlace
-from verifier.evm.logs import ALL_BLOCKS, MAX_BLOCK, Log, Position
+from verifier.evm.logs import FIRST_OWN_INDEX, MAX_BLOCK, Log, Position
 
 SQL = statements(__file__)
 _PAGE_LOGS = 4_000
@@ -78,9 +78,11 @@ def logs_of_bets(connection: Connection, chain: int, placements: set[Position]) 
     return set(connection.execute(SQL["turns"], scope))
 
 
-def load_memory(connection: Connection, chain: int, blocks: Span = ALL_BLOCKS) -> Memory:
+def load_memory(connection: Connection, segment: Segment) -> Memory:
+    """After a gap, the first checkpoint is at the block before the segment's first."""
+    first_block = segment.first_block - segment.goes_on_after_gap
     entries: dict[bytes, bytes] = {}
-    changes, scope = 0, {"chain": chain, "first": blocks[0], "last": blocks[1]}
+    changes, scope = 0, {"chain": segment.chain, "first": first_block, "last": segment.last_block}
     for is_whole, encoded in connection.execute(SQL["checkpoints"], scope, binary=True):
         checkpoint = msgspec.msgpack.decode(encoded)
         entries.update(checkpoint)
@@ -88,40 +90,50 @@ def load_memory(connection: Connection, chain: int, blocks: Span = ALL_BLOCKS) -
     return Memory(entries, changes)
 
 
-def known_block(connection: Connection, state: ChainState, at_most: int) -> tuple[int, bytes] | None:
-    """The number and hash of the latest block, up to this one, whose hash we hold."""
-    of_logs = connection.execute(SQL["known_block"], [state.id, state.own_blocks[0], at_most]).fetchall()
-    known = [*of_logs, (state.indexed_block, state.indexed_hash), (state.final_block, state.final_hash)]
+def carry_across_gap(connection: Connection, earlier: Segment, later: Segment) -> None:
+    chain, block_number = later.chain, later.first_block - 1
+    connection.execute("DELETE FROM checkpoints WHERE (chain, block_number) = (%s, %s)", [chain, block_number])
+    write_checkpoint(connection, chain, block_number, load_memory(connection, earlier).across_gap())
+
+
+def known_block(connection: Connection, segment: Segment, at_most: int) -> tuple[int, bytes] | None:
+    """The number and hash of the segment's latest block, up to this one, whose hash we hold."""
+    of_logs = connection.execute(SQL["known_block"], [segment.chain, segment.first_block, at_most]).fetchall()
+    known = [*of_logs, (segment.indexed_block, segment.indexed_hash), (segment.final_block, segment.final_hash)]
     return max(((number, block_hash) for number, block_hash in known if block_hash and number <= at_most), default=None)
 
 
-def drop_blocks_after(connection: Connection, state: ChainState, block_number: int) -> None:
+def drop_blocks_after(connection: Connection, segment: Segment, block_number: int) -> None:
     """For blocks that have left the chain."""
-    scope = {"chain": state.id, "block": block_number, "last": state.own_blocks[1]}
-    connection.execute(SQL["drop_blocks"], scope)
-    connection.execute(SQL["lower_cursors"], scope)
+    connection.execute(
+        SQL["drop_blocks"], {"chain": segment.chain, "block": block_number, "last": segment.next_block - 1}
+    )
 
 
-def rewind(connection: Connection, state: ChainState, from_block: int) -> int:
+def rewind(connection: Connection, segment: Segment, from_block: int) -> int:
     """Removes derived rows, but for findings, back to a checkpoint before `from_block`. Returns its block."""
-    chain, (first, last) = state.id, state.own_blocks
-    checkpoint: int = fetch_value(connection, SQL["checkpoint"], {"chain": chain, "first": first, "before": from_block})
-    scope = {"chain": chain, "block": checkpoint, "last": last}
-    if checkpoint < 0 and last == MAX_BLOCK:
+    scope = {"chain": segment.chain, "first": segment.first_block, "last": segment.last_block}
+    checkpoint: int = fetch_value(connection, SQL["checkpoint"], scope | {"before": from_block})
+    scope["block"] = checkpoint
+    if checkpoint < 0 and segment.last_block == MAX_BLOCK:
         connection.execute(SQL["drop_totals"], scope)
     else:
-        add_to_totals(connection, chain, checkpoint + 1, last, sign=-1)
-        connection.execute(SQL["drop_emptied_totals"], scope | {"run_blocks": RUN_BLOCKS})
+        add_to_totals(connection, segment, (checkpoint + 1, segment.last_block), sign=-1)
+        drop_emptied_totals(connection, segment.chain, checkpoint, is_lead=segment.is_lead)
         connection.execute(SQL["reopen_bets"], scope)
     connection.execute(SQL["rewind_ledger"], scope)
     connection.execute(SQL["drop_derived"], scope)
     return checkpoint
 
 
-def keep_findings_after(connection: Connection, chain: int, block_number: int, version: int) -> None:
-    """Marks them as derived again, for blocks that are another cursor's."""
-    query = "UPDATE findings SET derived_in = %s WHERE chain = %s AND block_number > %s"
-    connection.execute(query, [version, chain, block_number])
+def own_logs(connection: Connection, chain: int, blocks: Span) -> list[Log]:
+    """Those that we wrote ourselves."""
+    return _logs(connection, "own_logs", [chain, *blocks, FIRST_OWN_INDEX])
+
+
+def disputed_blocks(connection: Connection, chain: int, blocks: Span) -> list[int]:
+    """Those with a finding that rests on other evidence than the followed logs."""
+    return [block for (block,) in connection.execute(SQL["disputed_blocks"], [chain, *blocks])]
 
 
 def slowest_settlement(connection: Connection, chain: int, contract: bytes) -> int:

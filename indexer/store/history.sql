@@ -83,13 +83,14 @@ SELECT coalesce(max(block_number - placed_block), 0)
 FROM (SELECT * FROM bets WHERE chain = %s ORDER BY block_number DESC LIMIT 1000) AS recent
 WHERE contract = %s AND status <> 'refunded'
 
--- name: lower_cursors
-WITH lead AS (UPDATE leads SET audited_block = %(block)s WHERE id = %(chain)s AND audited_block > %(block)s),
-     former AS (UPDATE former_contracts SET last_block = %(block)s WHERE chain = %(chain)s AND last_block > %(block)s)
-UPDATE contracts
-SET backfill_from = CASE WHEN backfill_from <= %(block)s THEN backfill_from END,
-    audited_block = CASE WHEN audited_block > %(block)s THEN %(block)s ELSE audited_block END
-WHERE chain = %(chain)s
+-- name: own_logs
+SELECT
+-- include: log_columns
+FROM logs WHERE chain = %s AND block_number BETWEEN %s AND %s AND log_index >= %s
+
+-- name: disputed_blocks
+SELECT DISTINCT block_number FROM findings
+WHERE chain = %s AND block_number BETWEEN %s AND %s AND kind IN ('transfer', 'draw', 'refund')
 
 -- name: reopen_bets
 INSERT INTO pending
@@ -99,12 +100,6 @@ WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s AND 
 -- name: drop_totals
 WITH split AS (DELETE FROM split_totals WHERE chain = %(chain)s)
 DELETE FROM totals WHERE chain = %(chain)s
-
--- name: drop_emptied_totals
-WITH split AS (DELETE FROM split_totals WHERE chain = %(chain)s AND first_block > %(block)s - %(run_blocks)s AND bets = 0)
-DELETE FROM totals
-WHERE chain = %(chain)s AND first_block > %(block)s - %(run_blocks)s
-  AND verified + partial + mismatched + unverifiable + refunded = 0
 
 -- name: rewound
 -- An entry or a move at the end of a batch's last block was made by the batch after it.

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from indexer.store.database import Connection, fetch_value
+from indexer.store.spans import Span
 from indexer.store.sql import statements
 from verifier.books.faults import SEVERITIES
 from verifier.errors import InputError, NotFoundError
@@ -57,9 +58,9 @@ def _restore(connection: Connection, incident: int, state: str) -> None:
         queue(connection, incident, "updated" if state == "open" else state)
 
 
-def withdraw_underived(connection: Connection, chain: int, after_block: int, version: int) -> None:
+def withdraw_underived(connection: Connection, chain: int, blocks: Span, version: int) -> None:
     """Removes the findings that deriving again did not give again. Their incidents wait for `retract_emptied`."""
-    scope = {"chain": chain, "block": after_block, "version": version}
+    scope = {"chain": chain, "first": blocks[0], "last": blocks[1], "version": version}
     connection.execute(SQL["underived"], scope)
     _withdraw(
         connection, SQL["never_placed"], scope, "retracted", "The blocks that placed its bets have left the chain."

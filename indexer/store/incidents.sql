@@ -17,7 +17,7 @@ SELECT id, chain, contract, receiver, kind FROM incidents WHERE state IN ('open'
 -- Deriving again can change a finding's severity and leave it in its incident.
 SELECT id FROM incidents
 WHERE chain = %(chain)s AND state IN ('open', 'acknowledged') AND severity <> 'critical' AND EXISTS (
-    SELECT FROM findings WHERE incident = incidents.id AND block_number > %(block)s AND severity = 'critical'
+    SELECT FROM findings WHERE incident = incidents.id AND block_number >= %(first)s AND severity = 'critical'
 )
 
 -- name: restate
@@ -45,7 +45,7 @@ RETURNING id, incidents.count
 -- name: underived
 WITH gone AS (
     DELETE FROM findings
-    WHERE chain = %(chain)s AND block_number > %(block)s AND kind <> 'stuck' AND derived_in <> %(version)s
+    WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s AND kind <> 'stuck' AND derived_in <> %(version)s
     RETURNING *
 ), forgotten AS (
     DELETE FROM withdrawn_findings WHERE chain = %(chain)s AND withdrawn_at < now() - interval '1 day'

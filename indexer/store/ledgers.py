@@ -3,7 +3,7 @@
 import msgspec
 
 from indexer.store.database import Connection, fetch_value
-from indexer.store.gaps import Span
+from indexer.store.spans import Span
 from indexer.store.sql import statements
 from verifier.books.pools.ledger import Ledger
 from verifier.evm.logs import ALL_BLOCKS, Header

@@ -39,13 +39,10 @@ LIMIT 1
 UNION ALL
 (SELECT block_number, block_hash, block_time FROM blocks WHERE chain = %(chain)s AND block_number <= %(block)s ORDER BY 1 DESC LIMIT 1)
 UNION ALL
-SELECT indexed_block, indexed_hash, indexed_time FROM chains WHERE id = %(chain)s AND indexed_block <= %(block)s AND indexed_hash IS NOT NULL
+SELECT indexed_block, indexed_hash, indexed_time FROM segments WHERE chain = %(chain)s AND indexed_block <= %(block)s AND indexed_hash IS NOT NULL
 UNION ALL
-SELECT final_block, final_hash, final_time FROM chains WHERE id = %(chain)s AND final_block <= %(block)s AND final_hash IS NOT NULL
+SELECT final_block, final_hash, final_time FROM segments WHERE chain = %(chain)s AND final_block <= %(block)s AND final_hash IS NOT NULL
 ORDER BY 1 DESC LIMIT 1
-
--- name: audited_block
-SELECT audited_block FROM contracts WHERE chain = %(chain)s AND address = %(pool)s
 
 -- name: of_pool
 chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s
@@ -78,18 +75,14 @@ DELETE FROM readings WHERE block_number = %(block)s AND
 DELETE FROM drops WHERE block_number = %(block)s AND
 -- include: of_pool
 
--- name: audit_again
-WITH lead AS (UPDATE leads SET audited_block = %(block)s WHERE id = %(chain)s AND audited_block > %(block)s)
-UPDATE contracts SET audited_block = least(audited_block, %(block)s) WHERE chain = %(chain)s AND audited_block IS NOT NULL
-
--- name: finish_audit
-WITH dropped AS (
-    DELETE FROM readings
-    WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND is_provisional
-      AND block_number >= %(first)s AND block_number NOT IN (%(block)s, %(final)s)
-      AND EXISTS (SELECT FROM readings WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number = %(block)s)
-)
-UPDATE contracts SET audited_block = %(block)s WHERE chain = %(chain)s AND address = %(pool)s
+-- name: drop_provisional
+DELETE FROM readings
+WHERE is_provisional AND block_number BETWEEN %(first)s AND %(last)s AND block_number NOT IN (%(block)s, %(final)s)
+  AND EXISTS (
+      SELECT FROM readings WHERE block_number = %(block)s AND
+      -- include: of_pool
+  ) AND
+-- include: of_pool
 
 -- name: store_drop
 INSERT INTO drops VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING

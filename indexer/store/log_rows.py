@@ -1,4 +1,4 @@
-"""Logs as rows of a binary COPY. A long backfill makes these in its second process, which has time to spare."""
+"""Logs as rows of a binary COPY. A long backfill makes these in its worker, which has time to spare."""
 
 import struct
 from collections.abc import Iterable

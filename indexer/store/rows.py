@@ -9,6 +9,8 @@ from msgspec.structs import astuple
 
 from indexer.store import log_rows
 from indexer.store.database import Connection
+from indexer.store.segments import Segment
+from indexer.store.spans import Span
 from indexer.store.sql import statements
 from verifier.books.findings import Finding
 from verifier.books.memory import Checkpoint
@@ -47,18 +49,12 @@ def write_logs(connection: Connection, chain: int, logs: Logs) -> None:
             copy.write(logs.rows if isinstance(logs, log_rows.LogsWithRows) else log_rows.copy_data(chain, logs))
 
 
-def write_batch(connection: Connection, chain: int, version: int, batch: Batch, last_block: int) -> None:
+def write_batch(connection: Connection, segment: Segment, version: int, batch: Batch, last_block: int) -> None:
+    chain = segment.chain
     if batch.rows:
-        last_column = (chain,)
+        last_column, has_splits = (chain,), any(row.split for row in batch.rows)
         copy_rows(connection, _BETS, (fields[:-1] + last_column for fields in map(astuple, batch.rows)))
-        add_to_totals(
-            connection,
-            chain,
-            batch.rows[0].block_number,
-            last_block,
-            sign=1,
-            has_splits=any(row.split for row in batch.rows),
-        )
+        add_to_totals(connection, segment, (batch.rows[0].block_number, last_block), sign=1, has_splits=has_splits)
     if batch.closed:
         places = zip(*(placement.place for placement in batch.closed), strict=True)
         connection.execute(SQL["close_pending"], [chain, *map(list, places)])
@@ -91,10 +87,22 @@ def set_blindness(connection: Connection, chain: int, by_contract: dict[bytes, B
 
 
 def add_to_totals(
-    connection: Connection, chain: int, first_block: int, last_block: int, *, sign: int, has_splits: bool = True
+    connection: Connection, segment: Segment, blocks: Span, *, sign: int, has_splits: bool = True
 ) -> None:
-    scope = {"chain": chain, "first": first_block, "last": last_block, "run_blocks": RUN_BLOCKS}
-    connection.execute(SQL["add_to_totals"], scope | {"sign": sign, "has_splits": has_splits})
+    scope = {"chain": segment.chain, "is_lead": segment.is_lead, "first": blocks[0], "last": blocks[1]}
+    connection.execute(SQL["add_to_totals"], scope | {"run_blocks": RUN_BLOCKS, "sign": sign, "has_splits": has_splits})
+
+
+def drop_emptied_totals(connection: Connection, chain: int, after_block: int, *, is_lead: bool) -> None:
+    connection.execute(
+        SQL["drop_emptied_totals"], {"chain": chain, "block": after_block - RUN_BLOCKS, "is_lead": is_lead}
+    )
+
+
+def join_totals(connection: Connection, chain: int) -> None:
+    """Adds a lead's to the history's."""
+    connection.execute(SQL["join_totals"], {"chain": chain})
+    drop_emptied_totals(connection, chain, -1, is_lead=False)
 
 
 def write_findings(connection: Connection, chain: int, version: int, findings: Sequence[Finding]) -> None:

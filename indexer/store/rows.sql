@@ -27,7 +27,8 @@ SELECT chain, block_number / %(run_blocks)s * %(run_blocks)s, block_time / 86400
        %(sign)s * coalesce(sum(paid) FILTER (WHERE status IN ('partial', 'unverifiable')), 0),
        CASE WHEN status IN ('mismatched', 'refunded') OR (draw_ok AND amounts_ok AND cash_ok) THEN ''
             ELSE coalesce(reason, cash_reason, draw_reason, CASE WHEN cash_ok THEN 'no draw' ELSE 'no cash' END)
-       END AS lack
+       END AS lack,
+       %(is_lead)s
 FROM chosen
 GROUP BY 1, 2, 3, 4, 5, lack
 
@@ -35,22 +36,11 @@ GROUP BY 1, 2, 3, 4, 5, lack
 -- The same for `split_totals`.
 SELECT chain, block_number / %(run_blocks)s * %(run_blocks)s, block_time / 86400, contract, coalesce(currency, ''),
        share.key, %(sign)s * count(*),
-       %(sign)s * sum((share.value -> 0)::numeric), %(sign)s * sum((share.value -> 1)::numeric)
+       %(sign)s * sum((share.value -> 0)::numeric), %(sign)s * sum((share.value -> 1)::numeric), %(is_lead)s
 FROM chosen, jsonb_each(split) AS share
 GROUP BY 1, 2, 3, 4, 5, 6
 
--- name: add_to_totals
-WITH chosen AS NOT MATERIALIZED (
-    SELECT * FROM bets WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s
-), split AS (
-    INSERT INTO split_totals AS t
-    -- include: sum_splits
-    HAVING %(has_splits)s
-    ON CONFLICT ON CONSTRAINT split_totals_pkey DO UPDATE
-    SET bets = t.bets + excluded.bets, fee = t.fee + excluded.fee, fee_due = t.fee_due + excluded.fee_due
-)
-INSERT INTO totals AS t
--- include: sum_bets
+-- name: or_add
 ON CONFLICT ON CONSTRAINT totals_pkey DO UPDATE
 SET verified = t.verified + excluded.verified, mismatched = t.mismatched + excluded.mismatched,
     unverifiable = t.unverifiable + excluded.unverifiable, refunded = t.refunded + excluded.refunded,
@@ -62,6 +52,44 @@ SET verified = t.verified + excluded.verified, mismatched = t.mismatched + exclu
     amounts_passed = t.amounts_passed + excluded.amounts_passed, amounts_failed = t.amounts_failed + excluded.amounts_failed,
     cash_passed = t.cash_passed + excluded.cash_passed, cash_failed = t.cash_failed + excluded.cash_failed,
     partial = t.partial + excluded.partial, unchecked_paid = t.unchecked_paid + excluded.unchecked_paid
+
+-- name: or_add_splits
+ON CONFLICT ON CONSTRAINT split_totals_pkey DO UPDATE
+SET bets = t.bets + excluded.bets, fee = t.fee + excluded.fee, fee_due = t.fee_due + excluded.fee_due
+
+-- name: add_to_totals
+WITH chosen AS NOT MATERIALIZED (
+    SELECT * FROM bets WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s
+), split AS (
+    INSERT INTO split_totals AS t
+    -- include: sum_splits
+    HAVING %(has_splits)s
+    -- include: or_add_splits
+)
+INSERT INTO totals AS t
+-- include: sum_bets
+-- include: or_add
+
+-- name: join_totals
+WITH lead AS (
+    DELETE FROM totals WHERE chain = %(chain)s AND is_lead RETURNING *
+), lead_splits AS (
+    DELETE FROM split_totals WHERE chain = %(chain)s AND is_lead RETURNING *
+), split AS (
+    INSERT INTO split_totals AS t
+    SELECT (jsonb_populate_record(ROW(lead_splits.*)::split_totals, '{"is_lead": false}')).* FROM lead_splits
+    -- include: or_add_splits
+)
+INSERT INTO totals AS t SELECT (jsonb_populate_record(ROW(lead.*)::totals, '{"is_lead": false}')).* FROM lead
+-- include: or_add
+
+-- name: drop_emptied_totals
+WITH split AS (
+    DELETE FROM split_totals WHERE (chain, is_lead) = (%(chain)s, %(is_lead)s) AND first_block > %(block)s AND bets = 0
+)
+DELETE FROM totals
+WHERE (chain, is_lead) = (%(chain)s, %(is_lead)s) AND first_block > %(block)s
+  AND verified + partial + mismatched + unverifiable + refunded = 0
 
 -- name: write_findings
 INSERT INTO findings (chain, derived_in, id, block_number, log_index, block_time, tx_hash, contract, game, player,

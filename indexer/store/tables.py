@@ -67,9 +67,15 @@ TOTALS = _table(
     ("draw_passed draw_failed amounts_passed amounts_failed cash_passed cash_failed partial", sa.BigInteger),
     ("unchecked_paid", sa.Numeric),
     ("lack", sa.Text),
+    ("is_lead", sa.Boolean),
 )
 SPLIT_TOTALS = _table(
-    "split_totals", *_RUN_KEY, ("recipient", sa.Text), ("bets", sa.BigInteger), ("fee fee_due", sa.Numeric)
+    "split_totals",
+    *_RUN_KEY,
+    ("recipient", sa.Text),
+    ("bets", sa.BigInteger),
+    ("fee fee_due", sa.Numeric),
+    ("is_lead", sa.Boolean),
 )
 
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping
 
-from indexer.store.chain import ChainState
 from indexer.store.database import Connection, fetch_value
+from indexer.store.segments import Segment
 from indexer.store.sql import statements
 
 SQL = statements(__file__)
 
 
-def add(connection: Connection, state: ChainState, calls: Mapping[str, int]) -> None:
-    """Each cursor counts apart, so that neither waits for the other's transaction."""
+def add(connection: Connection, segment: Segment, calls: Mapping[str, int]) -> None:
+    """A lead counts apart, so that it never waits for the history's transaction."""
     if calls:
-        purpose = "following" if state.lead_block is None else "lead" if state.is_lead else "history"
-        scope = {"chain": state.id, "purpose": purpose, "methods": list(calls), "counts": list(calls.values())}
+        purpose = "lead" if segment.is_lead else "history" if segment.has_lead else "following"
+        scope = {"chain": segment.chain, "purpose": purpose, "methods": list(calls), "counts": list(calls.values())}
         connection.execute(SQL["add"], scope)
 
 

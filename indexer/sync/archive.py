@@ -7,8 +7,8 @@ from typing import Any
 from indexer.node import getters, questions
 from indexer.node.client import Node
 from indexer.store import history, ledgers, tallies
-from indexer.store.chain import ChainStore
 from indexer.store.database import Connection
+from indexer.store.segments import SegmentStore
 from indexer.store.sql import statements
 from verifier.books.archive import Archive, EarlierBet, Reading
 from verifier.books.contract import Contract
@@ -29,10 +29,10 @@ WorkedOut = Callable[[Question, Callable[[Node], bytes | None]], bytes | None]
 class ChainArchive(Archive):
     """A figure that is not stored is read from the node, and stored with the batch."""
 
-    def __init__(self, native_symbol: str, store: ChainStore | None, online: Online, worked_out: WorkedOut) -> None:
+    def __init__(self, native_symbol: str, store: SegmentStore | None, online: Online, worked_out: WorkedOut) -> None:
         super().__init__(native_symbol)
         self._store, self.keeps_tallies = store, store is not None
-        self._chain, self._online, self._worked_out = store.state.id if store else 0, online, worked_out
+        self._chain, self._online, self._worked_out = store.segment.chain if store else 0, online, worked_out
         self._writes: list[Write] = []
         self._readings: dict[tuple[bytes, bytes, int], Reading | None] = {}
         self._asked_tokens = set(self.tokens)
@@ -62,7 +62,7 @@ class ChainArchive(Archive):
         return history.logs_left_open(store.connection, self._chain, list(addresses), before_block) if store else []
 
     def resting_tallies(self, players: Collection[bytes]) -> Mapping[bytes, bytes]:
-        return tallies.of_players(self._store.connection, self._store.state, players) if self._store else {}
+        return tallies.of_players(self._store.connection, self._store.segment, players) if self._store else {}
 
     def token(self, currency: bytes | None) -> Token:
         if currency and currency not in self._asked_tokens and (node := self._online(0)):

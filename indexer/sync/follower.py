@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 import psycopg
 from msgspec import Struct
@@ -13,18 +13,19 @@ from msgspec import Struct
 from indexer.node.client import ChainMovedError, Node
 from indexer.node.failover import NodeError, NoHistoryError
 from indexer.node.steps import Step, StepReader
-from indexer.store import chain, history
-from indexer.store.chain import ChainState, ChainStore, ConflictError
+from indexer.store import chain, history, rows, segments, spans
 from indexer.store.database import Connection, Database, DatabaseDownError, describe
-from indexer.store.gaps import Span
-from indexer.sync import second_process, skip
+from indexer.store.segments import ConflictError, Segment, SegmentStore, finality_at
+from indexer.store.spans import Span
+from indexer.sync import gaps, read_ahead
+from indexer.sync.checks.check import Round
+from indexer.sync.checks.periodic import PeriodicChecks
 from indexer.sync.fork import find_fork
-from indexer.sync.head_first import HeadFirst, LeadChangedError, NoLeadError
-from indexer.sync.periodic_checks import PeriodicChecks, finalize
+from indexer.sync.lead import HeadFirst, NoLeadError, SegmentsChangedError
 from indexer.sync.plan import Plan
 from indexer.sync.registration import register
 from indexer.sync.repair import repair_range
-from indexer.sync.rereader import Rereader, read_spans
+from indexer.sync.review import Reviewer, Suspicion
 from indexer.sync.writer import Progress, Writer
 from verifier.errors import InputError
 from verifier.evm.logs import NO_HEADER, Header, first_and_last
@@ -95,23 +96,27 @@ class Follower:
 
     @property
     def cursor(self) -> Header:
-        return self._writer.store.cursor if self._writer else NO_HEADER
+        return self._writer.segment.cursor if self._writer else NO_HEADER
 
     @property
     def has_lead(self) -> bool:
-        return not self.is_lead and self._writer is not None and self._writer.store.state.lead_block is not None
+        return self._writer is not None and self._writer.segment.has_lead
 
     @property
-    def _rereader(self) -> Rereader:
-        return Rereader(self.writer, self._reader, self._progress, self._committed)
+    def _reviewer(self) -> Reviewer:
+        return Reviewer(self.writer, self._reader, self._progress, self._committed)
 
-    def read_state(self) -> ChainState | None:
-        return chain.read_state(self.connection, self.plan.name, is_lead=self.is_lead)
+    def _own_segment(self, found: list[Segment]) -> Segment | None:
+        """The lead, or else the first of the history that has work left."""
+        if self.is_lead:
+            return segments.lead_of(found)
+        starts = self.plan.starts
+        return next((e for e in found if not e.is_closed or e.outdated_from is not None or e.unread(starts)), None)
 
     def is_level(self) -> bool:
         """Whether the last step went as far as it could, and nobody else has written since."""
-        state = self.read_state()
-        return self._is_level and self._writer is not None and self._writer.store.state == state
+        segment = self._own_segment(segments.of_chain(self.connection, self.plan.name))
+        return self._is_level and self._writer is not None and self._writer.segment == segment
 
     def take_was_far(self) -> bool:
         """Whether it had to catch up since this was last asked."""
@@ -157,25 +162,30 @@ class Follower:
     def finish_checks(self) -> None:
         def work() -> None:
             self._load()
-            self.checks.finish(self._rereader)
-            if self._is_level and not self.has_lead:
-                self.checks.retract_emptied(self.writer)
+            self.checks.finish(self._reviewer)
+            if self._is_level:
+                self._retract_emptied()
 
         if self.checks.has_results:
             self._persist(work)
 
     def repair(self, first_block: int, last_block: int) -> dict[str, Any]:
         def work() -> dict[str, Any]:
-            if not self._resume(self.node.head()):
+            if not self._resume(head := self.node.head()):
                 raise ChainMovedError(f"The node of chains.{self.plan.name} is behind the database. Let it catch up.")
-            return repair_range(self._rereader, self.checks, first_block, last_block)
+            if (
+                self.cursor.number == self.writer.segment.last_block
+                and head.number >= self.writer.segment.next_block - 1
+            ):
+                self._finish_segment(head)
+            return repair_range(self._reviewer, self.checks, (first_block, last_block))
 
         return self._persist(work)
 
     def skip(self, first_block: int, last_block: int) -> list[Span]:
         head = self.node.head()
         self._register()
-        return skip.record_gap(self.connection, self.plan, (first_block, last_block), head.number)
+        return gaps.skip(self.connection, self.plan, (first_block, last_block), head.number)
 
     def _persist(self, work: Callable[[], T]) -> T:
         """A conflict is another writer's progress, and is waited out for as long as that goes on."""
@@ -184,7 +194,7 @@ class Follower:
             commits = self._commits
             try:
                 return work()
-            except LeadChangedError:
+            except SegmentsChangedError:
                 self._forget()
             except (*_MAY_PASS, psycopg.Error) as cause:
                 error = describe(cause)
@@ -209,8 +219,8 @@ class Follower:
         if self._conflicts < _CONFLICTS_BEFORE_LEAVING:
             return False
         self._load()
-        state = self.writer.store.state
-        return state.indexed_block >= goal and not state.is_stale
+        segment = self.writer.segment
+        return segment.indexed_block >= goal and segment.rules_hash == self.plan.rules_hash
 
     def _forget(self, *, disconnect: bool = False) -> None:
         if self._writer:
@@ -221,45 +231,78 @@ class Follower:
 
     def _converge(self, head: Header, last_block: int, is_polling: bool, hint: Hint | None) -> None:
         if not self._resume(head, last_block):
-            return None
-        store = self.writer.store
-        last_block, before = min(last_block, store.state.own_blocks[1]), store.cursor
-        while (gap := self.writer.next_gap(store.cursor.number)) and gap[0] <= last_block:
-            if gap[1] > last_block:
-                last_block = gap[0] - 1
-                break
-            self._cross(head, gap)
+            return
+        writer, before = self.writer, self.cursor
+        if last_block >= writer.segment.next_block - 1:
+            self._finish_segment(head)
+        last_block = min(last_block, writer.segment.last_block)
         target = self._catch_up(head, last_block, is_polling, is_quiet=bool(hint and hint.is_quiet))
         if self.has_lead:
-            return self.head_first.join(self.writer)
+            return
 
-        stored = partial(history.logs_of_block, store.connection, store.state.id)
-        if hint and (missing := [n for n in hint.blocks if n <= store.cursor.number and not stored(n)]):
-            self._rereader.read_again([(block, block) for block in missing])
+        reviewer, stored = self._reviewer, partial(history.logs_of_block, writer.store.connection, writer.chain)
+        if hint and (missing := [n for n in hint.blocks if n <= self.cursor.number and not stored(n)]):
+            reviewer.review(Suspicion(blocks=[(block, block) for block in missing]))
         # The next polls cover a quiet step's blocks too, which is a second reading at no cost.
         is_wide = 4 * (target.number - before.number) < (self._reader.logs.span_cap or float("inf"))
-        self._peek_from = before.number if hint and hint.is_quiet and is_wide else store.cursor.number
+        self._peek_from = before.number if hint and hint.is_quiet and is_wide else self.cursor.number
         final = partial(self._final, head, target)
         if hint:
-            self.checks.finish(self._rereader)
+            self.checks.finish(reviewer)
             if self.checks.is_due:
-                self.checks.start(self._rereader, final, is_still=hint.is_still and before == store.cursor)
+                self.checks.start(reviewer, Round(final_header=final, is_still=hint.is_still and before == self.cursor))
         elif not is_polling or self.checks.is_due:
-            self.checks.run(self._rereader, final)
-        return self.checks.retract_emptied(self.writer)
+            self.checks.run(reviewer, Round(final_header=final))
+        self._retract_emptied()
+
+    def _retract_emptied(self) -> None:
+        """A lead leaves that to the history, which may yet find the same findings again."""
+        if not self.has_lead and not self.is_lead:
+            self.checks.retract_emptied(self.writer)
+
+    def _finish_segment(self, head: Header) -> NoReturn:
+        """Reads it to its end. It then joins the next, or is closed if a gap lies between them."""
+        writer, gap_end = self.writer, None
+        if self.cursor.number < writer.segment.last_block:
+            self._catch_up(head, writer.segment.last_block, is_polling=False)
+        has_gap = writer.segment.last_block + 1 < writer.segment.next_block
+        if self.is_lead:
+            raise SegmentsChangedError
+        if has_gap:
+            with suppress(NoHistoryError):
+                self.checks.finalize(self._reviewer)
+            self.checks.audit(self._reviewer)  # No later audit reaches back across the gap.
+            with suppress(NoHistoryError):
+                gap_end = self.node.header(writer.segment.next_block - 1)
+        connection, segment = writer.store.connection, writer.segment
+        with segments.turn(connection, self.plan.name, stops_lead=True) as found:
+            if segment not in found:
+                raise ConflictError("Another process keeps writing to the same chain.")
+            later = segments.holding(found, segment.next_block)
+            with suppress(NoHistoryError):  # From now on only the later one's hash is compared.
+                self.node.confirm([segment.cursor] if segment.indexed_hash else [])
+            if has_gap:
+                segments.close(connection, segment, later, gap_end)
+            else:
+                segments.join(connection, segment, later)
+            rows.join_totals(connection, segment.chain)
+        if later.is_lead:
+            self.head_first.behind_since = None
+        self._committed("following", 0, 0)
+        raise SegmentsChangedError
 
     def _catch_up(self, head: Header, last_block: int, is_polling: bool, *, is_quiet: bool = False) -> Header:
         """Returns the header of `last_block`."""
-        cursor, settings = self.writer.store.cursor, self.plan.settings
+        cursor, settings = self.cursor, self.plan.settings
         target = head if last_block == head.number else self.node.header(last_block)
         blocks, seconds = target.number - cursor.number, target.time - cursor.time
         is_far = blocks > settings.finality_depth and (
-            seconds > 2 * self.checks.period_seconds or blocks > second_process.WORTH_IT_FROM_BLOCKS
+            seconds > 2 * self.checks.period_seconds or blocks > read_ahead.WORTH_IT_FROM_BLOCKS
         )
         if is_far or not is_polling:
             self._was_far, is_quiet, final = True, False, self._final(head, target)
             if cursor.number < final.number:
-                self._finalize_cursor()
+                self.checks.finalize(self._reviewer)
                 self._advance(final, target, is_final=True)
         self._advance(target, target, is_final=False, is_quiet=is_quiet)
         return target
@@ -270,61 +313,53 @@ class Follower:
         final = self.node.finalized(head, self.plan.first_block) or Header(self.plan.first_block - 1, b"", 0)
         return final if final.number < target.number else target
 
-    def _finalize_cursor(self) -> None:
-        store = self.writer.store
-        if store.state.final_block < store.cursor.number:
-            span = store.state.final_block + 1, store.cursor.number
-            again = read_spans(self._reader, self.plan.starts, [span], self._rereader.anchor())
-            finalize(store.cursor, list(again), self._rereader)
-
-    def _cross(self, head: Header, gap: Span) -> None:
-        if gap[0] > self.writer.store.cursor.number + 1:
-            self._catch_up(head, gap[0] - 1, is_polling=False)
-        header = None
-        with suppress(NoHistoryError):
-            self._finalize_cursor()
-        self.checks.audit_now(self._rereader)  # No later audit reaches back across the gap.
-        with suppress(NoHistoryError):
-            header = self.node.header(gap[1])
-        self.writer.cross(gap[1], header)
-        self._committed("following", 0, 0)
-
     def _after_refusal(self, error: NodeError, head: Header) -> Exception:
         """What to raise. Old blocks that the node refuses are no reason to miss new ones."""
         self._forget()
         self._load()
-        self.head_first.begin(self.writer, head.number, is_pruned=isinstance(error, NoHistoryError))
+        self.head_first.begin(self.writer.store, head.number, is_pruned=isinstance(error, NoHistoryError))
         self.writer.store_usage(self.connection)
-        state = self.writer.store.state
-        if not isinstance(error, NoHistoryError) or state.indexed_block >= head.number:
+        indexed_block = self.cursor.number
+        if not isinstance(error, NoHistoryError) or indexed_block >= head.number:
             return error
-        if state.is_stale:
+        if self.writer.unread:
             return NoHistoryError(f"{error} Use one, or raise the start_block that was just added or lowered.")
-        if self._advice[0] != state.indexed_block or time.monotonic() > self._advice[1]:
-            words = skip.advice(self.node, self.plan, state.indexed_block + 1, head.number)
-            self._advice = state.indexed_block, time.monotonic() + _ADVICE_SECONDS, words
+        if self._advice[0] != indexed_block or time.monotonic() > self._advice[1]:
+            words = gaps.advice(self.node, self.plan, indexed_block + 1, head.number)
+            self._advice = indexed_block, time.monotonic() + _ADVICE_SECONDS, words
         return NoHistoryError(f"{error} {self._advice[2]}")
 
     def _resume(self, head: Header, last_block: int = -1) -> bool:
         """Undoes any reorg, and finishes work left behind the cursor. False if the node has to catch up with us."""
         writer = self._writer
         self._load()
-        store = self.writer.store
-        store.connection.execute(chain.SQL["note_head"], {"id": store.state.id, "head": head.number})
+        store, cursor = self.writer.store, self.cursor
+        chain.note_head(store.connection, self.writer.chain, head.number)
+        if store.segment.is_closed:
+            store.update(is_closed=False)
         # The next step compares the cursor's hash anyway, and a mismatch brings us back here with a new writer.
-        is_left_to_step = writer is self._writer and last_block > store.state.indexed_block + 1
-        if store.state.indexed_hash not in (None, head.hash, head.parent_hash) and not is_left_to_step:
+        is_left_to_step = writer is self._writer and min(last_block, store.segment.last_block) > cursor.number + 1
+        if cursor.hash not in (b"", head.hash, head.parent_hash) and not is_left_to_step:
             self._undo_reorg(head)
-        if head.number < store.state.indexed_block and store.state.indexed_hash:
+        if head.number < self.cursor.number and self.cursor.hash:
             return False
-        if store.state.rules_hash != self.plan.rules_hash:  # A lead's, which may now have more contracts to read.
-            with store.connection.transaction():
-                store.update(rules_hash=self.plan.rules_hash, derive_from=0)
-                self._rereader.read_again([(store.state.own_blocks[0], store.cursor.number)])
-        if store.state.is_stale:
-            self._rereader.backfill(partial(self.head_first.between_steps, self.writer, head.number))
-        self._rereader.derive_again()
+        self._read_added_contracts(head)
+        self.head_first.before_deriving(store, head.number)
+        self._reviewer.derive_again()
         return True
+
+    def _read_added_contracts(self, head: Header) -> None:
+        """Brings those that are behind the cursor up to it, in one pass."""
+        writer, unread = self.writer, self.writer.unread
+        starts = {address: lacking[0][0] for address, lacking in unread.items()}
+        for first, last in spans.merged(span for lacking in unread.values() for span in lacking):
+            for step in self._reader.steps(starts, first, last, self._reviewer.anchor(), is_final=True):
+                logs_read = writer.segment.having_read(starts, (first, step.end.number))
+                is_backfilling = step.end.number < last
+                writer.add(writer.unseen(step.logs), first, logs_read=logs_read, is_backfilling=is_backfilling)
+                chain.renew_lease(writer.store.connection, writer.chain)
+                self._committed("backfilling", step.end.number, self.cursor.number)
+                self.head_first.between_steps(writer.store, head.number)
 
     def _register(self) -> None:
         if not self._is_registered:
@@ -334,59 +369,55 @@ class Follower:
     def _load(self) -> None:
         self._register()
         connection, plan = self.connection, self.plan
-        state = chain.read_state(connection, plan.name)
-        if state is None or state.rules_hash != plan.rules_hash:
+        found = segments.of_chain(connection, plan.name)
+        if not found or found[0].chains_rules_hash != plan.rules_hash:
             raise RulesChangedError(f"Another process has changed the rules of {plan.name}. Start this one again.")
-        if self.is_lead and not (state := self.read_state()):
+        if not (segment := self._own_segment(found)):
             raise NoLeadError
-        assert state
-        self.head_first.note(state)
-        if self._writer is None or self._writer.store.state != state:
-            self._writer = Writer(plan, ChainStore(connection, state), self.node)
+        self.head_first.note(segment)
+        if self._writer is None or self._writer.segment != segment:
+            self._writer = Writer(plan, SegmentStore(connection, segment), self.node)
 
     def _undo_reorg(self, head: Header) -> None:
         writer, fork = self.writer, None
         with suppress(NoHistoryError):  # Blocks that are too old to ask about are too old to change.
             fork = find_fork(writer.store, self.node, head, self.plan.first_block)
         if fork:
-            logger.warning("undoing a reorg", extra={"chain": self.plan.name, "after_block": fork[1]})
-            writer.undo(*fork)
+            logger.warning("undoing a reorg", extra={"chain": self.plan.name, "after_block": fork.number})
+            writer.undo(fork)
             self._committed("following", 0, 0)
+            if not fork.hash and writer.segment.goes_on_after_gap:
+                raise SegmentsChangedError
 
     def _committed(self, activity: str, block: int, last_block: int) -> None:
         self._commits += 1
         self._progress(activity, block, last_block)
 
     def _steps(self, last: Header, is_final: bool, is_quiet: bool) -> Generator[Step, None, None]:
-        writer, cursor, starts = self.writer, self.writer.store.cursor, self.plan.starts
-        if is_final and second_process.is_worth_it(self.node, last.number - cursor.number):
-
-            def take_orders() -> object:
-                return writer.source.searcher.take_orders()
-
-            layouts = writer.deriver.layouts()
-            return second_process.steps(self.node, writer.chain, layouts, starts, cursor, last, take_orders)
+        writer, cursor, starts = self.writer, self.cursor, self.plan.starts
+        if is_final and read_ahead.is_worth_it(self.node, last.number - cursor.number):
+            run = read_ahead.Run(writer.chain, writer.deriver.layouts(), starts, cursor, last)
+            return read_ahead.steps(self.node, run, lambda: writer.source.searcher.take_orders())
         first = cursor.number + 1
         return self._reader.steps(starts, first, last.number, last, is_final=is_final, also=cursor, is_quiet=is_quiet)
 
     def _advance(self, last: Header, target: Header, *, is_final: bool, is_quiet: bool = False) -> None:
-        store, rereader = self.writer.store, self._rereader
-        if store.cursor.number >= last.number:
+        store, reviewer = self.writer.store, self._reviewer
+        if self.cursor.number >= last.number:
             return
         with closing(self._steps(last, is_final, is_quiet)) as steps:
             for step in steps:
                 self.writer.source.take_in(step.evidence)
-                batch, end = rereader.derive(step, last), step.end
+                batch, end = reviewer.derive(step, last), step.end
                 self.last_log_block = first_and_last(step.logs)[-1].block_number if step.logs else self.last_log_block
-                finality = {"final_block": end.number, "final_hash": end.hash, "final_time": end.time}
                 self.writer.append(
                     step.logs,
                     batch,
                     end,
                     partial(self._committed, "indexing", end.number, target.number),
                     is_backfilling=end.number < target.number or self.has_lead,
-                    **(finality if is_final else {}),
+                    **(finality_at(end) if is_final else {}),
                 )
                 if is_final:
-                    self.head_first.between_steps(self.writer, self.node.highest_block)
+                    self.head_first.between_steps(store, self.node.highest_block)
         store.wait()

@@ -4,20 +4,20 @@ from bisect import bisect_left
 
 from indexer.node.client import ChainMovedError, Node
 from indexer.store import history
-from indexer.store.chain import ChainStore
+from indexer.store.segments import SegmentStore
 from verifier.evm.logs import Header
 
 
-def find_fork(store: ChainStore, node: Node, head: Header, first_block: int) -> tuple[Header | None, int] | None:
-    """The last block whose stored hash the node still has, if any, and the number of the last block to keep.
+def find_fork(store: SegmentStore, node: Node, head: Header, first_block: int) -> Header | None:
+    """The last block to keep. It has no hash if the node has none of the stored ones.
 
     None if no stored block was replaced: a head that merely went down deletes nothing.
     """
-    top = min(head.number, store.state.indexed_block)
+    top = min(head.number, store.segment.indexed_block)
     headers = {head.number: head}
 
     def known(at_most: int) -> tuple[int, bytes] | None:
-        return history.known_block(store.connection, store.state, at_most)
+        return history.known_block(store.connection, store.segment, at_most)
 
     def is_replaced(at_most: int) -> bool:
         block = known(at_most)
@@ -39,5 +39,5 @@ def find_fork(store: ChainStore, node: Node, head: Header, first_block: int) -> 
     first_replaced = suspects.start + bisect_left(suspects, True, key=is_replaced)
     # The header that was compared, and not a fresh one, which a second reorg could have replaced by now.
     if kept := known(first_replaced - 1):
-        return headers[kept[0]], kept[0]
-    return None, max(min(first_block, first_replaced), store.state.own_blocks[0]) - 1
+        return headers[kept[0]]
+    return Header(max(min(first_block, first_replaced), store.segment.first_block) - 1, b"", 0)

@@ -8,11 +8,13 @@ from indexer.node import questions
 from indexer.node.client import Node
 from indexer.node.steps import StepReader
 from indexer.store.ledgers import Drop
-from indexer.sync import audit
-from indexer.sync.drop_search import DropSearch
+from indexer.sync.checks import audit
+from indexer.sync.checks.drop_search import DropSearch
+from indexer.sync.checks.silent_ends import silent_ends
 from indexer.sync.plan import Plan
 from indexer.sync.registration import require_getters
-from indexer.sync.silent_ends import silent_ends
+from indexer.sync.replay import Replay
+from indexer.sync.review import as_logs
 from indexer.sync.source import ChainSource
 from verifier.books.derive import Deriver
 from verifier.books.pools.book import PoolBook
@@ -41,20 +43,18 @@ def check_recent(plan: Plan, node: Node, block_count: int | None) -> Recent:
         require_getters(contract, node)
     last = node.header(end) if (end := plan.settings.end_block) is not None and end < head.number else head
     first_block, logs = _recent_logs(plan, node, last, block_count)
-    narrowed, source = plan.starting_at(first_block), ChainSource(plan.settings, None, node)
+    source = ChainSource(plan.settings, None, node)
 
     def derive(logs: list[Log]) -> tuple[Deriver, Batch]:
-        deriver = narrowed.deriver(source)
-        recall_rules(deriver, plan, node, first_block)
+        deriver = Replay.unstored(plan, source, first_block).deriver
         deriver.book.keeps_bets = True
         for vault in deriver.pools.with_getters:
             vault.history = {}
         return deriver, deriver.derive(logs, last)
 
     deriver, batch = derive(logs)
-    if ends := silent_ends(
-        deriver, source, node, last.number, lambda block: [g for g in logs if g.block_number == block]
-    ):
+    unlogged = silent_ends(deriver, node, last.number)
+    if ends := as_logs(unlogged, lambda block: [log for log in logs if log.block_number == block]):
         deriver, batch = derive(sorted(logs + ends, key=lambda log: log.position))
     book, limit = deriver.book, plan.settings.stuck_after_seconds
     batch.findings += book.take_batch().findings + book.stuck(deriver.overdue(last.time, limit), limit)
@@ -88,17 +88,6 @@ def _recent_logs(plan: Plan, node: Node, last: Header, block_count: int | None) 
         if block_count or len(logs) >= _ENOUGH_LOGS or time.monotonic() > deadline:
             break
     return first, logs
-
-
-def recall_rules(deriver: Deriver, plan: Plan, node: Node, first_block: int) -> None:
-    """Handles the remembered events before this block."""
-    topics = deriver.remembered_topics(only_needed=True)
-    logs = ChainSource(plan.settings, None, node).rate_events_before(plan.starts, topics)
-    if starts := {address: plan.starts[address] for address in topics if plan.starts[address] < first_block}:
-        reader = StepReader(node, [sorted({topic for address in starts for topic in topics[address]})])
-        steps = reader.steps(starts, min(starts.values()), first_block - 1, node.head(), is_final=True)
-        logs += [log for step in steps for log in step.logs]
-    deriver.recall(sorted(logs, key=lambda log: log.position), (), {log.position for log in logs})
 
 
 class _History:

@@ -14,7 +14,7 @@ from indexer.node.questions import Answer, Questioner
 from indexer.node.searches import Searcher
 from indexer.settings import ChainSettings
 from indexer.store import answers
-from indexer.store.chain import ChainStore
+from indexer.store.segments import SegmentStore
 from indexer.sync.archive import ChainArchive, Write
 from indexer.sync.at_hand import AtHand
 from verifier.books.source import Source
@@ -43,11 +43,11 @@ class ChainSource(Source):
     """False for a caller that has searched the earlier blocks itself."""
 
     def __init__(
-        self, settings: ChainSettings, store: ChainStore | None, node: Node | None, doubt: Doubt | None = None
+        self, settings: ChainSettings, store: SegmentStore | None, node: Node | None, doubt: Doubt | None = None
     ) -> None:
         self.node = node
         self.unanswered_from: int | None = None
-        self._chain_id, self._store, self._doubt = settings.chain_id, store, doubt or Doubt()
+        self._chain_id, self.store, self._doubt = settings.chain_id, store, doubt or Doubt()
         self._at_hand = AtHand()
         self._new: dict[tuple[Kind, bytes], list[Answer]] = {}
         self._searched_again_to: dict[bytes, int] = {}
@@ -70,9 +70,9 @@ class ChainSource(Source):
             self.unanswered_from = max(block_number, 0)
         return self.node
 
-    def _store_of(self, block_number: int) -> ChainStore | None:
+    def _store_of(self, block_number: int) -> SegmentStore | None:
         """Reading waits for the step before to be written, so it is left out for blocks that no step has reached."""
-        return self._store if self._store and block_number <= self._store.state.indexed_block else None
+        return self.store if self.store and block_number <= self.store.segment.indexed_block else None
 
     def take_in(self, new: Iterable[Answer]) -> None:
         for answer in new:
@@ -81,9 +81,9 @@ class ChainSource(Source):
     def take_writes(self) -> list[Write]:
         """Ends a batch."""
         writes, new = self.archive.take_writes(), [answer for each in self._new.values() for answer in each]
-        if new and self._store:
-            state = self._store.state
-            writes.append(partial(answers.write, chain=state.id, answers=new, stored_to=state.indexed_block))
+        if new and self.store:
+            segment = self.store.segment
+            writes.append(partial(answers.write, chain=segment.chain, answers=new, stored_to=segment.indexed_block))
         self._new, self._asked_alone, self.is_asked_often = {}, 0, False
         self._at_hand.end_batch()
         return writes
@@ -111,8 +111,8 @@ class ChainSource(Source):
 
     def _load(self, questions: Sequence[Question]) -> None:
         asked = [each for each in questions if each.since is not None or self._store_of(each.block_number)]
-        if asked and (store := self._store):
-            for question, answer in answers.to_questions(store.connection, store.state.id, asked).items():
+        if asked and (store := self.store):
+            for question, answer in answers.to_questions(store.connection, store.segment.chain, asked).items():
                 self._at_hand.note(question, answer)
 
     def _fetch(self, questions: Sequence[Question]) -> None:
@@ -140,7 +140,7 @@ class ChainSource(Source):
     def may_have(self, newest: Question, first_block: int) -> bool:
         kind, last_block = newest.kind, newest.block_number
         store = self._store_of(first_block)
-        if store and answers.has_any(store.connection, store.state.id, kind, first_block, last_block):
+        if store and answers.has_any(store.connection, store.segment.chain, kind, first_block, last_block):
             return True
         if any(last_block in refusal.blocks for refusal in self._answers(kind, b"", last_block, last_block)):
             return False
@@ -165,7 +165,7 @@ class ChainSource(Source):
     def _answers(self, kind: Kind, subject: bytes, first: int, last: int) -> list[Answer]:
         """Those of this batch come last, since they are the newer."""
         store, new = self._store_of(first), self._new.get((kind, subject), [])
-        stored = answers.of_blocks(store.connection, store.state.id, kind, subject, first, last) if store else []
+        stored = answers.of_blocks(store.connection, store.segment.chain, kind, subject, first, last) if store else []
         return stored + [each for each in new if each.last_block >= first and each.first_block <= last]
 
     def logs(

@@ -2,7 +2,7 @@
 
 import marshal
 from binascii import a2b_hex
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, starmap
 from typing import Any
@@ -69,11 +69,6 @@ class Log(Struct, gc=False):
 def moment_in(block: Header, log_index: int = MAX_LOG_INDEX) -> Log:
     """Stands for a place in a block at which there is no log, by default its end."""
     return Log(block.number, log_index, block.hash, block.time, b"", b"", b"", b"")
-
-
-def next_own_index(others: Iterable[Log]) -> int:
-    """For a log that we write ourselves, after these of its block."""
-    return max([FIRST_OWN_INDEX, *(log.log_index + 1 for log in others)])
 
 
 class PackedLogs(Struct):

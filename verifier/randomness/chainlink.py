@@ -15,7 +15,7 @@ from verifier.books.faults import UNCONFIRMED
 from verifier.books.pairing import OpenBets, Placement
 from verifier.evm.abi import function
 from verifier.evm.addresses import keccak
-from verifier.evm.evidence import Ids, Kind, Question, Search, Seen
+from verifier.evm.evidence import Found, Ids, Kind, Question, Search, Seen
 from verifier.evm.logs import Log, Position
 from verifier.rules import Bet, Game, chainlink, known, unknown
 from verifier.rules.randomness import RiggedError
@@ -306,18 +306,30 @@ class Vrf:
     ) -> Iterator[Seen]:
         """Yields what this batch has not yet read of these blocks, and reads ahead to the batch's end."""
         book, searched = self._book, self._searched.setdefault((coordinator, ids is None), [])
+
+        def read(blocks: range, *, may_fetch: bool) -> Found:
+            found = book.source.logs(search, {coordinator: blocks}, ids, may_fetch=may_fetch)
+            searched.extend(found.searched.get(coordinator, ()))
+            return found
+
         while first <= last:
-            blocks = next((each for each in reversed(searched) if first in each), None)
-            if blocks is None:
-                is_old = first <= book.batch_start.number
-                # Months may lie between a lapsed request and its refund. Only what is stored of those is read.
-                may_fetch = not (is_old and bet and self._has_lapsed(bet))
-                until = max(book.batch_end, last) if may_fetch else book.batch_start.number
-                blocks = range(first, (first if is_old and not ids else until) + 1)
-                found = book.source.logs(search, {coordinator: blocks}, ids, may_fetch=may_fetch)
-                searched += [*found.searched.get(coordinator, ()), *[blocks] * may_fetch]
-                self._unsearched += found.missed
-                yield from found.logs
+            if blocks := next((each for each in reversed(searched) if first in each), None):
+                first = blocks.stop
+                continue
+            found = read(range(first, last + 1), may_fetch=False)
+            yield from found.logs
+            if not found.missed:
+                return
+            first = found.missed[0].start
+            is_old = first <= book.batch_start.number
+            # Months may lie between a lapsed request and its refund. Only what is stored of those is read.
+            may_fetch = not (is_old and bet and self._has_lapsed(bet))
+            until = max(book.batch_end, last) if may_fetch else book.batch_start.number
+            blocks = range(first, (first if is_old and not ids else until) + 1)
+            found = read(blocks, may_fetch=may_fetch)
+            searched += [blocks] * may_fetch
+            self._unsearched += found.missed
+            yield from found.logs
             first = blocks.stop
 
     def _awaited(self, request_id: bytes) -> list[bytes]:

@@ -1,23 +1,24 @@
 """Audits a chain's vaults, each from where its last audit ended up to the cursor."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from indexer.node import questions
 from indexer.node.client import Node
 from indexer.node.failover import NodeError
+from indexer.node.steps import StepReader
 from indexer.store import ledgers
-from indexer.store.chain import ChainState
-from indexer.store.database import Connection, Database, fetch_value
-from indexer.store.gaps import Span
+from indexer.store.database import Connection, Database
 from indexer.store.ledgers import Drop, StoredPool
-from indexer.sync.archive import Write
-from indexer.sync.audit import findings_of
-from indexer.sync.drop_search import DropSearch
+from indexer.store.segments import Segment
+from indexer.sync.checks.audit import findings_of
+from indexer.sync.checks.check import Check, Job, Round
+from indexer.sync.checks.drop_search import DropSearch
+from indexer.sync.review import NEAR_BLOCKS, Reviewer, Suspicion
 from indexer.sync.writer import Writer
 from indexer.threads import in_background
 from verifier.books.archive import Reading
@@ -47,29 +48,24 @@ class _Last(Struct):
 
 
 class Audit:
-    def __init__(self, vault: PoolBook, state: ChainState, last: _Last | None, *, may_wait: bool) -> None:
+    def __init__(self, vault: PoolBook, segment: Segment, last: _Last | None, *, may_wait: bool) -> None:
         self.vault, self.last = vault, last
         self.drops: list[Drop] = []
         self.failure: UnreadError | None = None
-        self._state, self._may_wait = state, may_wait
+        self._segment, self._may_wait = segment, may_wait
         self._readings: dict[int, Reading] = {}
         self._corrected: dict[int, int] = {}
-        self._audited_block: int | None = None
+        self.audited_block = -1
 
     def pool(self, connection: Connection) -> StoredPool:
-        return StoredPool(connection, self._state.id, self.vault.contract.address, self.vault.currency)
+        return StoredPool(connection, self._segment.chain, self.vault.contract.address, self.vault.currency)
 
-    def run(self, node: Node, connection: Connection, audited: int | None = None) -> None:
-        """From the block `audited`, or else from where the last audit ended."""
+    def run(self, node: Node, connection: Connection) -> None:
+        """From where the last audit ended."""
         vault, pool, last, ask = self.vault, self.pool(connection), self.last, questions.once(node)
-        cursor, final, opening = (
-            self._state.indexed_block,
-            self._state.final_block,
-            vault.contract.settings.start_block - 1,
-        )
-        if audited is None:
-            audited = fetch_value(connection, ledgers.SQL["audited_block"], pool.scope())
-        audited = None if audited is None or audited > cursor else audited  # That far, it was a lead's doing.
+        cursor, final = self._segment.indexed_block, self._segment.final_block
+        opening = vault.contract.settings.start_block - 1
+        audited = self._segment.audited_to(pool.address, opening + 1)
         is_final_new = not last or last.final_block != final
         is_wanted = is_final_new and opening < final < cursor and not pool.reading_at(final)
         if is_wanted and (reading := vault.getters.reading(final, ask)):
@@ -103,7 +99,7 @@ class Audit:
         self._corrected = {
             block: known[block] for block, assets in stored.items() if known.get(block, assets) != assets
         }
-        self._audited_block = max(known)
+        self.audited_block = max(known)
         self.last = _Last(max(known), known[max(known)], search.gain_per_block(), final)
 
     def _is_unreadable(self, node: Node, unread_block: int) -> bool:
@@ -120,37 +116,37 @@ class Audit:
             baseline = pool.last_reading(max(opening, audited or -1))
             # With no opening reading, 0 is safe: the pool cannot have held less.
             first, assets = baseline[:2] if baseline and baseline[0] >= opening else (opening, 0)
-        scope = pool.scope(block=first, last=self._state.indexed_block)
+        scope = pool.scope(block=first, last=self._segment.indexed_block)
         return {first: assets} | dict(pool.connection.execute(ledgers.SQL["assets_after"], scope))
 
     def write(self, connection: Connection, final_block: int) -> None:
         """Keeps only the newest readings, and those at `final_block`, which may have moved meanwhile."""
-        self.write_readings(connection)
-        scope = self.pool(connection).scope(
-            block=self._audited_block, final=final_block, first=self._state.own_blocks[0]
-        )
-        connection.execute(ledgers.SQL["finish_audit"], scope)
-
-    def write_readings(self, connection: Connection) -> None:
         pool = self.pool(connection)
         for block, reading in self._readings.items():
-            _store(self.vault, pool.chain, block, reading, connection)
+            ledgers.store_reading(connection, pool.chain, *_key(self.vault), block, reading, is_provisional=True)
         for block, assets in self._corrected.items():
             connection.execute(ledgers.SQL["correct_reading"], pool.scope(block=block, assets=assets))
         for drop in self.drops:
             header = drop.block.number, drop.block.hash, drop.block.time
             row = [pool.chain, pool.address, *header, drop.assets, drop.earlier_block, drop.earlier_assets]
             connection.execute(ledgers.SQL["store_drop"], [*row, pool.currency])
+        scope = pool.scope(
+            block=self.audited_block, final=final_block, first=self._segment.first_block, last=self._segment.last_block
+        )
+        connection.execute(ledgers.SQL["drop_provisional"], scope)
 
 
-class Auditor:
-    def __init__(self, node: Node, database: Database) -> None:
-        self._node, self._database = node, database
+class Auditor(Check):
+    duty = "pool audits"
+
+    def __init__(self, reader: StepReader, database: Database) -> None:
+        super().__init__(reader)
+        self._database = database
         self._connection: Connection | None = None
-        """Its own, for when it runs beside the writer."""
+        """Its own, for when it runs beside the writer. It reads only blocks that were committed when it began."""
         self._in_use = threading.Lock()
         self._last: dict[tuple[bytes, bytes], _Last] = {}
-        self._era: object = None
+        self._books: object = None
 
     def close(self) -> None:
         """Closing a connection that another thread is using can crash the process, so this waits on the side."""
@@ -167,78 +163,58 @@ class Auditor:
 
     def unaudited(self, writer: Writer) -> list[bytes]:
         """The pools that have had no audit since the books last changed."""
-        audited = self._last if writer.era is self._era else ()
+        audited = self._last if writer.replay is self._books else ()
         return [vault.contract.address for vault in writer.deriver.pools.with_getters if _key(vault) not in audited]
 
-    def prepare(self, writer: Writer, *, may_wait: bool) -> list[Audit]:
-        state = writer.store.state
-        if writer.era is not self._era:
-            self._era = writer.era
+    def prepare(self, reviewer: Reviewer, round_: Round) -> Job | None:
+        writer, segment = reviewer.writer, reviewer.writer.segment
+        if writer.replay is not self._books:
+            self._books = writer.replay
             self.start_afresh()
-        due = {
-            _key(vault)
-            for vault in writer.deriver.pools.with_getters
-            if state.indexed_block >= vault.contract.settings.start_block
-            and not (
-                (last := self._last.get(_key(vault)))
-                and (last.block_number, last.final_block) == (state.indexed_block, state.final_block)
-            )
-        }
-        vaults = writer.deriver.working_copy(Source()).pools.with_getters if due else []
-        writer.store.wait()
-        return [
-            Audit(vault, state, self._last.get(_key(vault)), may_wait=may_wait)
-            for vault in vaults
+        if not (due := {_key(vault) for vault in writer.deriver.pools.with_getters if self._is_due(vault, segment)}):
+            return None
+        connection = writer.store.connection
+        audits = [
+            Audit(vault, segment, self._last.get(_key(vault)), may_wait=not round_.is_still)
+            for vault in writer.deriver.working_copy(Source()).pools.with_getters
             if _key(vault) in due
         ]
 
-    def run(self, audits: list[Audit], connection: Connection) -> None:
-        for audit in audits:
-            audit.run(self._node, connection)
+        def job() -> Suspicion:
+            with self._own_connection() if round_.is_beside_writer else nullcontext(connection) as used:
+                for audit in audits:
+                    audit.run(self._node, used)
+            drops = [drop for audit in audits for drop in audit.drops]
+            blocks = [(max(d.earlier_block + 1, d.block.number - NEAR_BLOCKS), d.block.number) for d in drops]
+            return Suspicion(blocks=blocks, may_be_silent_end=bool(drops), report=partial(self._report, audits))
 
-    def audit_run(self, writer: Writer, run: Span, from_block: int) -> None:
-        """For a run of blocks that ends at a gap."""
-        connection, last_block = writer.store.connection, run[1]
-        state = replace(writer.store.state, indexed_block=last_block, final_block=last_block)
-        for vault in writer.plan.starting_at(run[0]).deriver(writer.source).pools.with_getters:
-            if vault.contract.settings.start_block <= last_block:
-                audit = Audit(vault, state, None, may_wait=False)
-                audit.run(self._node, connection, audited=from_block - 1)
-                writer.report(findings_of(vault, audit.pool(connection), audit.drops), [audit.write_readings])
+        return job
 
-    def run_beside_writer(self, audits: list[Audit]) -> None:
+    def _is_due(self, vault: PoolBook, segment: Segment) -> bool:
+        last = self._last.get(_key(vault))
+        is_audited = last and (last.block_number, last.final_block) == (segment.indexed_block, segment.final_block)
+        return segment.indexed_block >= vault.contract.settings.start_block and not is_audited
+
+    @contextmanager
+    def _own_connection(self) -> Iterator[Connection]:
         with self._in_use:
             if self._connection is None or self._connection.closed:
                 self._connection = self._database.connect()
-            self.run(audits, self._connection)
+            yield self._connection
 
-    def write(self, writer: Writer, audits: list[Audit]) -> None:
+    def _report(self, audits: list[Audit], writer: Writer) -> None:
         """Together, as how far a contract is audited is kept once for all of its vaults."""
-        vaults, connection = (
-            {_key(vault): vault for vault in writer.deriver.pools.with_getters},
-            writer.store.connection,
-        )
-        findings = [
-            f for each in audits for f in findings_of(vaults[_key(each.vault)], each.pool(connection), each.drops)
-        ]
-        writer.report(findings, [partial(each.write, final_block=writer.store.state.final_block) for each in audits])
+        vaults, connection = writer.deriver.pools.books, writer.store.connection
+        findings = [f for e in audits for f in findings_of(vaults[_key(e.vault)], e.pool(connection), e.drops)]
+        audited = {
+            each.vault.contract.address.hex(): (each.vault.contract.settings.start_block, each.audited_block)
+            for each in audits
+        }
+        writes = [partial(each.write, final_block=writer.segment.final_block) for each in audits]
+        writer.report(findings, writes, audited=writer.segment.audited | audited)
         self._last |= {_key(each.vault): each.last for each in audits if each.last}
         if failures := [each.failure for each in audits if each.failure]:
             raise failures[0]
-
-
-def readings_at(vaults: Sequence[PoolBook], node: Node, chain: int, block_number: int) -> list[Write]:
-    """For a block that is about to become final, since statements end there."""
-    return [
-        partial(_store, vault, chain, block_number, reading)
-        for vault in vaults
-        if block_number >= vault.contract.settings.start_block
-        and (reading := vault.getters.reading(block_number, questions.once(node)))
-    ]
-
-
-def _store(vault: PoolBook, chain: int, block_number: int, reading: Reading, connection: Connection) -> None:
-    ledgers.store_reading(connection, chain, *_key(vault), block_number, reading, is_provisional=True)
 
 
 def _key(vault: PoolBook) -> tuple[bytes, bytes]:

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from indexer.store.chain import ChainStore
 from indexer.store.ledgers import Drop, StoredPool
+from indexer.store.segments import SegmentStore
 from verifier.books.derive import Deriver
 from verifier.books.findings import Finding
 from verifier.books.pools.audit import Reconciliation
@@ -19,11 +19,11 @@ class PoolHistory(Protocol):
         """Those of earlier audits, in order."""
 
 
-def stored_findings(deriver: Deriver, store: ChainStore, after_block: int, last_block: int) -> list[Finding]:
+def stored_findings(deriver: Deriver, store: SegmentStore, after_block: int, last_block: int) -> list[Finding]:
     """Judges earlier audits' drops again, against a ledger that may have changed."""
     findings = []
     for vault in deriver.pools.with_getters:
-        pool = StoredPool(store.connection, store.state.id, vault.contract.address, vault.currency)
+        pool = StoredPool(store.connection, store.segment.chain, vault.contract.address, vault.currency)
         drops = [drop for drop in pool.drops_after(after_block) if drop.block.number <= last_block]
         findings += findings_of(vault, pool, drops)
     return findings

@@ -4,17 +4,44 @@ from msgspec import Struct
 
 from indexer.node import questions
 from indexer.node.client import Node
-from indexer.store import history, ledgers
+from indexer.store import ledgers
 from indexer.store.database import fetch_value
 from indexer.store.ledgers import StoredPool
-from indexer.sync.auditor import unread
-from indexer.sync.drop_search import STALE_BLOCKS, DropSearch
+from indexer.sync.checks.auditor import unread
+from indexer.sync.checks.check import Check, Job, Round
+from indexer.sync.checks.drop_search import STALE_BLOCKS, DropSearch
+from indexer.sync.pace import STEPS_PER_FINALITY
+from indexer.sync.review import NEAR_BLOCKS, Reviewer, Suspicion, Unlogged
 from indexer.sync.writer import Writer
 from verifier.books.pools.book import PoolBook
 from verifier.books.pools.ledger import Ledger
 from verifier.books.pools.pools import READ_BALANCE
 from verifier.books.source import Source
-from verifier.evm.logs import FIRST_OWN_INDEX, Log, next_own_index
+
+
+class QuietPools(Check):
+    duty = "bankroll audits"
+    _rounds_left = 0
+
+    def start_afresh(self) -> None:
+        self._rounds_left = 0
+
+    def prepare(self, reviewer: Reviewer, round_: Round) -> Job | None:
+        self._rounds_left -= 1
+        if self._rounds_left > 0 or not (quiet := _quiet_pools(reviewer.writer)):
+            return None
+
+        def job() -> Suspicion:
+            losses = [(pool, loss) for pool in quiet for loss in pool.losses(self._node)]
+            blocks = [
+                (max(p.last_change + 1, each.block.number - NEAR_BLOCKS), each.block.number) for p, each in losses
+            ]
+            return Suspicion(blocks=blocks, unlogged=[loss for _, loss in losses], report=rest)
+
+        def rest(_: Writer) -> None:
+            self._rounds_left = STEPS_PER_FINALITY
+
+        return job
 
 
 class QuietPool(Struct):
@@ -24,8 +51,8 @@ class QuietPool(Struct):
     """The block in which it last stated its assets."""
     cursor: int
 
-    def losses(self, node: Node) -> list[Log]:
-        """For each fall since, a log that states its assets. The books then audit it as they do the pool's own."""
+    def losses(self, node: Node) -> list[Unlogged]:
+        """For each fall since, its assets then. The books audit these as they do those that the pool states."""
         address, held = self.pool.contract.address, self.pool.getters.assets(self.cursor, questions.once(node))
         if held is None and self.cursor >= node.highest_block:
             raise unread(node, address)
@@ -33,20 +60,17 @@ class QuietPool(Struct):
             return []
         known = {self.last_change: self.ledger.assets, self.cursor: held}
         search = DropSearch(self.pool, lambda _: self.ledger, node, known, stated={self.last_change})
-        logs = []
-        for drop in search.drops(may_wait=False):
-            block, data = drop.block, self.pool.currency + drop.assets.to_bytes(32)
-            logs.append(Log(block.number, FIRST_OWN_INDEX, block.hash, block.time, b"", address, READ_BALANCE, data))
-        return logs
+        drops, currency = search.drops(may_wait=False), self.pool.currency
+        return [Unlogged(drop.block, address, READ_BALANCE, currency + drop.assets.to_bytes(32)) for drop in drops]
 
 
-def quiet_pools(writer: Writer) -> list[QuietPool]:
+def _quiet_pools(writer: Writer) -> list[QuietPool]:
     """Only after so many blocks can a replica that lags not show an earlier balance."""
     books = writer.deriver.pools.books.values()
     stating = [
         pool for pool in books if pool.states_assets and pool.getters.can_read_assets and pool.are_assets_current
     ]
-    found, cursor = [], writer.store.cursor.number
+    found, cursor = [], writer.segment.indexed_block
     copies = writer.deriver.working_copy(Source()).pools if stating else None
     for pool in stating:
         stored = StoredPool(writer.store.connection, writer.chain, pool.contract.address, pool.currency)
@@ -55,11 +79,3 @@ def quiet_pools(writer: Writer) -> list[QuietPool]:
         if copy and pool.ledger.assets > 0 and last_change is not None and cursor - last_change >= STALE_BLOCKS:
             found.append(QuietPool(copy, pool.standing, last_change, cursor))
     return found
-
-
-def store_losses(writer: Writer, losses: list[Log]) -> None:
-    """Each goes after the other logs of its block."""
-    for log in losses:
-        others = history.logs_of_block(writer.store.connection, writer.chain, log.block_number)
-        log.log_index = next_own_index(others)
-        writer.add([log])

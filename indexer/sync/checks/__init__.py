@@ -1,0 +1,1 @@
+"""What no single log shows: finality, stuck bets and pool balances."""
