@@ -186,6 +186,11 @@ class ChainSource(Source):
         if unasked and may_fetch and self._online(first := min(runs[0][0] for runs in unasked.values())):
             last = max(run[-1] for runs in unasked.values() for run in runs)
             self._search(found, search, list(unasked), range(first, last + 1), ids() if ids else ())
+        elif self.node:  # Blocks that are in doubt count as not searched, so that the caller has them searched again.
+            for address, runs in unasked.items():
+                holes = [range(run[0], run[-1] + 1) for run in runs]
+                sure = [run for each in found.searched[address] for run in _without(each, holes)]
+                found.searched[address] = [range(run[0], run[-1] + 1) for run in sure]
         if sum(map(len, found.searched.values())) > len(blocks):
             found.logs = _merged(found.logs)
         missed = [run for address, numbers in blocks.items() for run in _without(numbers, found.searched[address])]

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct, msgpack
@@ -287,7 +288,7 @@ class Vrf:
 
     def _search_requests(self, first_block: int, last_block: int) -> None:
         for coordinator in self.coordinators:
-            for log in self._unread(coordinator, self._of_requests, first_block, last_block):
+            for log in chain.from_iterable(self._unread(coordinator, self._of_requests, first_block, last_block)):
                 made = self._requests.setdefault(log.tx_hash, [])
                 made += [log] if log not in made else []
 
@@ -295,16 +296,17 @@ class Vrf:
         last_block, coordinator = self._context.log.block_number, request[0]
         if request not in self._fulfilments:
             awaited, first_block = partial(self._awaited, request[1]), wait.searched_to + 1
-            self._read_fulfilments(
-                self._unread(coordinator, self._of_fulfilments, first_block, last_block, awaited, bet)
-            )
+            for logs in self._unread(coordinator, self._of_fulfilments, first_block, last_block, awaited, bet):
+                self._read_fulfilments(logs)
+                if request in self._fulfilments:
+                    break
         fulfilment = self._fulfilments.get(request)
         return fulfilment if fulfilment and bet.log.position < fulfilment.position < (last_block + 1, 0) else None
 
     def _unread(
         self, coordinator: bytes, search: Search, first: int, last: int, ids: Ids | None = None, bet: Bet | None = None
-    ) -> Iterator[Seen]:
-        """Yields what this batch has not yet read of these blocks, and reads ahead to the batch's end."""
+    ) -> Iterator[list[Seen]]:
+        """Yields what this batch has not yet read of these blocks, stored logs first, and reads ahead to the batch's end."""
         book, searched = self._book, self._searched.setdefault((coordinator, ids is None), [])
 
         def read(blocks: range, *, may_fetch: bool) -> Found:
@@ -317,7 +319,7 @@ class Vrf:
                 first = blocks.stop
                 continue
             found = read(range(first, last + 1), may_fetch=False)
-            yield from found.logs
+            yield found.logs
             if not found.missed:
                 return
             first = found.missed[0].start
@@ -329,7 +331,7 @@ class Vrf:
             found = read(blocks, may_fetch=may_fetch)
             searched += [blocks] * may_fetch
             self._unsearched += found.missed
-            yield from found.logs
+            yield found.logs
             first = blocks.stop
 
     def _awaited(self, request_id: bytes) -> list[bytes]:
