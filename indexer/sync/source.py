@@ -99,10 +99,7 @@ class ChainSource(Source):
 
     def get(self, questions: Sequence[Question], *, may_fetch: bool = True) -> list[bytes | None]:
         wanted = [question for question in dict.fromkeys(questions) if not self._at_hand.has(question)]
-        if may_fetch:
-            self._fetch(wanted)
-        else:
-            self._load(wanted)
+        self._fetch(wanted, may_fetch=may_fetch)
         return list(map(self._at_hand.reply, questions))
 
     def fetch_ahead(self, step: Callable[[Ask], object]) -> int:
@@ -115,10 +112,13 @@ class ChainSource(Source):
             for question, answer in answers.to_questions(store.connection, store.segment.chain, asked).items():
                 self._at_hand.note(question, answer)
 
-    def _fetch(self, questions: Sequence[Question]) -> None:
+    def _fetch(self, questions: Sequence[Question], *, may_fetch: bool = True) -> None:
+        """A stored answer that is in doubt is asked for again either way."""
         self._load(questions)
         at_hand, disputed = self._at_hand, self._doubt.disputed
         missing = {question for question in questions if not at_hand.has(question)}
+        if not may_fetch:
+            questions, missing = [question for question in questions if question not in missing], set()
         asked = [q for q in questions if (q in missing and q.block_number >= 0) or q.block_number in disputed]
         fetched = self._questioner.answers(asked) if asked and self._online(min(q.block_number for q in asked)) else {}
         for question in questions:

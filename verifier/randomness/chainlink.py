@@ -37,6 +37,8 @@ _USUAL_GETTERS = ("s_vrfCoordinator() returns (address)", "vrfCoordinator() retu
 _UNFULFILLED = "no fulfilment for it is in the VRF's logs"
 _MOST_WORDS = 500
 _ASKED_AT_MISS = {16**power for power in range(8)}
+_SHORT_HOLE = 100
+"""Blocks, which any node searches in a call or a few."""
 _REQUEST_SECONDS = 86_400
 """Chainlink drops a request that it has not fulfilled in a day."""
 
@@ -325,7 +327,7 @@ class Vrf:
             first = found.missed[0].start
             is_old = first <= book.batch_start.number
             # Months may lie between a lapsed request and its refund. Only what is stored of those is read.
-            may_fetch = not (is_old and bet and self._has_lapsed(bet))
+            may_fetch = not (first < book.batch_start.number - _SHORT_HOLE and bet and self._has_lapsed(bet))
             until = max(book.batch_end, last) if may_fetch else book.batch_start.number
             blocks = range(first, (first if is_old and not ids else until) + 1)
             found = read(blocks, may_fetch=may_fetch)
