@@ -14,7 +14,7 @@ from indexer.sync import follower
 from tests.scripted.faults import on_range
 from tests.scripted.records import expected
 
-TABLES = "logs bets pending turns rule_logs totals split_totals findings ledger share_moves changes".split()
+TABLES = "logs bets pending turns rule_logs totals split_totals findings ledger share_moves changes debts".split()
 AMOUNTS = "wagered paid lp_fee protocol_fee paid_due lp_fee_due protocol_fee_due".split()
 
 

@@ -27,6 +27,7 @@ FOR_OPERATORS = [
     "/api/v1/status",
     "/api/v1/findings",
     "/api/v1/changes",
+    "/api/v1/owed",
     "/api/v1/incidents",
     "/api/v1/incidents/{id}/ack",
     "/api/v1/incidents/{id}/resolve",

@@ -1,4 +1,4 @@
-"""The six example casinos, each on a recording of its own contracts and on a twin that overpays."""
+"""The example casinos, each on a recording of its own contracts and on a twin that overpays."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from tests.harness import ROOT, run
 from tests.indexing import assert_same_state, shorten_pauses, stored_state
 from tests.recordings.replay import Replay
 
-EXAMPLES = ["vault777", "overtime", "clawdice", "dice2win", "monadflip", "basedkeno"]
+EXAMPLES = ["vault777", "overtime", "clawdice", "dice2win", "monadflip", "basedkeno", "arcade", "tote"]
 each_example = pytest.mark.parametrize("name", EXAMPLES)
 
 

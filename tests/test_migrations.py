@@ -32,6 +32,7 @@ RELEASED = {
     "0009_returns.sql": "e984ca1836897796",
     "0010_answers.sql": "eaa5474161302606",
     "0011_segments.sql": "55f4ec5ec55b650f",
+    "0012_debts.sql": "8cbebe7b8d8c8b19",
 }
 
 

@@ -11,8 +11,8 @@ from random import Random
 
 import pytest
 
-from tests.thefts.changes import CHANGES, alter_result, forge_payment
-from tests.thefts.history import NAMES, WITH_SHARED_KEYS, History
+from tests.thefts.changes import ACCOUNT_CHANGES, CHANGES, alter_result, forge_payment
+from tests.thefts.history import NAMES, WITH_ACCOUNTS, WITH_SHARED_KEYS, History
 
 pytestmark = pytest.mark.usefixtures("short_pauses")
 _ONCE_FAILED = [642, 834, 1298, 1577, 2631, 4985]
@@ -55,18 +55,25 @@ def findings_of(project):
     return sorted(rows, key=str)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_no_theft_passes(project, seed):
+def cases(seeds):
+    """The casinos that keep accounts get as many each as the others."""
+    return [(each, NAMES[each % len(NAMES)]) for each in seeds] + [
+        (each, WITH_ACCOUNTS[each % 2]) for each in range(len(seeds) * len(WITH_ACCOUNTS) // len(NAMES))
+    ]
+
+
+@pytest.mark.parametrize(("seed", "name"), cases(SEEDS))
+def test_no_theft_passes(project, seed, name):
     if seed % 50 == 49:  # A sync freezes all that exists, so a long run would keep every history.
         gc.unfreeze()
         gc.collect()
     random = Random(seed)
-    history, theft = History(NAMES[seed % len(NAMES)]), None
+    history, theft = History(name), None
     has_shared_keys = history.name in WITH_SHARED_KEYS and random.random() < 0.4
     if has_shared_keys:
         history.share_keys()
     while not theft:
-        bet, change = random.choice(history.bets), random.choice(CHANGES)
+        bet, change = random.choice(history.bets), random.choice(CHANGES + ACCOUNT_CHANGES * (name in WITH_ACCOUNTS))
         theft = change(history, bet, random)
     history.cover_overdrafts()
     # Where keys are shared, a record may pass for another bet's, and the theft shows only when that one's comes.
@@ -98,10 +105,10 @@ def test_no_theft_passes(project, seed):
         assert sum(map(bool, passes)) < len(seen), f"It was verified. {story}"
 
 
-@pytest.mark.parametrize("seed", range(max(len(SEEDS) // 10, len(NAMES))))
-def test_an_honest_history_raises_nothing_in_any_of_those_settings(project, seed):
+@pytest.mark.parametrize(("seed", "name"), cases(range(max(len(SEEDS) // 10, len(NAMES)))))
+def test_an_honest_history_raises_nothing_in_any_of_those_settings(project, seed, name):
     random = Random(f"honest {seed}")
-    history = History(NAMES[seed % len(NAMES)])
+    history = History(name)
     setting = setting_for(history, random.choice(history.bets), random)
     setting.sync(project, history)
     assert findings_of(project) == [], setting

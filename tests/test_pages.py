@@ -131,7 +131,7 @@ def test_the_list_of_bets_leads_to_a_players_page(page):
     expect(rows(page, "Bets")).to_contain_text(["2.0000 ETH"])
     page.locator(f"a[href='/players/{CAROL}']").click()
     expect(rows(page, "Bets").locator(".badge")).to_have_text(["pending", "mismatched", "verified", "verified"])
-    totals = ["3", "20.0000", "19.6000", "19.6000", "−0.4000", "0", "1", "0"]
+    totals = ["3", "20.0000", "19.6000", "19.6000", "0.7500", "−0.4000", "0", "1", "0"]
     expect(rows(page, "Totals").get_by_role("cell")).to_have_text(totals)
 
 

@@ -94,7 +94,7 @@ def test_a_win_that_has_been_announced_cannot_be_taken_back(chain, synced, move,
     assert (finding["kind"], finding["severity"], finding["tx_hash"]) == (kind, "critical", taken_back.hash)
     assert project.sql("SELECT (losses ->> 'player')::int FROM findings") == [(lost,)]
     [bet] = project.json("bets")
-    assert (bet["status"], bet["owed"]) == (("mismatched", None) if lost else ("pending", "1980"))
+    assert (bet["status"], bet["owed"]) == (("mismatched", str(lost)) if lost else ("pending", "1980"))
 
 
 TURNED, LAPSED = "event Turned(uint256 indexed id, uint256 stake, uint8 side)", "event Lapsed(uint256 indexed id)"

@@ -1,5 +1,6 @@
 """The odds of a game in a rule file, on the page and over HTTP, for anyone."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browsing import browser, open_page, screen  # noqa: F401
@@ -7,7 +8,7 @@ from tests.own_casino import COIN, COIN_ABI, GAME, write_rule
 from tests.recordings.replay import Replay
 from tests.scripted.chain import Chain
 from tests.scripted.node import Node
-from tests.test_examples import each_example, example
+from tests.test_examples import EXAMPLES, example
 
 # ruff: noqa: F811  # Fixtures are imported, and then named as parameters.
 
@@ -35,7 +36,7 @@ def test_a_player_prices_a_bet_starting_from_the_latest_one(project, open_page, 
     expect(page.get_by_label("houseEdge")).to_have_value("2e16")
 
 
-@each_example
+@pytest.mark.parametrize("name", [each for each in EXAMPLES if each != "tote"])  # A pot has no odds ahead of time.
 def test_each_game_of_an_example_opens_with_its_odds(project, name):
     server = served(project, name)
     for game in {row["game"] for row in project.json("bets")}:

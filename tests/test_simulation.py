@@ -40,7 +40,7 @@ from tests.scripted.socket_server import SocketServer
 from tests.scripted.yolo import Yolo
 from verifier.errors import InputError
 
-_ONCE_FAILED = {437, 614, 807, 911}
+_ONCE_FAILED = {437, 535, 614, 807, 911}
 SEEDS = sorted({*range(int(os.environ.get("COUNTROOM_SEEDS", "24"))), *_ONCE_FAILED})
 HOUR = 3_600
 

@@ -55,7 +55,7 @@ def test_an_honest_example_passes_all_three_checks_with_no_receipt_fetched(proje
     with example(project, name, replay):
         checks = tally(project.json("sync"))
     bets = len(settled(replay))
-    undrawn = {"monadflip": bets, "clawdice": 1}.get(name, 0)  # Pyth's stand-in emits nothing, and one bet expired.
+    undrawn = {"monadflip": bets, "tote": bets, "clawdice": 1}.get(name, 0)  # Two have no draw, and one bet expired.
     assert checks["amounts"] == checks["cash"] == {"passed": bets}
     assert checks["draw"] == +Counter(passed=bets - undrawn, unchecked=undrawn)
     assert replay.calls["eth_getTransactionReceipt"] == 0
@@ -74,9 +74,8 @@ def test_a_short_payment_and_one_to_a_stranger_are_caught_on_their_transactions(
     tampering.misdirect(replay, elsewhere, to=STRANGER)
     with example(project, name, replay):
         status = project.json("sync")
-    assert [
-        (f["kind"], f["tx_hash"], f["expected"]["payout"], f["actual"]["payout"]) for f in findings_of(project)
-    ] == [
+    found = [each for each in findings_of(project) if each["kind"] != "insolvent"]  # Keno's pool ends empty.
+    assert [(f["kind"], f["tx_hash"], f["expected"]["payout"], f["actual"]["payout"]) for f in found] == [
         ("transfer", short["close_tx"], str(short["received"]), str(short["received"] - 1)),
         ("transfer", elsewhere["close_tx"], str(elsewhere["received"]), "0"),
     ]

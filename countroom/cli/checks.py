@@ -5,13 +5,14 @@ from typing import Annotated
 import typer
 
 from countroom.cli.options import Chain, Csv, End, FromBlock, Json, Start, ToBlock, open_report, open_session
-from countroom.cli.output import emit, stream
+from countroom.cli.output import emit, note, stream
 from verifier.errors import NotFoundError, ServiceError
 
 app = typer.Typer()
 Game = Annotated[str | None, typer.Option(help="A contract kind, such as yolo.flipper.")]
 Address = Annotated[str | None, typer.Option(metavar="ADDRESS")]
 Limit = Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="Only the first N.")]
+_NOTHING_INDEXED = "Nothing is indexed yet, so nothing has been checked. Run `countroom sync`."
 
 
 @app.command()
@@ -59,8 +60,28 @@ def findings(
         if incident is not None:
             describe_incident(session, incident)  # Refuses one that does not exist.
         is_indexed = any(each.indexed_time is not None for each in session.all_chains())
-        nothing = "Nothing is indexed yet, so nothing has been checked. Run `countroom sync`."
-        stream(rows, views.findings if is_indexed else lambda _: print(nothing), json, csv, FINDING_COLUMNS)
+        stream(rows, views.findings if is_indexed else lambda _: print(_NOTHING_INDEXED), json, csv, FINDING_COLUMNS)
+
+
+@app.command()
+def owed(
+    context: typer.Context,
+    incident: Annotated[int | None, typer.Option(metavar="ID", help="Only the debts that it left.")] = None,
+    player: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Only this creditor.")] = None,
+    chain: Chain = None,
+    json: Json = False,
+    csv: Csv = False,
+) -> None:
+    """List who is still owed what: one row for each address and currency."""
+    from countroom.cli import views
+    from countroom.reports.owed import COLUMNS, caveat, owed
+
+    with open_report(context) as session:
+        rows, doubt = owed(session, chain, player, incident), caveat(session, chain)
+        is_indexed = any(each.indexed_time is not None for each in session.all_chains())
+    emit(rows, views.owed if is_indexed else lambda _: print(_NOTHING_INDEXED), json, csv, COLUMNS)
+    if doubt:
+        note(doubt)
 
 
 @app.command()

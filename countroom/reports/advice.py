@@ -1,10 +1,10 @@
 """The next step for each kind of incident. Alerts, commands, the dashboard and the runbook all give these words."""
 
 ADVICE = {
-    "outcome": "Pause the game. `countroom findings --incident ID --csv` lists who is owed what.",
+    "outcome": "Pause the game. `countroom owed --incident ID --csv` lists who is owed what.",
     "multiplier": "Pause the game if it overpays: the pool can be drained. Compare its paytable with the rule's.",
     "fee_total": "Ask whether the fees were changed. If not, players were over- or undercharged.",
-    "fee_split": "Ask whether the fees were changed. `countroom fees` shows what each recipient is owed.",
+    "fee_split": "Ask whether the fees were changed. `countroom owed` shows what each recipient is owed.",
     "rounding": "Nothing urgent. If it is on most bets, the contract rounds in another order than its rule.",
     "invalid_bet": (
         "Pause the game: it accepts what it should refuse. For your own contract, check its rule or `fields` first."
@@ -26,6 +26,10 @@ ADVICE = {
     "pool_balance": (
         "Read the transactions of the block named. Add any game that uses the pool and is not followed; otherwise "
         "treat it as theft."
+    ),
+    "insolvent": (
+        "Stop taking deposits and bets, and find where the money went. If another address holds the casino's "
+        "funds, follow it as a pool or a link."
     ),
     "rule_error": "Mend the rule, and run `countroom reverify`. The logs are stored, and other bets are still checked.",
     "admin": (

@@ -1,7 +1,7 @@
 """Bets, in the order of the chain: a closed one where it was closed, and an open one where it was placed."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from heapq import merge
 from itertools import islice
 from operator import itemgetter
@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 from msgspec.structs import replace
 
+from countroom.reports import owed
 from countroom.reports.filters import conditions, require_game
 from countroom.reports.paging import Key, Listing, in_order, key_of, latest
 from countroom.reports.period import Period
@@ -31,7 +32,7 @@ SQL = statements(__file__)
 COLUMNS = (
     *"chain block_number log_index time tx_hash contract game title player currency status reason".split(),
     *CHECKS,
-    *"rounds wagered paid paid_due lp_fee protocol_fee staked owed symbol decimals".split(),
+    *"rounds wagered paid paid_due lp_fee protocol_fee staked owed symbol decimals arrived".split(),
 )
 _PLACE = ("chain", "block_number", "log_index", "part")
 _SUMS = ("wagered", "paid", "lp_fee", "protocol_fee")
@@ -81,13 +82,15 @@ def latest_bets(
 def player_totals(session: Session, player: str) -> list[Json]:
     """A row for each chain and currency, over the player's settled bets."""
     names = {chain.id: chain.name for chain in session.chains()}
+    debts = {(row["chain"], row["currency"]): row["amount"] for row in owed.owed(session, player=player)}
     return [
         {
             "chain": names[row["chain"]],
             **session.currency(row["chain"], row["currency"]),
             **{name: row[name] for name in ("bets", "partial", "mismatched", "unverifiable")},
-            **amounts({name: row[name] for name in ("wagered", "paid", "paid_due")}),
-            "gain": str(row["paid"] - row["wagered"]),
+            **amounts({name: row[name] for name in ("wagered", "paid", "arrived", "paid_due")}),
+            "owed": debts.get((names[row["chain"]], hex_or_none(row["currency"])), "0"),
+            "gain": str(row["arrived"] - row["wagered"]),
         }
         for row in fetch(session.connection, SQL["player_totals"], {"player": parse_address(player)})
     ]
@@ -105,6 +108,7 @@ class _ChainBets:
     ) -> None:
         self._session, self._chain, self._wanted = session, chain, wanted
         self._player, self._newest_first = player, newest_first
+        self._debts_of = cache(partial(owed.by_place, session, chain.id))
         self._is_of_all_games = not (wanted.game or contract)
         self._games = {
             address: {"game": kind, "title": title}
@@ -188,14 +192,22 @@ class _ChainBets:
 
     def _closed_row(self, row: Row) -> Json:
         due = row["paid"] if row["paid_due"] is None else row["paid_due"]
+        arrived = row["paid"] if row["cash_ok"] else row["arrived"]
         return self._common(row) | {
             **verdict_fields(row),
             "rounds": row["rounds"],
             **amounts({name: row[name] for name in _SUMS}),
             "paid_due": str(due) if row["has_due"] else None,
             "staked": None,
-            "owed": None,
+            "arrived": None if arrived is None else str(arrived),
+            "owed": self._owed_on(row) if row["status"] == "mismatched" and row["player"] else None,
         }
+
+    def _owed_on(self, row: Row) -> str | None:
+        """To its player, from its closing or from its placement."""
+        places = {itemgetter(*_PLACE[1:])(row), (row["placed_block"], row["placed_log_index"], row["placed_part"])}
+        unpaid = sum(self._debts_of(row["player"]).get(place, 0) for place in places)
+        return str(unpaid) if unpaid else None
 
     def _open_row(self, row: Row, placement: Placement) -> Json:
         bet = placement.bet
@@ -205,5 +217,6 @@ class _ChainBets:
             "rounds": 0,
             **dict.fromkeys(_SUMS, "0"),
             "paid_due": None,
+            "arrived": None,
             "staked": str(placement.staked),
         }

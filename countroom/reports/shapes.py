@@ -1,6 +1,6 @@
 """How values appear in JSON, for reports with or without a database."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
@@ -113,3 +113,12 @@ def stored_finding(chain: str | None, row: Mapping[str, Any]) -> Json:
 
 def derived_finding(chain: str | None, finding: "Finding") -> Json:
     return stored_finding(chain, finding.row())
+
+
+def totals_owed(rows: Sequence[Json]) -> list[Json]:
+    """By chain and currency."""
+    found: dict[tuple[str, str], Json] = {}
+    for row in rows:
+        total = found.setdefault((row["chain"], row["currency"]), row | {"amount": "0", "creditors": 0})
+        total["amount"], total["creditors"] = str(int(total["amount"]) + int(row["amount"])), total["creditors"] + 1
+    return list(found.values())

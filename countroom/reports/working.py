@@ -17,7 +17,7 @@ from countroom.reports.shapes import (
     log_index_or_none,
     verdict_fields,
 )
-from verifier.books.checks.cash.due import PAYOUT, STAKE, Due
+from verifier.books.checks.cash.due import Due
 from verifier.books.checks.judge import Verdict
 from verifier.books.derive import Deriver
 from verifier.books.pairing import Placement
@@ -27,6 +27,7 @@ from verifier.evm.logs import Log
 from verifier.evm.tokens import plain_text
 from verifier.rules import Bet, Game, known
 from verifier.rules.context import source_failures
+from verifier.rules.payments import PAYOUT, STAKE
 
 _STOPS = ("stop_gain", "stop_loss")
 
@@ -53,27 +54,30 @@ def dues_of(batch: Batch, bet: ClosedBet) -> list[Due]:
 def _cash(dues: list[Due], bet: ClosedBet) -> list[Json]:
     """What the events say should move, beside what did. That is null where it is not known."""
 
-    def line(name: str, address: bytes | None, amount: int, due: Due | None) -> Json:
-        moved = amount if bet.row.cash_ok or (due and due.check.passed) else None
-        if due and due.moved is not None and not bet.row.cash_ok:
-            moved = amount - (due.moved - due.amount) if due.line == STAKE else due.moved
+    def line(name: str, address: bytes | None, amount: int, own: Sequence[Due]) -> Json:
+        is_shown = bet.row.cash_ok or (own and all(due.check.passed or due.moved is not None for due in own))
+        more = sum(due.moved - due.amount for due in own if due.moved is not None and not bet.row.cash_ok)
+        moved = amount - more if name == STAKE else amount + more
         return {
             "line": name,
             "address": hex_or_none(address),
             "due": str(amount),
-            "moved": None if moved is None else str(moved),
+            "moved": str(moved) if is_shown else None,
         }
 
     if not bet.placement or not bet.contract.settings.check_transfers:
         return []
-    by_line = {due.line: due for due in reversed(dues)}
-    lines = [line("stake", bet.row.player, bet.placement.staked, by_line.get(STAKE))]
-    if payout := by_line.get(PAYOUT):
-        lines.append(line("payment", payout.party, payout.amount, payout))
+    by_line: dict[str, list[Due]] = {}
+    for due in dues:
+        if due.currency == bet.row.currency and (due.line != PAYOUT or due.log is bet.log):
+            by_line.setdefault(due.line, []).append(due)
+    lines = [line(STAKE, bet.row.player, bet.placement.staked, by_line.get(STAKE, []))]
+    if payouts := by_line.get(PAYOUT):
+        lines.append(line("payment", payouts[0].party, sum(due.amount for due in payouts), payouts))
         for name, fee in bet.verdict.booked.fees.items():
             if fee and name != "lp":
-                due = by_line.get(name)
-                lines.append(line(f"{name} fee", due.party if due else None, fee, due))
+                own = by_line.get(name, [])
+                lines.append(line(f"{name} fee", own[0].party if own else None, fee, own))
     return lines
 
 

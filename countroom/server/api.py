@@ -9,7 +9,7 @@ import msgspec
 from fastapi import APIRouter, Body, Depends, HTTPException, Path, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from countroom.reports import bets, discretion, fees, incidents, journal, koinly, pool_history, pools, statement
+from countroom.reports import bets, discretion, fees, incidents, journal, koinly, owed, pool_history, pools, statement
 from countroom.reports.changes import list_changes
 from countroom.reports.explain import explain_indexed
 from countroom.reports.fairness import fairness
@@ -208,6 +208,20 @@ def get_findings(
     with context.session() as session:
         rows, cursor = findings(session, wanted, limit=limit, after=after)
     return reply(rows, request, cursor)
+
+
+@router.get("/owed", dependencies=[OPERATOR], responses=documented("owed", has_csv=True))
+def get_owed(
+    context: Ctx,
+    chain: str | None = None,
+    player: str | None = None,
+    incident: Annotated[int | None, Query(ge=1, le=incidents.MAX_ID)] = None,
+    format: Literal["json", "csv"] = "json",
+) -> Response:
+    """Who is still owed what: one row for each address and currency, however many."""
+    with context.session() as session:
+        rows = owed.owed(session, chain, player, incident)
+    return csv_reply(rows, owed.COLUMNS, "owed") if format == "csv" else reply(rows)
 
 
 @router.get("/changes", dependencies=[OPERATOR], responses=documented("changes"))

@@ -5,12 +5,12 @@ from fastapi.exception_handlers import http_exception_handler
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from countroom.web import bets, findings, incidents, lp, odds, overview, pools, search, sign_in
+from countroom.web import bets, findings, incidents, lp, odds, overview, owed, pools, search, sign_in
 from countroom.web.rendering import error_page
 
 
 def install(app: FastAPI) -> None:
-    for module in (sign_in, overview, search, incidents, findings, bets, pools, lp, odds):
+    for module in (sign_in, overview, search, incidents, findings, owed, bets, pools, lp, odds):
         app.include_router(module.router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("countroom.web", "static")]))
     app.exception_handler(404)(_not_found)

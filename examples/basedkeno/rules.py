@@ -53,7 +53,7 @@ class Keno(Game):
     @on("RoundRevealed")
     def reveal(self, roundId, winningNumbers):
         for bet in self.bets(roundId):
-            yield Turn(bet.key, reveal=self.tx.args.secret)
+            yield Turn(bet.key, reveal=self.call.args.secret)
             yield Outcome(bet.key, winningNumbers)
 
     @on("WinningsClaimed")

@@ -27,7 +27,7 @@ class Bankroll(Pool):
     def pay(self, beneficiary, amount):
         if not amount:
             return Expense(1)  # What a loser is sent.
-        return Withdrawal(amount, receiver=beneficiary) if self.tx.function == "withdrawFunds" else None
+        return Withdrawal(amount, receiver=beneficiary) if self.call.function == "withdrawFunds" else None
 
     def assets(self):
         return self.balance()
@@ -44,19 +44,21 @@ class Dice2Win(Game):
 
     @on("Commit")
     def place(self, commit):
-        tx = self.tx
-        return Bet(commit, tx.sender, NATIVE, tx.value, commit=commit, mask=tx.args.betMask, modulo=tx.args.modulo)
+        call = self.call
+        return Bet(
+            commit, call.sender, NATIVE, call.value, commit=commit, mask=call.args.betMask, modulo=call.args.modulo
+        )
 
     @on("Payment", "FailedPayment")
     def close(self, beneficiary, amount):
         """These name no bet, so the call that caused them must."""
-        tx = self.tx
-        if tx.function == "refundBet":
-            return Refund(tx.args.commit, amount, beneficiary)
-        if tx.function == "withdrawFunds":
+        call = self.call
+        if call.function == "refundBet":
+            return Refund(call.args.commit, amount, beneficiary)
+        if call.function == "withdrawFunds":
             return None
         jackpot = sum(event.args.amount for event in self.earlier("JackpotPayment"))
-        reveal, won = tx.args.reveal, amount + jackpot
+        reveal, won = call.args.reveal, amount + jackpot
         sent = won or 1  # A loser is sent one wei.
         return Settlement(keccak(reveal), payout=won, player=beneficiary, terms={"reveal": reveal}, sent=sent)
 

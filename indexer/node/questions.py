@@ -28,6 +28,8 @@ _NEW_BLOCKS, _LATE_RECEIPT_PAUSES = 64, (0.25, 0.5, 1, 2, 4)
 """A receipt that is missing this near the head is asked for again after each of these pauses, in seconds."""
 _MOST_RANGES = 200
 """Of the search for a change between a bet and the head."""
+_DELEGATES = bytes.fromhex("ef0100")
+"""Begins the code of a wallet that delegates, by EIP-7702."""
 _DOUBTFUL = (Cause.UNKNOWN_BLOCK, Cause.OTHER, Cause.TOO_MANY_BLOCKS, Cause.TOO_MANY_LOGS)
 _FOR_TRACES = (Cause.TIMEOUT, Cause.OVERLOADED, Cause.DROPPED)
 
@@ -158,16 +160,18 @@ class Questioner:
     def _spending(self, question: Question) -> bytes | None:
         node, address, block_number = self.node, question.subject, question.block_number
         code = node.code(address, block_number)
-        block = node.lookup("eth_getBlockByNumber", [hex(block_number), True], WireBlock) if code == b"" else None
-        if not block:
-            return b"" if code else None
+        delegates = bool(code and code.startswith(_DELEGATES))
+        if code is None or (code and not delegates):
+            return code and b""
+        if not (block := node.lookup("eth_getBlockByNumber", [hex(block_number), True], WireBlock)):
+            return None
         value = fees = 0
         for transaction in [each for each in block.transactions if each.sender.lower() == to_hex(address)]:
             if not (receipt := node.lookup("eth_getTransactionReceipt", [transaction.hash], WireReceipt)):
                 return None
             value += int(transaction.value, 16)
-            fees += int(receipt.gas_used, 16) * int(receipt.effective_gas_price, 16) + int(receipt.l1_fee or "0", 16)
-        return value.to_bytes(32) + fees.to_bytes(32)
+            fees += receipt.fees
+        return value.to_bytes(32) + fees.to_bytes(32) + b"\1" * delegates
 
     # Blocks and transactions.
 

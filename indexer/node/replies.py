@@ -8,11 +8,13 @@ from typing import Any
 from msgspec import Struct, field, msgpack
 
 from indexer.node.wire import WireHeader, WireReceipt, WireTransaction, address_bytes
+from verifier.evm.abi import function
 from verifier.evm.addresses import to_hex
-from verifier.evm.evidence import REFUSED, TRANSFER, Kind, Question, Seen, Transfer, pack_transfers
+from verifier.evm.evidence import REFUSED, TRANSFER, Frame, Kind, Question, Seen, Transfer, pack_transfers
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 
+_WRAPPED, _UNWRAPPED = (function(f"{name}(address,uint256)").topic for name in ("Deposit", "Withdrawal"))
 _MOVE_VALUE = {"CALL", "CREATE", "CREATE2", "SELFDESTRUCT"}
 
 
@@ -21,12 +23,12 @@ class Request(Struct):
     params: Callable[[bytes, str], list[Any]]
     """From the question's subject and its block's tag."""
     result_type: type[Any]
-    read: Callable[[int, Any], bytes | None]
-    """From the question's block and the reply."""
+    read: Callable[[Question, Any], bytes | None]
+    """From the question and the reply."""
 
     def answer(self, question: Question, result: object) -> bytes | None:
         with suppress(ValueError, OverflowError):
-            return None if result is None else self.read(question.block_number, result)
+            return None if result is None else self.read(question, result)
         return None
 
 
@@ -35,8 +37,22 @@ class _Call(Struct, gc=False):
     type: str = "CALL"
     to: str | None = None
     value: str | None = None
+    input: str = "0x"
     error: str | None = None
+    revert_reason: str | None = field(name="revertReason", default=None)
     calls: "list[_Call] | None" = None
+    logs: "list[_TracedLog] | None" = None
+
+    @property
+    def has_failed(self) -> bool:
+        """On zkSync Era a call that reverted has a reason, and no error."""
+        return bool(self.error) or self.revert_reason is not None
+
+
+class _TracedLog(Struct, gc=False):
+    address: str
+    position: str | int | None = None
+    """How many of its frame's calls came before it."""
 
 
 def _of_getter(subject: bytes, block: str) -> list[Any]:
@@ -59,16 +75,20 @@ def _of_trace(tx_hash: bytes, _: str) -> list[Any]:
     return [to_hex(tx_hash), {"tracer": "callTracer"}]
 
 
+def _of_calls(subject: bytes, _: str) -> list[Any]:
+    return [to_hex(subject[:32]), {"tracer": "callTracer", "tracerConfig": {"withLog": True}}]
+
+
 def _word(quantity: str) -> bytes:
     return int(quantity, 16).to_bytes(32)
 
 
-def _value(_: int, transaction: WireTransaction) -> bytes:
+def _value(_: Question, transaction: WireTransaction) -> bytes:
     return address_bytes(transaction.to) + _word(transaction.value)
 
 
-def _transaction(block_number: int, transaction: WireTransaction) -> bytes:
-    return address_bytes(transaction.sender) + _value(block_number, transaction) + a2b_hex(transaction.input[2:])
+def _transaction(question: Question, transaction: WireTransaction) -> bytes:
+    return address_bytes(transaction.sender) + _value(question, transaction) + a2b_hex(transaction.input[2:])
 
 
 def _payments(top: _Call) -> Iterator[Transfer]:
@@ -76,26 +96,64 @@ def _payments(top: _Call) -> Iterator[Transfer]:
     while waiting:
         call = waiting.pop()
         if call.value and call.type.upper() in _MOVE_VALUE and (value := int(call.value, 16)):
-            yield REFUSED if call.error else NATIVE, address_bytes(call.sender), address_bytes(call.to), value
-        waiting += reversed(call.calls or []) if not call.error else []
+            yield REFUSED if call.has_failed else NATIVE, address_bytes(call.sender), address_bytes(call.to), value
+        waiting += reversed(call.calls or []) if not call.has_failed else []
 
 
-def _own_logs(block_number: int, receipt: WireReceipt) -> list[Log] | None:
+def _calls(question: Question, top: _Call) -> bytes:
+    """A log belongs to the innermost call into the contract. A call by delegation keeps its caller's sender."""
+    contract, frames, log_count = to_hex(question.subject[32:]), list[Frame](), 0
+    waiting: list[tuple[_Call | _TracedLog, Frame | None]] = [(top, None)]
+    while waiting:
+        step, frame = waiting.pop()
+        if isinstance(step, _TracedLog):
+            if frame and step.address.lower() == contract:
+                frame.logs.append(log_count)
+                log_count += 1
+        elif not step.has_failed and (kind := step.type.upper()) != "STATICCALL":
+            if (step.to or "").lower() == contract:
+                outer = frame if kind == "DELEGATECALL" else None
+                parties = (
+                    (outer.sender, outer.value) if outer else (address_bytes(step.sender), _word(step.value or "0"))
+                )
+                frames.append(frame := Frame(*parties, a2b_hex(step.input[2:]), []))
+            waiting += [(each, frame) for each in reversed(_steps_of(step))]
+    return msgpack.encode(frames)
+
+
+def _steps_of(call: _Call) -> list[_Call | _TracedLog]:
+    """Its calls and its logs, in the order in which they came."""
+    steps: list[tuple[int, int, _Call | _TracedLog]] = [(n, 1, each) for n, each in enumerate(call.calls or ())]
+    for log in call.logs or ():
+        position = int(log.position, 16) if isinstance(log.position, str) else log.position
+        steps.append((len(call.calls or ()) if position is None else position, 0, log))
+    return [step for *_, step in sorted(steps, key=lambda each: each[:2])]
+
+
+def _own_logs(question: Question, receipt: WireReceipt) -> list[Log] | None:
     """A receipt with no logs, or from another block, is not this transaction's whole story."""
     logs = [log.parse() for log in receipt.logs]
-    return logs if logs and logs[0].block_number == block_number else None
+    return logs if logs and logs[0].block_number == question.block_number else None
 
 
-def _logs(block_number: int, receipt: WireReceipt) -> bytes | None:
-    logs = _own_logs(block_number, receipt)
+def _logs(question: Question, receipt: WireReceipt) -> bytes | None:
+    logs = _own_logs(question, receipt)
     return None if logs is None else msgpack.encode(list(map(Seen.of, logs)))
 
 
-def _transfers(block_number: int, receipt: WireReceipt) -> bytes | None:
-    if (logs := _own_logs(block_number, receipt)) is None:
+def _transfers(question: Question, receipt: WireReceipt) -> bytes | None:
+    if (logs := _own_logs(question, receipt)) is None:
         return None
-    transfers = [log for log in logs if log.topics[:32] == TRANSFER and len(log.topics) == 96 and len(log.data) == 32]
-    return pack_transfers([(t.address, t.topics[44:64], t.topics[76:], int.from_bytes(t.data)) for t in transfers])
+    transfers, wraps = list[Transfer](), list[Transfer]()
+    for log in logs:
+        topic, party, amount = log.topics[:32], log.topics[44:64], int.from_bytes(log.data)
+        if topic == TRANSFER and len(log.topics) == 96 and len(log.data) == 32:
+            transfers.append((log.address, party, log.topics[76:], amount))
+        elif topic in (_WRAPPED, _UNWRAPPED) and len(log.topics) == 64 and len(log.data) == 32:
+            wraps.append(
+                (log.address, NATIVE, party, amount) if topic == _WRAPPED else (log.address, party, NATIVE, amount)
+            )
+    return pack_transfers(transfers + [each for each in wraps if each not in transfers])  # Some log both.
 
 
 REQUESTS = {
@@ -109,4 +167,5 @@ REQUESTS = {
     Kind.RECEIPT: Request("eth_getTransactionReceipt", _of_transaction, WireReceipt, _logs),
     Kind.TRANSFERS: Request("eth_getTransactionReceipt", _of_transaction, WireReceipt, _transfers),
     Kind.TRACE: Request("debug_traceTransaction", _of_trace, _Call, lambda _, top: pack_transfers([*_payments(top)])),
+    Kind.CALLS: Request("debug_traceTransaction", _of_calls, _Call, _calls),
 }

@@ -37,6 +37,26 @@ class WireReceipt(Struct, rename="camel"):
     gas_used: str = "0x0"
     effective_gas_price: str = "0x0"
     l1_fee: str | None = None
+    blob_gas_used: str | None = None
+    blob_gas_price: str | None = None
+    operator_fee_scalar: str | None = None
+    operator_fee_constant: str | None = None
+    da_footprint_gas_scalar: str | None = None
+    """Only on OP chains from the Jovian upgrade on, which also changed the operator fee's unit."""
+
+    @property
+    def fees(self) -> int:
+        """All that its sender paid for it."""
+        gas = _quantity(self.gas_used)
+        operator_fee = gas * _quantity(self.operator_fee_scalar)
+        operator_fee = operator_fee // 10**6 if self.da_footprint_gas_scalar is None else operator_fee * 100
+        blob_fee = _quantity(self.blob_gas_used) * _quantity(self.blob_gas_price)
+        others = blob_fee + _quantity(self.l1_fee) + operator_fee + _quantity(self.operator_fee_constant)
+        return gas * _quantity(self.effective_gas_price) + others
+
+
+def _quantity(text: str | None) -> int:
+    return int(text or "0", 16)
 
 
 def address_bytes(text: str | None) -> bytes:

@@ -72,6 +72,12 @@ def first_log_after(connection: Connection, chain: int, block_number: int) -> in
     return block
 
 
+def last_blocks_with_logs(connection: Connection, chain: int, blocks: range, most: int) -> list[int]:
+    """In order."""
+    rows = connection.execute(SQL["last_blocks_with_logs"], [chain, blocks.start, blocks.stop - 1, most])
+    return sorted(block for (block,) in rows)
+
+
 def logs_of_bets(connection: Connection, chain: int, placements: set[Position]) -> set[Position]:
     """Their placements and turns."""
     scope = {"chain": chain, "blocks": [each[0] for each in placements], "indexes": [each[1] for each in placements]}

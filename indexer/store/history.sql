@@ -31,6 +31,9 @@ SELECT * FROM tied
 SELECT block_number, log_index FROM pending JOIN logs USING (chain, block_number, log_index)
 WHERE chain = %s AND block_number < %s AND address = ANY(%s)
 
+-- name: last_blocks_with_logs
+SELECT DISTINCT block_number FROM logs WHERE chain = %s AND block_number BETWEEN %s AND %s ORDER BY 1 DESC LIMIT %s
+
 -- name: drop_logs
 DELETE FROM logs WHERE chain = %s AND (block_number, log_index) IN (SELECT * FROM unnest(%s::bigint[], %s::integer[]))
 
@@ -53,6 +56,7 @@ WITH
     pending_gone AS (DELETE FROM pending WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
     turns_gone AS (DELETE FROM turns WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
     changes_gone AS (DELETE FROM changes WHERE chain = %(chain)s AND noticed_block BETWEEN %(block)s + 1 AND %(last)s),
+    debts_gone AS (DELETE FROM debts WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
     rule_logs_gone AS (DELETE FROM rule_logs WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
     checkpoints_gone AS (DELETE FROM checkpoints WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
     tallies_gone AS (DELETE FROM tallies WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s)

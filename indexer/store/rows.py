@@ -24,11 +24,12 @@ RUN_BLOCKS = 16_384
 _BETS = (
     f"bets ({', '.join(BetRow.__struct_fields__[:-1])}, chain)",
     "int8 int4 int4 int8 bytea bytea numeric bytea bytea int4 numeric bool numeric numeric numeric int8 int4 int4 "
-    "numeric numeric numeric jsonb bytea numeric text bool bool bool text text text int2",
+    "numeric numeric numeric jsonb bytea numeric text bool bool bool text text text numeric int2",
 )
 _PENDING = "pending", "int2 int8 int4 int4"
 _TURNS = "turns", "int2 int8 int8 int4 int8 int4 bool"
 _CHANGES = "changes", "int2 int8 int4 int4 int8 int4 int8 bytea bytea text text text text"
+_DEBTS = "debts", "int8 int4 int4 bytea bytea bytea text bytea numeric bytea[] int2"
 _RULE_LOGS = "rule_logs", "int2 int8 int4"
 _TALLIES = "tallies", "int2 int8 float4 bytea bytea"
 _LEDGER = "ledger", "int2 bytea bytea int8 int4 int8 numeric bytea"
@@ -61,6 +62,7 @@ def write_batch(connection: Connection, segment: Segment, version: int, batch: B
     copy_rows(connection, _PENDING, [(chain, *each.place) for each in batch.opened])
     copy_rows(connection, _TURNS, [(chain, t.block_number, *t.log, *t.placement, t.is_outcome) for t in batch.turns])
     copy_rows(connection, _CHANGES, [(chain, *each.noticed_at, *astuple(each)[1:]) for each in batch.changes])
+    copy_rows(connection, _DEBTS, [(*astuple(each), chain) for each in batch.debts])
     copy_rows(connection, _RULE_LOGS, [(chain, *position) for position in dict.fromkeys(batch.rule_logs)])
     entries = [(chain, e.pool, e.currency, *e.position, e.block_time, e.assets, e.books) for e in batch.ledger.values()]
     copy_rows(connection, _LEDGER, entries)

@@ -29,12 +29,12 @@ PENDING = _table("pending", *_AT_LOG, ("part", sa.Integer))
 BETS = _table(
     "bets",
     *_AT_LOG,
-    ("part rounds", sa.Integer),
-    ("block_time", sa.BigInteger),
+    ("part rounds placed_log_index placed_part", sa.Integer),
+    ("block_time placed_block", sa.BigInteger),
     ("tx_hash contract player currency", sa.LargeBinary),
     ("status reason draw_reason cash_reason", sa.Text),
     ("has_due draw_ok amounts_ok cash_ok", sa.Boolean),
-    ("wagered paid paid_due lp_fee protocol_fee", sa.Numeric),
+    ("wagered paid paid_due lp_fee protocol_fee arrived", sa.Numeric),
 )
 FINDINGS = _table(
     "findings",

@@ -30,8 +30,8 @@ class Schedule:
 
     def __init__(self, settings: ChainSettings, pool_count: int, *, is_listening: bool) -> None:
         poll, longest = settings.poll_seconds, _SHARE_OF_LAG * settings.max_lag_seconds
-        # The head, its logs and the cursor's hash; each pool's assets; and now and then finality, with its readings.
-        step_calls = 3 + pool_count + (4 + 3 * pool_count) / STEPS_PER_FINALITY
+        # The head, its logs and the cursor's hash; each pool's assets; and at times finality, readings and balances.
+        step_calls = 3 + pool_count + (4 + 5 * pool_count) / STEPS_PER_FINALITY
         allowed = _IDLE_SHARE * (settings.requests_per_day or float("inf")) / DAY
         usual = _LISTENING_CALLS_PER_DAY / DAY if is_listening else _CALLS_PER_POLL / poll
         self.calls_per_second = rate = min(usual, allowed)

@@ -10,11 +10,13 @@ from indexer.node.steps import StepReader
 from indexer.store.ledgers import Drop
 from indexer.sync.checks import audit
 from indexer.sync.checks.drop_search import DropSearch
+from indexer.sync.checks.holdings import shortfalls_at
+from indexer.sync.checks.repayments import repayments_in
 from indexer.sync.checks.silent_ends import silent_ends
 from indexer.sync.plan import Plan
 from indexer.sync.registration import require_getters
 from indexer.sync.replay import Replay
-from indexer.sync.review import as_logs
+from indexer.sync.review import Unlogged, as_logs
 from indexer.sync.source import ChainSource
 from verifier.books.derive import Deriver
 from verifier.books.pools.book import PoolBook
@@ -52,10 +54,16 @@ def check_recent(plan: Plan, node: Node, block_count: int | None) -> Recent:
             vault.history = {}
         return deriver, deriver.derive(logs, last)
 
-    deriver, batch = derive(logs)
-    unlogged = silent_ends(deriver, node, last.number)
-    if ends := as_logs(unlogged, lambda block: [log for log in logs if log.block_number == block]):
-        deriver, batch = derive(sorted(logs + ends, key=lambda log: log.position))
+    def add(unlogged: list[Unlogged]) -> bool:
+        logs.extend(as_logs(unlogged, lambda block: [log for log in logs if log.block_number == block]))
+        logs.sort(key=lambda log: log.position)
+        return bool(unlogged)
+
+    (deriver, batch), log_count = derive(logs), len(logs)
+    if add(silent_ends(deriver, node, last.number) + repayments_in(batch, logs, last.number, deriver, node)):
+        deriver, batch = derive(logs)
+    if add(shortfalls_at(deriver, node, last.number)):
+        deriver, batch = derive(logs)
     book, limit = deriver.book, plan.settings.stuck_after_seconds
     batch.findings += book.take_batch().findings + book.stuck(deriver.overdue(last.time, limit), limit)
     for vault in deriver.pools.with_getters:
@@ -65,7 +73,8 @@ def check_recent(plan: Plan, node: Node, block_count: int | None) -> Recent:
             search = DropSearch(vault, pool.ledger_at, node, known | {last.number: assets})
             search.sample()
             batch.findings += audit.findings_of(vault, pool, search.drops(may_wait=False))
-    return Recent(first_block, last.number, len(logs), deriver, batch)
+        batch.findings += vault.rule_errors(last.time)
+    return Recent(first_block, last.number, log_count, deriver, batch)
 
 
 def _recent_logs(plan: Plan, node: Node, last: Header, block_count: int | None) -> tuple[int, list[Log]]:

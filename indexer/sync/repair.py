@@ -10,11 +10,13 @@ from indexer.store.ledgers import StoredPool
 from indexer.store.segments import Segment, SegmentStore
 from indexer.store.spans import Span
 from indexer.sync import gaps, lead
+from indexer.sync.checks import holdings
 from indexer.sync.checks.periodic import PeriodicChecks
 from indexer.sync.plan import Plan
 from indexer.sync.review import Reviewer
 from indexer.sync.source import Doubt
 from indexer.sync.writer import Progress, Writer
+from verifier.books import solvency
 from verifier.errors import InputError
 from verifier.evm.logs import Log
 
@@ -107,7 +109,16 @@ def _read_pools_again(writer: Writer, node: Node, blocks: Span) -> None:
 
 
 def _forget_own_logs(writer: Writer, node: Node, blocks: Span) -> None:
-    """A node with no old state dates them late. They are found again where this one can see further back."""
+    """A node with no old state dates them late. They are found again where this one can see further back.
+
+    A shortfall may have been made good since, and would not be found again. So its reading stays unless it was wrong.
+    """
+
+    def is_doubted(log: Log) -> bool:
+        if log.topics in (solvency.HOLDINGS, solvency.UNBACKED):
+            return holdings.is_disproved(log, writer.deriver.house, node)
+        return bool(node.code(log.address, log.block_number - 1))
+
     own = history.own_logs(writer.store.connection, writer.chain, blocks)
-    positions = [log.position for log in own if node.code(log.address, log.block_number - 1)]
+    positions = [log.position for log in own if is_doubted(log)]
     history.drop_logs(writer.store.connection, writer.chain, positions)

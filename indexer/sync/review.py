@@ -43,8 +43,8 @@ class Suspicion(Struct, kw_only=True):
     """Where a log that the node left out would explain it. If one turns up there, the check must begin anew."""
     second_reading: Sequence[Sequence[Log]] = ()
     """The logs of blocks that the check has read again itself."""
-    may_be_silent_end: bool = False
-    """Whether a bet that was closed with no event would explain it too."""
+    may_be_unlogged: bool = False
+    """Whether something that a contract did with no event would explain it too: to close a bet, or to pay a debt."""
     unlogged: Sequence[Unlogged] = ()
     report: Callable[[Writer], object] | None = None
 
@@ -94,16 +94,19 @@ class Reviewer:
         cursor = self.writer.segment.cursor
         return cursor if cursor.hash or cursor.number < 0 else self.reader.node.header(cursor.number)
 
-    def review(self, suspicion: Suspicion, silent_ends: Callable[[], Suspicion | None] = lambda: None) -> bool:
-        """Reads its blocks again, derives, and reports. Returns False if it rested on books that have thus changed."""
+    def review(self, suspicion: Suspicion, explanations: Iterable[Suspicion | None] = ()) -> bool:
+        """Reads its blocks again, derives, and reports. Returns False if it rested on books that have thus changed.
+
+        `explanations` is taken from only if they are needed, and after the blocks have been read again.
+        """
         writer, books = self.writer, self.writer.replay
         left_out = [log for logs in suspicion.second_reading for log in writer.unseen(logs)]
         self._add(left_out)
         # A node that left out one log has left out the rest of its transaction too.
         self._add(self._unseen([*suspicion.blocks, *((log.block_number,) * 2 for log in left_out)]))
         self.derive_again()
-        if suspicion.may_be_silent_end and (ends := silent_ends()):
-            self.review(ends)
+        for explanation in filter(None, explanations if suspicion.may_be_unlogged else ()):
+            self.review(explanation)
         if suspicion.blocks and writer.replay is not books:
             return False
         if suspicion.unlogged or (suspicion.blocks and suspicion.report):

@@ -1,13 +1,16 @@
-"""Records honest play of the four YOLO games on anvil: `python -m tests.recordings.record_devnet`."""
+"""Records play on the devnet's contracts: `python -m tests.recordings.record_devnet yolo arcade tote-overpays`."""
 
 import json
 import lzma
+import sys
 from pathlib import Path
 
 from countroom.devnet.anvil import Anvil
 from countroom.devnet.bets import NATIVE
 from countroom.devnet.casino import Casino
+from countroom.devnet.contract import artifact_path
 from countroom.devnet.traffic import Traffic
+from tests.recordings.devnet_examples import OVERPAYS, Arcade, Tote
 from tests.scripted.abi import signature_hash
 from verifier.rules import packaged_abi
 
@@ -15,39 +18,61 @@ BETS, SEED = 80, 11
 _GETTERS = ("asset()", "totalAssets()", "totalSupply()", "symbol()", "decimals()")
 
 
-def record(anvil, casino):
+def record(anvil, addresses, getters):
+    """`getters` are pairs of an address and a call's data."""
     numbers = range(anvil.block_number + 1)
     blocks = [anvil.rpc("eth_getBlockByNumber", hex(number), False) for number in numbers]
     hashes = [tx for block in blocks for tx in block["transactions"]]
-    contracts = {**casino.games, "Token": casino.token, **{f"Pool {each}": casino.pools[each] for each in casino.pools}}
-    addresses = {name: contract.address for name, contract in contracts.items()}
 
     def changes(method, *params):
         values = anvil.batch([(method, [*params, hex(number)]) for number in numbers])
         return [[number, value] for number, value in enumerate(values) if not number or value != values[number - 1]]
 
-    def getters(address, signatures):
-        calls = [signature_hash(signature)[:10] for signature in signatures]
-        return {data: changes("eth_call", {"to": address, "data": data}) for data in calls}
-
+    codes = {address: changes("eth_getCode", address)[-1] for address in addresses.values()}
     data = {
         "chain_id": 31337,
-        "addresses": addresses | {"Treasury": casino.fee_recipient},
-        "deployed": {address: changes("eth_getCode", address)[-1][0] for address in addresses.values()},
-        "abi": {game: list(map(_declared, packaged_abi(f"yolo.{game.lower()}"))) for game in casino.games},
-        "selectors": {pool.address: [signature_hash("balanceOf(address)")[:10]] for pool in casino.pools.values()},
+        "addresses": addresses,
+        "deployed": {address: block for address, (block, code) in codes.items() if code != "0x"},
+        "selectors": {address: [signature_hash("balanceOf(address)")[:10]] for address, _ in getters},
         "blocks": blocks,
         "transactions": {tx: anvil.rpc("eth_getTransactionByHash", tx) for tx in hashes},
         "receipts": {tx: anvil.rpc("eth_getTransactionReceipt", tx) for tx in hashes},
         "traces": {tx: _plain(anvil.rpc("debug_traceTransaction", tx, {"tracer": "callTracer"})) for tx in hashes},
-        "getters": {pool.address: getters(pool.address, _GETTERS) for pool in casino.pools.values()},
+        "getters": {},
         "balances": {each: changes("eth_getBalance", each) for each in (*anvil.accounts, *addresses.values())},
-        "contracts": casino.config().partition("[[contracts]]")[2],
     }
-    data["getters"][casino.token.address] = getters(casino.token.address, _GETTERS[3:])
+    for address, call in sorted(getters):
+        data["getters"].setdefault(address, {})[call] = changes("eth_call", {"to": address, "data": call})
     for transaction in data["transactions"].values():
         transaction["input"] = transaction["input"] if transaction["to"] else "0x"
+    return data
+
+
+def record_yolo(anvil):
+    casino = Casino.deploy(anvil)
+    Traffic(casino, SEED).play(BETS)
+    anvil.mine(3)
+    contracts = {**casino.games, "Token": casino.token, **{f"Pool {each}": casino.pools[each] for each in casino.pools}}
+    addresses = {name: contract.address for name, contract in contracts.items()} | {"Treasury": casino.fee_recipient}
+    getters = [(pool.address, each) for pool in casino.pools.values() for each in _GETTERS]
+    getters += [(casino.token.address, each) for each in _GETTERS[3:]]
+    data = record(anvil, addresses, [(address, signature_hash(each)[:10]) for address, each in getters])
+    data["abi"] = {game: list(map(_declared, packaged_abi(f"yolo.{game.lower()}"))) for game in casino.games}
+    data["contracts"] = casino.config().partition("[[contracts]]")[2]
     return data | {"truth": {"bets": list(_bets(data, casino))}}
+
+
+def record_example(anvil, name):
+    table = {"arcade": Arcade, "tote": Tote}[name.removesuffix("-overpays")](anvil)
+    if name.endswith("-overpays"):
+        table.set_faults(OVERPAYS)
+    table.play(BETS)
+    anvil.mine(3)
+    addresses = {name: contract.address for name, contract in table.contracts.items()}
+    data = record(anvil, addresses | {"Treasury": anvil.accounts[1]}, table.getters)
+    abi = json.loads(artifact_path(table.game.name).read_text())["abi"]
+    events = [_declared(each) for each in abi if each["type"] == "event"]
+    return data | {"abi": {table.game.name: events}, "truth": {"bets": table.bets}}
 
 
 def _declared(entry):
@@ -82,8 +107,7 @@ def _topic(declaration):
 
 
 if __name__ == "__main__":
-    with Anvil() as anvil:
-        casino = Casino.deploy(anvil)
-        Traffic(casino, SEED).play(BETS)
-        anvil.mine(3)
-        Path(__file__).with_name("yolo.json.xz").write_bytes(lzma.compress(json.dumps(record(anvil, casino)).encode()))
+    for name in sys.argv[1:]:
+        with Anvil() as anvil:
+            recording = record_yolo(anvil) if name == "yolo" else record_example(anvil, name)
+        Path(__file__).with_name(f"{name}.json.xz").write_bytes(lzma.compress(json.dumps(recording).encode()))

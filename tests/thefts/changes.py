@@ -36,7 +36,10 @@ _RESULTS = {
     "clawdice": ("won",),
     "basedkeno": ("winningNumbers",),
     "betswirl": ("rolled",),
+    "arcade": ("result",),
 }
+_OF_ACCOUNTS = ("Deposited", "Withdrawn", "RefundClaimed")
+_ACCOUNTS = [signature_hash(getter)[:10] + "0" * 24 for getter in ("balances(address)", "refundable(address)")]
 _FULFILLED = signature_hash("RandomWordsFulfilled(uint256,uint256,uint256,uint96,bool,bool,bool)")
 _USUAL_FEE = 10**16
 
@@ -194,6 +197,37 @@ def alter_result(history, bet, random):
     return None
 
 
+def alter_account_payment(history, bet, random):
+    """A deposit, a withdrawal or a claim that is no part of a bet, while this one is open or soon after."""
+    blocks = range(bet["place_block"], history.block_of(bet["close_tx"]) + 3)
+    found = [
+        payment
+        for tx in (tx for block in blocks for tx in history.hashes(block))
+        if any(history.name_of(log) in _OF_ACCOUNTS for log in history.game_logs(tx))
+        for payment in history.payments(tx, bet["currency"])
+    ]
+    if not found:
+        return None
+    payment = random.choice(found)
+    change = _some_of(payment.amount, random) * random.choice([1, -1])
+    payment.change(**random.choice([{"amount": payment.amount + change}, {"receiver": STRANGER}]))
+    return Theft(f"{payment.amount} to {payment.receiver} altered", payment.tx)
+
+
+def alter_credit(history, bet, random):
+    """From the bet's close on, its player's account holds more than the events say, or less."""
+    calls = history.data["getters"].get(history.data["addresses"][bet["game"]], {})
+    account = next((each for call, each in calls.items() if call in (g + bet["player"][2:] for g in _ACCOUNTS)), None)
+    block = history.block_of(bet["close_tx"])
+    if not account or block not in dict(account):
+        return None
+    change = _some_of(bet["staked"] // 100, random)
+    if min(int(value, 16) for at, value in account if at >= block) >= change:
+        change *= random.choice([1, -1])
+    account[:] = [[at, value if at < block else f"0x{int(value, 16) + change:064x}"] for at, value in account]
+    return Theft(f"its credit changed by {change}", bet["close_tx"])
+
+
 def drop_draw(history, bet, random):
     logs = history.logs_of(bet["close_tx"])
     drawn = [log for log in logs if log["topics"][0] == _FULFILLED]
@@ -289,3 +323,4 @@ CHANGES = [
     forge_close,
     redirect_close,
 ]
+ACCOUNT_CHANGES = [alter_account_payment, alter_credit] * 2

@@ -16,6 +16,7 @@ from tests.recordings.tampering import calls_in, shift_balance
 from tests.scripted.abi import ZERO_ADDRESS, signature_hash
 
 NAMES = ["yolo", "betswirl", "vault777", "overtime", "clawdice", "dice2win", "monadflip", "basedkeno"]
+WITH_ACCOUNTS = ["arcade", "tote"]
 WITH_SHARED_KEYS = ["yolo", "vault777", "overtime"]
 TRANSFER = signature_hash("Transfer(address,address,uint256)")
 
@@ -29,6 +30,7 @@ class History(Replay):
     def __init__(self, name):
         self.name = name
         self.use(json.loads(_text(name)))
+        self.state_blocks, self.has_traces = None, True
         self.oldest_logs, self.lost_blocks, self.finds_transactions = 0, range(0), True
         self.events = dict(_event(each) for abi in self.data["abi"].values() for each in abi if _is_plain_event(each))
         """By topic: the event's name, and its fields' names, types and whether each is indexed."""

@@ -10,7 +10,7 @@ from verifier.books.memory import Memory
 from verifier.books.pairing import Placement
 from verifier.books.rows import Batch
 from verifier.books.source import Source
-from verifier.evm.logs import NO_HEADER, Log
+from verifier.evm.logs import NO_HEADER, Log, Position
 
 
 class Book:
@@ -29,6 +29,7 @@ class Book:
         # Only explain and try need each round's figures. Dropping them makes a sync 20% faster.
         self.keeps_bets = False
         self._reported: dict[bytes, list[tuple[bytes | None, Fault]]] = {}
+        self._ids: dict[tuple[bytes, Position, int], list[bytes]] = {}
 
     def report(
         self,
@@ -45,6 +46,11 @@ class Book:
             if (player, fault) not in earlier[-1:]:
                 self.batch.findings.append(self.finding(contract, log, fault, player, currency, part, len(earlier)))
                 earlier.append((player, fault))
+                self._ids.setdefault((contract.address, log.position, part), []).append(self.batch.findings[-1].id)
+
+    def findings_at(self, contract: Contract, position: Position, part: int) -> list[bytes]:
+        """The ids of this batch's findings about one bet at one log."""
+        return self._ids.get((contract.address, position, part), [])
 
     def report_open(self, placement: Placement, fault: Fault) -> None:
         """At the log that placed the bet."""
@@ -84,5 +90,5 @@ class Book:
 
     def take_batch(self) -> Batch:
         batch, self.batch = self.batch, Batch()
-        batch.opened, self.opened, self._reported = list(self.opened), {}, {}
+        batch.opened, self.opened, self._reported, self._ids = list(self.opened), {}, {}, {}
         return batch

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from verifier.evm.tokens import NATIVE
 from verifier.rules.blueprint import Blueprint
 from verifier.settings import ContractSettings
 
@@ -17,6 +18,12 @@ class Contract(Struct, frozen=True):
         return Contract(
             settings.address, settings.name or blueprint.rule.title or blueprint.rule.__name__, settings, blueprint
         )
+
+    @property
+    def currency(self) -> bytes:
+        """That of a record which names none: the only one that is configured, or else the coin."""
+        settings = self.settings
+        return settings.currency or (settings.currencies[0] if len(settings.currencies) == 1 else NATIVE)
 
     @property
     def with_links(self) -> tuple[bytes, ...]:

@@ -25,7 +25,7 @@ from verifier.rules import Rule
 from verifier.rules.blueprint import marked_listeners
 from verifier.rules.context import source_failures
 
-VERSION = 8
+VERSION = 9
 """Raise it when the same logs would give other rows: every database then derives again."""
 _FIRST_DRY_RUN_CHUNKS = 8
 _TIES = ("_binding", "_context", "_open_bets", "_vrf_words")
@@ -45,6 +45,7 @@ class Deriver:
         self.book = book = Book(chain_id, source, memory or Memory())
         self._wiring = wiring = Wiring(contracts, book, lambda contract: partial(self._pair_apart, contract))
         self.context, self.routes, self.games, self.pools = wiring.context, wiring.routes, wiring.games, wiring.pools
+        self.house = wiring.house
         self._unhandled = Unhandled(contracts, wiring, book)
         self.context.starts = {each.address: each.settings.start_block for each in contracts}
         self.context.remembered = self.remembered_topics()
@@ -62,6 +63,9 @@ class Deriver:
             self._start_batch(logs, end)
             self._handle(self._fetched_ahead(logs))
             return self._finish_batch(logs, end)
+
+    def handles(self, log: Log) -> bool:
+        return bool(self.routes.get(log.address, _NO_ROUTES).get(log.topics[:32]))
 
     def _handle(self, chunks: Iterable[Sequence[Log]]) -> None:
         """Each route runs a handler, and its game pairs, judges and posts the records that come of that."""
@@ -111,6 +115,7 @@ class Deriver:
         self.pools.finish_batch(end, has_logs=bool(logs))
         if wiring.cash:
             wiring.cash.finish_batch()
+        wiring.debts.finish_batch()
         for game in self.games.values():
             game.poster.blindness.finish_batch()
         wiring.tallies.save(book.archive.resting_tallies)

@@ -100,6 +100,10 @@ class Excuses:
             return unchecked(f"it is wrong, {_UNLESS_SKIPPED}", warning)
         return None
 
+    def lacks_bets_of(self, group: Hashable) -> bool:
+        """Whether some of the group's bets were, or may have been, placed where they could not be read."""
+        return self._is_cut(group, self._context.log.position, differs=True) or self.unread.names(group)
+
     def _is_cut(self, group: Hashable, founder: Position, *, differs: bool) -> bool:
         """Whether the group has bets from before the first block. That it only may have excuses only a difference."""
         if not self._book.source.is_gapless:  # A file may begin in the middle of its first groups.

@@ -40,6 +40,18 @@ def failure_of(error: Exception, function: Callable[..., Any]) -> Check:
     return unchecked(f"its rule failed at {place}", Fault("rule_error", template))
 
 
+class LastFailure:
+    """Notes the failures of a rule's getter, which would otherwise pass for a node that cannot answer."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.check: Check | None = None
+        self._function = function
+
+    def __call__(self, error: Exception) -> None:
+        if not isinstance(error, NotImplementedError) and (check := failure_of(error, self._function)).faults:
+            self.check = check
+
+
 def require_amount(value: object, what: str, function: Callable[..., Any], lowest: int | None = None) -> None:
     if type(value) is Unknown:
         raise UnknownError(value.why)

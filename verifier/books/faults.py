@@ -21,6 +21,7 @@ SEVERITY = {
     "refund": "critical",
     "transfer": "critical",
     "pool_balance": "critical",
+    "insolvent": "critical",
     "rule_error": "warning",
     "admin": "warning",
     "undecodable": "warning",

@@ -79,6 +79,9 @@ class GameBook:
             needed = {(self.open.founders(each.bet) or [each.log.position])[0] for each in lent}
             self._book.batch.turns += [TurnRow(log.block_number, position, log.position) for position in sorted(needed)]
 
+    def lacks_bets_of_groups_read(self) -> bool:
+        return any(map(self.poster.excuses.lacks_bets_of, set(self.open.groups_read)))
+
     def enter_unread(self, log: Log, why: Check) -> None:
         """For a log that could not be decoded, or whose handler failed. Nothing says what it did.
 

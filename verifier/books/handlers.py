@@ -2,27 +2,27 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from types import GeneratorType
 from typing import Any, get_args
 
 from verifier.books.book import Book
 from verifier.books.changes import KINDS, Changes
-from verifier.books.checks import Check, unchecked
+from verifier.books.checks import PASSED, Check, unchecked
 from verifier.books.checks.cash.check import CashCheck
+from verifier.books.checks.cash.due import Due
 from verifier.books.contract import Contract
 from verifier.books.failures import MisfitError, failure_of
 from verifier.books.faults import Fault, literal
 from verifier.books.game_book import GameBook
 from verifier.books.pairing import OpenBets
 from verifier.books.pools.pools import Pools
-from verifier.books.vetting import vet
+from verifier.books.vetting import listed, vet
 from verifier.evm.decoding import Decoder, UndecodableError, decoder
 from verifier.evm.logs import Log
-from verifier.rules import Change, FeesAccrued, FeesPaid, Pool, Rule
+from verifier.rules import NATIVE, Account, Change, FeesAccrued, FeesPaid, Payment, Pool, Rule
+from verifier.rules.payments import PAYMENT, REPAYMENT
 from verifier.rules.records import Record
 from verifier.rules.rule import Arrange, Listener
 
-_SEVERAL = (list, tuple, GeneratorType)
 _OF_GAMES = frozenset(get_args(Record))
 _UNDECODABLE = "a log that may be about it could not be decoded"
 
@@ -56,6 +56,8 @@ class Destination:
                 self.report(log, flaw)
             elif self.cash and self.book.is_posting:
                 self.cash.enter_fees(record, log, self.contract, self.rule)
+        elif kind is Payment:
+            self._enter_payment(record, log, handler)
         elif not isinstance(self.rule, Pool) or not self.pools.takes(self.rule, kind):
             whose = "a game's handler" if self.game else "this pool's handlers"
             self.fail(log, failure_of(MisfitError(handler, f"{whose} cannot return a {kind.__name__}"), handler))
@@ -63,6 +65,26 @@ class Destination:
             self.fail(log, flaw)
         elif self.book.is_posting:
             self.pools.enter(self.contract, record, log)
+
+    def _enter_payment(self, payment: Payment, log: Log, handler: Callable[..., Any]) -> None:
+        """One that is no part of a bet. Its amount may be summed from a group's bets, and then needs all of them."""
+        contract, flaw = self.contract, vet(payment, handler)
+        if not self.cash or not self.book.is_posting:
+            return
+        currency = payment.currency or contract.currency
+        if flaw or (self.game and self.game.lacks_bets_of_groups_read()):
+            self.report(log, flaw or PASSED)
+            self.cash.unknown.append(log)
+            self.pools.allow_for(contract, log, None, None)
+            return
+        backer = self.pools.backing(contract, currency, None)
+        pool = contract if contract.blueprint.is_pool else backer.contract if backer else None
+        like = Due(contract, log, currency, PAYMENT, None, 0, pool, is_checked=contract.settings.check_transfers)
+        if payment.line == REPAYMENT:
+            creditor = payment.receiver.holder if isinstance(payment.receiver, Account) else payment.receiver
+            self.cash.debts.clear(contract, log, currency, creditor or NATIVE, payment.amount)
+            payment = payment.replace(line=PAYMENT)
+        self.pools.book_gain(contract, log, currency, self.cash.expect(payment, like, self.rule))
 
     def fail(self, log: Log, why: Check) -> None:
         """For a log whose records are not known."""
@@ -99,9 +121,10 @@ class Route:
             return self._remember(log, values)
         self._context.has_other_value = False
         lent = self._open.lent = {}
+        self._open.groups_read = ()
         try:
             returned = handler(*values)
-            records = [returned] if type(returned) in _OF_GAMES else _listed(returned)
+            records = [returned] if type(returned) in _OF_GAMES else listed(returned)
         except Exception as error:
             self._open.lent = None
             return self._to.fail(log, failure_of(error, handler))
@@ -139,7 +162,7 @@ class Route:
         self._open.lent = {}
         try:
             with self._context.reading_other_values():
-                records = _listed(self._handler(*values))
+                records = listed(self._handler(*values))
         except Exception:
             return None
         return records if len(records) == count else None
@@ -150,7 +173,7 @@ class Route:
         to.book.batch.rule_logs.append(log.position)
         enter_differences = to.changes.remembering(to.contract, to.rule) if to.book.is_posting else None
         try:
-            changes = _listed(self._handler(*values))
+            changes = listed(self._handler(*values))
             if any(type(each) is not Change for each in changes):
                 problem = "a handler marked @remember returns only a Change. Write a second, with @on"
                 raise MisfitError(self._handler, problem)
@@ -164,12 +187,6 @@ class Route:
             enter_differences(log)
         for change in changes if enter_differences else ():
             to.enter(change, log, self._handler)
-
-
-def _listed(records: Any) -> list[Any]:
-    if type(records) in _SEVERAL:
-        return [each for each in records if each is not None]
-    return [] if records is None else [records]
 
 
 def _decoder(listener: Listener) -> Decoder:

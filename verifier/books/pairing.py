@@ -125,6 +125,8 @@ class OpenBets:
         self.shared: dict[Hashable, SharedKey] = {}
         self.lent: dict[Placement, Bet] | None = None
         """While a handler runs: the copies that it was given, so that running it changes no bet."""
+        self.groups_read: tuple[Hashable, ...] = ()
+        """By the last handler that ran."""
         self.has_missed = False
         """Whether a turn or a handler has looked for a bet that was not seen, and so may have meant to change it."""
         self._groups: dict[Hashable, _Group] = {}
@@ -138,6 +140,7 @@ class OpenBets:
         return self._lend(queue[0]) if queue else None
 
     def of_group(self, group: Hashable) -> list[Bet]:
+        self.groups_read += (group,)
         return list(map(self._lend, self._groups[group].members)) if group in self._groups else []
 
     def _lend(self, placement: Placement) -> Bet:

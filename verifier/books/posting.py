@@ -13,6 +13,7 @@ from verifier.books.checks import PASSED, Check, failed, not_called_for, uncheck
 from verifier.books.checks.cash.dues import Dues
 from verifier.books.checks.judge import REFUNDED, Judge, Verdict
 from verifier.books.contract import Contract
+from verifier.books.debts import Debts
 from verifier.books.excuses import CUT_GROUP, Excuses
 from verifier.books.fairness import Scorer
 from verifier.books.faults import Fault
@@ -58,12 +59,14 @@ class Poster:
         changes: Changes,
         pools: Pools,
         dues: Dues,
+        debts: Debts,
         scorer: Scorer,
         excuses: Excuses,
     ) -> None:
         self.contract, self.excuses = contract, excuses
         self._game, self._open, self._judge, self._book = game, open_bets, judge, book
         self._changes, self._pools, self._dues, self._scorer = changes, pools, dues, scorer
+        self._debts = debts
         self._exposure = Exposure(contract, game, judge, open_bets, pools, book)
         self._draws = PublicDraws.of(contract, game, judge, open_bets, book, changes)
         self.vrf = self._draws.vrf if self._draws else None
@@ -182,6 +185,8 @@ class Poster:
             self._dues.allow_for_others(log, verdict, closing.others)
         if self._pools.addresses:
             self._pools.book_bet(self.contract, log, row, verdict, record.pool or bet.pool, placement.staked)
+            if self._dues.reroutes:
+                self._pools.book_stake_gains(self.contract, log, bet)
             if verdict.due is None or verdict.is_by_todays_rates or closing.others or closing.stake_correction:
                 self._allow_for(row, verdict, closing, placement)
 
@@ -272,8 +277,11 @@ class Poster:
         part = rows[-1].part + 1 if is_same_log else 0
         row = bet_row(self.contract, log, part, split_key(closing.record.key)[0], player, currency, verdict)
         rows.append(row)
-        for fault in verdict.faults:
-            book.report(self.contract, log, fault, player, currency, part)
+        if faults := verdict.faults:
+            for fault in faults:
+                book.report(self.contract, log, fault, player, currency, part)
+            if currency:
+                self._debts.add_verdict(self.contract, log, part, player, currency, verdict)
         if verdict.booked.payout or not verdict.is_payout_known:
             self.blindness.payments.append(row)
         if verdict.difference is not None and currency:

@@ -44,6 +44,22 @@ class ChangeRow(Struct):
     new: str | None
 
 
+class DebtRow(Struct):
+    """The fields are the columns of `debts`."""
+
+    block_number: int
+    log_index: int
+    part: int
+    tx_hash: bytes
+    contract: bytes
+    address: bytes | None
+    role: str
+    currency: bytes
+    amount: int
+    """It is negative for a repayment."""
+    findings: list[bytes]
+
+
 class BetRow(Struct, gc=False):
     """All that is stored of a closed bet. But for the last, the fields are the columns of `bets`."""
 
@@ -83,6 +99,8 @@ class BetRow(Struct, gc=False):
     draw_reason: str | None = None
     cash_reason: str | None = None
     """The same for the other two. To keep rows short, the reasons of NO_DRAW and NO_CASH are left out."""
+    arrived: int | None = None
+    """What reached the player in place of `paid`, where the cash failed and the evidence shows that."""
     checks: tuple[Check, Check, Check] = (PASSED, PASSED, PASSED)
 
     def conclude(self, draw: Check, amounts: Check, cash: Check) -> None:
@@ -184,6 +202,7 @@ class Batch(Struct):
     """Placed before this batch."""
     turns: list[TurnRow] = []
     changes: list[ChangeRow] = []
+    debts: list[DebtRow] = []
     rule_logs: list[Position] = []
     ledger: dict[tuple[bytes, bytes, Position], LedgerEntry] = {}
     """By pool, currency and position, as one log can change a ledger several times."""

@@ -3,8 +3,10 @@
 import struct
 from collections.abc import Sequence
 
+from verifier.books import solvency
 from verifier.books.book import Book
 from verifier.books.contract import Contract
+from verifier.books.debts import REPAID
 from verifier.books.faults import Fault
 from verifier.books.pools.pools import READ_BALANCE
 from verifier.books.wiring import Wiring
@@ -43,6 +45,11 @@ class Unhandled:
                 game.close_if_ended(placement, log, log.block_number)
         elif is_own and log.topics == READ_BALANCE:
             wiring.pools.enter_reading(log)
+        elif is_own and contract and log.topics == REPAID:
+            currency, amount = wiring.debts.repay(contract, log)
+            wiring.pools.book_gain(contract, log, currency, -amount)
+        elif is_own and contract and log.topics in (solvency.HOLDINGS, solvency.UNBACKED):
+            solvency.enter_reading(self._book, contract, log)
         elif log.topics[:32] in wiring.routes[log.address] or not contract:
             ignored["known events that bear on no bet"] += 1
         else:

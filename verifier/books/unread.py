@@ -56,6 +56,9 @@ class UnreadLogs:
         text = repr(key)
         return next((e for e in self._unused() if (e.closed == text if e.closed else e.holds(key))), None)
 
+    def names(self, group: Hashable) -> bool:
+        return any(each.holds(group) for each in self._logs)
+
     def about_any(self) -> UnreadLog | None:
         return next((each for each in self._unused() if not each.closed), None)
 

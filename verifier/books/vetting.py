@@ -2,11 +2,24 @@
 
 from collections.abc import Callable, Collection
 from functools import cache
+from types import GeneratorType
 from typing import Any
 
 from verifier.books.checks import Check
 from verifier.books.failures import MisfitError, failure_of
-from verifier.rules import Bet, Claim, FeesAccrued, FeesPaid, Turn, Unknown, UnknownError
+from verifier.rules import (
+    Account,
+    Bet,
+    Claim,
+    Deposit,
+    FeesAccrued,
+    FeesPaid,
+    Payment,
+    Turn,
+    Unknown,
+    UnknownError,
+    Withdrawal,
+)
 from verifier.rules.rule import Handler
 
 # Each kind of field has a test of its `value`, and the words for what that asks.
@@ -14,6 +27,10 @@ _KEY = "type(value) is int or is_key(value)", "an integer, bytes or text, or a t
 _ADDRESS = (
     "type(value) is bytes and len(value) == 20",
     "an address. Take it from an event, or write address(...) or NATIVE",
+)
+_PARTY = (
+    "type(value) is bytes and len(value) == 20 or is_account(value)",
+    "an address or an Account, whose name is text and whose holder is an address",
 )
 _COUNT = "isinstance(value, int) and 0 <= value < HIGHEST", "an integer that is not negative"
 _AMOUNT = "isinstance(value, int) and LOWEST < value < HIGHEST", "an integer"
@@ -30,10 +47,18 @@ _KINDS = {
     ),
     "holders": ("all(type(each) is bytes and len(each) == 20 for each in value.values())", "a dictionary of addresses"),
 }
+_OWN_KINDS: dict[tuple[type, str], tuple[str, str]] = {
+    **dict.fromkeys([(Payment, "sender"), (Payment, "receiver"), (Deposit, "payer"), (Withdrawal, "receiver")], _PARTY),
+    (Payment, "amount"): _COUNT,
+    (Payment, "line"): ("type(value) is str", "text"),
+}
+"""Where one kind of record differs."""
+_SEVERAL = (list, tuple, GeneratorType)
 _KEY_PARTS = (int, bytes, str)
 _BET_FIELDS = ("key", "player", "currency", "stake", "rounds", "group", "charged", "pool")
 _NEEDED: dict[type, tuple[str, ...]] = {
     Bet: _BET_FIELDS[:5],
+    Payment: ("sender", "amount", "line"),
     Claim: ("key", "payout"),
     FeesAccrued: ("currency", "fees"),
     FeesPaid: ("currency", "amount"),
@@ -49,6 +74,13 @@ _TEST = """
     except Exception:
         unfit += ("{name}",)
 """
+
+
+def listed(returned: Any) -> list[Any]:
+    """A rule may return one record, several, or None."""
+    if type(returned) in _SEVERAL:
+        return [each for each in returned if each is not None]
+    return [] if returned is None else [returned]
 
 
 def vet(record: Any, handler: Handler) -> Check | None:
@@ -69,13 +101,24 @@ def _unfit_fields(kind: type) -> Callable[[Any], Collection[str]]:
     """Compiles a kind of record's tests into one function, since a call for each field would slow a sync by a tenth."""
     names = _BET_FIELDS if kind is Bet else getattr(kind, "__struct_fields__", ("key",))
     source = "def unfit_fields(record):\n    unfit = ()"
-    for name in [name for name in names if name in _KINDS]:
-        test = _KINDS[name][0] if name in _NEEDED.get(kind, ("key",)) else f"value is None or {_KINDS[name][0]}"
-        source += _TEST.format(name=name, test=test)
-    scope: dict[str, Any] = {"is_key": _is_key, "LOWEST": -(1 << 1024), "HIGHEST": 1 << 1024}
+    for name in names:
+        if wanted := _wanted(kind, name):
+            test = wanted[0] if name in _NEEDED.get(kind, ("key",)) else f"value is None or {wanted[0]}"
+            source += _TEST.format(name=name, test=test)
+    scope: dict[str, Any] = {"is_key": _is_key, "is_account": _is_account, "LOWEST": -(1 << 1024), "HIGHEST": 1 << 1024}
     exec(f"{source}\n    return unfit", scope)
     function: Callable[[Any], Collection[str]] = scope["unfit_fields"]
     return function
+
+
+def _wanted(kind: type, name: str) -> tuple[str, ...]:
+    return _OWN_KINDS.get((kind, name)) or _KINDS.get(name, ())
+
+
+def _is_account(value: Any) -> bool:
+    if type(value) is not Account or type(value.name) is not str:
+        return False
+    return value.holder is None or (type(value.holder) is bytes and len(value.holder) == 20)
 
 
 def _is_key(value: Any) -> bool:
@@ -87,8 +130,13 @@ def _is_key(value: Any) -> bool:
 
 def _flaw(record: Any, name: str, value: Any, handler: Handler) -> Check | None:
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
-    for part in parts:
+    for part in [value.holder] if type(value) is Account else parts:
         if type(part) is Unknown:
-            return None if name in _DISPENSABLE else failure_of(UnknownError(part.why), handler)
-    problem = f"the {name} of a {type(record).__name__} is a {type(value).__name__}, and must be {_KINDS[name][1]}"
+            return (
+                None
+                if name in _DISPENSABLE and type(record) is not Payment
+                else failure_of(UnknownError(part.why), handler)
+            )
+    wanted = _wanted(type(record), name)[1]
+    problem = f"the {name} of a {type(record).__name__} is a {type(value).__name__}, and must be {wanted}"
     return failure_of(MisfitError(handler, problem), handler)

@@ -8,6 +8,7 @@ from verifier.books.checks.cash.check import CashCheck
 from verifier.books.checks.cash.dues import Dues
 from verifier.books.checks.judge import Judge
 from verifier.books.contract import Contract
+from verifier.books.debts import Debts
 from verifier.books.excuses import Excuses
 from verifier.books.fairness import Scorer, Tallies
 from verifier.books.game_book import GameBook
@@ -38,10 +39,13 @@ class Wiring:
         source = book.source
         self.context = context = RuleContext(source)
         self.changes, self.tallies = Changes(book, context), Tallies(book)
+        self.debts = Debts(book)
+        self.house = list(dict.fromkeys(address for each in contracts for address in each.with_links))
+        """The casino's addresses."""
         self.cash: CashCheck | None = None
         is_called_for = any(each.settings.check_transfers and not each.blueprint.is_pool for each in contracts)
         if is_called_for and source.is_gapless and not source.is_dry_run:
-            self.cash = CashCheck(book, {address for each in contracts for address in each.with_links})
+            self.cash = CashCheck(book, self.house, self.debts)
         self.pools = Pools(book, self.cash)
         self.games: dict[bytes, GameBook] = {}
         self.routes: dict[bytes, dict[bytes, list[Route]]] = {}
@@ -62,6 +66,8 @@ class Wiring:
             games = [each for each in self._contracts if not each.blueprint.is_pool]
             self.pools.add(contract, rule, games if contract.blueprint.is_pool else [contract])
         _require_links(contract, rule)
+        if self.cash and rule is self.context.rules[self._contracts.index(contract)]:
+            self.cash.accounts_of(rule)  # Its logs with unknown dues count from the start, before it has any account.
         try:
             rule.setup()
         except InputError:
@@ -84,7 +90,8 @@ class Wiring:
             book=book,
             changes=self.changes,
             pools=self.pools,
-            dues=Dues(contract, game, self.cash, self.pools),
+            dues=Dues(contract, game, self.cash, self.pools, book),
+            debts=self.debts,
             scorer=Scorer(contract, game, self.tallies, book),
             excuses=Excuses(contract, game, open_bets, book, self._pairer(contract)),
         )

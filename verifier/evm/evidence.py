@@ -38,7 +38,10 @@ class Kind(StrEnum):
     BALANCE = "balance"
     """An address: its balance of the coin."""
     SPENDING = "spending"
-    """An address: the value and then the fees of its own transactions in the block, or nothing for a contract."""
+    """An address: the value and then the fees of its own transactions in the block, or nothing for a contract.
+
+    One more byte follows for a wallet that delegates to code.
+    """
     HASH = "hash"
     TIME = "time"
     """No subject: the block's."""
@@ -49,9 +52,11 @@ class Kind(StrEnum):
     RECEIPT = "receipt"
     """A transaction's hash: its logs, as MessagePack."""
     TRANSFERS = "transfers"
-    """A transaction's hash: its transfers of tokens, packed."""
+    """A transaction's hash: its transfers of tokens, packed. To wrap the coin is to mint, and to unwrap to burn."""
     TRACE = "trace"
     """A transaction's hash: its payments of the coin, packed."""
+    CALLS = "calls"
+    """A transaction's hash and a contract's address: the `Frame` of each call into it that did not revert."""
 
     # These are worked out from several replies, by whoever asks.
     SEARCH = "search"
@@ -107,6 +112,16 @@ class Seen(Struct, array_like=True, gc=False):
     @staticmethod
     def of(log: Log) -> "Seen":
         return Seen(log.block_number, log.log_index, log.tx_hash, log.address, log.topics, log.data)
+
+
+class Frame(Struct, array_like=True):
+    """A call, as it is stored."""
+
+    sender: bytes
+    value: bytes
+    data: bytes
+    logs: list[int]
+    """Which of the contract's logs in the transaction it emitted, counted from 0. Some nodes do not say."""
 
 
 class Found(Struct):

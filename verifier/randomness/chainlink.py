@@ -19,6 +19,7 @@ from verifier.evm.addresses import keccak
 from verifier.evm.evidence import Found, Ids, Kind, Question, Search, Seen
 from verifier.evm.logs import Log, Position
 from verifier.rules import Bet, Game, chainlink, known, unknown
+from verifier.rules.context import from_source
 from verifier.rules.randomness import RiggedError
 
 _REQUESTED = tuple(
@@ -197,7 +198,7 @@ class Vrf:
     def _search_alone(self, request: tuple[bytes, bytes], first: int, last: int) -> bool:
         """For this one request, which the searches of each step may have given up on. False if the node refuses."""
         search = Search((tuple(_SUCCESS_AT), (request[1],)), is_confirmed=True)
-        found = self._book.source.logs(search, {request[0]: range(first, last + 1)})
+        found = from_source(self._book.source.logs, search, {request[0]: range(first, last + 1)})
         self._read_fulfilments(found.logs)
         return not found.missed
 
@@ -219,7 +220,7 @@ class Vrf:
         return was_garbled
 
     def _receipt(self, block_number: int, tx_hash: bytes) -> list[Seen]:
-        [receipt] = self._book.source.get([Question(Kind.RECEIPT, tx_hash, block_number)])
+        [receipt] = from_source(self._book.source.get, [Question(Kind.RECEIPT, tx_hash, block_number)])
         return msgpack.decode(receipt, type=list[Seen]) if receipt else []
 
     def _lacks(self, log: Log, topics: Container[bytes]) -> bool:
@@ -308,11 +309,11 @@ class Vrf:
     def _unread(
         self, coordinator: bytes, search: Search, first: int, last: int, ids: Ids | None = None, bet: Bet | None = None
     ) -> Iterator[list[Seen]]:
-        """Yields what this batch has not yet read of these blocks, stored logs first, and reads ahead to the batch's end."""
+        """Yields what this batch has not yet read of these blocks, the stored first. It reads to the batch's end."""
         book, searched = self._book, self._searched.setdefault((coordinator, ids is None), [])
 
         def read(blocks: range, *, may_fetch: bool) -> Found:
-            found = book.source.logs(search, {coordinator: blocks}, ids, may_fetch=may_fetch)
+            found = from_source(book.source.logs, search, {coordinator: blocks}, ids, may_fetch=may_fetch)
             searched.extend(found.searched.get(coordinator, ()))
             return found
 

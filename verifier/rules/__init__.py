@@ -9,6 +9,7 @@ from verifier.odds.offer import kelly_fraction
 from verifier.rules.context import Emitted
 from verifier.rules.game import Chances, Game
 from verifier.rules.offline import Calculator, Option, Row, RowFault, Sheet
+from verifier.rules.payments import MINT, Account, Payment
 from verifier.rules.pool import Balance, Deposit, Expense, Loan, Owner, Pool, Reward, Shares, Withdrawal
 from verifier.rules.randomness import Words, block_hash, chainlink, commit_reveal, keccak
 from verifier.rules.records import (
@@ -40,8 +41,10 @@ from verifier.rules.unknowns import (
 
 __all__ = [
     "BPS",
+    "MINT",
     "NATIVE",
     "Abi",
+    "Account",
     "Amounts",
     "Balance",
     "Bet",
@@ -64,6 +67,7 @@ __all__ = [
     "Option",
     "Outcome",
     "Owner",
+    "Payment",
     "Play",
     "Pool",
     "Refund",

@@ -4,20 +4,25 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from msgspec import Struct
 
 from verifier.errors import InputError
-from verifier.evm.abi import Abi, Event, Function
+from verifier.evm.abi import Abi, Event, Function, function
 from verifier.evm.decoding import UndecodableError
 from verifier.evm.evidence import ALWAYS, Ask, Kind, Question
 from verifier.evm.logs import MAX_LOG_INDEX, Log
+from verifier.evm.tokens import NATIVE
+from verifier.rules.calls import Call, arguments_of, find_call
 from verifier.rules.unknowns import known, unknown
 
 if TYPE_CHECKING:
     from verifier.rules.rule import Rule
 
+P = ParamSpec("P")
+T = TypeVar("T")
+_BALANCE_OF = function("balanceOf(address) returns (uint256)")
 _position = attrgetter("block_number", "log_index")
 
 
@@ -45,6 +50,14 @@ def source_failures() -> Iterator[None]:
         yield
     except SourceFailed as failed:
         raise failed.__cause__ or failed from None
+
+
+def from_source(method: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """For each use of the source that a rule may have caused, so that its failure is never taken for the rule's."""
+    try:
+        return method(*args, **kwargs)
+    except Exception as error:
+        raise SourceFailed from error
 
 
 class Emitted(Struct):
@@ -105,27 +118,26 @@ class RuleContext:
         finally:
             self._reads_other_value = False
 
-    def integer_at(self, block_number: int, ask: Ask, getter: Callable[[], Any]) -> int | None:
+    def integer_at(
+        self, block_number: int, ask: Ask, getter: Callable[[], Any], on_error: Callable[[Exception], object]
+    ) -> int | None:
         """What a rule's getter gives at the end of a block, unless it fails or cannot know."""
         value = None
-        with source_failures(), self.at_end_of(block_number, ask), suppress(Exception):
-            value = getter()
+        with source_failures(), self.at_end_of(block_number, ask):
+            try:
+                value = getter()
+            except Exception as error:
+                on_error(error)
         return value if type(value) is int else None
 
     def ask(self, question: Question) -> bytes | None:
-        try:
-            return self._ask(question)
-        except Exception as error:
-            raise SourceFailed from error
+        return from_source(self._ask, question)
 
     def time_of(self, block_number: int) -> int | None:
         return int.from_bytes(self.ask(Question(Kind.TIME, b"", block_number)) or b"") or None
 
     def starts_at_deployment(self, address: bytes, start_block: int) -> bool:
-        try:
-            return self.history.starts_at_deployment(address, start_block)
-        except Exception as error:
-            raise SourceFailed from error
+        return from_source(self.history.starts_at_deployment, address, start_block)
 
     def call(self, address: bytes, getter: Function, data: bytes, block_number: int, since: int | None = None) -> Any:
         if self.given:
@@ -137,6 +149,15 @@ class RuleContext:
         if since < self.starts.get(address, 0) and address in self.remembered:
             return self._today(address, getter, data, block_number + 1, value)
         return self._or_today(address, getter, data, value)
+
+    def balance_of(self, holder: bytes, currency: bytes) -> Any:
+        """A contract's, at the log. A node that lacks the state may say 0 of the coin, and then shows no code."""
+        if currency != NATIVE:
+            return self.call_at_log(holder, currency, _BALANCE_OF, _BALANCE_OF.call_data(holder))
+        reply = self.ask(Question(Kind.BALANCE, holder, self.log.block_number))
+        if reply and (any(reply) or self.ask(Question(Kind.CODE, holder, self.log.block_number))):
+            return int.from_bytes(reply)
+        return unknown("the contract's balance could not be read")
 
     def call_at_log(self, reader: bytes, address: bytes, getter: Function, data: bytes) -> Any:
         """Nodes give state only between blocks, so a value that changed in the log's block has two candidates."""
@@ -180,12 +201,15 @@ class RuleContext:
         if receiver != address:
             hidden = unknown("its transaction called another address, and not the contract itself")
             return Transaction(sender, hidden, hidden, hidden, hidden)
-        function, unlisted = abi.by_selector.get(data[:4]), unknown("its transaction's input does not fit the ABI")
-        try:
-            name, arguments = (function.name, function.arguments(data)) if function else (unlisted, unlisted)
-        except UndecodableError:
-            name, arguments = unlisted, unlisted
-        return Transaction(sender, sender, value, name, arguments)
+        return Transaction(sender, sender, value, *arguments_of(abi, data))
+
+    def call_of_log(self) -> Any:
+        if self.given:
+            return _Given(self.given)
+        log, abi = self.log, self.abis.get(self.log.address, Abi([]))
+        before, after = ([each for each in self.beside(step) if each.address == log.address] for step in (-1, 1))
+        found = find_call(self.ask, log, before, after)
+        return unknown(found) if isinstance(found, str) else Call(*found, *arguments_of(abi, found[2]))
 
     def beside(self, step: int) -> Iterator[Log]:
         """The transaction's logs before the current one if `step` is −1, and after it if 1, nearest first."""

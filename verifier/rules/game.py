@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any, ClassVar, Protocol
 
 from verifier.rules.offline import Calculator, Row, RowFault
+from verifier.rules.payments import Payment
 from verifier.rules.pool import Pool
 from verifier.rules.records import Amounts, Bet, Forfeit, Play, Refund, Settlement
 from verifier.rules.rule import Rule
@@ -78,6 +79,10 @@ class Game(Rule):
     def recipients(self, bet: Bet) -> Mapping[str, bytes]:
         """The address that each fee is due to. For one that is left out, it is the configuration's `fee_recipient`."""
         return {}
+
+    def payments(self, bet: Bet, due: Payment) -> Payment | Sequence[Payment]:
+        """How a bet's stake, its payout or one of its fees is really paid: by any payments, in any currency."""
+        return due
 
     def prepare(self, bet: Bet) -> None:
         """Called before a bet is judged or priced: to set what its rounds share, and to refuse invalid terms."""

@@ -6,10 +6,9 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from verifier.evm.evidence import Kind, Question
-from verifier.evm.tokens import NATIVE
+from verifier.rules.payments import Party
 from verifier.rules.rule import Rule
-from verifier.rules.unknowns import UnknownError, unknown
+from verifier.rules.unknowns import unknown
 
 
 class Deposit(Struct):
@@ -18,7 +17,7 @@ class Deposit(Struct):
     holder: bytes | None = None
     shares: int = 0
     """What the assets bought."""
-    payer: bytes | None = None
+    payer: Party | None = None
     currency: bytes | None = None
     balance: int | None = None
     """For a pool with no shares: what it holds at the end of the block, if that can be read."""
@@ -30,7 +29,7 @@ class Withdrawal(Struct):
     assets: int | None
     """None if shares are burned, and what they fetch is in no event or is paid later."""
     holder: bytes | None = None
-    receiver: bytes | None = None
+    receiver: Party | None = None
     currency: bytes | None = None
     balance: int | None = None
     shares: int = 0
@@ -116,14 +115,7 @@ class Pool(Rule):
 
     def balance(self) -> int:
         """What the contract holds of the currency, for `assets` to return."""
-        if self.currency != NATIVE:
-            return index(self.read("balanceOf(address) returns (uint256)", self.address, at=self.currency))
-        ask, block_number = self._context.ask, self.log.block_number
-        reply = ask(Question(Kind.BALANCE, self.address, block_number))
-        # A node that lacks the state may say 0, and then it shows no code either.
-        if reply is None or not (any(reply) or ask(Question(Kind.CODE, self.address, block_number))):
-            raise UnknownError("the contract's balance could not be read")
-        return int.from_bytes(reply)
+        return index(self._context.balance_of(self.address, self.currency))
 
     def holds(self, currency: bytes) -> int:
         """For a pool that logs its Balance: what it would state now. It is asked while no bets come to show a theft."""

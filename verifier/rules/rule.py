@@ -14,9 +14,11 @@ from verifier.errors import InputError, suggestion
 from verifier.evm.abi import Abi, Entry, Event, Function
 from verifier.evm.evidence import ALWAYS, Kind, Question
 from verifier.evm.logs import Log
+from verifier.rules.calls import Call
 from verifier.rules.code import RULE_FILES
 from verifier.rules.context import Emitted, RuleContext, Transaction
 from verifier.rules.offline import Sheet
+from verifier.rules.payments import Account
 from verifier.rules.unknowns import known, unknown
 
 if TYPE_CHECKING:
@@ -110,6 +112,8 @@ class Rule:
     """The keys of `[[contracts.rules]]` that name a table."""
     needs_history: ClassVar[bool] = True
     """False if it can do without remembered events from before the logs in hand, by reading getters."""
+    mints: ClassVar[bool] = False
+    """True if it mints what it pays out of its accounts, and so need not hold what they come to."""
 
     _containers: ClassVar[Sequence[str]] = ()
 
@@ -135,6 +139,10 @@ class Rule:
     def accrued(self, recipient: str, currency: bytes, holder: bytes | None) -> int:
         """The fees that the contract holds for a recipient until they are withdrawn, read from its getters."""
         raise NotImplementedError
+
+    def held(self, account: Account, currency: bytes) -> int | None:
+        """What the contract's getters say that an account holds."""
+        return None
 
     def listen(self, event: Event, handler: Handler, arrange: Arrange | None = None) -> None:
         """As `on`, from `setup`, for an event that the settings choose. The handler takes its values in order."""
@@ -181,6 +189,12 @@ class Rule:
     def tx(self) -> Transaction:
         transaction: Transaction = self._context.transaction(self.address, self._binding.abis[""])
         return transaction
+
+    @property
+    def call(self) -> Call:
+        """The call into the contract that emitted the log, however many wallets and routers came first."""
+        call: Call = self._context.call_of_log()
+        return call
 
     def earlier(self, event: str | None = None) -> Iterator[Emitted]:
         """This transaction's events before the log, nearest first: those named, or any followed contract's."""

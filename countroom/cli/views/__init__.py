@@ -4,7 +4,7 @@ from countroom.cli.views.accounts import fees, holders, pool_history, pools, sta
 from countroom.cli.views.bets import bets
 from countroom.cli.views.explain import explanation
 from countroom.cli.views.figures import bet_counts, check_counts
-from countroom.cli.views.problems import changes, findings, incidents
+from countroom.cli.views.problems import changes, findings, incidents, owed
 from countroom.cli.views.verdicts import fairness, status
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "findings",
     "holders",
     "incidents",
+    "owed",
     "pool_history",
     "pools",
     "statement",

@@ -13,10 +13,14 @@ def bets(rows: Sequence[Json]) -> None:
         print("No bets.")
         return
     headers = ["Time", "Chain", "Game", "Player", "Stake>", "Paid>", "Status", *map(str.capitalize, CHECKS)]
-    if any(row["reason"] for row in rows):
-        table([*headers, "Transaction", "Reason"], ([*_cells(row), row["reason"]] for row in rows))
-    else:
-        table([*headers, "Transaction"], map(_cells, rows))
+    extras = [name for name in ("owed", "reason") if any(row[name] for row in rows)]
+    cells = ([*_cells(row), *(_extra(row, name) for name in extras)] for row in rows)
+    table([*headers, "Transaction", *map(str.capitalize, extras)], cells)
+
+
+def _extra(row: Json, name: str) -> str | None:
+    value: str | None = row[name]
+    return token_of(row).short(int(value)) if value and name == "owed" else value
 
 
 def _cells(row: Json) -> list[str | None]:
@@ -28,7 +32,7 @@ def _cells(row: Json) -> list[str | None]:
         row["title"],
         row["player"] and checksummed(row["player"]),
         stake and token.short(int(stake)),
-        token.short(int(row["paid"])) if has_played else None,
+        token.short(int(row["arrived"] or row["paid"])) if has_played else None,
         row["status"],
         *row["checks"].values(),
         row["tx_hash"],

@@ -1,10 +1,10 @@
-"""Findings, the incidents that gather them, and changes to the rules."""
+"""Findings, the incidents that gather them, the debts that they leave, and changes to the rules."""
 
 from collections.abc import Sequence
 
-from countroom.cli.output import sentence, styled
+from countroom.cli.output import sentence, styled, table
 from countroom.reports.incident_text import details
-from countroom.reports.shapes import Json
+from countroom.reports.shapes import Json, token_of, totals_owed
 from verifier.evm.addresses import checksummed
 
 
@@ -18,6 +18,24 @@ def findings(rows: Sequence[Json]) -> None:
         if row["tx_hash"]:
             sentence(row["tx_hash"])
         sentence(row["message"])
+
+
+def owed(rows: Sequence[Json]) -> None:
+    if not rows:
+        print("Nobody is owed anything.")
+        return
+
+    def amount(row: Json) -> str:
+        token = token_of(row)
+        return f"{token.exact(int(row['amount']))} {token.symbol}"
+
+    def cells(row: Json) -> list[object]:
+        address = checksummed(row["address"]) if row["address"] else "not known: set `fee_recipient`"
+        return [row["chain"], address, ", ".join(row["roles"]), amount(row), len(row["findings"])]
+
+    table(["Chain", "Address", "As", "Owed>", "Findings>"], map(cells, rows))
+    for total in totals_owed(rows):
+        print(f"In all, {amount(total)} on {total['chain']}.")
 
 
 def changes(rows: Sequence[Json]) -> None:

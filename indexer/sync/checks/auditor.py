@@ -11,7 +11,7 @@ from indexer.node import questions
 from indexer.node.client import Node
 from indexer.node.failover import NodeError
 from indexer.node.steps import StepReader
-from indexer.store import ledgers
+from indexer.store import debts, ledgers
 from indexer.store.database import Connection, Database
 from indexer.store.ledgers import Drop, StoredPool
 from indexer.store.segments import Segment
@@ -31,7 +31,10 @@ class UnreadError(NodeError):
     pass
 
 
-def unread(node: Node, pool: bytes) -> UnreadError:
+def unread(node: Node, vault: PoolBook) -> UnreadError:
+    pool = vault.contract.address
+    if check := vault.getters.failure.check:
+        return UnreadError(f"The pool at {checksummed(pool)} is not audited, as {check.reason}.")
     return UnreadError(
         f"The node gives no reading of the pool at {checksummed(pool)}, so a theft would go unseen. "
         f"Its last refusal: {str(node.last_refusal or 'an empty reply').rstrip('.')}."
@@ -76,7 +79,7 @@ class Audit:
         if cursor not in known and (assets := vault.getters.assets(cursor, ask)) is not None:
             known[cursor] = assets
         if cursor not in known and self._is_unreadable(node, cursor):
-            self.failure = unread(node, pool.address)
+            self.failure = unread(node, vault)
 
         ledger, supply = pool.ledger_at(cursor), None
         has_moved = not last or is_final_new or ledger.explained != pool.ledger_at(last.block_number).explained
@@ -86,7 +89,9 @@ class Audit:
         search.usual_gain = last.gain_per_block if last else 0
         if not last and audited != cursor:
             search.sample()
-        self.drops = search.drops(may_wait=self._may_wait or supply not in (None, ledger.supply))
+        # What was not paid stays in the pool as a gain, behind which just as much could be taken.
+        search.read(debts.blocks_with_debts(connection, pool.chain, vault.currency, range(min(known) + 1, cursor)))
+        self.drops = search.drops(may_wait=self._may_wait or (vault.has_shares and supply not in (None, ledger.supply)))
 
         if cursor in known and supply is None and self.drops:
             supply = vault.getters.supply(cursor, ask)
@@ -186,7 +191,7 @@ class Auditor(Check):
                     audit.run(self._node, used)
             drops = [drop for audit in audits for drop in audit.drops]
             blocks = [(max(d.earlier_block + 1, d.block.number - NEAR_BLOCKS), d.block.number) for d in drops]
-            return Suspicion(blocks=blocks, may_be_silent_end=bool(drops), report=partial(self._report, audits))
+            return Suspicion(blocks=blocks, may_be_unlogged=bool(drops), report=partial(self._report, audits))
 
         return job
 
@@ -206,6 +211,7 @@ class Auditor(Check):
         """Together, as how far a contract is audited is kept once for all of its vaults."""
         vaults, connection = writer.deriver.pools.books, writer.store.connection
         findings = [f for e in audits for f in findings_of(vaults[_key(e.vault)], e.pool(connection), e.drops)]
+        findings += [each for audit in audits for each in audit.vault.rule_errors(writer.segment.cursor.time)]
         audited = {
             each.vault.contract.address.hex(): (each.vault.contract.settings.start_block, each.audited_block)
             for each in audits

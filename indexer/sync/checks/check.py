@@ -1,11 +1,12 @@
 """What every periodic check is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from msgspec import Struct
 
 from indexer.node.steps import StepReader
+from indexer.sync.pace import STEPS_PER_FINALITY
 from indexer.sync.review import Reviewer, Suspicion
 from verifier.evm.logs import Header
 
@@ -20,6 +21,8 @@ class Round(Struct, kw_only=True):
     is_still: bool = True
     """Whether the head has not moved of late."""
     is_beside_writer: bool = False
+    suspect_blocks: Sequence[int] = ()
+    """Where another check is about to report a loss."""
 
 
 class Check:
@@ -34,3 +37,22 @@ class Check:
 
     def start_afresh(self) -> None:
         """Has the next round run it in full."""
+
+
+class Occasional(Check):
+    """One that runs in one round of ten."""
+
+    _rounds_left = 0
+
+    def start_afresh(self) -> None:
+        self._rounds_left = 0
+
+    def prepare(self, reviewer: Reviewer, round_: Round) -> Job | None:
+        self._rounds_left -= 1
+        if self._rounds_left > 0 or not (job := self.make_job(reviewer, round_)):
+            return None
+        self._rounds_left = STEPS_PER_FINALITY
+        return job
+
+    def make_job(self, reviewer: Reviewer, round_: Round) -> Job | None:
+        raise NotImplementedError

@@ -49,7 +49,7 @@ class DropSearch:
         first, last = min(self.assets), max(self.assets)
         blocks = range(last - 1, first, -((last - first) // _SAMPLES + 1)) if last - first > _LONG_STRETCH else range(0)
         for start, end in pairwise([0, 1, 8, 64, len(blocks)]):  # Few at first, as the node may have none of them.
-            self._read(blocks[start:end])
+            self.read(blocks[start:end])
 
     def drops(self, *, may_wait: bool) -> list[Drop]:
         """With `may_wait`, the last few readings are removed if they could be an older block's."""
@@ -88,7 +88,7 @@ class DropSearch:
                 break
         return found
 
-    def _read(self, blocks: Iterable[int]) -> None:
+    def read(self, blocks: Iterable[int]) -> None:
         wanted = sorted((n for n in blocks if n not in self.assets and n > self._pruned_to), reverse=True)
         for block, assets in zip(wanted, self._fresh(wanted), strict=True):
             if assets is None:
@@ -109,7 +109,7 @@ class DropSearch:
                     middles.append(middle)
             if not middles:
                 return
-            self._read(middles)
+            self.read(middles)
 
     def _change(self, earlier: int, later: int) -> int:
         """That no log explains, unless it is the usual yield."""

@@ -14,9 +14,11 @@ from indexer.node.steps import StepReader
 from indexer.store import duties, incidents
 from indexer.store.database import Database
 from indexer.sync.checks.auditor import Auditor, UnreadError
-from indexer.sync.checks.check import Check, Round
+from indexer.sync.checks.check import Check, Occasional, Round
 from indexer.sync.checks.finality import Finality
+from indexer.sync.checks.holdings import Backing, Solvency
 from indexer.sync.checks.quiet_pools import QuietPools
+from indexer.sync.checks.repayments import Repayments
 from indexer.sync.checks.silent_ends import SilentEnds
 from indexer.sync.checks.stuck_bets import StuckBets
 from indexer.sync.checks.token_names import TokenNames
@@ -34,13 +36,10 @@ class PeriodicChecks:
         self.done = threading.Event()
         """Set when a job has ended."""
         reader = StepReader(node)
-        self._finality, self._silent_ends, self.auditor = (
-            Finality(reader),
-            SilentEnds(reader),
-            Auditor(reader, database),
-        )
-        self._of_pools = [self.auditor, QuietPools(reader)]
-        self._all = [self._finality, StuckBets(reader), self._silent_ends, *self._of_pools, TokenNames(reader)]
+        self._finality, self.auditor = Finality(reader), Auditor(reader, database)
+        self._of_unlogged = [SilentEnds(reader), Repayments(reader)]
+        self._audits = [*self._of_unlogged, self.auditor, QuietPools(reader), Backing(reader), Solvency(reader)]
+        self._all = [self._finality, StuckBets(reader), *self._audits, TokenNames(reader)]
         self._jobs: dict[Check, tuple[Replay, Future[Suspicion | None]]] = {}
         """Each with the books that it began on."""
         self._idle: set[Check] = set()
@@ -82,7 +81,7 @@ class PeriodicChecks:
     def audit(self, reviewer: Reviewer) -> None:
         """Also inside a transaction."""
         with suppress(UnreadError):
-            for check in self._silent_ends, *self._of_pools:
+            for check in self._audits:
                 self._see_through(check, reviewer, Round())
 
     def _see_through(self, check: Check, reviewer: Reviewer, round_: Round) -> None:
@@ -90,7 +89,8 @@ class PeriodicChecks:
             pass
 
     def _review(self, reviewer: Reviewer, suspicion: Suspicion) -> bool:
-        return reviewer.review(suspicion, lambda: _run_now(self._silent_ends, reviewer, Round()))
+        round_ = Round(suspect_blocks=[last for _, last in suspicion.blocks])
+        return reviewer.review(suspicion, (_run_now(check, reviewer, round_) for check in self._of_unlogged))
 
     def start(self, reviewer: Reviewer, round_: Round) -> None:
         """Those for which something could have changed."""
@@ -115,10 +115,10 @@ class PeriodicChecks:
                             check.start_afresh()
             except (NodeError, ChainMovedError) as error:
                 logger.warning(f"{check.duty} failed", extra={"chain": writer.plan.name, "reason": str(error)})
-                if not isinstance(error, UnreadError):
+                if isinstance(check, Occasional) or not isinstance(error, UnreadError):
                     check.start_afresh()
-                    if not job.exception():
-                        writer.reset()
+                if not isinstance(error, UnreadError) and not job.exception():
+                    writer.reset()
 
     def retract_emptied(self, writer: Writer) -> None:
         """Call it once the cursor is level, since a reorg's transactions are mostly mined again at once."""

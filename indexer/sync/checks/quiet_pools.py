@@ -8,9 +8,8 @@ from indexer.store import ledgers
 from indexer.store.database import fetch_value
 from indexer.store.ledgers import StoredPool
 from indexer.sync.checks.auditor import unread
-from indexer.sync.checks.check import Check, Job, Round
+from indexer.sync.checks.check import Job, Occasional, Round
 from indexer.sync.checks.drop_search import STALE_BLOCKS, DropSearch
-from indexer.sync.pace import STEPS_PER_FINALITY
 from indexer.sync.review import NEAR_BLOCKS, Reviewer, Suspicion, Unlogged
 from indexer.sync.writer import Writer
 from verifier.books.pools.book import PoolBook
@@ -19,16 +18,11 @@ from verifier.books.pools.pools import READ_BALANCE
 from verifier.books.source import Source
 
 
-class QuietPools(Check):
+class QuietPools(Occasional):
     duty = "bankroll audits"
-    _rounds_left = 0
 
-    def start_afresh(self) -> None:
-        self._rounds_left = 0
-
-    def prepare(self, reviewer: Reviewer, round_: Round) -> Job | None:
-        self._rounds_left -= 1
-        if self._rounds_left > 0 or not (quiet := _quiet_pools(reviewer.writer)):
+    def make_job(self, reviewer: Reviewer, round_: Round) -> Job | None:
+        if not (quiet := _quiet_pools(reviewer.writer)):
             return None
 
         def job() -> Suspicion:
@@ -36,10 +30,7 @@ class QuietPools(Check):
             blocks = [
                 (max(p.last_change + 1, each.block.number - NEAR_BLOCKS), each.block.number) for p, each in losses
             ]
-            return Suspicion(blocks=blocks, unlogged=[loss for _, loss in losses], report=rest)
-
-        def rest(_: Writer) -> None:
-            self._rounds_left = STEPS_PER_FINALITY
+            return Suspicion(blocks=blocks, unlogged=[loss for _, loss in losses], may_be_unlogged=bool(losses))
 
         return job
 
@@ -55,7 +46,7 @@ class QuietPool(Struct):
         """For each fall since, its assets then. The books audit these as they do those that the pool states."""
         address, held = self.pool.contract.address, self.pool.getters.assets(self.cursor, questions.once(node))
         if held is None and self.cursor >= node.highest_block:
-            raise unread(node, address)
+            raise unread(node, self.pool)
         if held is None or held >= self.ledger.assets:
             return []
         known = {self.last_change: self.ledger.assets, self.cursor: held}

@@ -31,7 +31,7 @@ class StuckBets(Check):
                 reach = min(max(2 * slowest[address], one_request, _LEAST_LOOK_AHEAD), _MOST_LOOK_AHEAD)
                 spans = [(block, min(block + reach, cursor.number)) for block in numbers]
                 found += read_spans(self._reader, {address: starts[address]}, spans, anchor)
-            return Suspicion(second_reading=found, may_be_silent_end=True, report=report)
+            return Suspicion(second_reading=found, may_be_unlogged=True, report=report)
 
         def report(writer: Writer) -> None:
             if bets := _overdue(writer, cursor.time):

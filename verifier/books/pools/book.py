@@ -9,6 +9,7 @@ from verifier.books.archive import Reading
 from verifier.books.book import Book
 from verifier.books.checks.judge import Verdict
 from verifier.books.contract import Contract
+from verifier.books.findings import Finding
 from verifier.books.memory import LEDGER
 from verifier.books.pools.audit import loss_of
 from verifier.books.pools.getters import Getters, has_shares, states_assets
@@ -74,6 +75,11 @@ class PoolBook:
         """By a reading, which also holds the yield that no log shows."""
         before = self.reading(log.block_number - 1)
         return before[0] + self.ledger.explained - self._block_opening[1] if before else None
+
+    def rule_errors(self, now: int) -> list[Finding]:
+        """Of its getters. There is one at most, at its first block, however often they fail."""
+        check, start = self.getters.failure.check, moment_in(Header(self.contract.settings.start_block, b"", now))
+        return [self.book.finding(self.contract, start, check.faults[0], None, self.currency)] if check else []
 
     # Time passes.
 
@@ -223,6 +229,12 @@ class PoolBook:
             self._unentered = log
             if ledger.bets == 1:
                 self.find_owner(log)
+
+    def spend(self, log: Log, amount: int) -> None:
+        """A cost that is no part of a bet's result or, if negative, such an income."""
+        if self.begin(log):
+            self.ledger.spend(amount)
+            self.add_entry(log)
 
     def state(self, log: Log, balance: Balance, change: int | None = None) -> None:
         """Audits the assets that a log states. `change` is exact, and known only from a bet that can be believed."""

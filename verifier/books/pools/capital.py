@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 
+from verifier.books import solvency
 from verifier.books.checks.cash.check import CashCheck
+from verifier.books.checks.cash.due import Due
 from verifier.books.checks.cash.moves import transfers_of
 from verifier.books.faults import Fault
 from verifier.books.pools.book import PoolBook
 from verifier.books.pools.ledger import value_of
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
-from verifier.rules import Deposit, Expense, Loan, Reward, Shares, Withdrawal
+from verifier.rules import Account, Deposit, Expense, Loan, Payment, Reward, Shares, Withdrawal
+from verifier.rules.payments import PAYMENT, Party
 
 Flow = Deposit | Withdrawal | Shares | Reward | Loan | Expense
 _NOBODY = bytes(20)
@@ -45,19 +48,26 @@ class Capital:
                 if is_booked:
                     ledger.loan_rounding += record.rounding
                     pool.add_entry(log)
+                solvency.note_loan(pool.book.memory, pool.contract.address, pool.currency)
                 self._expect(log, record.borrower if record.assets > 0 else None, record.assets)
             case Expense():
-                if is_booked:
-                    ledger.spend(record.assets)
-                    pool.add_entry(log)
+                pool.spend(log, record.assets)
                 if record.receiver:
                     self._expect(log, record.receiver, record.assets, is_named=True)
-            case Shares() if is_booked and record.sender != record.receiver:
+            case Shares() if is_booked and (record.sender != record.receiver or record.sender == _NOBODY):
                 self._transfer(log, record.sender, record.receiver, record.shares)
 
-    def _expect(self, log: Log, party: bytes | None, amount: int, *, is_named: bool = False) -> None:
-        if self._cash and amount:
-            self._cash.expect_of_pool(self._pool.contract, log, self._pool.currency, party, amount, is_named=is_named)
+    def _expect(self, log: Log, party: Party | None, amount: int, *, is_named: bool = False) -> None:
+        contract, currency = self._pool.contract, self._pool.currency
+        if isinstance(party, Account):
+            payment = (
+                Payment(contract.address, party, amount) if amount > 0 else Payment(party, contract.address, -amount)
+            )
+            if self._cash:
+                like = Due(contract, log, currency, PAYMENT, None, 0, contract)
+                self._cash.expect(payment, like, self._pool.rule)
+        elif self._cash and amount:
+            self._cash.expect_of_pool(contract, log, currency, party, amount, is_named=is_named)
 
     def _holder(self, record: Deposit | Withdrawal, log: Log) -> bytes | None:
         pool = self._pool

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from verifier.books.archive import Reading
+from verifier.books.failures import LastFailure
 from verifier.evm.evidence import Ask
 from verifier.rules import Pool
 
@@ -25,6 +26,7 @@ class Getters:
     def __init__(self, rule: Pool, currency: bytes) -> None:
         self._rule, self._currency = rule, currency
         self._assets = partial(rule.holds, currency) if states_assets(rule) else rule.assets
+        self.failure = LastFailure(rule.assets)
         self.can_read_assets = not states_assets(rule) or type(rule).holds is not Pool.holds
 
     def assets(self, block_number: int, ask: Ask) -> int | None:
@@ -54,6 +56,6 @@ class Getters:
             return 0
         before, self._rule.currency = self._rule.currency, self._currency
         try:
-            return self._rule._context.integer_at(block_number, ask, getter)
+            return self._rule._context.integer_at(block_number, ask, getter, self.failure)
         finally:
             self._rule.currency = before

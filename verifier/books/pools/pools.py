@@ -20,7 +20,7 @@ from verifier.rules import Balance, Bet, Deposit, Expense, Loan, Owner, Pool, Re
 
 READ_BALANCE = b"balance that was read".ljust(32)
 """The topic of a log that we write ourselves, for stated assets that fell with no event. It holds the new figure."""
-_LAST_BLOCK = b"last block"
+_LAST_BLOCK, _STAKE_GAIN = b"last block", b"gain on stake:"
 
 
 class Pools:
@@ -97,7 +97,7 @@ class Pools:
         if isinstance(record, Owner) and not record.currency:
             for each in self._books_of(contract):
                 each.hand_over(log, record.holder)
-        elif not (pool := self.book_of(contract.address, record.currency or contract.settings.currency or NATIVE)):
+        elif not (pool := self.book_of(contract.address, record.currency or contract.currency)):
             self._book.ignored["of a pool whose currency is not followed"] += 1
         elif isinstance(record, Balance):
             self._stated = pool, log, record
@@ -116,8 +116,7 @@ class Pools:
         """For a log of the pool's own that its rule could not read."""
         if self._cash:
             self._cash.unknown.append(log)
-        for pool in self._books_of(contract):
-            pool.allow_for(log, None)
+        self.allow_for(contract, log, None, None)
 
     def _books_of(self, contract: Contract) -> list[PoolBook]:
         return [pool for pool in self.books.values() if pool.contract is contract]
@@ -136,6 +135,26 @@ class Pools:
     def take_stake(self, game: Contract, bet: Bet, log: Log, amount: int) -> None:
         if pool := self.backing(game, bet.currency, bet.pool):
             pool.take_stake(log, amount)
+
+    def book_gain(self, contract: Contract, log: Log, currency: bytes, gain: int, of_stake: Bet | None = None) -> None:
+        """For what the house gains or loses beside its bets' results. A stake's part waits until the pool has that."""
+        own = self.book_of(contract.address, currency) if contract.blueprint.is_pool else None
+        pool = own or self.backing(contract, currency, of_stake.pool if of_stake else None)
+        if not gain or not pool:
+            return
+        if of_stake and not pool.rule.takes_stakes_at_placement:
+            key = _STAKE_GAIN + pool.key + repr(of_stake.log.position).encode()
+            self._book.memory.put(key, self._book.memory.get(key, int, 0) + gain)
+        else:
+            self._audit_stated()
+            pool.spend(log, -gain)
+
+    def book_stake_gains(self, game: Contract, log: Log, bet: Bet) -> None:
+        """When the bet is closed."""
+        for (address, _), pool in self.backers.items():
+            key = _STAKE_GAIN + pool.key + repr(bet.log.position).encode()
+            if address == game.address and key in self._book.memory.entries:
+                pool.spend(log, -int(*self._book.memory.remove([key])))
 
     def book_bet(
         self, game: Contract, log: Log, row: BetRow, verdict: Verdict, named: bytes | None, staked: int | None
@@ -159,6 +178,8 @@ class Pools:
 
         With no currency it may have cost any of them, but not one that could never have paid so much.
         """
+        for pool in self._books_of(game) if game.blueprint.is_pool else ():
+            pool.allow_for(log, most)
         for (address, own_currency), pool in self.backers.items():
             could_pay = currency or most is None or most <= pool.ledger.assets or not pool.are_assets_current
             if address == game.address and currency in (None, own_currency) and could_pay:

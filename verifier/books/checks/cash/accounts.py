@@ -1,38 +1,83 @@
-"""Fees that stay in a contract until they are withdrawn, held against its getters and against those withdrawals."""
+"""What a contract owes and has not paid: its accounts, held against its getters and against what is paid out."""
 
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from verifier.books.checks import failed
 from verifier.books.checks.cash.due import Due, Ruling, doubt
+from verifier.books.failures import LastFailure
 from verifier.books.faults import Fault, literal
 from verifier.books.memory import Memory
 from verifier.books.source import Source
 from verifier.evm.addresses import checksummed
 from verifier.evm.evidence import Ask
-from verifier.rules import Pool, Rule
+from verifier.evm.logs import Log
+from verifier.rules import Account, Pool, Rule
+from verifier.rules.payments import PAYMENT
 
 UNREAD = "the fees accrued in its block could not be read"
+_UNREAD_ACCOUNT = "the account that it was paid through could not be read in its block"
+_NO_GETTER = "it was paid through an account that no getter shows. Define `held`"
+_BOOKS, _TOTAL, _UNKNOWN = b"account:", b"accounts' total:", b"logs with unknown dues:"
 
 
-class Account(Struct, frozen=True, gc=False):
-    recipient: str
+class Entry(Struct, gc=False):
+    account: Account
+    due: Due
+    """It takes the ruling."""
+    amount: int
+    """It is negative for what leaves the account."""
+    is_fee: bool = False
+
+
+class _Key(Struct, frozen=True, gc=False):
+    name: str
     currency: bytes
     holder: bytes | None
 
     @property
-    def key(self) -> bytes:
-        return self.currency + (self.holder or b"") + self.recipient.encode()
+    def stored(self) -> bytes:
+        return self.currency + (self.holder or b"") + self.name.encode()
 
-    def __str__(self) -> str:
-        return literal(f"{self.recipient} fees" + (f" of {checksummed(self.holder)}" if self.holder else ""))
+    def title(self, is_fee: bool) -> str:
+        return literal(self.name + " fees" * is_fee + (f" of {checksummed(self.holder)}" if self.holder else ""))
 
 
-Stretch = tuple[Account, list[int]]
+class _Books(Struct, array_like=True):
+    """One account's."""
+
+    held: int = 0
+    is_complete: bool = False
+    """Whether the rule tells of all that moves it. A game's fees may be withdrawn with no event."""
+    sure_at: int | None = None
+    """How many logs had had unknown dues when `held` was last known to be right. None if it never was."""
+
+
+class _Change(Struct, gc=False):
+    """Of an account in one block, by its getter."""
+
+    amount: int
+    is_exact: bool
+    """If not, a stretch of blocks around it changed as it should."""
+    before: int | None = None
+
+
+Stretch = tuple[_Key, list[int]]
 """Blocks in which the account should have changed."""
+
+
+def totals_of(memory: Memory) -> dict[tuple[bytes, bytes], int]:
+    """By contract and currency, what its complete accounts come to.
+
+    A contract is left out once it has had a log whose dues are not known, since that may have emptied any of them.
+    """
+    found = {key.removeprefix(_TOTAL): int(value) for key, value in memory.entries.items() if key.startswith(_TOTAL)}
+    return {(key[:20], key[20:]): n for key, n in found.items() if n and _UNKNOWN + key[:20] not in memory.entries}
 
 
 class Accounts:
@@ -40,133 +85,194 @@ class Accounts:
 
     def __init__(self, rule: Rule, source: Source, memory: Memory) -> None:
         self._rule, self._context, self._source, self._memory = rule, rule._context, source, memory
-        self._key = b"accrued:" + rule.address
-        self._entries: dict[Account, list[tuple[Due, int]]] = {}
-        self._overdrawn: set[Due] = set()
-        """Withdrawals that have been reported already. The getter can only say the same again."""
+        self._has_getter = type(rule).held is not Rule.held or type(rule).accrued is not Rule.accrued
+        self._entries: dict[_Key, list[Entry]] = {}
+        self._failure = LastFailure(rule.held)
 
-    def enter(self, account: Account, due: Due, amount: int) -> None:
-        """A withdrawal is negative. `due` takes the ruling."""
-        self._entries.setdefault(account, []).append((due, amount))
+    def enter(self, entry: Entry) -> None:
+        key = _Key(entry.account.name, entry.due.currency, entry.account.holder)
+        self._entries.setdefault(key, []).append(entry)
 
-    def check(self, unknown_blocks: Container[int]) -> Iterator[Ruling]:
-        """Ends a batch. In `unknown_blocks`, a bet may have added fees that were not entered."""
+    def check(self, unknown: Sequence[Log]) -> Iterator[Ruling]:
+        """Ends a batch. The `unknown` logs may have moved accounts in ways that were not entered."""
         entries, self._entries = self._entries, {}
-        expected: dict[Account, dict[int, int]] = {}
-        for account, changes in entries.items():
-            yield from self._check_withdrawals(account, changes)
-            by_block = expected[account] = {}
-            for due, amount in changes:
-                by_block[due.log.block_number] = by_block.get(due.log.block_number, 0) + amount
-        actual = self._changes(expected) if expected else {}
+        blocks = _UnknownBlocks(unknown, self._rule, self._memory)
+        expected: dict[_Key, dict[int, int]] = {}
+        for key, own in entries.items():
+            by_block = expected[key] = {}
+            for entry in own:
+                block = entry.due.log.block_number
+                by_block[block] = by_block.get(block, 0) + entry.amount
+        actual = self._changes(expected) if expected and self._has_getter else {}
         # A contract that answers only some of its getters may not be the one that the rule describes.
-        unread = {block for account, blocks in expected.items() for block in blocks if (account, block) not in actual}
+        unread = {block for key, blocks in expected.items() for block in blocks if (key, block) not in actual}
         losses = _losses(expected, actual)
-        for account, changes in entries.items():
-            wrong = {block for block, change in expected[account].items() if actual.get((account, block)) != change}
-            by_wrong_block: dict[int, list[Due]] = {}
-            for due, _ in changes if wrong else ():
-                if due.log.block_number in wrong:
-                    by_wrong_block.setdefault(due.log.block_number, []).append(due)
-            for block, dues in by_wrong_block.items():
-                if block in unread:
-                    yield from doubt(dues, UNREAD)
-                elif block in unknown_blocks and not isinstance(self._rule, Pool):
-                    yield from doubt(dues, "its block also holds a bet whose fees are not known")
-                elif dues[0] not in self._overdrawn:
-                    lost = losses.pop((account.currency, block), {})
-                    fault = _wrong_accrual(account, actual[account, block], expected[account][block], lost)
-                    yield Ruling(dues[0], failed(fault))
-                    yield from doubt(dues[1:], "the fees accrued in its block are wrong, and may be another bet's")
-        self._overdrawn.clear()
+        for key, own in entries.items():
+            overdrawn = list(self._keep_books(key, own, expected[key], actual, blocks))
+            yield from overdrawn
+            changes = {block: actual.get((key, block)) for block in expected[key]}
+            wrong = {block for block, change in changes.items() if not change or change.amount != expected[key][block]}
+            by_wrong_block: dict[int, list[Entry]] = {}
+            for entry in own if wrong else ():
+                if entry.due.log.block_number in wrong and entry.due.is_checked:
+                    by_wrong_block.setdefault(entry.due.log.block_number, []).append(entry)
+            for block, (first, *others) in by_wrong_block.items():
+                dues, change = [first.due, *(each.due for each in others)], changes[block]
+                if block in unread or not change:
+                    why = UNREAD if first.is_fee else _UNREAD_ACCOUNT if self._has_getter else _NO_GETTER
+                    yield from doubt(dues, self._failure.check or why)
+                elif blocks.count_to(block + 1) > blocks.count_to(block):
+                    yield from doubt(dues, "its block also holds a bet whose payments are not known")
+                elif not any(ruling.due is first.due for ruling in overdrawn):  # The getter says no more.
+                    lost = losses.pop((key.currency, block), {})
+                    yield _wrong_change(key, first, change.amount, expected[key][block], lost)
+                    yield from doubt(dues[1:], "its account is wrong in its block, which may be another bet's doing")
 
-    def _check_withdrawals(self, account: Account, changes: Sequence[tuple[Due, int]]) -> Iterator[Ruling]:
-        """From the logs alone, so it holds on a node that has no old state. Only a pool's logs list every fee."""
-        key = self._key + account.key
-        held = self._memory.get(key, int, 0)
-        for due, amount in changes:
-            if held + amount < 0 and isinstance(self._rule, Pool) and self._source.starts_at_deployment(*self._start):
-                template = f"paid out {{}} of {account} where only {{}} had accrued"
-                named = {account.recipient: held}, {account.recipient: -amount}
-                self._overdrawn.add(due)
-                yield Ruling(
-                    due, failed(Fault("transfer", template, (-amount, held), *named, {"pool": -amount - held}))
-                )
-            held = max(held + amount, 0)
-        self._memory.put(key, held)
+    def _keep_books(
+        self,
+        key: _Key,
+        entries: Sequence[Entry],
+        expected: Mapping[int, int],
+        actual: Mapping[tuple[_Key, int], _Change],
+        unknown: "_UnknownBlocks",
+    ) -> Iterator[Ruling]:
+        """Finds what no event explains between two blocks and, from the logs alone, more paid out than was held."""
+        rule, place, is_pool = self._rule, _BOOKS + self._rule.address + key.stored, isinstance(self._rule, Pool)
+        if not (books := self._memory.get(place, _Books | None, None)):  # type: ignore[arg-type]
+            is_new = self._source.starts_at_deployment(rule.address, rule.settings.start_block)
+            books = _Books(is_complete=is_pool, sure_at=0 if is_new else None)
+        counted, block, correction = books.held * books.is_complete, None, 0
+        for entry in entries:
+            books.is_complete |= not entry.is_fee
+            if not entry.is_fee and entry.due.log.block_number != block:
+                books.held, block = books.held + correction, entry.due.log.block_number
+                change, correction = actual.get((key, block)), 0
+                if change and change.before is not None:
+                    if books.sure_at == unknown.count_to(block) and change.before != books.held:
+                        yield _unexplained(key, entry.due, change.before, books.held)
+                    books.held, books.sure_at = change.before, unknown.count_to(block + 1)
+                    correction = change.amount - expected[block]
+            is_sure = books.is_complete and books.sure_at == unknown.count_to(entry.due.log.block_number + 1)
+            if books.held + entry.amount < 0 and is_sure and not correction:
+                yield _overdrawn(key, entry, books.held)
+            books.held = max(books.held + entry.amount, -max(correction, 0))
+        books.held += correction
+        self._memory.put(place, books)
+        total = _TOTAL + rule.address + key.currency
+        self._memory.put(total, self._memory.get(total, int, 0) + books.held * books.is_complete - counted)
 
-    @property
-    def _start(self) -> tuple[bytes, int]:
-        return self._rule.address, self._rule.settings.start_block
-
-    def _changes(self, due: dict[Account, dict[int, int]]) -> dict[tuple[Account, int], int]:
+    def _changes(self, due: dict[_Key, dict[int, int]]) -> dict[tuple[_Key, int], _Change]:
         """What each account changed by in each block. One that was read in a stretch that agrees changed as due."""
         first, last = (limit(limit(blocks) for blocks in due.values()) for limit in (min, max))
-        kept, refused = self._source.accruals(self._rule.address, first, last)
-        stored = {(block, key): (int(change), is_exact) for block, key, change, is_exact in kept}
-        known: dict[tuple[Account, int], int] = {}
+        rows, refused = self._source.accruals(self._rule.address, first, last)
+        stored = {(row[0], row[1]): _Change(int(row[2]), row[3], int(row[4]) if row[4:] else None) for row in rows}
+        known: dict[tuple[_Key, int], _Change] = {}
         stretches: list[Stretch] = []
-        for account, by_block in due.items():
-            key, unread = account.key, []
+        for key, by_block in due.items():
+            name, unread = key.stored, []
             for block, change_due in by_block.items():
-                change, is_exact = stored.get((block, key), (None, False))
-                if change is not None and (is_exact or change == change_due):
-                    known[account, block] = change
+                if (change := stored.get((block, name))) and (change.is_exact or change.amount == change_due):
+                    known[key, block] = change
                 elif block not in refused:
                     unread.append(block)
-            stretches += [(account, unread)] if unread else []
+            stretches += [(key, unread)] if unread else []
         if stretches:
             found, unread = self._bisect(stretches, due)
-            known |= {(account, block): change for account, block, change, _ in found}
-            stored |= {(block, account.key): (change, is_exact) for account, block, change, is_exact in found}
-            rows = [(*place, str(change), is_exact) for place, (change, is_exact) in stored.items()] if found else []
-            self._source.keep_accruals(self._rule.address, [row for row in rows if first <= row[0] <= last], unread)
+            stored |= {(block, key.stored): change for (key, block), change in found.items()}
+            rows = [
+                (block, name, str(each.amount), each.is_exact, *([] if each.before is None else [str(each.before)]))
+                for (block, name), each in stored.items()
+                if first <= block <= last and found
+            ]
+            self._source.keep_accruals(self._rule.address, rows, [] if self._failure.check else unread)
+            known |= found
         return known
 
     def _bisect(
-        self, stretches: list[Stretch], due: dict[Account, dict[int, int]]
-    ) -> tuple[list[tuple[Account, int, int, bool]], list[int]]:
-        """Returns the changes, each with whether its own block was read, and the blocks that could not be."""
-        found: list[tuple[Account, int, int, bool]] = []
+        self, stretches: list[Stretch], due: dict[_Key, dict[int, int]]
+    ) -> tuple[dict[tuple[_Key, int], _Change], list[int]]:
+        """Also returns the blocks that could not be read."""
+        found: dict[tuple[_Key, int], _Change] = {}
         unread: list[int] = []
         while stretches:
-            ends = [(account, block) for account, blocks in stretches for block in (blocks[0] - 1, blocks[-1])]
+            ends = [(key, block) for key, blocks in stretches for block in (blocks[0] - 1, blocks[-1])]
             self._source.fetch_ahead(partial(self._read_all, ends))
             values, halves = self._read_all(ends, self._source.ask), []
-            for (account, blocks), before, after in zip(stretches, values[::2], values[1::2], strict=True):
-                changes = [due[account][block] for block in blocks]
+            for (key, blocks), before, after in zip(stretches, values[::2], values[1::2], strict=True):
+                changes = [due[key][block] for block in blocks]
                 if after is None or (before is None and len(blocks) == 1):
                     unread += blocks
                 elif before is not None and len(blocks) == 1:
-                    found.append((account, blocks[0], after - before, True))
+                    found[key, blocks[0]] = _Change(after - before, True, before)
                 elif before is not None and after - before == sum(changes):
-                    found += [(account, block, change, False) for block, change in zip(blocks, changes, strict=True)]
+                    for block, change in zip(blocks, changes, strict=True):
+                        found[key, block], before = _Change(change, False, before), before + change
                 else:
-                    halves += [(account, blocks[: len(blocks) // 2]), (account, blocks[len(blocks) // 2 :])]
+                    halves += [(key, blocks[: len(blocks) // 2]), (key, blocks[len(blocks) // 2 :])]
             stretches = halves
         return found, unread
 
-    def _read_all(self, ends: Sequence[tuple[Account, int]], ask: Ask) -> list[int | None]:
-        return [self._read(account, block, ask) for account, block in ends]
+    def _read_all(self, ends: Sequence[tuple[_Key, int]], ask: Ask) -> list[int | None]:
+        return [self._context.integer_at(block, ask, partial(self._read, key), self._failure) for key, block in ends]
 
-    def _read(self, account: Account, block_number: int, ask: Ask) -> int | None:
-        accrued = partial(self._rule.accrued, account.recipient, account.currency, account.holder)
-        return self._context.integer_at(block_number, ask, accrued)
+    def _read(self, key: _Key) -> int:
+        held = self._rule.held(Account(key.name, key.holder), key.currency)
+        return self._rule.accrued(key.name, key.currency, key.holder) if held is None else held
+
+
+class _UnknownBlocks:
+    """Counts a contract's logs whose dues are not known, since each may have moved any of its accounts."""
+
+    def __init__(self, unknown: Sequence[Log], rule: Rule, memory: Memory) -> None:
+        """A pool's own logs list all of its fees, whatever is known of its games' bets."""
+        own = [log for log in unknown if log.address == rule.address or not isinstance(rule, Pool)]
+        self._blocks, key = sorted(log.block_number for log in own), _UNKNOWN + rule.address
+        self._earlier = memory.get(key, int, 0)
+        if own:
+            memory.put(key, self._earlier + len(own))
+
+    def count_to(self, block_number: int) -> int:
+        """Those before this block."""
+        return self._earlier + bisect_left(self._blocks, block_number)
 
 
 def _losses(
-    due: dict[Account, dict[int, int]], actual: dict[tuple[Account, int], int]
+    due: dict[_Key, dict[int, int]], actual: dict[tuple[_Key, int], _Change]
 ) -> dict[tuple[bytes, int], dict[str, int]]:
-    """By currency and block. What one recipient got of another's fee costs the pool nothing, but any more does."""
+    """By currency and block. What one account got of another's money costs the pool nothing, but any more does."""
     changes: dict[tuple[bytes, int], Counter[str]] = {}
-    for (account, block), change in actual.items():
-        if excess := change - due[account][block]:
-            lost = changes.setdefault((account.currency, block), Counter())
-            lost[account.recipient] += max(-excess, 0)
+    for (key, block), change in actual.items():
+        if excess := change.amount - due[key][block]:
+            lost = changes.setdefault((key.currency, block), Counter())
+            lost[key.name] += max(-excess, 0)
             lost["pool"] += excess
     return {place: dict(+lost) for place, lost in changes.items()}
 
 
-def _wrong_accrual(account: Account, change: int, due: int, losses: dict[str, int]) -> Fault:
-    name, template = account.recipient, f"had the accrued {account} change by {{}} where the events say {{}}"
-    return Fault("transfer", template, (change, due), {name: due}, {name: change}, losses)
+def _wrong_change(key: _Key, entry: Entry, change: int, due: int, losses: dict[str, int]) -> Ruling:
+    what = f"{'accrued ' * entry.is_fee}{key.title(entry.is_fee)}"
+    if not entry.is_fee:
+        losses = {"pool" if party == "pool" else "holder": loss for party, loss in losses.items()}
+    template = f"had the {what} change by {{}} where the events say {{}}"
+    fault = Fault("transfer", template, (change, due), {key.name: due}, {key.name: change}, losses)
+    if entry.is_fee:
+        return Ruling(entry.due, failed(fault), owed=(key.name, key.holder, due - change))
+    return Ruling(entry.due, failed(fault), entry.amount + change - due)
+
+
+def _unexplained(key: _Key, noticed_at: Due, held: int, due: int) -> Ruling:
+    """It was there before this log, so the log's own bet does not answer for it."""
+    template = f"had {{}} in the {key.title(False)} before this block, where the events leave {{}}"
+    losses = {"pool" if held > due else "holder": abs(held - due)}
+    fault = Fault("transfer", template, (held, due), {key.name: due}, {key.name: held}, losses)
+    apart = replace(noticed_at, line=PAYMENT, party=key.holder, placement=None)
+    return Ruling(apart, failed(fault), owed=(PAYMENT, key.holder, due - held))
+
+
+def _overdrawn(key: _Key, entry: Entry, held: int) -> Ruling:
+    paid = -entry.amount
+    template = f"paid out {{}} of {key.title(True)} where only {{}} had accrued"
+    if not entry.is_fee:
+        template = f"paid {{}} out of the {key.title(False)}, which held only {{}}"
+    fault = Fault("transfer", template, (paid, held), {key.name: held}, {key.name: paid}, {"pool": paid - held})
+    return Ruling(entry.due, failed(fault))

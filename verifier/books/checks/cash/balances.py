@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from verifier.books.checks import unchecked
-from verifier.books.checks.cash.due import CAPITAL, NO_FEE_ADDRESS, STAKE, Due, Ruling, blame, doubt
+from verifier.books.checks.cash.due import CAPITAL, NO_FEE_ADDRESS, Due, Ruling, blame, doubt
 from verifier.books.checks.cash.moves import transfers_of
 from verifier.books.source import Source
 from verifier.evm.evidence import Kind, Question
@@ -47,8 +47,8 @@ class _Block:
         self.number, self._source, self._has_unknown = number, source, has_unknown
         self._dues = [due for due in dues if due.party not in house]
         checked = [due for due in self._dues if due.is_checked and due.line != CAPITAL]
-        self._stakes = [due for due in checked if due.line == STAKE]
-        self._payments = [due for due in checked if due.line != STAKE]
+        self._stakes = [due for due in checked if due.is_paid_in]
+        self._payments = [due for due in checked if not due.is_paid_in]
         self._is_whole = not has_unknown and all(not due.pool or due.pool.settings.complete for due in dues)
         """Whether these dues should be all that the house paid."""
         self._unaudited = [due for due in self._payments if not due.pool or due.pool.address != due.contract.address]
@@ -65,8 +65,8 @@ class _Block:
         self.house = {address for each in contracts for address in each.with_links}
 
     def needs_house(self, gains: Gains) -> bool:
-        has_gained_more = any((gains[self.number, each] or 0) > owed for each, owed in self._owed.items())
-        return bool(self._stakes or self._unaudited or has_gained_more)
+        differs = any(gains[self.number, each] not in (None, owed) for each, owed in self._owed.items())
+        return bool(self._stakes or self._unaudited or differs)
 
     def rulings(self, gains: Gains) -> Iterator[Ruling]:
         house_gains = [gains.get((self.number, address)) for address in self.house]
@@ -113,8 +113,8 @@ class _Block:
         if not spending:
             yield from doubt(dues, "it paid a contract, whose balance does not show what it was sent")
             return
-        value, gas = int.from_bytes(spending[:32]), int.from_bytes(spending[32:])
-        gain += value + gas
+        value, gas = int.from_bytes(spending[:32]), int.from_bytes(spending[32:64])
+        gain, has_code = gain + value + gas, len(spending) > 64
         if gain > owed and value:
             yield from doubt(dues, "its player also staked in that block, and change hides what they were sent")
         elif gain > owed and lacks is not None:
@@ -123,10 +123,16 @@ class _Block:
             return
         elif gain and owed <= gain + gas:  # Some chains charge fees that a receipt does not show.
             yield from doubt(dues, "its player's own fees in that block hide what they were sent")
+        elif has_code and not self._has_kept(owed - gain, lacks):
+            yield from doubt(dues, "it paid a wallet whose code may have passed the payment on")
         elif self._may_be_wrapped(dues, payee):
             yield from doubt(dues, "it may have been paid in the coin's wrapped token, which only a trace shows")
         else:
             yield from blame(dues, owed, max(gain, 0))
+
+    def _has_kept(self, shortage: int, lacks: int | None) -> bool:
+        """Whether the house still holds just what a payee lacks, beside any fees for randomness."""
+        return lacks is not None and 0 <= -lacks - shortage <= sum(due.most_randomness_fee for due in self._stakes)
 
     def _may_be_wrapped(self, dues: Sequence[Due], payee: bytes) -> bool:
         """Whether a token was sent in its place: just as much, or in parts that come to no less."""

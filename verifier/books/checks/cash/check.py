@@ -7,19 +7,23 @@ from msgspec.structs import replace
 
 from verifier.books.book import Book
 from verifier.books.checks import PASSED, Check
-from verifier.books.checks.cash.accounts import Account, Accounts
-from verifier.books.checks.cash.balances import compare_balances
+from verifier.books.checks.cash.accounts import Accounts, Entry
+from verifier.books.checks.cash.balances import NO_EVIDENCE, compare_balances
 from verifier.books.checks.cash.due import CAPITAL, Due, Ruling, doubt
-from verifier.books.checks.cash.moves import Key, Moves, moves_in
+from verifier.books.checks.cash.moves import Key, Moves
+from verifier.books.checks.cash.odd_tokens import by_balances
 from verifier.books.checks.cash.transfers import Move, compare
+from verifier.books.checks.cash.wrapping import moves_in
 from verifier.books.contract import Contract
+from verifier.books.debts import Debts
 from verifier.books.faults import UNCONFIRMED
 from verifier.books.pairing import Placement
 from verifier.books.rows import BetRow
 from verifier.evm.evidence import Kind, Question
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
-from verifier.rules import FeesAccrued, FeesPaid, Rule
+from verifier.rules import Account, FeesAccrued, FeesPaid, Payment, Rule
+from verifier.rules.payments import PAYMENT, PAYOUT
 
 _STAKES = b"stakes in doubt"
 _NO_RECEIPT = "the node has no receipt of its transaction"
@@ -28,7 +32,7 @@ _NO_RECEIPT = "the node has no receipt of its transaction"
 class CashCheck:
     """One for a chain, since a transaction can hold the bets of several games. `house` is the casino's contracts."""
 
-    def __init__(self, book: Book, house: Collection[bytes]) -> None:
+    def __init__(self, book: Book, house: Collection[bytes], debts: Debts) -> None:
         self.dues: list[Due] = []
         """Those that transfers should bear out."""
         self.credits: list[Due] = []
@@ -37,6 +41,7 @@ class CashCheck:
         """The logs whose dues are not known."""
         self.closed: list[tuple[Placement, BetRow]] = []
         self._book, self._source, self._house = book, book.source, frozenset(house)
+        self.debts = debts
         self._moves = Moves(book.source, self._house)
         self._accounts: dict[bytes, Accounts] = {}
         self._ends: Sequence[Log] = ()
@@ -66,13 +71,38 @@ class CashCheck:
             self.credits.append(credit := Due(contract, log, currency, "fees", None, 0))
             for name, fee in record.fees.items():
                 if fee:
-                    accounts.enter(Account(name, currency, record.holders.get(name)), credit, fee)
+                    accounts.enter(Entry(Account(name, record.holders.get(name)), credit, fee, is_fee=True))
         elif record.amount:
             pool = contract if contract.blueprint.is_pool else None
-            self.dues.append(
-                due := Due(contract, log, currency, record.recipient, record.receiver, record.amount, pool)
-            )
-            accounts.enter(Account(record.recipient, currency, record.holder), due, -record.amount)
+            due = Due(contract, log, currency, record.recipient, record.receiver, record.amount, pool)
+            self.dues.append(due)
+            accounts.enter(Entry(Account(record.recipient, record.holder), due, -record.amount, is_fee=True))
+
+    def expect(self, payment: Payment, like: Due, rule: Rule) -> int:
+        """Turns a payment into dues at the log of `like`. Returns by how much it makes the house richer.
+
+        The house keeps the accounts, so a payment from one is a payment from the house that it owed already.
+        """
+        sender, receiver, currency, gain = payment.sender, payment.receiver, payment.currency or like.currency, 0
+        is_checked = like.is_checked and (currency != NATIVE or self.sees_coin)
+        due = replace(like, currency=currency, line=payment.line, is_checked=is_checked)
+        is_sent_from_outside = isinstance(sender, bytes) and sender not in self._house
+        if like.is_checked and not is_checked and like.placement:
+            like.placement.cash = like.placement.cash.and_also(NO_EVIDENCE)
+        for party, amount in (sender, -payment.amount), (receiver, payment.amount):
+            if isinstance(party, Account):
+                credit = replace(due, party=party.holder, amount=amount, is_checked=like.is_checked)
+                self.credits.append(credit)
+                self.accounts_of(rule).enter(Entry(party, credit, amount))
+            elif party in self._house:
+                gain += amount
+            elif amount < 0:  # Only a payment to the house is held against its sender.
+                is_to_house = isinstance(receiver, Account) or receiver in self._house
+                self.dues.append(replace(due, party=party, amount=amount, is_checked=is_checked and is_to_house))
+            else:
+                other = sender if is_sent_from_outside and isinstance(sender, bytes) else None
+                self.dues.append(replace(due, party=party, amount=amount, sender=other))
+        return gain
 
     def expect_of_pool(
         self, pool: Contract, log: Log, currency: bytes, party: bytes | None, amount: int, *, is_named: bool = False
@@ -93,28 +123,38 @@ class CashCheck:
             trace = self._moves.traces([log]).get(log.tx_hash)
             moves = None if trace is None else moves_in(trace, NATIVE)
         else:
-            moves = (self._moves.of_the_house({key: log}) or self._moves.in_full({key: log}, {})).get(key)
+            found = (self._moves.of_the_house({key: log}) or self._moves.in_full({key: log}, {})).get(key)
+            moves = None if isinstance(found, Check) else found
         return None if moves is None else sum(n for sender, to, n in moves if to == party and sender in self._house)
 
     def finish_batch(self) -> None:
         book, unknown_blocks = self._book, {log.block_number for log in self.unknown}
         rulings = list(self._compare(self.dues, unknown_blocks))
-        rulings += [ruling for accounts in self._accounts.values() for ruling in accounts.check(unknown_blocks)]
+        rulings += [ruling for accounts in self._accounts.values() for ruling in accounts.check(self.unknown)]
         for ruling in rulings:
             ruling.apply()
         doubted = dict(book.opened)
         for due in sorted({ruling.due: None for ruling in rulings}, key=lambda due: (due.log.position, due.part)):
             placement = due.placement
             for fault in due.check.faults:
-                player = placement.bet.player if placement else due.party if due.line == CAPITAL else None
+                player = placement.bet.player if placement else due.party if due.line in (CAPITAL, PAYMENT) else None
                 book.report(due.contract, due.log, fault, player, due.currency, due.part)
             if placement:
                 placement.cash = placement.cash.and_also(replace(due.check, faults=()))
                 doubted[placement] = None
+        for ruling in rulings:
+            if ruling.owed:
+                self.debts.add(ruling.due.contract, ruling.due.log, ruling.due.part, ruling.due.currency, ruling.owed)
+        payouts: dict[Placement | None, list[Due]] = {}
+        for due in (*self.credits, *self.dues) if rulings else ():
+            if due.line == PAYOUT:
+                payouts.setdefault(due.placement, []).append(due)
         for placement, row in self.closed:
             draw, amounts, cash = row.checks
             if placement.cash is not PASSED:
                 row.conclude(draw, amounts, cash.and_also(placement.cash))
+                if row.cash_ok is False:
+                    row.arrived = _arrived(row, payouts.get(placement, []))
             doubted.pop(placement, None)
         self._remember_stakes(doubted)
         if book.keeps_bets:
@@ -149,7 +189,9 @@ class CashCheck:
         unknown = {log.tx_hash for log in (*self.unknown, *untraced)}
 
         def judged(key: Key, moves: Sequence[Move]) -> list[Ruling]:
-            return compare(groups[key], moves, self._house, has_unknown=key[0] in unknown)
+            return compare(
+                groups[key], _through_the_house(moves, groups[key]), self._house, has_unknown=key[0] in unknown
+            )
 
         shown = self._moves.of_the_house(tokens)
         shown |= {(tx_hash, NATIVE): moves_in(trace, NATIVE) for tx_hash, trace in traces.items()}
@@ -162,9 +204,17 @@ class CashCheck:
         unconfirmed = self._moves.of_the_house_again(
             {k: disputed[k] for k in disputed if k in tokens and k not in whole}
         )
+        of_blocks: dict[tuple[int, bytes], list[Due]] = {}
+        for due in dues if whole else ():
+            of_blocks.setdefault((due.log.block_number, due.currency), []).append(due)
         for key in disputed:
-            if key in whole:
-                yield from judged(key, whole[key])
+            if isinstance(moves := whole.get(key), Check):
+                yield from doubt([due for due in groups[key] if due.is_checked], moves)
+            elif moves is not None and key[1] == NATIVE:
+                yield from judged(key, moves)
+            elif moves is not None:
+                for ruling in judged(key, moves):
+                    yield from by_balances(ruling, moves, of_blocks[disputed[key].block_number, key[1]], self._source)
             elif key in unconfirmed:
                 yield from map(_without_receipt, judged(key, unconfirmed[key]))
             else:
@@ -172,8 +222,25 @@ class CashCheck:
 
         if blocks := {log.block_number for log in untraced}:
             in_blocks = [due for due in dues if due.currency == NATIVE and due.log.block_number in blocks]
-            by_balances = compare_balances(in_blocks, self._source, self._house, unknown_blocks)
-            yield from (ruling for ruling in by_balances if ruling.due.log.tx_hash not in traces)
+            by_coin = compare_balances(in_blocks, self._source, self._house, unknown_blocks)
+            yield from (ruling for ruling in by_coin if ruling.due.log.tx_hash not in traces)
+
+
+def _arrived(row: BetRow, payouts: Sequence[Due]) -> int | None:
+    """What reached the player of the bet's payout, if the evidence shows that."""
+    own = [due for due in payouts if due.currency == row.currency and due.log.block_number == row.block_number]
+    if not own or any(due.moved is None and not due.check.passed for due in own):
+        return None
+    return max(row.paid + sum(due.moved - due.amount for due in own if due.moved is not None), 0)
+
+
+def _through_the_house(moves: Sequence[Move], dues: Sequence[Due]) -> Sequence[Move]:
+    """A payment between two others that the rule calls for, such as a mint, counts as one in and one out."""
+    if not (pairs := {(due.sender, due.party) for due in dues if due.sender}):
+        return moves
+    house = dues[0].contract.address
+    legs = ([(a, house, amount), (house, b, amount)] if (a, b) in pairs else [(a, b, amount)] for a, b, amount in moves)
+    return [move for each in legs for move in each]
 
 
 def _without_receipt(ruling: Ruling) -> Ruling:
@@ -181,6 +248,6 @@ def _without_receipt(ruling: Ruling) -> Ruling:
     due, check = ruling.due, ruling.check
     if check.passed is not False:
         return ruling
-    if not due.pool and ruling.moved == 0:
+    if due.sender or (not due.pool and ruling.moved == 0):
         return doubt([due], _NO_RECEIPT)[0]
     return Ruling(due, replace(check, faults=tuple(replace(f, caveat=UNCONFIRMED) for f in check.faults)), ruling.moved)

@@ -10,9 +10,10 @@ from verifier.books.faults import Fault, literal
 from verifier.books.pairing import Placement
 from verifier.evm.addresses import checksummed
 from verifier.evm.logs import Log
+from verifier.rules.payments import PAYMENT, PAYOUT, STAKE
 
-STAKE, PAYOUT, CAPITAL = "stake", "payout", "assets"
-"""The lines that are no fee's."""
+CAPITAL = "assets"
+"""The line of a pool's own business."""
 NO_FEE_ADDRESS = unchecked("the address that its fee is due to is not known. Set `fee_recipient`")
 USUAL_RANDOMNESS_FEE = 10**16
 """A hundredth of a coin. So much may come in with a stake, unless `max_randomness_fee` says otherwise."""
@@ -25,7 +26,7 @@ class Due(Struct, gc=False, eq=False):
     log: Log
     currency: bytes
     line: str
-    """STAKE, PAYOUT, CAPITAL for a pool's own business, or the name of a fee."""
+    """STAKE, PAYOUT, PAYMENT, CAPITAL, or the name of a fee."""
     party: bytes | None
     """None for someone whom no log names."""
     amount: int
@@ -41,6 +42,8 @@ class Due(Struct, gc=False, eq=False):
     """By how much it may be off, where the record that closed its bet fits another bet as well."""
     other_stake: int = 0
     """The largest stake of those other bets."""
+    sender: bytes | None = None
+    """Who is to pay it in the house's place. All that they send its party is then counted."""
     is_guess: bool = False
     """Whether its amount follows from today's rates alone. The cash can then bear it out, and cannot disprove it."""
     check: Check = PASSED
@@ -48,9 +51,14 @@ class Due(Struct, gc=False, eq=False):
     """In place of `amount`, where it failed."""
 
     @property
+    def is_paid_in(self) -> bool:
+        """Whether it is a stake or a payment that its party is to make."""
+        return self.amount < 0 and self.line != CAPITAL
+
+    @property
     def most_randomness_fee(self) -> int:
         limit = self.contract.settings.max_randomness_fee
-        return USUAL_RANDOMNESS_FEE if limit is None else limit
+        return 0 if self.line != STAKE else USUAL_RANDOMNESS_FEE if limit is None else limit
 
 
 class Ruling(Struct, gc=False):
@@ -59,12 +67,15 @@ class Ruling(Struct, gc=False):
     due: Due
     check: Check
     moved: int | None = None
+    owed: tuple[str, bytes | None, int] | None = None
+    """A line, an address, and how much too little it got, where that is not the due's own party and amount."""
 
     def apply(self) -> None:
         if self.due.is_guess and self.check.passed is False:
-            self.check, self.moved = DIFFERS, None
+            self.check, self.moved, self.owed = DIFFERS, None, None
         self.due.check = self.due.check.and_also(self.check)
-        self.due.moved = self.due.moved if self.moved is None else self.moved
+        if self.moved is not None:
+            self.due.moved, self.owed = self.moved, (self.due.line, self.due.party, self.due.amount - self.moved)
 
 
 def doubt(dues: Iterable[Due], why: Check | str) -> list[Ruling]:
@@ -83,6 +94,12 @@ def blame(dues: Sequence[Due], owed: int, moved: int, more: str = "") -> Iterato
         template, loser = "received {} for a stake of {}", "pool" if missing > 0 else "player"
     elif line == PAYOUT:
         template, loser = "sent the player {} where its event says {}", "player" if missing > 0 else "pool"
+    elif line == PAYMENT and culprit.party:
+        whom, is_in = checksummed(culprit.party), culprit.is_paid_in
+        template = (
+            f"received {{}} from {whom} where {{}} was due" if is_in else f"sent {{}} to {whom} where {{}} was due"
+        )
+        loser = "pool" if (missing > 0) == is_in else "sender" if is_in else "receiver"
     else:
         whom = checksummed(culprit.party) if culprit.party else "others than the player"
         what = "" if line == CAPITAL else "in fees "
@@ -92,6 +109,6 @@ def blame(dues: Sequence[Due], owed: int, moved: int, more: str = "") -> Iterato
         "transfer", template + literal(more), (moved, owed), {line: owed}, {line: moved}, {loser: abs(missing)}
     )
     size = abs(culprit.amount) - missing
-    yield Ruling(culprit, failed(fault), -size if line == STAKE else size)
+    yield Ruling(culprit, failed(fault), -size if culprit.is_paid_in else size)
     others = [due for due in dues if due is not culprit and (due.placement is not culprit.placement)]
     yield from doubt(others, "it moved along with another that was wrong")

@@ -2,19 +2,26 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from verifier.books.book import Book
 from verifier.books.checks import NO_CASH, PASSED, Check, not_called_for, unchecked
-from verifier.books.checks.cash.accounts import Account
+from verifier.books.checks.cash.accounts import Entry
 from verifier.books.checks.cash.balances import NO_EVIDENCE
 from verifier.books.checks.cash.check import CashCheck
-from verifier.books.checks.cash.due import PAYOUT, STAKE, Due
+from verifier.books.checks.cash.due import Due
 from verifier.books.checks.judge import Verdict
 from verifier.books.contract import Contract
+from verifier.books.failures import MisfitError, failure_of
 from verifier.books.pairing import Placement
 from verifier.books.pools.pools import Pools
 from verifier.books.rows import BetRow
+from verifier.books.vetting import listed, vet
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
-from verifier.rules import Bet, Game, Settlement
+from verifier.rules import Account, Bet, Game, Payment, Settlement
+from verifier.rules.payments import PAYOUT, STAKE
+from verifier.rules.records import copy_of
 
 UNKNOWN_TX = bytes(32)
 _UNKNOWN = unchecked("what it should move is not known")
@@ -25,12 +32,13 @@ _UNREADABLE_FEES = unchecked("its fees accrue where they cannot be read")
 class Dues:
     """A check that a method returns is as it stands now. The evidence may still change it when the batch ends."""
 
-    def __init__(self, contract: Contract, game: Game, cash: CashCheck | None, pools: Pools) -> None:
-        self._contract, self._game, self._cash, self._pools = contract, game, cash, pools
+    def __init__(self, contract: Contract, game: Game, cash: CashCheck | None, pools: Pools, book: Book) -> None:
+        self._contract, self._game, self._cash, self._pools, self._book = contract, game, cash, pools, book
         self._is_checked = contract.settings.check_transfers and cash is not None
         self._not_checked = _NO_NODE if contract.settings.check_transfers else NO_CASH
         self._has_fees, self._keeps_fees = map(contract.blueprint.defines, ("amounts", "accrued"))
         self._do_fees_accrue = game.accrued_fees or self._keeps_fees
+        self.reroutes = contract.blueprint.defines("payments")
 
     def resume(self, placement: Placement) -> None:
         if self._cash:
@@ -45,13 +53,51 @@ class Dues:
         cash, bet = self._cash, placement.bet
         if not cash:
             return
-        if bet.currency == NATIVE and self._is_checked and not cash.sees_coin:
+        if bet.currency == NATIVE and self._is_checked and not cash.sees_coin and not self.reroutes:
             placement.cash = placement.cash.and_also(NO_EVIDENCE)
         elif amount:
             pool, line = self._pool_of(bet, None), STAKE if amount > 0 else PAYOUT
             due = Due(self._contract, log, bet.currency, line, bet.player, -amount, pool, placement, placement.part)
             due.is_checked = self._is_checked
-            cash.dues.append(due)
+            self._expect(cash, due, bet)
+
+    def _expect(self, cash: CashCheck, due: Due, bet: Bet) -> None:
+        """As the rule says that it is really paid. What that costs the house beyond the due is its pool's expense."""
+        if not self.reroutes:
+            return cash.dues.append(due)
+        if (payments := self._payments(due, bet)) is None:
+            return None
+        gains = {due.currency: due.amount}
+        for payment in payments:
+            currency = payment.currency or due.currency
+            like = due if currency == due.currency else replace(due, pool=self._pool_in(currency, None))
+            gains[currency] = gains.get(currency, 0) + cash.expect(payment, like, self._game)
+        if not any(each.line == due.line and due.party in (each.sender, each.receiver) for each in payments):
+            cash.expect(
+                Payment(self._contract.address, due.party, 0, line=PAYOUT), due, self._game
+            )  # Nothing may move.
+        for currency, gain in gains.items():
+            self._pools.book_gain(self._contract, due.log, currency, gain, bet if due.line == STAKE else None)
+        return None
+
+    def _payments(self, due: Due, bet: Bet) -> list[Payment] | None:
+        """None if the rule cannot say."""
+        house, method = self._contract.address, self._game.payments
+        ends = (bet.player, house) if due.line == STAKE else (house, due.party)
+        try:
+            payments = listed(method(copy_of(bet), Payment(*ends, abs(due.amount), due.currency, due.line)))
+            if not all(type(each) is Payment for each in payments):
+                raise MisfitError(method, "payments must return a Payment, or a list of them")
+            flaw = next(filter(None, (vet(each, method) for each in payments)), None)
+        except Exception as error:
+            flaw = failure_of(error, method)
+        if not flaw:
+            return payments
+        for fault in flaw.faults:
+            self._book.report(self._contract, due.log, fault, bet.player, bet.currency, due.part)
+        self.expect_unknown(due.placement, due.log)
+        self._pools.allow_for(self._contract, due.log, None, None)
+        return None
 
     def expect_unknown(self, placement: Placement | None, log: Log, reason: str | None = None) -> Check:
         """For a log whose dues are not known. Other bets' transfers in its transaction then prove less."""
@@ -76,7 +122,7 @@ class Dues:
         if is_misdirected or not is_known or (placement.flaw and placement.turns):
             return self.expect_unknown(None, log)
         is_blind = bet.currency == NATIVE and self._is_checked and not cash.sees_coin
-        if is_blind and not self._do_fees_accrue:
+        if is_blind and not self._do_fees_accrue and not self.reroutes:
             return NO_EVIDENCE
         sent = verdict.sent if record.sent is None else record.sent
         payout = Due(
@@ -91,11 +137,11 @@ class Dues:
             row.part,
             self._is_checked,
         )
-        cash.dues.append(payout)
         if verdict.is_by_todays_rates:
             payout.is_guess = record.payout is None and record.payouts is None
         elif not verdict.due and self._has_fees and record.fees is None and verdict.refunded is None:
             cash.unknown.append(log)  # Its fees are neither reported nor known, and must not be taken for a theft.
+        self._expect(cash, payout, bet)
         check = self._expect_fees(cash, payout, verdict, record) if row.protocol_fee or row.split else PASSED
         return check if self._is_checked else self._not_checked
 
@@ -123,9 +169,9 @@ class Dues:
             due.is_guess = verdict.is_by_todays_rates and (record.fees or {}).get(name) is None
             if self._keeps_fees:
                 cash.credits.append(due)
-                cash.accounts_of(self._game).enter(Account(name, currency, address), due, fee)
-            else:
-                cash.dues.append(due)
+                cash.accounts_of(self._game).enter(Entry(Account(name, address), due, fee, is_fee=True))
+            elif verdict.bet:
+                self._expect(cash, due, verdict.bet)
         return PASSED
 
     def _take_credit(self, cash: CashCheck, payout: Due) -> Check:
@@ -158,5 +204,8 @@ class Dues:
                     due.leeway = max(due.leeway, abs(sent - due.amount) if currency == due.currency else due.amount)
 
     def _pool_of(self, bet: Bet, named: bytes | None) -> Contract | None:
-        pool = self._pools.backing(self._contract, bet.currency, named or bet.pool) if self._pools.addresses else None
+        return self._pool_in(bet.currency, named or bet.pool)
+
+    def _pool_in(self, currency: bytes, named: bytes | None) -> Contract | None:
+        pool = self._pools.backing(self._contract, currency, named) if self._pools.addresses else None
         return pool.contract if pool else None

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from verifier.books.checks import Check
+from verifier.books.checks.cash import wrapping
 from verifier.books.checks.cash.transfers import Move
 from verifier.books.source import Source
 from verifier.evm.evidence import REFUSED, TRANSFER, Kind, Question, Search, Transfer, unpack_transfers
@@ -63,39 +65,27 @@ class Moves:
         replies = self._source.get([Question(Kind.TRACE, tx_hash, block) for tx_hash, block in blocks.items()])
         return {tx: unpack_transfers(reply) for tx, reply in zip(blocks, replies, strict=True) if reply is not None}
 
-    def in_full(self, wanted: Wanted, traces: Mapping[bytes, list[Transfer]]) -> dict[Key, list[Move]]:
-        """Everyone's transfers. A token's need the receipt, and so do the coin's where a receiver refused it."""
-        logs = [
-            log
-            for (tx_hash, currency), log in wanted.items()
-            if currency != NATIVE or any(transfer[0] == REFUSED for transfer in traces[tx_hash])
-        ]
+    def in_full(self, wanted: Wanted, traces: Mapping[bytes, list[Transfer]]) -> dict[Key, list[Move] | Check]:
+        """Everyone's transfers, or else why they cannot be told. A token's need the receipt.
+
+        So do the coin's where a receiver refused it, or the house dealt with someone who may be its wrapper.
+        """
+        logs = [log for (tx_hash, currency), log in wanted.items() if currency != NATIVE or traces[tx_hash]]
         receipts = dict(zip((log.tx_hash for log in logs), transfers_of(self._source, logs), strict=True))
-        return {
-            (tx_hash, currency): moves_in(_unwrapped(traces.get(tx_hash, []), receipt), currency)
-            for tx_hash, currency in wanted
-            if (receipt := receipts.get(tx_hash, [])) is not None
-        }
+        found: dict[Key, list[Move] | Check] = {}
+        for (tx_hash, currency), log in wanted.items():
+            receipt = receipts.get(tx_hash, [])
+            if currency == NATIVE and (receipt is not None or not any(e[0] == REFUSED for e in traces[tx_hash])):
+                found[tx_hash, NATIVE] = wrapping.coin_moves(traces[tx_hash], receipt or [], self._house)
+            elif receipt is not None:
+                trace = traces.get(tx_hash)
+                if trace is None and wrapping.may_be_wrapped(receipt, currency):
+                    trace = self.traces([log]).get(tx_hash)
+                found[tx_hash, currency] = wrapping.token_moves(trace, receipt, currency, self._house)
+        return found
 
 
 def transfers_of(source: Source, logs: Sequence[Log], *, may_fetch: bool = True) -> list[list[Transfer] | None]:
     """The transfers of tokens in each log's transaction, by its receipt."""
     replies = source.get([Question(Kind.TRANSFERS, log.tx_hash, log.block_number) for log in logs], may_fetch=may_fetch)
     return [None if reply is None else unpack_transfers(reply) for reply in replies]
-
-
-def moves_in(transfers: Sequence[Transfer], currency: bytes) -> list[Move]:
-    return [transfer[1:] for transfer in transfers if transfer[0] == currency]
-
-
-def _unwrapped(trace: Sequence[Transfer], receipt: Sequence[Transfer]) -> list[Transfer]:
-    """A receiver who refuses the coin may be sent as much of its wrapped token. That counts as the coin."""
-    transfers = [*trace, *receipt]
-    for _, sender, receiver, amount in [transfer for transfer in trace if transfer[0] == REFUSED]:
-        for token in {transfer[0] for transfer in receipt}:
-            wrapping, payment = (NATIVE, sender, token, amount), (token, sender, receiver, amount)
-            if wrapping in transfers and payment in transfers:
-                transfers.remove(wrapping)
-                transfers[transfers.index(payment)] = NATIVE, sender, receiver, amount
-                break
-    return transfers

@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 from verifier.books.checks import failed
-from verifier.books.checks.cash.due import CAPITAL, NO_FEE_ADDRESS, PAYOUT, STAKE, Due, Ruling, blame, doubt
+from verifier.books.checks.cash.due import CAPITAL, NO_FEE_ADDRESS, Due, Ruling, blame, doubt
 from verifier.books.faults import Fault
 from verifier.evm.addresses import checksummed
 from verifier.evm.tokens import NATIVE
+from verifier.rules.payments import PAYOUT, STAKE
 
 Move = tuple[bytes, bytes, int]
 """A sender, a receiver and an amount."""
@@ -174,7 +175,7 @@ class _Leftovers:
     def _judge_party(self, party: bytes) -> Iterator[Ruling]:
         own = [due for due in self._by_party[party] if due.is_checked]
         surplus = self._surplus[party]
-        stakes, payments = [due for due in own if due.line == STAKE], [due for due in own if due.line != STAKE]
+        stakes, payments = [due for due in own if due.is_paid_in], [due for due in own if not due.is_paid_in]
         if not own or not surplus:
             return
         if abs(surplus) <= sum(due.leeway for due in own):
@@ -227,7 +228,7 @@ class _Leftovers:
             return
         yield from self._judge_sponsors(bets)
         strangers, pool = self._strangers(), self._pool
-        is_paying = any(due.line != STAKE for due in bets)
+        is_paying = any(not due.is_paid_in for due in bets)
         placements = {due.placement for due in bets if due.placement}
         allowed = shortages + self._spare
         allowed += sum(
@@ -253,7 +254,7 @@ class _Leftovers:
     def _judge_sponsors(self, bets: list[Due]) -> Iterator[Ruling]:
         """Yield or a donation may reach the house with a bet. But whoever pays for a stake is not overcharged."""
         games = {due.contract.address for due in bets}
-        if any(due.line != STAKE for due in bets):
+        if not all(due.is_paid_in for due in bets):
             return
         for sponsor, player in self._sponsors.items():
             stakes = [due for due in bets if due.party == player]
@@ -277,7 +278,7 @@ def _chain_to_a_shortage(start: bytes, left: dict[bytes, Sums], surplus: Sums) -
 
 
 def _shortage(ruling: Ruling) -> int:
-    return max(ruling.due.amount - ruling.moved, 0) if ruling.moved is not None and ruling.due.line != STAKE else 0
+    return max(ruling.due.amount - ruling.moved, 0) if ruling.moved is not None and not ruling.due.is_paid_in else 0
 
 
 def _named(addresses: Collection[bytes]) -> str:
