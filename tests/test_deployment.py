@@ -177,3 +177,9 @@ def test_the_embedded_database_is_backed_up_and_restored(project, indexed):
     shutil.rmtree(project.folder / ".countroom" / "postgres" / "base")
     follow_the_manual("Restore, with the daemon stopped", project)
     check(project)
+
+
+def test_every_package_is_in_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = [each.parent for top in ("countroom", "indexer", "verifier") for each in (ROOT / top).rglob("__init__.py")]
+    assert {".".join(each.relative_to(ROOT).parts) for each in found} <= set(listed)
