@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from random import Random
 from typing import NamedTuple
-from unittest.mock import patch
 
 from countroom.cli.output import heading, table
 from countroom.reports.odds_games import game_named
@@ -89,8 +88,7 @@ def rigged(chances: Chances, factor: float, is_affected: Callable[[Fraction], bo
 
 
 def lowered(watch: fairness.Watch) -> fairness.Watch:
-    with patch.object(fairness, "ONE_IN", LOWERED_ONE_IN):
-        return fairness.Watch(watch._gamblers, watch._lanes.bit_length())
+    return fairness.Watch(watch._gamblers, watch._lanes.bit_length(), LOWERED_ONE_IN)
 
 
 def false_alarms(random: Random) -> None:

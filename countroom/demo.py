@@ -58,6 +58,7 @@ def _run(listen: str | None, as_json: bool) -> bool:
             traffic = Traffic(casino, seed=_SEED, dice=dice)
             traffic.play(_BETS, 0, until=time.time())
             traffic.plant_each()
+            traffic.plant_robberies(dice)
             anvil.mine(2)
 
             note("Starting Postgres, and indexing.")

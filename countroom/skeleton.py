@@ -36,7 +36,7 @@ class {name}(Game):
     def payout(self, bet, result):
         return todo("what this result should pay, stake included, from bet.stake and the bet's terms")
 
-    # To check the draw, name its randomness (chainlink, block_hash or commit_reveal), and the step to a result:
+    # To check the draw, name its randomness (chainlink, pyth, block_hash or commit_reveal), and its result:
     # randomness = chainlink
     # def draw(self, bet, words):
     #     return words[0] % 2

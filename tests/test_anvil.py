@@ -42,6 +42,7 @@ def test_the_demo_finds_what_it_planted_and_leaves_nothing_behind(tmp_path):
     assert {row["kind"] for row in report["findings"]} == {
         *("outcome", "multiplier", "fee_total", "fee_split", "rounding", "invalid_bet", "stop_rule", "refund"),
         *("double_settlement", "orphan", "transfer", "pool_balance", "over_max_bet", "draw"),
+        *("timing", "share_price", "insolvent"),
     }
     assert report["status"]["bets"]["verified"] > 300
     assert report["status"]["checks"]["draw"]["passed"] > 50

@@ -32,7 +32,9 @@ def example(project, name, replay):
 
 
 def findings_of(project):
-    return [finding for finding in project.json("findings") if finding["kind"] != "admin"]
+    """But for the warnings that the recorded casinos earn honestly, by changing keepers or risking their bankrolls."""
+    routine = [("admin", "warning"), ("insolvent", "warning")]
+    return [each for each in project.json("findings") if (each["kind"], each["severity"]) not in routine]
 
 
 def statuses_due(replay):

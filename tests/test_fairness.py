@@ -388,3 +388,38 @@ def test_tallies_that_leave_the_memory_give_the_same_report_and_follow_a_reorg(n
     assert small.json("fairness", "--limit", 5)["players"] == expected["players"][:5]
     for row in expected["players"][::10]:
         assert small.json("fairness", "--player", row["player"])["players"] == [row]
+
+
+def test_a_few_large_bets_that_are_rigged_do_not_hide_among_small_ones(project, casino, synced):
+    random = Random(1)
+    for number in range(2_000):
+        is_large = number % 40 == 0
+        bet = casino.place(Flipper(is_gold=True), 10**18 if is_large else 10**15, player=CHEAT)
+        casino.settle(bet, [is_large or random.random() < 0.5])
+    synced()
+    [finding] = project.json("findings")
+    assert (finding["kind"], "on stakes from 0.5764 ETH to 2.3058 ETH" in finding["message"]) == ("rtp_drift", True)
+
+
+@pytest.mark.parametrize("first", [WIN, LOSS])
+def test_a_casino_that_settles_in_order_of_result_is_not_accused(project, chain, casino, synced, first):
+    random = Random(2)
+    bets = [
+        (casino.place(Flipper(is_gold=True), player=address_of(f"player {n}")), random.random() < 0.5)
+        for n in range(600)
+    ]
+    for number, (bet, wins) in enumerate(sorted(bets, key=lambda each: each[1] != first)):
+        casino.settle(bet, [wins])
+        if number == 200:
+            synced()
+    synced()
+    assert [each for each in project.json("findings") if each["kind"] != "stuck"] == []
+
+
+def test_a_house_that_refunds_the_wins_that_only_it_can_see_is_found(project, casino, synced):
+    random = Random(3)
+    for _ in range(100):
+        bet = casino.place(Flipper(is_gold=True), player=OTHER)
+        casino.refund(bet) if random.random() < 0.5 else casino.settle(bet, [LOSS])
+    synced()
+    assert [each["kind"] for each in project.json("findings")] == ["rtp_drift"]

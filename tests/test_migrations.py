@@ -116,7 +116,8 @@ def test_a_check_made_in_format_0007_stays_made_on_a_node_that_has_dropped_its_h
         assert len(project.json("bets")) == len(released["bets"])
         project.json("sync")
     for report in ("findings", "fees", "changes"):
-        assert as_far_as(released[report], project.json(report)) == released[report], report
+        rows = [row for row in project.json(report) if row.get("kind") != "insolvent"]  # That release had none.
+        assert as_far_as(released[report], rows) == released[report], report
     assert [bet["checks"] for bet in project.json("bets")] == [bet["checks"] for bet in released["bets"]]
 
 

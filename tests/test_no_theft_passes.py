@@ -11,7 +11,7 @@ from random import Random
 
 import pytest
 
-from tests.thefts.changes import ACCOUNT_CHANGES, CHANGES, alter_result, forge_payment
+from tests.thefts.changes import ACCOUNT_CHANGES, CHANGES, CHANGES_OF_ORDER, alter_result, forge_payment
 from tests.thefts.history import NAMES, WITH_ACCOUNTS, WITH_SHARED_KEYS, History
 
 pytestmark = pytest.mark.usefixtures("short_pauses")
@@ -51,7 +51,8 @@ def setting_for(history, bet, random):
 
 
 def findings_of(project):
-    rows = project.sql("SELECT kind, tx_hash, message FROM v_findings WHERE kind NOT IN ('admin', 'stuck')")
+    routine = "kind IN ('admin', 'stuck') OR (kind, severity) = ('insolvent', 'warning')"
+    rows = project.sql(f"SELECT kind, tx_hash, message FROM v_findings WHERE NOT ({routine})")
     return sorted(rows, key=str)
 
 
@@ -64,6 +65,16 @@ def cases(seeds):
 
 @pytest.mark.parametrize(("seed", "name"), cases(SEEDS))
 def test_no_theft_passes(project, seed, name):
+    steal(project, seed, name, CHANGES + ACCOUNT_CHANGES * (name in WITH_ACCOUNTS))
+
+
+@pytest.mark.parametrize("name", ["vault777", "overtime"])
+@pytest.mark.parametrize("seed", range(len(SEEDS) // 10))
+def test_no_change_of_order_passes(project, seed, name):
+    steal(project, seed, name, CHANGES_OF_ORDER)
+
+
+def steal(project, seed, name, changes):
     if seed % 50 == 49:  # A sync freezes all that exists, so a long run would keep every history.
         gc.unfreeze()
         gc.collect()
@@ -73,7 +84,7 @@ def test_no_theft_passes(project, seed, name):
     if has_shared_keys:
         history.share_keys()
     while not theft:
-        bet, change = random.choice(history.bets), random.choice(CHANGES + ACCOUNT_CHANGES * (name in WITH_ACCOUNTS))
+        bet, change = random.choice(history.bets), random.choice(changes)
         theft = change(history, bet, random)
     history.cover_overdrafts()
     # Where keys are shared, a record may pass for another bet's, and the theft shows only when that one's comes.

@@ -20,6 +20,12 @@ def _address(value: object) -> bytes:
 
 
 Address = Annotated[bytes, BeforeValidator(_address), PlainSerializer(to_hex)]
+Addresses = Annotated[
+    list[Address],
+    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
+    PlainSerializer(lambda value: to_hex(value[0]) if len(value) == 1 else list(map(to_hex, value))),
+]
+"""One, or a list."""
 BlockNumber = Annotated[int, Field(ge=0, lt=2**62)]
 
 
@@ -36,7 +42,7 @@ class ContractSettings(Table):
     start_block: BlockNumber
     name: str | None = None
     check_transfers: bool = True
-    coordinator: Address | None = None
+    coordinator: Addresses = []
     fee_recipient: Address | None = None
     max_randomness_fee: Annotated[int, Field(ge=0)] | None = None
     links: dict[str, Address] = {}

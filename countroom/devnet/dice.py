@@ -1,4 +1,4 @@
-"""Dice.vy: a game whose draw can be checked, and the stand-in for Chainlink's coordinator that draws for it."""
+"""Dice.vy: a game whose draw can be checked, and the stand-in for a provider that draws for it."""
 
 import itertools
 from dataclasses import dataclass
@@ -14,7 +14,8 @@ from countroom.devnet.transaction import Transaction
 
 SIDES = 100
 RULE_FILE = SOURCES / "dice_rule.py"
-_COORDINATORS = {"2": "CoordinatorV2", "2.5": "CoordinatorV25"}
+Provider = Literal["1", "2", "2.5", "wrapper 2", "wrapper 2.5", "pyth 1", "pyth 2"]
+_STAND_INS = {"1": "CoordinatorV1", "2": "CoordinatorV2", "2.5": "CoordinatorV25"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class DiceBet:
     currency: str
     chance: int
     placement: Transaction
+    vrf: Provider = "2.5"
 
     @property
     def id(self) -> int:
@@ -33,7 +35,10 @@ class DiceBet:
 
     @property
     def request_id(self) -> int:
-        return int(self.placement.receipt["logs"][0]["data"][:66], 16)
+        request = self.placement.receipt["logs"][0]
+        if self.vrf.startswith("pyth"):
+            return int(request["topics"][3], 16)
+        return int(request["data"][-64:] if self.vrf == "1" else request["data"][:66], 16)
 
 
 @dataclass(frozen=True)
@@ -44,27 +49,37 @@ class Dice:
     contract: Contract
     coordinator: Contract
     owner: str
+    vrf: Provider = "2.5"
+    wrapper: Contract | None = None
 
     @classmethod
-    def deploy(cls, casino: Casino, *, vrf: Literal["2", "2.5"] = "2.5") -> Self:
+    def deploy(cls, casino: Casino, *, vrf: Provider = "2.5") -> Self:
         anvil, owner, token = casino.anvil, casino.owner, casino.token
-        coordinator = Contract.deploy(anvil, _COORDINATORS[vrf], owner)
-        contract = Contract.deploy(anvil, cls.game, owner, coordinator.address, value=casino.bankrolls[NATIVE])
+        if vrf.startswith("pyth"):
+            coordinator = Contract.deploy(anvil, "Entropy", owner, vrf == "pyth 2")
+        else:
+            coordinator = Contract.deploy(anvil, _STAND_INS[vrf.removeprefix("wrapper ")], owner)
+        wrapper = Contract.deploy(anvil, "Wrapper", owner, coordinator.address) if "wrapper" in vrf else None
+        contract = Contract.deploy(
+            anvil, cls.game, owner, (wrapper or coordinator).address, value=casino.bankrolls[NATIVE]
+        )
         with anvil.block():
             token.send(owner, "mint", contract.address, casino.bankrolls[token.address])
             for player in casino.players:
                 token.send(player, "approve", contract.address, 2**256 - 1)
-        return cls(contract, coordinator, owner)
+        return cls(contract, coordinator, owner, vrf, wrapper)
 
     def place(self, player: str, stake: int, currency: str = NATIVE, *, chance: int = 49) -> DiceBet:
         """A roll below `chance` pays stake × 98 ÷ chance."""
         value = stake if currency == NATIVE else 0
         placement = self.contract.send(player, "place", currency, stake, chance, value=value)
-        return DiceBet(player, stake, currency, chance, placement)
+        return DiceBet(player, stake, currency, chance, placement, self.vrf)
 
     def fulfil(self, bet: DiceBet, seed: int, *, starve_callback: bool = False) -> Transaction:
         """The coordinator's answer, which settles the bet. With its callback starved of gas, the bet stays open."""
-        return self.coordinator.send(self.owner, "fulfil", bet.request_id, seed, starve_callback)
+        if self.wrapper and starve_callback:
+            self.wrapper.send(self.owner, "starve", bet.request_id)
+        return self.coordinator.send(self.owner, "fulfil", bet.request_id, seed, starve_callback and not self.wrapper)
 
     def refund(self, bet: DiceBet) -> Transaction:
         return self.contract.send(self.owner, "refund", bet.id)
@@ -83,7 +98,9 @@ class Dice:
 
     def contracts_toml(self) -> str:
         """The `[[contracts]]` table that follows this game, by itself or as `Casino.config(beside=...)`."""
-        return configuration.contract_table(self.contract, f"{RULE_FILE}:Dice")
+        return configuration.contract_table(
+            self.contract, f"{RULE_FILE}:{'PythDice' if 'pyth' in self.vrf else 'Dice'}"
+        )
 
 
 def seed_for(roll: int) -> int:

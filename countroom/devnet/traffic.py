@@ -9,7 +9,7 @@ from random import Random
 from countroom.devnet import liquidity
 from countroom.devnet.bets import GAMES, NATIVE, Bet, Flipper
 from countroom.devnet.casino import Casino
-from countroom.devnet.dice import Dice
+from countroom.devnet.dice import SIDES, Dice, seed_for
 from countroom.devnet.dice_scenes import DiceScenes
 from countroom.devnet.gambler import Gambler
 from countroom.devnet.scenes import Plot, Scenes
@@ -71,6 +71,23 @@ class Traffic:
         """Not among `play`'s faults: thefts between the same two readings of a pool would merge into one finding."""
         theft = self.casino.steal(NATIVE, self.casino.total_assets(NATIVE) // 1_000)
         self.planted.append(Planted("pool_balance", None, theft.block_number))
+
+    def plant_robberies(self, dice: Dice) -> None:
+        """Those in which every sum is right: a known result, a wrong price of shares, and a pool at risk."""
+        self._look_around()
+        casino, assets = self.casino, self.casino.total_assets(NATIVE)
+        player = next(player for player, game in self._seats if game == Flipper.game)
+        for _ in range(3):
+            bet = dice.place(player, assets // 1_000)
+            with casino.anvil.block():
+                refund = dice.refund(bet)
+                dice.fulfil(bet, seed_for(SIDES - 1))
+        deposit = casino.pools[NATIVE].send(self.lps[0], "deposit_for_half", assets // 100, value=assets // 100)
+        huge = casino.place(player, Flipper(), 2 * assets)
+        casino.refund(huge)
+        self.bets += 4
+        blamed = {"timing": refund, "share_price": deposit, "insolvent": huge.placement, "over_max_bet": huge.placement}
+        self.planted += [Planted(kind, each.hash, each.block_number) for kind, each in blamed.items()]
 
     def leave_unsettled(self) -> Bet:
         """Not listed in `planted`, since it becomes `stuck` only when enough of the chain's time has passed."""

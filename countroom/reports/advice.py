@@ -28,8 +28,16 @@ ADVICE = {
         "treat it as theft."
     ),
     "insolvent": (
-        "Stop taking deposits and bets, and find where the money went. If another address holds the casino's "
-        "funds, follow it as a pool or a link."
+        "Stop taking deposits and bets. If it is a warning, lower the largest bet or add capital. Otherwise find "
+        "where the money went, and follow or link any other address that holds the casino's funds."
+    ),
+    "timing": (
+        "Pause the game if it is critical: results can be known in time to act on them. Otherwise look at the moves "
+        "of the address named, and close deposits and refunds while a draw is pending."
+    ),
+    "share_price": (
+        "Pause deposits and withdrawals. Look for a donation just before it, or a flaw in how the pool prices its "
+        "shares."
     ),
     "rule_error": "Mend the rule, and run `countroom reverify`. The logs are stored, and other bets are still checked.",
     "admin": (

@@ -8,7 +8,7 @@ cut, and not how long it is.
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from countroom.reports.lines import BET_RESULTS, LOSS, MEMOS
+from countroom.reports.lines import BET_RESULTS, LOSS, MEMOS, TIMING_LOSS
 from countroom.reports.period import Period
 from countroom.reports.session import Chain, Session
 from countroom.reports.shapes import Json
@@ -59,7 +59,7 @@ def withhold(entries: list[Json], period: Period, by: str | None, chain: Chain, 
             result = sum(int(entry[line]) for line in BET_RESULTS)
             entry |= dict.fromkeys(_FROM_AMOUNTS_DUE, "0") | {"unverified": str(result), "withheld": True}
         if not is_by_days:
-            entry[LOSS] = None
+            entry[LOSS] = entry[TIMING_LOSS] = None
 
 
 def _begins_a_day(seconds: int) -> bool:

@@ -53,7 +53,9 @@ def explain_stored(session: Session, tx_hash: bytes) -> Json | None:
             (answer, request), stored = found, StoredBets(session, chain)
             logs = stored.logs_of(request.tx_hash, request.block_number)
             told = stored.bets_of(logs, answer.block_number) if logs else []
-            own = [(story, bet) for story, bet in told if story.failed_draw and story.failed_draw.tx_hash == tx_hash]
+            own = [
+                (story, bet) for story, bet in told if story.failed_draw and story.failed_draw.log.tx_hash == tx_hash
+            ]
             if own:
                 return _stored(stored, chain, tx_hash, [], own)
     return None

@@ -49,15 +49,17 @@ class Holding:
         rows = self._connection.execute(SQL["movements"], self._scope).fetchall()
         return [Movement(block, time, line, FLOWS[line] * value, tx_hash) for block, time, line, value, tx_hash in rows]
 
-    def losses(self) -> list[tuple[int, int]]:
-        """Each `pool_balance` finding's block, and the holder's part of it by their shares at that block's end."""
-        shortfalls = self._connection.execute(SQL["shortfalls"], self._scope).fetchall()
+    def losses(self, kind: str) -> list[tuple[int, int]]:
+        """Each such finding's block, and the holder's part of its loss by their shares at that block's end."""
+        shortfalls = self._connection.execute(SQL["shortfalls"], self._scope | {"kind": kind}).fetchall()
         changes = self._connection.execute(SQL["share_changes"], self._scope).fetchall() if shortfalls else []
         shares, losses = self._closing_shares, []
-        for block, missing, books in shortfalls:  # Newest first, so that later moves can be undone one by one.
+        for block, missing, books, mover, movers_shares in shortfalls:  # Newest first, to undo later moves in turn.
             while changes and changes[-1][0] > block:
                 shares -= changes.pop()[1]
-            if (supply := decode_ledger(books).all_shares) > 0:
+            if (supply := decode_ledger(books).all_shares - max(movers_shares, 0)) > 0 and mover != self._scope[
+                "holder"
+            ]:
                 losses.append((block, -(missing * shares // supply)))
         return losses
 

@@ -26,15 +26,23 @@ SELECT block_number, shares
 ORDER BY block_number, log_index
 
 -- name: shortfalls
-SELECT block_number, (losses ->> 'pool')::numeric, books
+-- An LP who gained by early moves bears no part of that loss, so the last column is what they held.
+SELECT block_number, (losses ->> 'pool')::numeric, books, CASE WHEN kind = 'timing' AND severity = 'warning' THEN player END,
+       (SELECT coalesce(sum(shares), 0) FROM share_moves AS m
+        WHERE (m.chain, m.pool) = (f.chain, f.contract) AND m.holder IN (f.player, f.player || f.currency)
+          AND m.block_number <= f.block_number AND kind = 'timing' AND severity = 'warning')
 FROM findings AS f
 CROSS JOIN LATERAL (
     SELECT books FROM ledger
-    WHERE (chain, pool, currency) = (f.chain, f.contract, f.currency) AND block_number <= f.block_number
+    WHERE (chain, pool, currency) = (f.chain, %(pool)s, f.currency) AND block_number <= f.block_number
     ORDER BY block_number DESC, log_index DESC LIMIT 1
 ) AS entry
 WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s
-  AND kind = 'pool_balance' AND contract = %(pool)s AND currency = %(currency)s AND losses ->> 'pool' IS NOT NULL
+  AND kind = %(kind)s AND currency = %(currency)s AND losses ->> 'pool' IS NOT NULL
+  AND (contract = %(pool)s OR EXISTS (
+      SELECT FROM bets AS b
+      WHERE (b.chain, b.block_number, b.log_index, b.pool) = (f.chain, f.block_number, f.log_index, %(pool)s)
+  ))
 ORDER BY block_number DESC
 
 -- name: first_times

@@ -11,6 +11,8 @@ BET_RESULTS = tuple(line for line in EARNINGS if line in PARTS)
 MEMOS = LINES[_CLOSING + 1 :]
 LOSS = "pool_balance_loss"
 """The part of `other` that a `pool_balance` finding explains."""
+TIMING_LOSS = "timing_loss"
+"""What `timing` findings cost the holder. It is within `luck`, or is a gain that they never got."""
 LOSS_LABEL = "of which lost from the pool"
 
 PoolKey = tuple[str, str, str]

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from countroom.reports import coverage, discretion
 from countroom.reports.holding import Holding, first_times
-from countroom.reports.lines import EARNINGS, LOSS, by_pool
+from countroom.reports.lines import EARNINGS, LOSS, TIMING_LOSS, by_pool
 from countroom.reports.period import Period
 from countroom.reports.pools import stored_pools
 from countroom.reports.session import Session, report
@@ -49,14 +49,14 @@ def lp_report(
 
 def _add_figures(holding: Holding, entries: list[Json]) -> None:
     flows = holding.flows() if any(int(entry[line]) for entry in entries for line in FLOWS) else []
-    losses = sorted(holding.losses())
+    losses = {LOSS: sorted(holding.losses("pool_balance")), TIMING_LOSS: sorted(holding.losses("timing"))}
     for entry in entries:
         gain = sum(int(entry[line]) for line in EARNINGS)
         capital = _average_capital(entry, _within(flows, entry))
         entry |= {
             "gain": str(gain),
             "return": decimal(gain / capital) if capital > 0 else None,
-            LOSS: str(sum(amount for _, amount in _within(losses, entry))),
+            **{name: str(sum(amount for _, amount in _within(each, entry))) for name, each in losses.items()},
             "withheld": False,
         }
 

@@ -10,7 +10,7 @@ from verifier.books.findings import finding_id
 from verifier.books.pairing import Placement
 from verifier.books.rows import ClosedBet
 from verifier.evm.logs import Log
-from verifier.randomness.chainlink import Fulfilment
+from verifier.randomness.draws import Fulfilment
 from verifier.rules.context import source_failures
 
 _MOST_REPEATS = 8
@@ -50,18 +50,22 @@ class Story(Struct):
 
     def find_failed_draw(self, last_block: int) -> None:
         """A coordinator's answer whose callback failed. The game logged nothing in that transaction."""
-        vrf = self.deriver.games[self.last.contract.address].poster.vrf
-        if vrf and vrf.is_in_use and self.placement and not self.placement.flaw:
+        draws = self.deriver.games[self.last.contract.address].poster.draws
+        if draws and draws.is_in_use and self.placement and not self.placement.flaw:
             last_block = self.close.log.block_number if self.close else last_block
             with source_failures(), self.deriver.context.at_end_of(last_block):
-                found = vrf.fulfilment(self.placement.bet)
-            self.failed_draw = found if isinstance(found, Fulfilment) and not found.is_delivered else None
+                found = draws.fulfilment(self.placement.bet)
+                is_unused = isinstance(found, Fulfilment) and not (
+                    self.close and self.close.log.tx_hash == found.log.tx_hash
+                )
+                if isinstance(found, Fulfilment) and is_unused and draws.has_failed(self.placement.bet, found):
+                    self.failed_draw = found
 
     def transactions(self) -> list[Json]:
         steps = [("placement", self.placement.log)] if self.placement else []
         steps += [("turn", log) for log in {log.tx_hash: log for log in self.turns}.values()]
         if draw := self.failed_draw:
-            steps.append(("failed draw", Log(*draw.position, b"", 0, draw.tx_hash, b"", b"", b"")))
+            steps.append(("failed draw", Log(*draw.position, b"", 0, draw.log.tx_hash, b"", b"", b"")))
         if self.close and self.close.verdict.refunded is not None:
             steps.append(("refund", self.close.log))
         elif self.close:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from countroom.reports.lines import LOSS
+from countroom.reports.lines import LOSS, TIMING_LOSS
 from countroom.reports.shapes import Json, token_of
 from verifier.evm.addresses import checksummed
 
@@ -12,13 +12,18 @@ def readable_time(time: str | None) -> str:
 
 
 def loss_note(entry: Json) -> str | None:
-    if not (loss := int(entry[LOSS] or 0)):
-        return None
-    token = token_of(entry)
-    return (
-        "Loss: assets left the pool that no bet or withdrawal explains, as in a theft. "
-        f"Your part, {token.exact(-loss)} {token.symbol}, is within “Other”. It is neither luck nor yield."
-    )
+    token, notes = token_of(entry), []
+    if loss := int(entry[LOSS] or 0):
+        notes.append(
+            "Loss: assets left the pool that no bet or withdrawal explains, as in a theft. "
+            f"Your part, {token.exact(-loss)} {token.symbol}, is within “Other”. It is neither luck nor yield."
+        )
+    if loss := int(entry[TIMING_LOSS] or 0):
+        notes.append(
+            "Loss: somebody gained by acting when a bet's result could be known. "
+            f"That left your “Luck” about {token.exact(-loss)} {token.symbol} lower than it would have been."
+        )
+    return " ".join(notes) or None
 
 
 def notes_at(bet: Json, round_number: int | None) -> list[str]:

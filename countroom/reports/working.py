@@ -28,6 +28,7 @@ from verifier.evm.tokens import plain_text
 from verifier.rules import Bet, Game, known
 from verifier.rules.context import source_failures
 from verifier.rules.payments import PAYOUT, STAKE
+from verifier.rules.randomness import seed_of
 
 _STOPS = ("stop_gain", "stop_loss")
 
@@ -176,7 +177,17 @@ def _common(
         "rounds_bought": bet.rounds if bet else None,
         "choice": {name: _text(value) for name, value in terms.items() if value is not None},
         "owed": None,
+        "randomness": _origin(deriver.games[contract.address].game, bet),
     }
+
+
+def _origin(game: Game, bet: Bet | None) -> str | None:
+    """Where its words came from."""
+    method, seed = type(game).randomness, seed_of(bet)
+    if method is Game.randomness or method.__module__.startswith("verifier.rules"):
+        return seed.origin() if seed else None
+    own = "the rule's own method, which does not show that they are random"
+    return f"the rule's own method, from {seed.origin()}" if seed else own
 
 
 def _terms(game: Game, bet: Bet) -> dict[str, Any]:

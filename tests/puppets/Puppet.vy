@@ -74,7 +74,7 @@ def wager(side: uint256):
 
 
 @external
-def emit(topics: DynArray[bytes32, 4], data: Bytes[256]):
+def emit(topics: DynArray[bytes32, 4], data: Bytes[512]):
     if len(topics) == 1:
         raw_log([topics[0]], data)
     elif len(topics) == 3:

@@ -64,6 +64,15 @@ class Arcade(Table):
         side = self.random.randrange(2)
         return self._placed(player, stake, self.game.send(player, "place", stake, side), id=len(self.bets) + 1)
 
+    def place_and_cancel(self, player, stake):
+        """In one block, since that block's hash shows the result."""
+        with self.anvil.block():
+            placement = self.game.send(player, "place", stake, 0)
+            refund = self.game.send(self.owner, "cancel", len(self.bets) + 1)
+        self._placed(player, stake, placement).update(
+            close_tx=refund.hash, status="refunded", due=stake, received=stake
+        )
+
     def resolve(self, bet):
         transaction = self.game.send(self.owner, "resolve", bet["id"])
         paid = _last_word(transaction)
@@ -80,14 +89,14 @@ class Arcade(Table):
         random = self.random
         for _ in range(count):
             player = random.choice(self.players)
-            bet = self.place(player, random.randint(ETH // 10, 3 * ETH))
+            stake = random.randint(ETH // 10, 3 * ETH)
+            if random.random() < 0.1:
+                self.place_and_cancel(player, stake)
+                continue
+            bet = self.place(player, stake)
             if random.random() < 0.4:
                 self.game.send(player, random.choice(["deposit", "withdraw"]), random.randint(ETH // 10, ETH))
-            if random.random() < 0.1:
-                refund = self.game.send(self.owner, "cancel", bet["id"])
-                bet.update(close_tx=refund.hash, status="refunded", due=bet["staked"], received=bet["staked"])
-            else:
-                self.resolve(bet)
+            self.resolve(bet)
 
 
 class Tote(Table):

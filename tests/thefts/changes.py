@@ -11,6 +11,7 @@ Left out is what no rule can see:
 """
 
 from dataclasses import dataclass, field
+from random import Random
 
 from tests.recordings.tampering import STRANGER
 from tests.scripted.abi import ZERO_ADDRESS, signature_hash
@@ -238,6 +239,37 @@ def drop_draw(history, bet, random):
     return Theft("its fulfilment dropped", bet["close_tx"])
 
 
+def _take_draw(history, bet):
+    """Removes the bet's fulfilment from its closing transaction, and returns it."""
+    logs = history.logs_of(bet["close_tx"])
+    before = [log for log in logs if log["topics"][0] == _FULFILLED]
+    return before[0] if drop_draw(history, bet, Random(0)) else None
+
+
+def _put(history, log, tx, *, is_first):
+    receipt = history.data["receipts"][tx]
+    log |= {name: receipt[name] for name in ("blockNumber", "blockHash", "transactionHash", "transactionIndex")}
+    receipt["logs"].insert(0 if is_first else len(receipt["logs"]), log)
+    history.renumber(tx)
+
+
+def draw_before_the_bet(history, bet, random):
+    """The winner knew."""
+    if bet["received"] <= bet["staked"] or not (drawn := _take_draw(history, bet)):
+        return None
+    _put(history, drawn, bet["place_tx"], is_first=True)
+    return Theft("its draw moved ahead of its placement", bet["close_tx"])
+
+
+def draw_after_the_close(history, bet, random):
+    """The house chose the result, and had it confirmed later."""
+    later = [tx for block in range(1, 3) for tx in history.hashes(history.block_of(bet["close_tx"]) + block)]
+    if not later or not (drawn := _take_draw(history, bet)):
+        return None
+    _put(history, drawn, random.choice(later), is_first=False)
+    return Theft("its draw moved behind its close", bet["close_tx"])
+
+
 def drop_placement(history, bet, random):
     """The stake stays with the player too, so the payout is for nothing."""
     placing = [log for log in history.game_logs(bet["place_tx"]) if history.name_of(log).endswith(_PLACING)]
@@ -324,3 +356,4 @@ CHANGES = [
     redirect_close,
 ]
 ACCOUNT_CHANGES = [alter_account_payment, alter_credit] * 2
+CHANGES_OF_ORDER = [draw_before_the_bet, draw_after_the_close]

@@ -5,14 +5,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from msgspec import msgpack
+from msgspec.structs import replace
+
 from verifier.books.book import Book
 from verifier.books.contract import Contract
 from verifier.books.faults import Fault, literal
 from verifier.books.memory import HAS_BETS
 from verifier.books.rows import ChangeRow
-from verifier.evm.abi import Function, function
+from verifier.evm.abi import Abi, Function, function
 from verifier.evm.addresses import to_hex
-from verifier.evm.logs import MAX_LOG_INDEX, Log
+from verifier.evm.decoding import UndecodableError
+from verifier.evm.evidence import Seen
+from verifier.evm.logs import FIRST_OWN_INDEX, MAX_LOG_INDEX, Log
 from verifier.evm.tokens import plain_text
 from verifier.rules import Game, Rule, known
 from verifier.rules.context import RuleContext
@@ -41,6 +46,12 @@ _GRANTED, _REVOKED, _ROLE_ADMIN = (
         "RoleAdminChanged(bytes32,bytes32,bytes32)",
     )
 )
+[_CUT] = Abi(
+    ["event DiamondCut((address facet, uint8 action, bytes4[] selectors)[] cuts, address init, bytes data)"]
+).events
+OF_CONTROLLERS = (*_STANDARD, _GRANTED, _REVOKED, _ROLE_ADMIN, _CUT.topic)
+CONTROLLER = b"change in a controlling contract"
+"""The topic of a log that we write ourselves, for one of those events in a contract that is not followed."""
 _OWNER_TOPICS = {topic for topic, (_, name) in _STANDARD.items() if name == "owner"}
 _MOST_WATCHED = 1_000
 _RUNNING_AFTER = 3
@@ -60,12 +71,16 @@ class Changes:
         for address in addresses:
             self._memory.put(HAS_BETS + address, True)
 
-    def enter(self, contract: Contract, log: Log, kind: str, name: str, old: Any, new: Any) -> None:
-        """With no `old`, it is the last that was entered under this name."""
+    def enter(
+        self, contract: Contract, log: Log, kind: str, name: str, old: Any, new: Any, *, fault: Fault | None = None
+    ) -> None:
+        """With no `old`, it is the last that was entered under this name. `fault` replaces the usual finding."""
         key = b"value:" + log.address + name.encode()
         before, after = self._memory.get(key, str | None, None) if old is None else as_text(old), as_text(new)  # type: ignore[arg-type]
         self._memory.put(key, after)
-        self._add(contract, log, kind, name, before, after)
+        self._add(contract, log, kind, name, before, after, is_reported=not fault)
+        if fault:
+            self._book.report(contract, log, fault)
 
     def _add(
         self,
@@ -76,6 +91,8 @@ class Changes:
         old: str | None,
         new: str | None,
         place: tuple[Any, ...] | None = None,
+        *,
+        is_reported: bool = True,
     ) -> None:
         """`place` is for a change that was made before the log at which it is noticed."""
         if old == new or not self._book.is_posting:
@@ -84,27 +101,33 @@ class Changes:
         changes, name = self._book.batch.changes, plain_text(name, 200)
         part = changes[-1].part + 1 if changes and changes[-1].noticed_at == log.position else 0
         changes.append(ChangeRow(log.position, part, *place, contract.address, kind, name, old, new))  # type: ignore[call-arg]
-        if kind not in _HARMLESS and self._memory.get(HAS_BETS + contract.address, bool, False):
+        if is_reported and kind not in _HARMLESS and self._memory.get(HAS_BETS + contract.address, bool, False):
             words = f"changed its {name} from {old} to {new}"
             if not old or not new:
                 words = f"set its {name} to {new}" if new else f"took its {name} from {old}"
             self._book.report(contract, log, Fault("admin", literal(words)), part=part)
 
-    def read_standard(self, contract: Contract, log: Log) -> bytes | None:
-        """Enters an event of the usual libraries, whatever the ABI lists. Returns a new coordinator."""
+    def read_standard(self, contract: Contract, log: Log, name_source: Callable[[bytes], Fault | None] | None) -> None:
+        """Enters an event of the usual libraries, whatever the ABI lists. `name_source` hears of a new coordinator."""
+        whose = ""
+        if log.topics == CONTROLLER and log.log_index >= FIRST_OWN_INDEX:
+            role, address, topics, data = msgpack.decode(log.data)
+            whose, log = f"{role}'s ", replace(log, address=address, topics=topics, data=data)
         topic, values = log.topics[:32], log.topics[32:] + log.data
         words = [values[at : at + 32] for at in range(0, min(len(values), 96), 32)]
         if topic in _STANDARD and words:
             kind, name = _STANDARD[topic]
-            self.enter(contract, log, kind, name, words[0][12:] if len(words) > 1 else None, words[-1][12:])
-            return words[-1][12:] if kind == "coordinator" else None
-        if topic in (_GRANTED, _REVOKED) and len(words) == 3:
+            old, new = words[0][12:] if len(words) > 1 else None, words[-1][12:]
+            fault = name_source(new) if kind == "coordinator" and name_source else None
+            self.enter(contract, log, kind, whose + name, old, new, fault=fault)
+        elif topic == _CUT.topic:
+            with suppress(UndecodableError):
+                self._add(contract, log, "implementation", f"{whose}facets", None, _cut_text(_CUT.decode(log)))
+        elif topic in (_GRANTED, _REVOKED) and len(words) == 3:
             name, holder = f"role {to_hex(words[0])}" if any(words[0]) else "default admin role", as_text(words[1][12:])
-            old, new = (None, holder) if topic == _GRANTED else (holder, None)
-            self._add(contract, log, "role", name, old, new)
+            self._add(contract, log, "role", whose + name, *((None, holder) if topic == _GRANTED else (holder, None)))
         elif topic == _ROLE_ADMIN and len(words) == 3:
-            self.enter(contract, log, "role", f"admin of role {to_hex(words[0])}", words[1], words[2])
-        return None
+            self.enter(contract, log, "role", f"{whose}admin of role {to_hex(words[0])}", words[1], words[2])
 
     def note_reading(self, contract: Contract, address: bytes, getter: Function, data: bytes, value: Any) -> None:
         """Notices that a getter has changed since it was last read, and bisects for the block."""
@@ -155,6 +178,18 @@ class Changes:
     def save(self) -> None:
         if self._watched:
             self._memory.put(b"watched", self._watched)
+
+
+def controller_data(role: str, log: Seen) -> bytes:
+    return msgpack.encode((role, log.address, log.topics, log.data))
+
+
+def _cut_text(args: Any) -> str | None:
+    verbs = dict(enumerate(("added from", "replaced from", "removed from")))
+    cuts = [
+        f"{len(each.selectors)} functions {verbs.get(each.action, 'of')} {to_hex(each.facet)}" for each in args.cuts
+    ]
+    return as_text("; ".join(cuts + [f"{to_hex(args.init)} was called"] * any(args.init)))
 
 
 def keepers_of(game: Game) -> list[str]:

@@ -25,10 +25,10 @@ from verifier.rules import Rule
 from verifier.rules.blueprint import marked_listeners
 from verifier.rules.context import source_failures
 
-VERSION = 9
+VERSION = 10
 """Raise it when the same logs would give other rows: every database then derives again."""
 _FIRST_DRY_RUN_CHUNKS = 8
-_TIES = ("_binding", "_context", "_open_bets", "_vrf_words")
+_TIES = ("_binding", "_context", "_open_bets", "_delivered_words")
 """A rule's attributes that are the engine's."""
 _READ_AT_START = b"read at start:"
 _NO_ROUTES: dict[bytes, Any] = {}

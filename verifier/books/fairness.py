@@ -1,14 +1,17 @@
 """Scores each result against its chances, and keeps each player's and each contract's tally of those scores."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
+
+from msgspec.structs import replace
 
 from verifier.books.book import Book
 from verifier.books.checks.judge import Verdict
 from verifier.books.contract import Contract
 from verifier.books.failures import MisfitError, failure_of
 from verifier.books.faults import Fault
-from verifier.books.memory import CONTRACT, PLAYER, RAISED, RESTING, Memory
+from verifier.books.memory import CONTRACT, PLAYER, RAISED, RESTING, STAKES, Memory
 from verifier.books.pairing import BetPlace, Placement
 from verifier.books.waiting import Progress, Waiting
 from verifier.evm.logs import Log
@@ -56,7 +59,9 @@ class _Tallies(dict[bytes, int]):
         return int.from_bytes(self._memory.entries.get(self._prefix + address, b"")) or self._watch.empty
 
     def open(self, address: bytes, place: BetPlace, rounds: int) -> None:
-        self._waiting.setdefault(address, Waiting(self._watch)).open(place, rounds)
+        if address not in self._waiting:
+            self._waiting[address] = Waiting(self._watch)
+        self._waiting[address].open(place, rounds)
 
     def close(self, address: bytes, place: BetPlace) -> None:
         if waiting := self._waiting.get(address):
@@ -98,46 +103,59 @@ class Tallies:
 
     def __init__(self, book: Book) -> None:
         memory = book.memory
-        self.waiting_games: set[bytes] = set()
-        """Those in which a bet's result may decide when it is settled."""
         self._memory, self._book = memory, book
         self._players = _Tallies(memory, PLAYER, fairness.PLAYER)
         self._contracts = _Tallies(memory, CONTRACT, fairness.CONTRACT)
+        self._sizes = _Tallies(memory, STAKES, fairness.SIZE)
+        self._waiting: dict[Placement, bytes] = {}
+        """Each with the key of its size."""
         self._queue: list[tuple[Any, ...]] | None = [] if RESTING in memory.entries else None
         """Each a method, and its arguments."""
 
     def open(self, placement: Placement, rounds: int) -> None:
-        """For a bet of a waiting game."""
+        """For a bet that waits."""
         if self._queue is not None:
             return self._queue.append((self.open, placement, rounds))
-        self._players.open(placement.bet.player, placement.place, rounds)
-        return self._contracts.open(placement.contract.address, placement.place, rounds)
+        place, size = placement.place, self._waiting.setdefault(placement, _size_key(placement))
+        self._players.open(placement.bet.player, place, rounds)
+        self._sizes.open(size, place, rounds)
+        return self._contracts.open(placement.contract.address, place, rounds)
 
     def close(self, placement: Placement) -> None:
         """Its result is known, or never will be."""
         if self._queue is not None:
-            return self._queue.append((self.close, placement))
-        self._players.close(placement.bet.player, placement.place)
-        return self._contracts.close(placement.contract.address, placement.place)
+            self._queue.append((self.close, placement))
+        elif size := self._waiting.pop(placement, None):
+            place = placement.place
+            self._players.close(placement.bet.player, place)
+            self._sizes.close(size, place)
+            self._contracts.close(placement.contract.address, place)
 
     def count(self, placement: Placement, log: Log, score: int) -> None:
         if self._queue is not None:
             self._queue.append((self.count, placement, log, score))
             return
-        players, contracts = self._players, self._contracts
+        players, contracts, now = self._players, self._contracts, log.block_time
         contract, player, place = placement.contract.address, placement.bet.player, None
-        if contract in self.waiting_games:
+        if size := self._waiting.get(placement):
             self.close(placement)
             place = placement.place
-        now = log.block_time
         alarm = None if placement.shares_own_draw else players.add(player, score, place, now)
         if alarm and players.is_news(player, alarm, now):
             what = "paid a player who wins improbably often"
             self._book.report(placement.contract, log, _fault("improbable", what, players[player]), player)
-        alarm = None if placement.shares_draw else contracts.add(contract, score, place, now)
+        if placement.shares_draw:
+            return
+        size = size or _size_key(placement)
+        alarm, of_size = contracts.add(contract, score, place, now), self._sizes.add(size, score, place, now)
         if alarm and contracts.is_news(contract, alarm, now):
             what = f"returns {alarm} to its players than its odds explain"
             self._book.report(placement.contract, log, _fault("rtp_drift", what, contracts[contract]))
+        elif of_size and contracts.is_news(contract, of_size, now):
+            least = 1 << max(2 * fairness.size_of(placement.bet.stake) - 1, 0)
+            what = f"returns {of_size} than its odds explain on stakes from {{}} to {{}}"
+            fault = replace(_fault("rtp_drift", what, self._sizes[size]), amounts=(least, 4 * least))
+            self._book.report(placement.contract, log, fault, currency=placement.bet.currency)
 
     def save(self, fetch_resting: Callable[[Collection[bytes]], Mapping[bytes, bytes]]) -> None:
         if queue := self._queue:
@@ -150,6 +168,7 @@ class Tallies:
             self._queue = []
         self._players.save()
         self._contracts.save()
+        self._sizes.save()
 
     def put_to_rest(self) -> list[tuple[float, bytes, bytes]]:
         """If there are too many, takes the tallies that have been in the memory longest out of it."""
@@ -165,21 +184,40 @@ class Tallies:
 
 
 class Scorer:
-    """Enters one game's results in the tallies."""
+    """Enters one game's results in the tallies.
+
+    A bet's result may decide when it is settled. So a bet waits from its placement where its player has a say in that,
+    and otherwise from when a later one is settled ahead of it.
+    """
 
     def __init__(self, contract: Contract, game: Game, tallies: Tallies, book: Book) -> None:
         self._game, self._tallies, self._is_counting = game, tallies, book.source.is_gapless
-        self.waits = game.player_decides or game.player_settles
-        """Whether a bet's result may decide when it is settled, which the tests must allow for."""
-        if self.waits:
-            tallies.waiting_games.add(contract.address)
+        self._memory, self._key = book.memory, b"last served:" + contract.address
+        self._always_waits = game.player_decides or game.player_settles
+        self._in_line: OrderedDict[Placement, None] = OrderedDict()
+        """The open bets that have not been overtaken."""
+        self._last_served: Placement | None = None
 
     def open(self, placement: Placement) -> None:
-        self._tallies.open(placement, placement.bet.rounds)
+        if self._always_waits:
+            self._tallies.open(placement, placement.bet.rounds)
+        else:
+            self._in_line[placement] = None
+
+    def resume(self, placement: Placement) -> None:
+        """For each bet that is open at a restart, in order."""
+        if placement.place < self._memory.get(self._key, tuple[int, int, int], (-1, 0, 0)):
+            self._tallies.open(placement, placement.bet.rounds)
+        else:
+            self.open(placement)
 
     def close(self, placement: Placement) -> None:
-        if self.waits:
+        if self._in_line.pop(placement, self) is self:
             self._tallies.close(placement)
+
+    def save(self) -> None:
+        if self._last_served:
+            self._memory.put(self._key, self._last_served.place)
 
     def count(self, placement: Placement, log: Log, verdict: Verdict) -> None:
         """Chances that cannot be scored are the rule's error, and leave the verdict's amounts unchecked."""
@@ -194,8 +232,7 @@ class Scorer:
             if failure.faults:
                 verdict.amounts = verdict.amounts.and_also(failure)
         else:
-            if self._is_counting:
-                self._tallies.count(placement, log, score)
+            self._enter(placement, log, score)
 
     def count_lapsed(self, placement: Placement, log: Log, verdict: Verdict) -> None:
         """Players let their losses lapse. To leave those out would make the rest look too lucky."""
@@ -208,8 +245,21 @@ class Scorer:
             score = _score(verdict.chances or (), Play(bet.stake, [0], bet.unit or game.unit), is_fixed=False)
         except Exception:
             return
-        if self._is_counting:
-            self._tallies.count(placement, log, score)
+        self._enter(placement, log, score)
+
+    def _enter(self, placement: Placement, log: Log, score: int) -> None:
+        if not self._is_counting:
+            return
+        if placement in self._in_line:
+            while (earlier := self._in_line.popitem(last=False)[0]) is not placement:
+                self._tallies.open(earlier, earlier.bet.rounds)
+            self._last_served = placement
+        self._tallies.count(placement, log, score)
+
+
+def _size_key(placement: Placement) -> bytes:
+    bet = placement.bet
+    return placement.contract.address + bet.currency + fairness.size_of(bet.stake).to_bytes(2)
 
 
 def _score(chances: Chances, play: Play, *, is_fixed: bool) -> int:

@@ -22,6 +22,8 @@ SEVERITY = {
     "transfer": "critical",
     "pool_balance": "critical",
     "insolvent": "critical",
+    "timing": "critical",
+    "share_price": "critical",
     "rule_error": "warning",
     "admin": "warning",
     "undecodable": "warning",

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import product
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -122,6 +123,8 @@ class GameBook:
         if other_terms or placement.alternative:
             placement.alternative = placement.alternative or copy_of(bet)
             vars(placement.alternative).update(other_terms or terms, key=bet.key, group=bet.group)
+        if self.poster.timing.has_draw and not self.game.player_decides:
+            placement.earlier_terms += ((log, copy_of(bet)),)
         vars(bet).update(terms, key=bet.key, group=bet.group)
         self._note_turn(placement, log)
         return self.poster.post_stake(placement, log, placement.staked - staked)
@@ -154,6 +157,7 @@ class GameBook:
             return self._post(placement, verdict, closing)
         self.poster.post_win(placement, verdict, log)
         placement.outcome, placement.decided_at, placement.bet = verdict, log.block_time, verdict.bet or placement.bet
+        placement.decided_in = log.block_number
         return self._note_turn(placement, log)
 
     def _decide_again(self, placement: Placement, decided: Verdict, result: Settlement, log: Log) -> None:
@@ -242,8 +246,8 @@ class GameBook:
 
     def _by_other_evidence(self, placement: Placement, records: list[Settlement], verdict: Verdict) -> Verdict:
         """A search may have garbled the seed. And of a rate that changed within a block, either value may be right."""
-        vrf = self.poster.vrf
-        if vrf and verdict.draw.passed is False and vrf.was_garbled(placement.bet):
+        draws = self.poster.draws
+        if draws and verdict.draw.passed is False and draws.was_garbled(placement.bet):
             verdict = self.judge.settlement(placement.bet, records[0])
         others = () if verdict.fits else self._by_other_values(placement, records)
         return next((other for other in others if other.fits and other.due), verdict)
@@ -306,7 +310,7 @@ class GameBook:
 
     def keep_open(self, places: Collection[BetPlace]) -> None:
         """Ends a recall, which has also placed the closed bets that shared a log with the open ones."""
-        for placement in list(self.open):
+        for placement in sorted(self.open, key=attrgetter("place")):
             if placement.place in places:
                 self.poster.resume(placement)
             else:

@@ -9,6 +9,7 @@ T = TypeVar("T")
 
 LEDGER, PLAYER, CONTRACT, RAISED, HAS_BETS = b"ledger:", b"player:", b"contract:", b"raised:", b"has bets:"
 RESTING, BLINDNESS, DEBTS = b"resting", b"blindness:", b"debt:"
+TRUST, EARLY_MOVES, STAKES = b"trust:", b"early moves:", b"stakes:"
 """Keys that begin so are kept across a gap. The others speak of what was open, held or set, which may have changed."""
 _AFTER_GAP = b"after gap"
 
@@ -54,7 +55,7 @@ class Memory:
 
     def across_gap(self) -> Checkpoint:
         """To go on from, after blocks that were not read."""
-        lasting = LEDGER, PLAYER, CONTRACT, RAISED, HAS_BETS, RESTING, BLINDNESS, DEBTS
+        lasting = LEDGER, PLAYER, CONTRACT, RAISED, HAS_BETS, RESTING, BLINDNESS, DEBTS, TRUST, EARLY_MOVES, STAKES
         kept = {key: value for key, value in self.entries.items() if key.startswith(lasting)}
         return Checkpoint(kept | {_AFTER_GAP: b"true"}, is_whole=True)
 

@@ -35,7 +35,10 @@ class Placement(Struct, gc=False, eq=False):
     outcome: Verdict | None = None
     """Set once it is decided: the verdict on a win that waits for its claim."""
     decided_at: int | None = None
-    """The time of that."""
+    decided_in: int | None = None
+    """The time of that, and its block."""
+    earlier_terms: tuple[tuple[Log, Bet], ...] = ()
+    """In a game with a draw: each turn, with the bet as it was before."""
     has_moved_back: bool = False
     """Whether it was changed or decided again after that, which has been reported already."""
     turns: tuple[Log, ...] = ()

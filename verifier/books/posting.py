@@ -20,10 +20,23 @@ from verifier.books.faults import Fault
 from verifier.books.pairing import OpenBets, Placement, split_key
 from verifier.books.pools.exposure import Exposure
 from verifier.books.pools.pools import Pools
-from verifier.books.public_draws import PublicDraws
 from verifier.books.rows import BetRow, ClosedBet, bet_row
+from verifier.books.timing import Timing
 from verifier.evm.logs import Log
-from verifier.rules import Amounts, Bet, Claim, Forfeit, Game, Outcome, Refund, Settlement
+from verifier.randomness.draws import Draws
+from verifier.rules import (
+    Amounts,
+    Bet,
+    Claim,
+    Forfeit,
+    Game,
+    Outcome,
+    Refund,
+    Settlement,
+    arb_block_hash,
+    block_hash,
+    commit_reveal,
+)
 
 LOOK_AGAIN_BLOCKS = 5_000
 """How far back to read again for a missing placement, where its settlement does not name the block."""
@@ -68,16 +81,21 @@ class Poster:
         self._changes, self._pools, self._dues, self._scorer = changes, pools, dues, scorer
         self._debts = debts
         self._exposure = Exposure(contract, game, judge, open_bets, pools, book)
-        self._draws = PublicDraws.of(contract, game, judge, open_bets, book, changes)
-        self.vrf = self._draws.vrf if self._draws else None
+        self.draws = None
+        if type(game).randomness not in (Game.randomness, block_hash, arb_block_hash, commit_reveal):
+            self.draws = Draws(
+                contract, game, open_bets, book, changes
+            )  # A method of the rule's own may use a provider.
+            game._delivered_words = self.draws.words
+        self.timing = Timing(game, judge, open_bets, contract=contract, draws=self.draws, pools=pools, book=book)
         self.blindness = BlindnessCount(contract.address, book)
         self._keepers = keepers_of(game)
         self._has_bets = False
 
     def post_placement(self, placement: Placement, flaw: Check | None) -> None:
         book, bet, log = self._book, placement.bet, placement.log
-        if self.vrf:
-            self.vrf.note_placement(placement)
+        if self.draws:
+            self.draws.note_placement(placement)
         if not book.is_posting:
             return
         if not self._has_bets:
@@ -89,26 +107,31 @@ class Poster:
             self.post_flaw(placement, log, flaw)
         else:
             self._dues.expect_stake(placement, log, bet.stake * bet.rounds if bet.charged is None else bet.charged)
-            if self._scorer.waits:
-                self._scorer.open(placement)
+            self._scorer.open(placement)
         if self._pools.backers:
             self._pools.take_stake(self.contract, bet, log, placement.staked)
             if not flaw and (failure := self._exposure.check_stake(placement)):
                 placement.flaw = replace(failure, faults=())
                 book.report_open(placement, failure.faults[0])
+        if self._pools.addresses and not flaw:
+            self._exposure.open(placement, is_new=True)
         if self._keepers:
             self._changes.read_keepers(self._game, self._keepers, log)
 
     def resume(self, placement: Placement) -> None:
         """For a bet that is open at a restart."""
         self._dues.resume(placement)
-        if self._scorer.waits and not placement.flaw and not placement.outcome:
-            self._scorer.open(placement)
+        if not placement.flaw:
+            self._exposure.open(placement, is_new=False)
+        if not placement.flaw and not placement.outcome:
+            self._scorer.resume(placement)
 
     def post_stake(self, placement: Placement, log: Log, amount: int) -> None:
         """For a turn that raises or lowers it."""
         if self._book.is_posting and amount:
             self._pools.take_stake(self.contract, placement.bet, log, amount)
+            if not placement.flaw:
+                self._exposure.open(placement, is_new=False)
             if amount > 0 or (placement.bet.charged is None and not placement.flaw):
                 self._dues.expect_stake(placement, log, amount)
 
@@ -163,16 +186,17 @@ class Poster:
             book.batch.closed.append(placement)
         bet = verdict.bet or placement.bet
         if closing.move is Refund:
-            if self._draws and verdict.fits and not placement.outcome:
-                verdict.amounts = self._draws.check_refund(placement, log).and_also(verdict.amounts)
+            if self.timing.has_draw and verdict.fits and not placement.outcome:
+                self.timing.check_refund(placement, verdict, log)
         elif closing.move is Forfeit:
             self._scorer.count_lapsed(placement, log, verdict)
         elif closing.is_fair_sample and not placement.outcome:
             self._scorer.count(placement, log, verdict)
-        if self._scorer.waits:
-            self._scorer.close(placement)
+        self._scorer.close(placement)
         if (bet.group is not None or not verdict.fits) and (excuse := self._excuse(placement, verdict, log)):
             verdict = self._excused(verdict, closing, excuse)
+        if (self.timing.has_draw or placement.log.tx_hash == log.tx_hash) and closing.move not in (Refund, Forfeit):
+            self.timing.check_result(placement, verdict, log)
         if placement.has_moved_back:
             verdict.amounts = verdict.amounts.and_also(failed())
         self.excuses.note_closed(placement, record, verdict, log)
@@ -184,7 +208,10 @@ class Poster:
         if closing.others:
             self._dues.allow_for_others(log, verdict, closing.others)
         if self._pools.addresses:
-            self._pools.book_bet(self.contract, log, row, verdict, record.pool or bet.pool, placement.staked)
+            pool = self._pools.book_bet(self.contract, log, row, verdict, record.pool or bet.pool, placement.staked)
+            self._exposure.close(placement)
+            if pool and pool.capital_moves and verdict.refunded is None:
+                self.timing.check_capital(pool, placement, verdict, row, log)
             if self._dues.reroutes:
                 self._pools.book_stake_gains(self.contract, log, bet)
             if verdict.due is None or verdict.is_by_todays_rates or closing.others or closing.stake_correction:
@@ -308,12 +335,12 @@ class Poster:
             self._pools.allow_for(self.contract, closing.log, row.currency, most)
 
     def finish_batch(self) -> None:
-        if self._draws:
-            self._draws.finish_batch()
+        self.timing.finish_batch()
+        self._scorer.save()
         self.excuses.finish_batch()
 
     def forget_evidence(self) -> None:
         """After a recall, whose searches were of other blocks than the next batch's."""
         self._open.has_missed = False
-        if self.vrf:
-            self.vrf.start_batch()
+        if self.draws:
+            self.draws.start_batch()

@@ -33,9 +33,8 @@ class Unhandled:
     def enter(self, log: Log) -> None:
         wiring, ignored, contract = self._wiring, self._book.ignored, self._contracts.get(log.address)
         if (owner := contract or self._linkers.get(log.address)) and self._book.source.is_gapless:
-            coordinator, game = wiring.changes.read_standard(owner, log), wiring.games.get(owner.address)
-            if coordinator and game and game.poster.vrf:
-                game.poster.vrf.add_coordinator(coordinator)
+            draws = wiring.games[owner.address].poster.draws if owner.address in wiring.games else None
+            wiring.changes.read_standard(owner, log, draws.sources.name if draws else None)
         is_own = log.log_index >= FIRST_OWN_INDEX
         if log.address not in wiring.routes:
             ignored["from contracts that are not followed"] += 1
@@ -50,7 +49,7 @@ class Unhandled:
             wiring.pools.book_gain(contract, log, currency, -amount)
         elif is_own and contract and log.topics in (solvency.HOLDINGS, solvency.UNBACKED):
             solvency.enter_reading(self._book, contract, log)
-        elif log.topics[:32] in wiring.routes[log.address] or not contract:
+        elif is_own or log.topics[:32] in wiring.routes[log.address] or not contract:
             ignored["known events that bear on no bet"] += 1
         else:
             ignored["events that are not in the contract's ABI"] += 1

@@ -1,4 +1,4 @@
-"""Fairness where a bet's result decides when it is settled, as when winners play on or losers never come to claim.
+"""Fairness where a bet's result may decide when it is settled, as when winners play on or the casino makes them wait.
 
 The bets settled so far are then no fair sample. So the gamblers are held to every bet placed, and until a bet is
 settled they are taken to have lost it.
@@ -33,8 +33,11 @@ class Progress(Struct, array_like=True):
     last_written_off: BetPlace = _BEFORE_ALL
 
 
+_NO_PROGRESS = Progress()
+
+
 class Waiting:
-    """One player's or one contract's open bets in such games."""
+    """One player's or one contract's bets that wait."""
 
     def __init__(self, watch: Watch, progress: Progress | None = None) -> None:
         self.progress = progress
@@ -58,9 +61,12 @@ class Waiting:
         self._later.pop(place, None)
 
     def add(self, tally: int, score: int, place: BetPlace | None, now: int) -> tuple[int, str | None]:
-        """As `Watch.add`. `place` is None for a bet of a game in which nothing waits."""
+        """As `Watch.add`. `place` is None for a bet that has not waited."""
         watch, progress, before = self._watch, self.progress or Progress(), tally
         tally = watch.scored(tally, score)
+        if progress == _NO_PROGRESS and watch.is_uneventful(before, tally):
+            self.progress = progress if self._earlier or self._later else None
+            return tally, None
         if place and place <= progress.last_written_off:
             tally = watch.with_wealth_of(tally, before)
         elif progress.top_up and not (place and place <= progress.top_up.last_earlier_bet):

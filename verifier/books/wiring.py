@@ -38,6 +38,7 @@ class Wiring:
         """Raises ContractError. `pairer` gives the way to pair a game's logs apart from these books."""
         source = book.source
         self.context = context = RuleContext(source)
+        context.chain_id = book.chain_id
         self.changes, self.tallies = Changes(book, context), Tallies(book)
         self.debts = Debts(book)
         self.house = list(dict.fromkeys(address for each in contracts for address in each.with_links))

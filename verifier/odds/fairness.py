@@ -61,9 +61,9 @@ _MOST_LOSSES = 1 << 21
 class Watch:
     """The gamblers who watch one player, or one contract."""
 
-    def __init__(self, gamblers: list[_Lane], width: int) -> None:
+    def __init__(self, gamblers: list[_Lane], width: int, one_in: float) -> None:
         self._gamblers = gamblers
-        self._log_threshold = ceil(_ONE * log(ONE_IN * len(gamblers))) + 1
+        self._log_threshold = ceil(_ONE * log(one_in * len(gamblers))) + 1
         self._ones = sum(1 << lane.shift for lane in gamblers)
         self._alarms = _ALARM * self._ones
         self._wealths = ((1 << _WEALTH_BITS) - 1) * self._ones
@@ -88,6 +88,10 @@ class Watch:
         if not tally & self._alarms:
             return None
         return "more" if any(lane.read(tally) & _ALARM for lane in _FOR_PLAYER) else "less"
+
+    def is_uneventful(self, before: int, after: int) -> bool:
+        """Whether no gambler is at the threshold, and no top-up has fallen due."""
+        return not (after & self._alarms or (before ^ after) & self._watched)
 
     def after_losing(self, tally: int, rounds: int) -> int:
         """Every gambler loses all that they staked, which is the worst that a round can do to any of them."""
@@ -120,8 +124,16 @@ class Watch:
         return _ALARM - self._log_threshold + floor(_ONE * log(wealth))
 
 
-PLAYER = Watch(_FOR_PLAYER, _FOR_PLAYER[-1].end)
-CONTRACT = Watch(_FOR_PLAYER + _AGAINST_PLAYER, _BAND_EXPECTED[-1].end)
+MOST_SIZES = 100
+"""Of the stakes in one contract. Their tests share a tenth of its chance of a false alarm."""
+PLAYER = Watch(_FOR_PLAYER, _FOR_PLAYER[-1].end, ONE_IN)
+CONTRACT = Watch(_FOR_PLAYER + _AGAINST_PLAYER, _BAND_EXPECTED[-1].end, ONE_IN / 0.9)
+SIZE = Watch(_FOR_PLAYER + _AGAINST_PLAYER, _AGAINST_PLAYER[-1].end, ONE_IN * 10 * MOST_SIZES)
+
+
+def size_of(stake: int) -> int:
+    """Stakes of one size are within a factor of four. Each size is watched apart, so that small bets hide nothing."""
+    return stake.bit_length() >> 1
 
 
 def is_top_up_due(before: int, after: int) -> bool:

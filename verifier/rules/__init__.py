@@ -9,9 +9,12 @@ from verifier.odds.offer import kelly_fraction
 from verifier.rules.context import Emitted
 from verifier.rules.game import Chances, Game
 from verifier.rules.offline import Calculator, Option, Row, RowFault, Sheet
+from verifier.rules.oracles import Delivery, Oracle, Request, oracle
 from verifier.rules.payments import MINT, Account, Payment
 from verifier.rules.pool import Balance, Deposit, Expense, Loan, Owner, Pool, Reward, Shares, Withdrawal
-from verifier.rules.randomness import Words, block_hash, chainlink, commit_reveal, keccak
+from verifier.rules.providers.chainlink import chainlink
+from verifier.rules.providers.pyth import pyth
+from verifier.rules.randomness import Words, arb_block_hash, block_hash, commit_reveal, keccak
 from verifier.rules.records import (
     BPS,
     Amounts,
@@ -52,6 +55,7 @@ __all__ = [
     "Chances",
     "Change",
     "Claim",
+    "Delivery",
     "Deposit",
     "Emitted",
     "Event",
@@ -65,12 +69,14 @@ __all__ = [
     "Loan",
     "Log",
     "Option",
+    "Oracle",
     "Outcome",
     "Owner",
     "Payment",
     "Play",
     "Pool",
     "Refund",
+    "Request",
     "Reward",
     "Row",
     "RowFault",
@@ -85,6 +91,7 @@ __all__ = [
     "Withdrawal",
     "Words",
     "address",
+    "arb_block_hash",
     "block_hash",
     "chainlink",
     "commit_reveal",
@@ -92,7 +99,9 @@ __all__ = [
     "kelly_fraction",
     "known",
     "on",
+    "oracle",
     "packaged_abi",
+    "pyth",
     "remember",
     "require",
     "require_between",

@@ -95,6 +95,7 @@ class RuleContext:
         """Whether a rate that was read has a second candidate: one from the end of the log's block, or today's."""
         self._reads_other_value = False
         self._announcers: dict[tuple[bytes, str], tuple[bytes, ...]] = {}
+        self.chain_id = 0
         self.given: Callable[[str], Any] | None = None
         """In the calculator: values by the name of their getter."""
         self.on_reading: Callable[[bytes, bytes, Function, bytes, Any], None] = lambda *_: None

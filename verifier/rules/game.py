@@ -50,7 +50,7 @@ class Game(Rule):
     """Of a table of bets, for a game that is played on no chain. They include `payout`."""
     table_currency: ClassVar[str] = "USD"
     _open_bets: OpenBets
-    _vrf_words: Callable[[Bet], Sequence[int]]
+    _delivered_words: Callable[[Bet], Sequence[int]]
 
     def bet(self, key: Hashable) -> Bet | None:
         """The oldest open bet with this key."""
@@ -103,7 +103,7 @@ class Game(Rule):
         return None
 
     def randomness(self, bet: Bet) -> Sequence[int]:
-        """The random words. Set it to `chainlink`, `block_hash` or `commit_reveal`, or write your own."""
+        """The random words. Set it to `chainlink`, `pyth`, `block_hash` or `commit_reveal`, or write your own."""
         words: Sequence[int] = unknown("the rule does not say where its randomness comes from")
         return words
 

@@ -15,8 +15,8 @@ class Deposit(Struct):
     assets: int | None
     """None if no event says what the shares cost. That is then found from the transaction, or the pool's getters."""
     holder: bytes | None = None
-    shares: int = 0
-    """What the assets bought."""
+    shares: int | None = None
+    """What the assets bought, if the event says."""
     payer: Party | None = None
     currency: bytes | None = None
     balance: int | None = None
@@ -32,7 +32,7 @@ class Withdrawal(Struct):
     receiver: Party | None = None
     currency: bytes | None = None
     balance: int | None = None
-    shares: int = 0
+    shares: int | None = None
     burns: bool = False
     """Whether it also takes those shares from the holder. If not, a `Shares` record must."""
 

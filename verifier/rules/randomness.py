@@ -1,13 +1,43 @@
 """Where a game's random words come from. Each is written `randomness = block_hash` in the class."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import index
 
+from msgspec import Struct
+
 from verifier.evm import addresses
+from verifier.evm.evidence import Kind, Question
+from verifier.evm.logs import MAX_BLOCK, MAX_LOG_INDEX, Position
 from verifier.rules.game import Game
 from verifier.rules.records import Bet
+from verifier.rules.unknowns import UnknownError
 
 Words = Sequence[int]
+_HASH_BLOCKS = 256
+_NEVER = MAX_BLOCK, 0
+_ARBITRUM = (42161, 42170, 421614)
+_ARB_SYS = (100).to_bytes(20)
+"""It has code on every chain that is built on Arbitrum."""
+
+
+class Seed(Struct, gc=False):
+    """Where a bet's words came from. Its source notes this on the copy of the bet that is being judged."""
+
+    public: Position
+    foreseeable: Position
+    """A delivery can be seen while it is pending, so from the start of its block."""
+    origin: Callable[[], str]
+    tx_hash: bytes = b""
+    """The delivery's."""
+    expires_at: int = MAX_BLOCK
+    """The first block in which a contract can no longer read it."""
+
+    def has_expired(self, block_number: int) -> bool:
+        return block_number >= self.expires_at
+
+
+def seed_of(bet: Bet | None) -> Seed | None:
+    return getattr(bet, "_seed", None)
 
 
 class RiggedError(Exception):
@@ -26,16 +56,21 @@ def keccak(*words: int | bytes) -> int:
     return int.from_bytes(addresses.keccak(encoded))
 
 
-def chainlink(game: Game, bet: Bet) -> Words:
-    """The words of the bet's own request to Chainlink VRF: its term `request_id`, or else its transaction's."""
-    return game._vrf_words(bet)
-
-
 def block_hash(game: Game, bet: Bet) -> Words:
     """One word: the hash of the block in the bet's term `seed_block`, or else of the one that placed it."""
+    context = game._context
+    if context.chain_id in _ARBITRUM or context.ask(Question(Kind.CODE, _ARB_SYS, game.settings.start_block)):
+        raise UnknownError("on Arbitrum, `blockhash` is not a block's hash. For ArbSys's, write `arb_block_hash`")
+    return arb_block_hash(game, bet)
+
+
+def arb_block_hash(game: Game, bet: Bet) -> Words:
+    """The same, for a contract on Arbitrum that takes its blocks' numbers and hashes from ArbSys."""
     seed_block = getattr(bet, "seed_block", None)
-    is_placing_block = seed_block is None and bet.log.block_hash
-    found = bet.log.block_hash if is_placing_block else game.block_hash(seed_block or bet.log.block_number)
+    number = index(seed_block or bet.log.block_number)
+    found = bet.log.block_hash if seed_block is None and bet.log.block_hash else game.block_hash(number)
+    end = number, MAX_LOG_INDEX
+    bet._seed = Seed(end, end, lambda: f"the hash of block {number}", expires_at=number + _HASH_BLOCKS + 1)
     return [int.from_bytes(found)]
 
 
@@ -44,4 +79,6 @@ def commit_reveal(game: Game, bet: Bet) -> Words:
     reveal, commit = (int.from_bytes(each) if type(each) is bytes else each for each in (bet.reveal, bet.commit))
     if keccak(reveal) != commit:
         raise RiggedError("revealed a secret that does not fit its commitment")
-    return [reveal, *block_hash(game, bet)]
+    words, of_block = [reveal, *block_hash(game, bet)], bet._seed
+    bet._seed = Seed(_NEVER, _NEVER, lambda: f"the house's secret, and {of_block.origin()}")
+    return words

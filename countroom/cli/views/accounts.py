@@ -74,7 +74,7 @@ def statement(report: Json) -> None:
         cells = []
         for line, label in LINE_LABELS.items():
             cells.append([f"{LINE_SIGNS[line]} {label}".lstrip(), token.fixed(int(entry[line]), token.decimals)])
-            if line == "other" and warning:
+            if line == "other" and int(entry[LOSS] or 0):
                 cells.append([f"    {LOSS_LABEL}", token.fixed(int(entry[LOSS]), token.decimals)])
         table(["", f"{token.symbol}>"], cells)
         print(f"Closing shares {entry['closing_shares']}. Rules {entry['rules']}.")

@@ -41,6 +41,8 @@ def explanation(report: Json) -> None:
                 if int(bet[key])
             ]
             print(f"Terms:  {', '.join(terms)}")
+        if bet["randomness"]:
+            print(f"Words:  {bet['randomness']}")
         for key, label in {"owed": "Owed:", "refunded": "Refund:", "cap": "Capped:"}.items():
             if bet[key] is not None:
                 why = ", which is the most that could be won" if key == "cap" else ""

@@ -110,6 +110,18 @@ def steal(amount: uint256):
     cash.pay(asset, msg.sender, amount)
 
 
+@external
+@payable
+def deposit_for_half(assets: uint256):
+    """
+    @notice A planted fault: a deposit buys half of the shares that it should.
+    """
+    cash.collect(asset, assets)
+    shares: uint256 = self.shares_for(assets, cash.held(asset) - assets) // 2
+    erc20.mint(msg.sender, shares)
+    log Deposit(sender=msg.sender, owner=msg.sender, assets=assets, shares=shares)
+
+
 @internal
 @view
 def shares_for(assets: uint256, total_assets: uint256) -> uint256:

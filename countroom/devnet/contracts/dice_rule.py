@@ -1,6 +1,6 @@
 """The rule for Dice.vy. A configuration names this file, as it would a user's own, and the devnet never imports it."""
 
-from countroom.rules import Bet, Chances, Game, Refund, Settlement, Words, chainlink, on, require_between
+from countroom.rules import Bet, Chances, Game, Refund, Settlement, Words, chainlink, on, pyth, require_between
 
 SIDES = 100
 RETURN_PERCENT = 98
@@ -36,6 +36,11 @@ class Dice(Game):
 
     def chances(self, bet: Bet) -> Chances:
         return (bet.chance, _prize(bet)), (SIDES - bet.chance, 0)
+
+
+class PythDice(Dice):
+    title = "Dice"
+    randomness = pyth
 
 
 def _prize(bet: Bet) -> int:

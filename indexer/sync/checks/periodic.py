@@ -15,6 +15,7 @@ from indexer.store import duties, incidents
 from indexer.store.database import Database
 from indexer.sync.checks.auditor import Auditor, UnreadError
 from indexer.sync.checks.check import Check, Occasional, Round
+from indexer.sync.checks.controllers import Controllers
 from indexer.sync.checks.finality import Finality
 from indexer.sync.checks.holdings import Backing, Solvency
 from indexer.sync.checks.quiet_pools import QuietPools
@@ -38,7 +39,14 @@ class PeriodicChecks:
         reader = StepReader(node)
         self._finality, self.auditor = Finality(reader), Auditor(reader, database)
         self._of_unlogged = [SilentEnds(reader), Repayments(reader)]
-        self._audits = [*self._of_unlogged, self.auditor, QuietPools(reader), Backing(reader), Solvency(reader)]
+        self._audits = [
+            *self._of_unlogged,
+            self.auditor,
+            QuietPools(reader),
+            Backing(reader),
+            Solvency(reader),
+            Controllers(reader),
+        ]
         self._all = [self._finality, StuckBets(reader), *self._audits, TokenNames(reader)]
         self._jobs: dict[Check, tuple[Replay, Future[Suspicion | None]]] = {}
         """Each with the books that it began on."""

@@ -164,14 +164,20 @@ class Judge:
         verdict = self.settlement(bet, Settlement(bet.key))
         return verdict if verdict.due and verdict.fits else None
 
-    def top_prize(self, bet: Bet) -> int | None:
-        """Of one round, before fees. None where the rule cannot say."""
+    def payouts_by_chance(self, bet: Bet) -> list[tuple[int, int]]:
+        """Pairs of ways and what one round then wins, before fees. It is empty where the rule cannot say."""
         try:
             self._game.prepare(bet := copy_of(bet))
-            best = max(prize for ways, prize in self._game.chances(bet) or () if ways)
-            return index(Play(bet.stake, [best], (bet.unit or self._game.unit) * self._uses_multipliers).won)
+            stake, unit = bet.stake, (bet.unit or self._game.unit) * self._uses_multipliers
+            chances = self._game.chances(bet) or ()
+            return [
+                (index(ways), index(stake * prize // unit if unit else prize)) for ways, prize in chances if ways > 0
+            ]
         except Exception:
-            return None
+            return []
+
+    def top_prize(self, bet: Bet) -> int | None:
+        return max((payout for _, payout in self.payouts_by_chance(bet)), default=None)
 
     def _play(self, bet: Bet, results: Sequence[Any], paid: int | None = None) -> Play:
         prize, unit = self._prize, bet.unit or self._game.unit

@@ -4,6 +4,7 @@ from copy import deepcopy
 from functools import partial
 
 import msgspec
+from msgspec import Struct
 
 from verifier.books.archive import Reading
 from verifier.books.book import Book
@@ -23,6 +24,16 @@ _BETS_PER_ENTRY = 256
 """A report replays at most this many bets to have the ledger at any block."""
 _BEFORE_LOGS = -1
 _STATED = b"stated:"
+_CAPITAL_MOVES, _MOST_CAPITAL_MOVES, _EARLY_BLOCKS = b"capital moves:", 64, 1_000
+
+
+class CapitalMove(Struct, array_like=True, order=True):
+    position: Position
+    holder: bytes
+    assets: int
+    """It is negative for a withdrawal."""
+    of: int
+    """The pool's assets with those."""
 
 
 class PoolBook:
@@ -41,10 +52,13 @@ class PoolBook:
         self.key = LEDGER + contract.address + currency
         self.is_open = self.key in book.memory.entries
         self.ledger = book.memory.get(self.key, Ledger, Ledger())
+        self.capital_moves = book.memory.get(_CAPITAL_MOVES + self.key, list[CapitalMove], [])
+        """The latest deposits and withdrawals, in order."""
         self.history: dict[int, Ledger] | None = None
         """If it is given a dictionary, it fills it with the ledger before each block's logs."""
         self._block_opening = (-1, 0)
         """The current block, and `explained` before its logs."""
+        self._supply_before = b"", 0
         self._entered_at: Position | None = None
         self._unentered: Log | None = None
         """The last log of this block that changed the ledger in a way that no report could replay."""
@@ -194,6 +208,24 @@ class PoolBook:
 
     def expect_at_block_end(self, log: Log, assets: int) -> None:
         self._unentered, self._closing_assets = log, assets
+
+    def note_supply(self, log: Log) -> None:
+        """Before shares are minted or burned in a log of their own, which may come ahead of their price's."""
+        if self._supply_before[0] != log.tx_hash:
+            self._supply_before = log.tx_hash, self.ledger.supply
+
+    def supply_before(self, log: Log) -> int:
+        """The shares that go with the ledger's assets, at a deposit or a withdrawal."""
+        (tx_hash, supply), self._supply_before = self._supply_before, (b"", 0)
+        return supply if tx_hash == log.tx_hash else self.ledger.supply
+
+    def note_capital(self, log: Log, holder: bytes, assets: int) -> None:
+        """Before the ledger has it. Of too many, the largest are kept, so that dust cannot push one out."""
+        if (whole := max(self.ledger.assets, self.ledger.assets + assets)) > 0 and assets:
+            moves = [each for each in self.capital_moves if each.position[0] > log.block_number - _EARLY_BLOCKS]
+            moves = sorted(moves, key=lambda each: abs(each.assets))[1 - _MOST_CAPITAL_MOVES :]
+            self.capital_moves = [*sorted(moves), CapitalMove(log.position, holder, max(assets, -whole), whole)]
+            self.book.memory.put(_CAPITAL_MOVES + self.key, self.capital_moves)
 
     # Bets.
 

@@ -9,6 +9,7 @@ from verifier.books.checks.cash.moves import transfers_of
 from verifier.books.faults import Fault
 from verifier.books.pools.book import PoolBook
 from verifier.books.pools.ledger import value_of
+from verifier.books.pools.share_price import check_price
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 from verifier.rules import Account, Deposit, Expense, Loan, Payment, Reward, Shares, Withdrawal
@@ -79,24 +80,27 @@ class Capital:
         return self._ledger.owner
 
     def _deposit(self, record: Deposit, log: Log) -> int:
-        ledger, holder, minted = self._ledger, self._holder(record, log), record.shares * record.mints
-        assets = self._paid_for(record.shares, log) if record.assets is None else record.assets
+        ledger, holder, shares = self._ledger, self._holder(record, log), record.shares or 0
+        assets, minted = self._paid_for(shares, log) if record.assets is None else record.assets, shares * record.mints
+        self._check_terms(log, holder, assets, record.shares)
         if minted:
             ledger.mint(minted)
-        ledger.quote(assets, record.shares)
+        ledger.quote(assets, shares)
         ledger.deposit(assets)
         self._move(log, holder, minted, "deposits" if assets or record.assets == 0 else None, assets)
         return assets
 
     def _withdraw(self, record: Withdrawal, log: Log) -> int:
         """Returns what is sent now."""
-        ledger, holder, burned = self._ledger, self._holder(record, log), record.shares * record.burns
+        ledger, holder, shares = self._ledger, self._holder(record, log), record.shares or 0
+        burned, priced = shares * record.burns, record.shares and -record.shares
         if record.assets is None:
-            assets, sent = self._redeem(holder or _NOBODY, record.shares, log)
+            assets, sent = self._redeem(holder or _NOBODY, shares, log)
         else:
             assets = sent = record.assets
             if burned and (booked := self._leave_queue(holder or _NOBODY, burned)) is not None:
-                assets, burned = assets - booked, 0
+                assets, burned, priced = assets - booked, 0, None
+        self._check_terms(log, holder, -assets, priced)
         if burned:
             ledger.mint(-burned)
         ledger.withdraw(assets)
@@ -108,6 +112,14 @@ class Capital:
         if self._book.source.is_gapless and (left := self._left_after(record, log)) is not None:
             self._check_cover(log, assets, left)
         return sent
+
+    def _check_terms(self, log: Log, holder: bytes | None, assets: int, shares: int | None) -> None:
+        """Before the ledger has the move. Both amounts are negative for a withdrawal."""
+        pool = self._pool
+        if pool.has_shares and holder and self._book.source.is_gapless:
+            pool.note_capital(log, holder, assets)
+            if shares is not None:
+                check_price(pool, log, holder, assets, shares)
 
     def _move(self, log: Log, holder: bytes | None, shares: int, line: str | None, value: int) -> None:
         if holder:
@@ -134,6 +146,7 @@ class Capital:
     def _transfer(self, log: Log, sender: bytes, receiver: bytes, shares: int) -> None:
         pool, ledger = self._pool, self._ledger
         if _NOBODY in (sender, receiver):
+            pool.note_supply(log)
             holder, minted = (receiver, shares) if sender == _NOBODY else (sender, -shares)
             if holder == pool.contract.address and minted < 0:  # It may only now log what left the supply before.
                 logged_late = min(-minted, ledger.unlogged_burns)

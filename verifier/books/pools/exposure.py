@@ -1,5 +1,7 @@
 """What one game's bets can cost their pool."""
 
+from contextlib import nullcontext
+
 from verifier.books.book import Book
 from verifier.books.checks import Check
 from verifier.books.checks.judge import Judge, Verdict
@@ -10,8 +12,10 @@ from verifier.books.pairing import OpenBets, Placement
 from verifier.books.pools.book import PoolBook
 from verifier.books.pools.ledger import value_of
 from verifier.books.pools.pools import Pools
+from verifier.books.pools.risk import Risk
 from verifier.books.rows import BetRow
 from verifier.evm.logs import Log
+from verifier.odds.ruin import Round
 from verifier.rules import Game, Settlement
 from verifier.rules.records import copy_of
 
@@ -26,7 +30,29 @@ class Exposure:
         self._contract, self._game, self._judge, self._open = contract, game, judge, open_bets
         self._pools, self._book = pools, book
         self._caps_stakes, self._has_fees = map(contract.blueprint.defines, ("max_stake", "amounts"))
+        self._risks: dict[Placement, Risk] = {}
+        self._has_chances = contract.blueprint.defines("chances")
         pools.liabilities.append(self._liability)
+
+    def open(self, placement: Placement, *, is_new: bool) -> None:
+        bet = placement.bet
+        if self._has_chances and (pool := self._pools.backing(self._contract, bet.currency, bet.pool)):
+            risk = self._risks[placement] = self._pools.risk_of(pool)
+            risk.add(placement, self._chances)
+            if is_new and pool.is_open and not pool.ledger.lacks_capital:
+                risk.weigh(placement)
+
+    def close(self, placement: Placement) -> None:
+        if risk := self._risks.pop(placement, None):
+            risk.remove(placement)
+
+    def _chances(self, placement: Placement, may_ask: bool) -> tuple[Round, int] | None:
+        if placement.outcome and placement.outcome.due:
+            return [(1, placement.outcome.due.payout)], 1
+        context = self._game._context
+        with nullcontext() if may_ask else context.at_end_of(context.log.block_number, lambda _: None):
+            payouts = self._judge.payouts_by_chance(placement.bet)
+        return (payouts, placement.bet.rounds) if payouts else None
 
     def check_stake(self, placement: Placement) -> Check | None:
         """Reports a stake that is over the cap. Returns the rule's error, if it had one."""

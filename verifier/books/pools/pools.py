@@ -11,6 +11,7 @@ from verifier.books.pools.book import PoolBook
 from verifier.books.pools.capital import Capital, Flow
 from verifier.books.pools.edge import edge_of
 from verifier.books.pools.getters import has_shares, states_assets
+from verifier.books.pools.risk import Risk
 from verifier.books.rows import BetRow
 from verifier.errors import InputError
 from verifier.evm.addresses import checksummed
@@ -35,6 +36,7 @@ class Pools:
         self.block = Header(*book.memory.get(_LAST_BLOCK, tuple[int, bytes, int], (-1, b"", 0)))
         """The last that the books were told of."""
         self._book, self._cash = book, cash
+        self._risks: dict[PoolBook, Risk] = {}
         self._stated: tuple[PoolBook, Log, Balance] | None = None
         """The last Balance, until it is known whether a followed game's settlement comes after it."""
 
@@ -121,6 +123,9 @@ class Pools:
     def _books_of(self, contract: Contract) -> list[PoolBook]:
         return [pool for pool in self.books.values() if pool.contract is contract]
 
+    def risk_of(self, pool: PoolBook) -> Risk:
+        return self._risks.get(pool) or self._risks.setdefault(pool, Risk(pool))
+
     def _liability(self, pool: PoolBook) -> int:
         return sum(liability(pool) for liability in self.liabilities)
 
@@ -158,12 +163,13 @@ class Pools:
 
     def book_bet(
         self, game: Contract, log: Log, row: BetRow, verdict: Verdict, named: bytes | None, staked: int | None
-    ) -> None:
+    ) -> PoolBook | None:
+        """Returns the pool, if one bears it."""
         if (
             not (pool := self.backing(game, row.currency, named))
             or log.block_number < pool.contract.settings.start_block
         ):
-            return
+            return None
         stated = self._stated
         if stated and stated[0] is pool and stated[1].tx_hash == log.tx_hash and verdict.refunded is None:
             self._stated = None
@@ -172,6 +178,7 @@ class Pools:
             stated = None
         row.edge = edge_of(verdict, game)
         pool.book_bet(log, row, verdict, staked, stated[1:] if stated else None)
+        return pool
 
     def allow_for(self, game: Contract, log: Log, currency: bytes | None, most: int | None) -> None:
         """Tells the game's pools the most that a log can have cost beyond what was booked, if that is known.
@@ -215,3 +222,5 @@ class Pools:
             self._book.memory.put(_LAST_BLOCK, (self.block.number, b"", self.block.time))
         for pool in self.books.values():
             pool.save()
+        for risk in self._risks.values():
+            risk.save()

@@ -99,7 +99,10 @@ class YoloGame(Game):
         return self.history.fixed or self.history.at(bet.log.block_number if bet else block_number, block_number)
 
     def prepare(self, bet: Bet) -> None:
-        bet.__dict__.update(_terms(self.terms, bet.rules, bet.choice))
+        terms = bet.__dict__
+        if "rules" not in terms:  # It is still open.
+            bet.rules = self.rules_for(bet)
+        terms.update(_terms(self.terms, bet.rules, bet.choice))
 
     @staticmethod
     def terms(*rules_and_choice: Any, **_: Any) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 # pragma version ~=0.4.3
 """
-@notice What both stand-ins for Chainlink's coordinator share: open requests, and the callback that answers one.
+@notice What the stand-ins for providers of randomness share: open requests, and the callback that answers one.
 """
 
 struct Request:

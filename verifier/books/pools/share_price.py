@@ -1,0 +1,45 @@
+"""Shares must be minted and burned for about what they are worth."""
+
+from verifier.books.faults import Fault
+from verifier.books.pools.book import PoolBook
+from verifier.books.pools.ledger import value_of
+from verifier.evm.addresses import checksummed
+from verifier.evm.logs import Log
+
+_DEAREST_FEE = 10
+"""A vault's fee is taken to be at most one part in so many."""
+_DUST_UNITS, _DUST_PART = 1_000, 10**6
+
+
+def check_price(pool: PoolBook, log: Log, holder: bytes, assets: int, shares: int) -> None:
+    """`assets` and `shares` are negative for a withdrawal.
+
+    The ledger misses yield and donations, so the price must also be wrong by the readings around the block.
+    """
+    ledger, supply = pool.ledger, pool.supply_before(log)
+    if supply <= 0 or not (worth := _wrong_worth(assets, shares, ledger.assets, supply)):
+        return
+    before, after = pool.assets_before(log), pool.reading(log.block_number)
+    totals = [(before, supply)] if before is not None else []
+    totals += [(after[0] - assets, after[1] - shares)] if after and after[1] > shares else []
+    by_readings = [_wrong_worth(assets, shares, *each) for each in totals]
+    if not totals:  # Yield only raises the price, and only a complete pool's ledger has all that lowers it.
+        is_cheap = shares > 0 and assets < worth[0]
+        if shares and not (is_cheap and pool.contract.settings.complete and pool.are_assets_current):
+            return
+    elif not all(by_readings):
+        return
+    [due], paid = (by_readings or [worth])[-1] or worth, abs(assets)
+    is_in, who = assets > 0 or shares > 0, checksummed(holder)
+    template = f"took {{}} from {who} for shares" if is_in else f"paid {{}} to {who} for shares"
+    loser = "holder" if (paid > due) == is_in else "pool"
+    fault = Fault("share_price", f"{template} that were worth {{}}", (paid, due), {"assets": due}, {"assets": paid})
+    fault.losses = {loser: abs(paid - due)}
+    pool.book.report(pool.contract, log, fault, holder, pool.currency)
+
+
+def _wrong_worth(assets: int, shares: int, total: int, supply: int) -> list[int]:
+    """What the shares were worth, if that is too far from what they cost. Free ones may be a manager's fee."""
+    paid, worth = abs(assets), value_of(abs(shares), max(total, 0), supply)
+    allowed = (max(paid, worth) if paid or shares < 0 else total) // _DEAREST_FEE
+    return [worth] if abs(paid - worth) > allowed + max(_DUST_UNITS, total // _DUST_PART) else []

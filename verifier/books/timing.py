@@ -1,0 +1,170 @@
+"""Nobody acts on a known result: when each of a game's results became known, and what each early move gained."""
+
+from msgspec.structs import replace
+
+from verifier.books.book import Book
+from verifier.books.checks import failed
+from verifier.books.checks.judge import Judge, Verdict
+from verifier.books.contract import Contract
+from verifier.books.early_moves import EarlyMoves, Move
+from verifier.books.faults import Fault, wrong_payout
+from verifier.books.pairing import OpenBets, Placement
+from verifier.books.pools.book import PoolBook
+from verifier.books.pools.pools import Pools
+from verifier.books.rows import BetRow
+from verifier.evm.addresses import checksummed
+from verifier.evm.evidence import Kind, Question
+from verifier.evm.logs import Log
+from verifier.randomness.draws import Draws, Fulfilment
+from verifier.rules import Game
+from verifier.rules.randomness import seed_of
+
+_EXPIRED = "Its seed block's hash had expired: after 256 blocks a contract reads zero, and a player can wait for that."
+
+
+class Timing:
+    """One game's."""
+
+    def __init__(
+        self,
+        game: Game,
+        judge: Judge,
+        open_bets: OpenBets,
+        *,
+        contract: Contract,
+        draws: Draws | None,
+        pools: Pools,
+        book: Book,
+    ) -> None:
+        self._contract, self._game, self._judge, self._open = contract, game, judge, open_bets
+        self._draws, self._pools, self._book, self._context = draws, pools, book, game._context
+        self.has_draw = contract.blueprint.defines("draw")
+        self._early_moves = EarlyMoves(book)
+
+    # Moves that touch the bet.
+
+    def check_result(self, placement: Placement, verdict: Verdict, log: Log) -> None:
+        """Fails the draw of a bet that was placed or changed when its result was known, and gained by that."""
+        seed, bet = seed_of(verdict.bet), placement.bet
+        if verdict.draw.faults and seed and seed.has_expired(log.block_number):
+            verdict.draw = failed(*(replace(fault, caveat=_EXPIRED) for fault in verdict.draw.faults))
+        if not verdict.due or verdict.draw.faults:
+            return
+        gain, who = verdict.due.payout - verdict.wagered, checksummed(bet.player)
+        if gain > 0 and seed and seed.public < placement.log.position:
+            words = (
+                f"took a bet from {who} whose result had been public since block {seed.public[0]}, and it gained {{}}"
+            )
+        elif (
+            gain > 0
+            and placement.log.tx_hash == log.tx_hash != (seed and seed.tx_hash)
+            and self._could_revert(placement)
+        ):
+            words = (
+                f"let {who} stake and win {{}} in one transaction, through a contract that could have reverted a loss"
+            )
+        elif placement.earlier_terms and (turn := self._late_turn(placement, verdict, log)):
+            gain, block = turn
+            words = (
+                f"changed a bet of {who} in block {block}, when its result was public, and {_side(gain)} gained {{}}"
+            )
+        else:
+            return
+        losses = {"pool" if gain > 0 else "player": abs(gain)}
+        verdict.draw = failed(Fault("timing", words, (abs(gain),), losses=losses))
+
+    def _could_revert(self, placement: Placement) -> bool:
+        """Whether the player's own transaction, or the player's own contract, stood around the call."""
+        log, player, ask = placement.log, placement.bet.player, self._context.ask
+        reply = placement.bet.charged != 0 and ask(Question(Kind.TRANSACTION, log.tx_hash, log.block_number))
+        if not reply or (receiver := reply[20:40]) in self._contract.with_links or receiver in self._pools.addresses:
+            return False
+        return player in (reply[:20], receiver) or bool(ask(Question(Kind.CODE, player, log.block_number)))
+
+    def _late_turn(self, placement: Placement, verdict: Verdict, log: Log) -> tuple[int, int] | None:
+        """What the first turn that came after a public result gained its player, and that turn's block.
+
+        A turn in the delivery's own transaction, or the closing one, is a part of the settlement.
+        """
+        for turn, bet in placement.earlier_terms:
+            if turn.tx_hash != log.tx_hash and (fair := self._by_public_draw(replace(placement, bet=bet), turn)):
+                seed = seed_of(fair.bet)
+                if seed and seed.public < turn.position and seed.tx_hash != turn.tx_hash and fair.due and verdict.due:
+                    gain = verdict.due.payout - verdict.wagered - (fair.due.payout - fair.wagered)
+                    return (gain, turn.block_number) if gain else None
+        return None
+
+    def check_refund(self, placement: Placement, verdict: Verdict, log: Log) -> None:
+        """To call off a win that is public is a theft. Any other refund of a known result may be routine."""
+        fair = None if placement.flaw else self._by_public_draw(placement, log)
+        if not fair or not (seed := seed_of(fair.bet)) or log.position < seed.foreseeable:
+            return
+        staked, player = placement.staked, placement.bet.player
+        has_lapsed = self._game.player_settles and seed.has_expired(log.block_number)
+        if fair.sent > staked and seed.public < log.position and not has_lapsed:
+            template = f"refunded {{}} after the draw in block {seed.public[0]} had shown that the bet wins {{}}"
+            verdict.amounts = failed(wrong_payout("refund", template, staked, fair.sent)).and_also(verdict.amounts)
+            return
+        pool = self._pools.backing(self._contract, placement.bet.currency, placement.bet.pool)
+        move = Move(player, log.position, staked - fair.sent, _variance(fair), "having bets refunded")
+        self._early_moves.enter(move, self._contract, pool, placement.bet.currency, log)
+        if not has_lapsed:
+            by_house = replace(move, mover=self._contract.address, gain=-move.gain, what="refunding bets")
+            self._early_moves.enter(by_house, self._contract, pool, placement.bet.currency, log)
+
+    def _by_public_draw(self, placement: Placement, log: Log) -> Verdict | None:
+        """How the bet should be settled, by what its source had given by the end of this log's block."""
+        with self._context.at_end_of(log.block_number):
+            draws = self._draws
+            if draws and draws.is_in_use and not isinstance(draws.fulfilment(placement.bet), Fulfilment):
+                return None
+            return self._judge.by_draw(placement.bet)
+
+    # Moves that touch its pool.
+
+    def check_capital(self, pool: PoolBook, placement: Placement, verdict: Verdict, row: BetRow, log: Log) -> None:
+        """With no seed to say otherwise, a result is foreseeable from the start of the block that announces it."""
+        seed = seed_of(verdict.bet)
+        foreseeable = seed.foreseeable if seed else (placement.decided_in or log.block_number, 0)
+        since, result = max(foreseeable, placement.log.position), row.wagered - verdict.booked.outflow
+        for each in reversed(pool.capital_moves):
+            if each.position < since:
+                break
+            gain, variance = result * each.assets // each.of, _variance(verdict) * each.assets**2 // each.of**2
+            move = Move(each.holder, each.position, gain, variance, "depositing or withdrawing", max(each.assets, 0))
+            self._early_moves.enter(move, self._contract, pool, pool.currency, log)
+
+    # Results that were public, and not used.
+
+    def finish_batch(self) -> None:
+        """A draw that could not be delivered may never come again, so its bet is stuck already."""
+        if not (draws := self._draws):
+            return
+        with self._context.at_end_of(self._book.batch_end):
+            found = [(placement, draws.watch(placement.bet)) for placement in self._open if not placement.flaw]
+        for placement, fulfilment in found:
+            if fulfilment and not placement.outcome and draws.has_failed(placement.bet, fulfilment):
+                with self._context.at_end_of(fulfilment.position[0]):
+                    fair = self._judge.by_draw(placement.bet)
+                template = f"failed to settle a bet of {{}} when its draw came in block {fulfilment.position[0]}"
+                fault = Fault("stuck", template, [placement.staked])
+                if fair:
+                    template += ". It would have paid {}"
+                    fault = Fault("stuck", template, [placement.staked, fair.sent], {"payout": fair.sent})
+                self._book.report_open(placement, fault)
+        draws.finish_batch()
+
+
+def _side(gain: int) -> str:
+    return "the player" if gain > 0 else "the house"
+
+
+def _variance(verdict: Verdict) -> int:
+    """Of what the bet pays, by its chances. It is 0 if the rule gives none."""
+    play, chances = verdict.play, verdict.chances
+    if not play or not chances or not (total := sum(ways for ways, _ in chances)):
+        return 0
+    payouts = [(ways, play.stake * prize // play.unit if play.unit else prize) for ways, prize in chances]
+    mean = sum(ways * payout for ways, payout in payouts) // total
+    variance: int = len(play.prizes) * sum(ways * (payout - mean) ** 2 for ways, payout in payouts) // total
+    return variance

@@ -1,0 +1,341 @@
+"""Finds a bet's request and its random words in the logs of its game's provider."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from typing import Literal
+
+from msgspec import Struct, msgpack
+
+from verifier.books.book import Book
+from verifier.books.changes import Changes
+from verifier.books.contract import Contract
+from verifier.books.faults import UNCONFIRMED
+from verifier.books.pairing import OpenBets, Placement
+from verifier.evm.addresses import checksummed
+from verifier.evm.decoding import UndecodableError
+from verifier.evm.evidence import Found, Ids, Kind, Question, Search, Seen
+from verifier.evm.logs import Log, Position
+from verifier.randomness.sources import Asked, Source, Sources, request_in
+from verifier.rules import Bet, Delivery, Game, Request, chainlink, pyth, unknown
+from verifier.rules.context import from_source
+from verifier.rules.randomness import RiggedError, Seed
+
+_BUILT_IN = (*vars(chainlink)["oracles"], *vars(pyth)["oracles"])
+_UNFULFILLED = "no fulfilment for it is in the VRF's logs"
+_ASKED_AT_MISS = {16**power for power in range(8)}
+_SHORT_HOLE = 100
+"""Blocks, which any node searches in a call or a few."""
+_REQUEST_SECONDS = 86_400
+"""Chainlink drops a request that it has not fulfilled in a day."""
+
+
+class Fulfilment(Struct, gc=False):
+    source: Source
+    log: Seen
+    delivery: Delivery
+
+    @property
+    def position(self) -> Position:
+        return self.log.block_number, self.log.log_index
+
+
+class _Wait(Struct, gc=False):
+    """The evidence found so far of a bet's request. It is kept on the bet, and all of the bet's copies share it."""
+
+    among: tuple[int, int] = (0, 0)
+    """How many placements come before it in its transaction, and how many after."""
+    request_id: int | None = None
+    requests: list[Asked] | None = None
+    """None until they have been looked for."""
+    searched_to: int = -1
+    is_seen: bool = False
+    """Whether its one request was seen."""
+    has_hole: bool = False
+    """Whether a search for its fulfilment has left blocks out."""
+    fulfilment: Fulfilment | None = None
+
+
+class Draws:
+    """One game's."""
+
+    def __init__(self, contract: Contract, game: Game, open_bets: OpenBets, book: Book, changes: Changes) -> None:
+        self._contract, self._game, self._open, self._book = contract, game, open_bets, book
+        self._context, declared = game._context, getattr(type(game).randomness, "oracles", None)
+        self._is_declared = bool(declared)
+        self.sources = Sources(contract, game, declared or _BUILT_IN, book, changes)
+        self._key = b"requests:" + contract.address
+        self._misses, self._has_requested = book.memory.get(self._key, tuple[int, bool], (0, False))
+        self.start_batch()
+
+    def start_batch(self) -> None:
+        self._requests: dict[bytes, list[Asked]] = {}
+        """By transaction."""
+        self._unsearched: list[range] = []
+        """The blocks that the node would not search."""
+        self._fulfilments: dict[tuple[bytes, bytes, int], Fulfilment] = {}
+        self._searched: dict[tuple[Source, bool], list[range]] = {}
+        """By whether it is for requests."""
+
+    def finish_batch(self) -> None:
+        if self._has_requested or self._misses:
+            self._book.memory.put(self._key, (self._misses, self._has_requested))
+        self.start_batch()
+
+    @property
+    def is_in_use(self) -> bool:
+        """A `randomness` method of the rule's own shows that it uses a provider only by calling it."""
+        return self._is_declared or bool(self._misses or self._has_requested)
+
+    def note_placement(self, placement: Placement) -> None:
+        """Counts the placements before and after it in its transaction, to tell whose request is whose."""
+        bet, wait = placement.bet, _Wait()
+        if _request_id(bet) is None:
+            event, beside = bet.log.event, self._context.beside
+            before, after = (sum(log.event == event for log in beside(step)) for step in (-1, 1))
+            wait.among = before, after
+        bet._wait = wait
+        if placement.alternative:
+            placement.alternative._wait = wait
+        if self._book.is_posting and self.is_in_use:
+            self._find_source(bet.log)
+
+    def _find_source(self, log: Log) -> None:
+        """Asks the contract and then the receipt: at first, and again, ever less often, while requests are missing."""
+        made = self._made_in(log)
+        if not made and self._misses + 1 in _ASKED_AT_MISS:
+            self.sources.ask_the_game(log)
+            if not (made := self._made_in(log)):
+                self.sources.look_in(self._receipt(log.block_number, log.tx_hash), log)
+                made = self._made_in(log)
+        for each in made:
+            self.sources.use(each, log, is_first_bet=not self._has_requested)
+        self._misses, self._has_requested = (0, True) if made else (self._misses + 1, self._has_requested)
+
+    def _made_in(self, log: Log) -> list[Asked]:
+        self._search_requests(log.block_number, log.block_number)
+        return self._requests.get(log.tx_hash, [])
+
+    def words(self, bet: Bet) -> Sequence[int]:
+        found = self.fulfilment(bet)
+        if isinstance(found, str) and self._context.log.tx_hash and bet._wait.requests is not None:
+            found = self._make_sure(bet, bet._wait) or found
+        if isinstance(found, Fulfilment):
+            address, operator = found.source.address, found.delivery.operator
+            if (
+                not self._has_requested and self.sources.trust.awaits_first_bet
+            ):  # Its requests are made apart from its bets.
+                self.sources.use(Asked(found.source, Request(0, b"", operator)), self._context.log, is_first_bet=True)
+            bet._seed = Seed(found.position, (found.position[0], 0), partial(self._origin, found), found.log.tx_hash)
+            basis = self.sources.trust.basis
+            if basis(address) and (not operator or basis(operator)):
+                return found.delivery.words
+            found = (
+                f"its randomness came from {checksummed(operator if basis(address) else address)}, which is not trusted"
+            )
+        words: Sequence[int] = unknown(found)
+        return words
+
+    def _origin(self, found: Fulfilment) -> str:
+        source = found.source
+        basis = self.sources.trust.basis(source.address) or "is not trusted"
+        return f"{source.oracle.title}, in block {found.position[0]}, from {checksummed(source.address)}, which {basis}"
+
+    def _make_sure(self, bet: Bet, wait: _Wait) -> Fulfilment | None:
+        """For a bet that is settled, though no search has shown its draw. Raises if there certainly was none."""
+        log = self._context.log
+        if not wait.is_seen or not wait.requests:
+            if self._has_requested and self._lacks(bet.log, "request_events") and self._lacks(log, "delivery_events"):
+                raise RiggedError("settled a bet for which it never asked its VRF coordinator")
+            return None
+        # A search may have left a log out, so the receipt comes first.
+        asked, receipt = wait.requests[0], self._receipt(log.block_number, log.tx_hash)
+        self._read_fulfilments(asked.source, receipt)
+        blocks = bet.log.block_number, log.block_number
+        has_hole = (
+            wait.has_hole or not self._was_searched(*blocks) or bet.log.block_time + _REQUEST_SECONDS < log.block_time
+        )
+        if asked.key not in self._fulfilments and (has_hole or not receipt) and not self._search_alone(asked, *blocks):
+            return None
+        if asked.key not in self._fulfilments or self._fulfilments[asked.key].position[0] > log.block_number:
+            raise RiggedError("settled a bet before its VRF request was fulfilled", None if receipt else UNCONFIRMED)
+        return self._fulfilments[asked.key]
+
+    def _search_alone(self, asked: Asked, first: int, last: int) -> bool:
+        """For this one request, which the searches of each step may have given up on. False if the node refuses."""
+        source, search = asked.source, asked.source.of_deliveries
+        if source.oracle.is_searched_by_id:
+            search = Search((*search.topics, (asked.request.id.to_bytes(32),)), is_confirmed=True)
+        found = from_source(self._book.source.logs, search, {source.address: range(first, last + 1)})
+        self._read_fulfilments(source, found.logs)
+        return not found.missed
+
+    def _was_searched(self, first: int, last: int) -> bool:
+        return not any(blocks.start <= last and first < blocks.stop for blocks in self._unsearched)
+
+    def was_garbled(self, bet: Bet) -> bool:
+        """For a draw that seems wrong: takes its words from the receipt, and returns whether that differs."""
+        found = self.fulfilment(bet)
+        if not isinstance(found, Fulfilment):
+            return False
+        seen = found.log
+        for log in self._receipt(seen.block_number, seen.tx_hash):
+            is_it = (log.address, log.log_index, log.topics) == (seen.address, seen.log_index, seen.topics)
+            if is_it and log.data != seen.data and (delivery := _delivery_in(log, found.source)):
+                found.log, found.delivery = log, delivery
+                return True
+        return False
+
+    def has_failed(self, bet: Bet, found: Fulfilment) -> bool:
+        """Whether the game's callback did, for a bet that its delivery did not settle."""
+        asked = next(each for each in bet._wait.requests if each.request.id == found.delivery.id)
+        has_failed = found.delivery.has_failed
+        if has_failed or (has_failed is not None and asked.request.requester not in found.source.wrappers):
+            return has_failed
+        receipt, house = self._receipt(found.log.block_number, found.log.tx_hash), self._contract.with_links
+        is_silent = bool(receipt) and not self._game.player_settles and not any(e.address in house for e in receipt)
+        return found.source.oracle.has_failed(asked.request, receipt, is_game_silent=is_silent)
+
+    def _receipt(self, block_number: int, tx_hash: bytes) -> list[Seen]:
+        [receipt] = from_source(self._book.source.get, [Question(Kind.RECEIPT, tx_hash, block_number)])
+        return msgpack.decode(receipt, type=list[Seen]) if receipt else []
+
+    def _lacks(self, log: Log, events: Literal["request_events", "delivery_events"]) -> bool:
+        """At any address, as the source may have changed where the node has no state to show it."""
+        receipt = self._receipt(log.block_number, log.tx_hash)
+        topics = [getattr(each, events) for each in self.sources.oracles]
+        return bool(receipt) and not any(each.topics[:32] in own for each in receipt for own in topics)
+
+    def _read_fulfilments(self, source: Source, logs: Iterable[Seen]) -> None:
+        """A failed callback may be tried again. The words were public from the first time."""
+        for log in logs:
+            if delivery := _delivery_in(log, source):
+                key, found = (source.address, delivery.operator, delivery.id), Fulfilment(source, log, delivery)
+                if key not in self._fulfilments or found.position <= self._fulfilments[key].position:
+                    self._fulfilments[key] = found
+
+    def fulfilment(self, bet: Bet) -> Fulfilment | str:
+        """Up to the end of the current log's block, or else why there is none."""
+        log = self._context.log
+        if not self._book.source.is_gapless or self._book.source.is_dry_run:
+            return "its coordinator's logs are read only from a node"
+        if not (self._misses or self._has_requested):
+            self._find_source(bet.log)
+        if not self.sources.all:
+            return "its VRF coordinator is not known. Set `coordinator`"
+        wait = self._wait_of(bet)
+        if wait.fulfilment and wait.fulfilment.position[0] <= log.block_number:
+            return wait.fulfilment
+        found = [each for asked in wait.requests or () if (each := self._fulfilled(bet, wait, asked))]
+        if len(wait.requests or ()) > 1:
+            found = [each for each in found if each.log.tx_hash == log.tx_hash]
+            if len(found) != 1:
+                return "its transaction made several VRF requests, and the rule gives no `request_id`"
+        return found[0] if found else _UNFULFILLED if wait.requests else "no request for it is in the VRF's logs"
+
+    def watch(self, bet: Bet) -> Fulfilment | None:
+        """For a bet that is open at the end of a batch: returns its fulfilment, the first time that one is seen."""
+        if not self.sources.all or not self.is_in_use or self._has_lapsed(bet):
+            return None
+        if (wait := self._wait_of(bet)).fulfilment:
+            return None
+        found = self.fulfilment(bet)
+        wait.searched_to, wait.fulfilment = self._book.batch_end, found if isinstance(found, Fulfilment) else None
+        wait.has_hole |= not self._was_searched(bet.log.block_number, wait.searched_to)
+        return wait.fulfilment
+
+    def _has_lapsed(self, bet: Bet) -> bool:
+        return bet.log.block_time + _REQUEST_SECONDS < self._book.batch_start.time
+
+    def _wait_of(self, bet: Bet) -> _Wait:
+        """With no `request_id`, requests go to placements in order if they are as many, and else to a neighbour."""
+        log, request_id = bet.log, _request_id(bet)
+        wait: _Wait = bet._wait
+        if wait.requests is None or wait.request_id != request_id:
+            made = self._made_in(log)
+            if request_id is not None:
+                requests = [each for each in made if each.request.id == request_id][:1]
+            elif len(made) == sum(wait.among) + 1:
+                requests = [made[wait.among[0]]]
+            else:
+                place = bisect_left([each.log_index for each in made], log.log_index)
+                requests = made[max(place - 1, 0) : place + 1]
+            wait.request_id, wait.requests, wait.is_seen = request_id, requests, len(requests) == 1
+            if request_id is not None and not requests:  # It was made later, and is taken to be like the others.
+                like = made[0] if made else Asked(self.sources.all[0], Request(0, self._contract.address))
+                wait.requests = [Asked(like.source, Request(request_id, like.request.requester, like.request.operator))]
+            wait.searched_to, wait.has_hole, wait.fulfilment = log.block_number - 1, False, None
+        return wait
+
+    def _search_requests(self, first_block: int, last_block: int) -> None:
+        for source in self.sources:
+            for log in chain.from_iterable(self._unread(source, source.of_requests, first_block, last_block)):
+                if (request := request_in(log, source.oracle)) and request.requester in source.requesters:
+                    made = self._requests.setdefault(log.tx_hash, [])
+                    if not made or all(each.log_index != log.log_index for each in made):
+                        made.append(Asked(source, request, log.log_index))
+
+    def _fulfilled(self, bet: Bet, wait: _Wait, asked: Asked) -> Fulfilment | None:
+        last_block, source, key = self._context.log.block_number, asked.source, asked.key
+        if key not in self._fulfilments:
+            awaited = partial(self._awaited, asked.request.id) if source.oracle.is_searched_by_id else None
+            for logs in self._unread(source, source.of_deliveries, wait.searched_to + 1, last_block, awaited, bet):
+                self._read_fulfilments(source, logs)
+                if key in self._fulfilments:
+                    break
+        fulfilment = self._fulfilments.get(key)
+        return fulfilment if fulfilment and fulfilment.position[0] <= last_block else None
+
+    def _unread(
+        self, source: Source, search: Search, first: int, last: int, ids: Ids | None = None, bet: Bet | None = None
+    ) -> Iterator[list[Seen]]:
+        """Yields what this batch has not yet read of these blocks, the stored first. It reads to the batch's end."""
+        book, searched = self._book, self._searched.setdefault((source, bet is None), [])
+
+        def read(blocks: range, *, may_fetch: bool) -> Found:
+            found = from_source(book.source.logs, search, {source.address: blocks}, ids, may_fetch=may_fetch)
+            searched.extend(found.searched.get(source.address, ()))
+            return found
+
+        while first <= last:
+            if blocks := next((each for each in reversed(searched) if first in each), None):
+                first = blocks.stop
+                continue
+            found = read(range(first, last + 1), may_fetch=False)
+            yield found.logs
+            if not found.missed:
+                return
+            first = found.missed[0].start
+            is_old = first <= book.batch_start.number
+            # Months may lie between a lapsed request and its refund. Only what is stored of those is read.
+            may_fetch = not (first < book.batch_start.number - _SHORT_HOLE and bet and self._has_lapsed(bet))
+            until = max(book.batch_end, last) if may_fetch else book.batch_start.number
+            blocks = range(first, (first if is_old and not bet else until) + 1)
+            found = read(blocks, may_fetch=may_fetch)
+            searched += [blocks] * may_fetch
+            self._unsearched += found.missed
+            yield found.logs
+            first = blocks.stop
+
+    def _awaited(self, request_id: int) -> list[bytes]:
+        """The requests that may be fulfilled in this batch."""
+        log = self._context.log
+        if log.tx_hash:  # Bets that are placed later in the batch are not open yet.
+            self._search_requests(log.block_number, self._book.batch_end)
+        waiting = [self._wait_of(each.bet).requests or () for each in self._open if not self._has_lapsed(each.bet)]
+        ids = {request_id, *(each.request.id for each in chain(*waiting, *self._requests.values()))}
+        return [each.to_bytes(32) for each in sorted(ids)]
+
+
+def _request_id(bet: Bet) -> int | None:
+    given = getattr(bet, "request_id", None)
+    return given if type(given) is int else int.from_bytes(given) if type(given) is bytes else None
+
+
+def _delivery_in(log: Seen, source: Source) -> Delivery | None:
+    if log.address == source.address and log.topics[:32] in source.oracle.delivery_events:
+        with suppress(UndecodableError, IndexError):
+            return source.oracle.delivery(log)
+    return None
