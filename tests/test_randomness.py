@@ -139,6 +139,48 @@ def test_a_user_adds_a_provider(project, word, draw):
     assert [bet["checks"]["draw"] for bet in project.json("bets")] == [draw]
 
 
+RETRIED = """
+
+class Retried(Drawn):
+    @on("Wagered")
+    def retry(self, id):
+        return Turn(id, request_id=id + 100)
+
+    @on("Claimed")
+    def cancel(self, amount):
+        return Refund(amount)
+"""
+
+
+@pytest.mark.parametrize(
+    ("retry", "end", "found"),
+    [
+        ("after the win", "a loss", [("timing", "critical")] * 3),
+        ("after the win", "a refund", [("refund", "critical")] * 3),
+        ("just ahead of the win", "a loss", [("timing", "warning")]),
+        ("with no answer", "a loss", []),
+    ],
+)
+def test_a_house_cannot_ask_again_for_a_bet_that_it_knows_has_won(project, retry, end, found):
+    with Anvil() as anvil:
+        stage = Stage(anvil, project)
+        beacon = stage.deploy("Puppet")
+        for bet in range(1, 4):
+            stage.place(stage.stake(), emit(beacon, "Asked(uint256,address)", bet, stage.game))
+            win, again = emit(beacon, "Answered(uint256,uint256)", bet, 1), emit(stage.game, "Wagered(uint256)", bet)
+            with anvil.block():
+                for step in {"after the win": [win, again], "just ahead of the win": [again, win]}.get(retry, [again]):
+                    stage.act(step)
+            if end == "a loss":
+                stage.settle(emit(beacon, "Answered(uint256,uint256)", bet + 100, 0), payout=0)
+            else:
+                stage.act(stage.winnings(ETH), emit(stage.game, "Claimed(address,uint256)", stage.player, bet))
+        stage.follow(OWN_PROVIDER + RETRIED, kind="rules.py:Retried")
+        stage.sync()
+    assert [(each["kind"], each["severity"]) for each in project.json("findings")] == found
+    assert bool(stage.owed()) == (retry == "after the win")
+
+
 @pytest.mark.parametrize("sign", ["its chain id", "ArbSys"])
 def test_on_arbitrum_a_headers_hash_accuses_nobody(project, sign):
     chain_id = 42161 if sign == "its chain id" else 31337

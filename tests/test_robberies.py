@@ -208,9 +208,20 @@ def test_honest_play_with_busy_lps_and_late_refunds_raises_nothing():
         (lambda vault, who: vault.deposit(who, 10 * ETH, 89 * ETH // 10), True),
         (lambda vault, who: vault.deposit(who, 10_000 * ETH, 10**9 * ETH), True),
         (lambda vault, who: vault.redeem(who, vault.deposit(who, ETH), 50 * ETH), True),
+        (lambda vault, who: vault.deposit(who, 0, 9 * ETH), False),
+        (lambda vault, who: [vault.deposit(who, 0, 9 * ETH) for _ in range(2)], True),
         (lambda vault, who: (vault.donate(50 * ETH), vault.deposit(who, 10 * ETH)), False),
     ],
-    ids=["no shares", "a fee of a tenth", "a higher fee", "nearly all shares", "too dear a redemption", "after yield"],
+    ids=[
+        "no shares",
+        "a fee of a tenth",
+        "a higher fee",
+        "nearly all shares",
+        "too dear a redemption",
+        "a manager's fee",
+        "two of those",
+        "after yield",
+    ],
 )
 def test_shares_must_cost_what_they_are_worth(stage, move, is_found):
     vault = Vault(stage)
@@ -224,10 +235,11 @@ def test_shares_must_cost_what_they_are_worth(stage, move, is_found):
     [
         ("[(1, 2 * bet.stake), (1, 0)]", 60 * ETH, 2, True),
         ("[(1, 2 * bet.stake), (1, 0)]", 60 * ETH, 1, False),
+        ("[(1, 196 * bet.stake // 100), (1, 0)]", 12 * ETH, 9, True),
         ("[(1, 10**6 * bet.stake), (10**6, 0)]", ETH, 20, False),
         ("[(1, 10**4 * bet.stake), (10**4, 0)]", ETH, 20, True),
     ],
-    ids=["two large bets", "one that it can pay", "remote jackpots", "likelier jackpots"],
+    ids=["two large bets", "one that it can pay", "one chance in 512", "remote jackpots", "likelier jackpots"],
 )
 def test_open_bets_that_could_well_empty_the_pool_are_a_warning(stage, chances, stake, bets, is_found):
     vault = Vault(stage)

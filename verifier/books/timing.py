@@ -1,5 +1,6 @@
 """Nobody acts on a known result: when each of a game's results became known, and what each early move gained."""
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from verifier.books.book import Book
@@ -16,10 +17,19 @@ from verifier.evm.addresses import checksummed
 from verifier.evm.evidence import Kind, Question
 from verifier.evm.logs import Log
 from verifier.randomness.draws import Draws, Fulfilment
-from verifier.rules import Game
-from verifier.rules.randomness import seed_of
+from verifier.rules import Bet, Game
+from verifier.rules.randomness import Seed, seed_of
 
 _EXPIRED = "Its seed block's hash had expired: after 256 blocks a contract reads zero, and a player can wait for that."
+
+
+class _Late(Struct):
+    """A move that came when a bet's result could be known."""
+
+    log: Log
+    fair: Verdict
+    """How the bet would have been settled without it."""
+    seed: Seed
 
 
 class Timing:
@@ -49,29 +59,22 @@ class Timing:
         if verdict.draw.faults and seed and seed.has_expired(log.block_number):
             verdict.draw = failed(*(replace(fault, caveat=_EXPIRED) for fault in verdict.draw.faults))
         if not verdict.due or verdict.draw.faults:
-            return
-        gain, who = verdict.due.payout - verdict.wagered, checksummed(bet.player)
+            return None
+        gain, who = _net(verdict), checksummed(bet.player)
+        is_instant = placement.log.tx_hash == log.tx_hash != (seed and seed.tx_hash)
         if gain > 0 and seed and seed.public < placement.log.position:
-            words = (
-                f"took a bet from {who} whose result had been public since block {seed.public[0]}, and it gained {{}}"
-            )
-        elif (
-            gain > 0
-            and placement.log.tx_hash == log.tx_hash != (seed and seed.tx_hash)
-            and self._could_revert(placement)
-        ):
-            words = (
-                f"let {who} stake and win {{}} in one transaction, through a contract that could have reverted a loss"
-            )
-        elif placement.earlier_terms and (turn := self._late_turn(placement, verdict, log)):
-            gain, block = turn
-            words = (
-                f"changed a bet of {who} in block {block}, when its result was public, and {_side(gain)} gained {{}}"
-            )
-        else:
-            return
-        losses = {"pool" if gain > 0 else "player": abs(gain)}
-        verdict.draw = failed(Fault("timing", words, (abs(gain),), losses=losses))
+            words = f"took a bet from {who} whose result had been public since block {seed.public[0]}, and it gained"
+            verdict.draw = failed(Fault("timing", f"{words} {{}}", (gain,), losses={"pool": gain}))
+        elif gain > 0 and is_instant and self._could_revert(placement):
+            words = f"let {who} stake and win {{}} in one transaction, through a contract that could revert a loss"
+            verdict.draw = failed(Fault("timing", words, (gain,), losses={"pool": gain}))
+        elif placement.earlier_terms and (late := self._late_turn(placement, log)) and (gain := gain - _net(late.fair)):
+            if late.seed.public > late.log.position:
+                return self._sum_for_both(placement, late, gain, "changing bets", log)
+            words = f"changed a bet of {who} in block {late.log.block_number}, after its result was public in block"
+            words += f" {late.seed.public[0]}, and so paid {{}} where {{}} was due"
+            verdict.draw = failed(wrong_payout("timing", words, verdict.due.payout, verdict.due.payout - gain))
+        return None
 
     def _could_revert(self, placement: Placement) -> bool:
         """Whether the player's own transaction, or the player's own contract, stood around the call."""
@@ -81,44 +84,43 @@ class Timing:
             return False
         return player in (reply[:20], receiver) or bool(ask(Question(Kind.CODE, player, log.block_number)))
 
-    def _late_turn(self, placement: Placement, verdict: Verdict, log: Log) -> tuple[int, int] | None:
-        """What the first turn that came after a public result gained its player, and that turn's block.
-
-        A turn in the delivery's own transaction, or the closing one, is a part of the settlement.
-        """
+    def _late_turn(self, placement: Placement, closing_log: Log) -> _Late | None:
+        """The first. One in the delivery's own transaction, or the closing one, is a part of the settlement."""
         for turn, bet in placement.earlier_terms:
-            if turn.tx_hash != log.tx_hash and (fair := self._by_public_draw(replace(placement, bet=bet), turn)):
-                seed = seed_of(fair.bet)
-                if seed and seed.public < turn.position and seed.tx_hash != turn.tx_hash and fair.due and verdict.due:
-                    gain = verdict.due.payout - verdict.wagered - (fair.due.payout - fair.wagered)
-                    return (gain, turn.block_number) if gain else None
+            late = self._if_late(turn, bet) if turn.tx_hash != closing_log.tx_hash else None
+            if late and late.seed.tx_hash != turn.tx_hash:
+                return late
         return None
 
     def check_refund(self, placement: Placement, verdict: Verdict, log: Log) -> None:
         """To call off a win that is public is a theft. Any other refund of a known result may be routine."""
-        fair = None if placement.flaw else self._by_public_draw(placement, log)
-        if not fair or not (seed := seed_of(fair.bet)) or log.position < seed.foreseeable:
+        if placement.flaw or not (late := self._late_turn(placement, log) or self._if_late(log, placement.bet)):
             return
-        staked, player = placement.staked, placement.bet.player
+        seed, staked, gain = late.seed, placement.staked, -_net(late.fair)
         has_lapsed = self._game.player_settles and seed.has_expired(log.block_number)
-        if fair.sent > staked and seed.public < log.position and not has_lapsed:
+        if gain < 0 and seed.public < log.position and not has_lapsed:
             template = f"refunded {{}} after the draw in block {seed.public[0]} had shown that the bet wins {{}}"
-            verdict.amounts = failed(wrong_payout("refund", template, staked, fair.sent)).and_also(verdict.amounts)
-            return
-        pool = self._pools.backing(self._contract, placement.bet.currency, placement.bet.pool)
-        move = Move(player, log.position, staked - fair.sent, _variance(fair), "having bets refunded")
-        self._early_moves.enter(move, self._contract, pool, placement.bet.currency, log)
-        if not has_lapsed:
-            by_house = replace(move, mover=self._contract.address, gain=-move.gain, what="refunding bets")
-            self._early_moves.enter(by_house, self._contract, pool, placement.bet.currency, log)
+            verdict.amounts = failed(wrong_payout("refund", template, staked, staked - gain)).and_also(verdict.amounts)
+        elif gain > 0 or not has_lapsed:
+            self._sum_for_both(placement, late, gain, "having bets refunded", log)
 
-    def _by_public_draw(self, placement: Placement, log: Log) -> Verdict | None:
-        """How the bet should be settled, by what its source had given by the end of this log's block."""
+    def _sum_for_both(self, placement: Placement, late: _Late, gain: int, what: str, log: Log) -> None:
+        """The player or the house may be behind such a move. `gain` is the player's."""
+        bet = placement.bet
+        pool = self._pools.backing(self._contract, bet.currency, bet.pool)
+        for mover, own_gain in (bet.player, gain), (self._contract.address, -gain):
+            move = Move(mover, late.log.position, own_gain, _variance(late.fair), what)
+            self._early_moves.enter(move, self._contract, pool, bet.currency, log)
+
+    def _if_late(self, log: Log, bet: Bet) -> _Late | None:
+        """For a log that touched the bet, if its result was foreseeable then."""
         with self._context.at_end_of(log.block_number):
             draws = self._draws
-            if draws and draws.is_in_use and not isinstance(draws.fulfilment(placement.bet), Fulfilment):
+            if draws and draws.is_in_use and not isinstance(draws.fulfilment(bet), Fulfilment):
                 return None
-            return self._judge.by_draw(placement.bet)
+            fair = self._judge.by_draw(bet)
+        seed = seed_of(fair.bet) if fair else None
+        return _Late(log, fair, seed) if fair and seed and seed.foreseeable <= log.position else None
 
     # Moves that touch its pool.
 
@@ -155,8 +157,9 @@ class Timing:
         draws.finish_batch()
 
 
-def _side(gain: int) -> str:
-    return "the player" if gain > 0 else "the house"
+def _net(verdict: Verdict) -> int:
+    """What the player is due, less what they wagered."""
+    return verdict.due.payout - verdict.wagered if verdict.due else 0
 
 
 def _variance(verdict: Verdict) -> int:

@@ -25,6 +25,9 @@ from verifier.rules.randomness import RiggedError, Seed
 
 _BUILT_IN = (*vars(chainlink)["oracles"], *vars(pyth)["oracles"])
 _UNFULFILLED = "no fulfilment for it is in the VRF's logs"
+_OTHER_REQUEST = (
+    "Its transaction delivers another request. If the game asks again for a bet, return a Turn with that `request_id`."
+)
 _ASKED_AT_MISS = {16**power for power in range(8)}
 _SHORT_HOLE = 100
 """Blocks, which any node searches in a call or a few."""
@@ -160,7 +163,9 @@ class Draws:
         if asked.key not in self._fulfilments and (has_hole or not receipt) and not self._search_alone(asked, *blocks):
             return None
         if asked.key not in self._fulfilments or self._fulfilments[asked.key].position[0] > log.block_number:
-            raise RiggedError("settled a bet before its VRF request was fulfilled", None if receipt else UNCONFIRMED)
+            has_other = any(each.topics[:32] in asked.source.oracle.delivery_events for each in receipt)
+            caveat = _OTHER_REQUEST if has_other else None if receipt else UNCONFIRMED
+            raise RiggedError("settled a bet before its VRF request was fulfilled", caveat)
         return self._fulfilments[asked.key]
 
     def _search_alone(self, asked: Asked, first: int, last: int) -> bool:

@@ -14,6 +14,8 @@ ONE_IN = 1_000
 _PPM = 10**6
 _ASKS_FROM = _PPM // 20
 """The load from which the node is asked for rates that the chances need."""
+_FEW = 200
+"""Open bets, which are weighed in finer steps from that load on."""
 
 Chances = Callable[[Placement, bool], tuple[ruin.Round, int] | None]
 """Gives a bet's round and how many it has. It is told whether it may ask the node."""
@@ -51,7 +53,8 @@ class Risk:
     def weigh(self, newest: Placement) -> None:
         """Bets pay about their stakes, so by Markov's inequality a small load is no risk."""
         pool, kept, load, log = self._pool, self._kept, self._load, newest.log
-        if load * ONE_IN < _PPM or load * 8 <= kept.load * 9 or log.block_time < kept.warned_at + DAY:
+        step = 64 if load >= _ASKS_FROM and len(self._open) <= _FEW else 8
+        if load * ONE_IN < _PPM or load <= kept.load + kept.load // step or log.block_time < kept.warned_at + DAY:
             return
         kept.load = load
         rounds = [found for each, (chances, _) in self._open.items() if (found := chances(each, load >= _ASKS_FROM))]

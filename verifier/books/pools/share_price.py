@@ -4,11 +4,12 @@ from verifier.books.faults import Fault
 from verifier.books.pools.book import PoolBook
 from verifier.books.pools.ledger import value_of
 from verifier.evm.addresses import checksummed
-from verifier.evm.logs import Log
+from verifier.evm.logs import DAY, Log
 
 _DEAREST_FEE = 10
 """A vault's fee is taken to be at most one part in so many."""
 _DUST_UNITS, _DUST_PART = 1_000, 10**6
+_FREE_SHARES, _MONTH = b"free shares:", 30 * DAY
 
 
 def check_price(pool: PoolBook, log: Log, holder: bytes, assets: int, shares: int) -> None:
@@ -17,6 +18,12 @@ def check_price(pool: PoolBook, log: Log, holder: bytes, assets: int, shares: in
     The ledger misses yield and donations, so the price must also be wrong by the readings around the block.
     """
     ledger, supply = pool.ledger, pool.supply_before(log)
+    key = _FREE_SHARES + pool.key
+    if shares > 0 and not assets:  # Those of a month are judged together.
+        since, earlier = pool.book.memory.get(key, tuple[int, int], (0, 0))
+        since, earlier = (since, earlier) if log.block_time < since + _MONTH else (log.block_time, 0)
+        shares, supply = shares + earlier, supply - earlier
+        pool.book.memory.put(key, (since, shares))
     if supply <= 0 or not (worth := _wrong_worth(assets, shares, ledger.assets, supply)):
         return
     before, after = pool.assets_before(log), pool.reading(log.block_number)
@@ -35,6 +42,9 @@ def check_price(pool: PoolBook, log: Log, holder: bytes, assets: int, shares: in
     loser = "holder" if (paid > due) == is_in else "pool"
     fault = Fault("share_price", f"{template} that were worth {{}}", (paid, due), {"assets": due}, {"assets": paid})
     fault.losses = {loser: abs(paid - due)}
+    if shares > 0 and not assets:
+        fault.template, fault.amounts = f"gave away shares that were worth {{}}, the last of them to {who}", (due,)
+        pool.book.memory.put(key, (0, 0))
     pool.book.report(pool.contract, log, fault, holder, pool.currency)
 
 
