@@ -96,6 +96,42 @@ def test_a_turn_that_gains_from_a_public_result_is_found(stage):
     assert stage.project.sql("SELECT losses ->> 'pool' FROM findings") == [(str(2 * ETH),)]
 
 
+REMEMBERED_CUT = """
+    cut = 0
+
+    @remember("Wagered")
+    def change_sides(self, id):
+        self.cut = id
+
+    def payout(self, bet, won):
+        return (2 * bet.stake - self.cut) * won
+"""
+READ_CUT = """
+    def payout(self, bet, won):
+        return (2 * bet.stake - self.read("held", self.address)) * won
+"""
+
+
+@pytest.mark.parametrize("rule", [REMEMBERED_CUT, READ_CUT], ids=["remembered", "read"])
+@pytest.mark.parametrize("is_late", [True, False])
+def test_a_rate_that_is_cut_once_a_win_is_public_is_found(stage, rule, is_late):
+    def cut():
+        stage.act(emit(stage.game, "Wagered(uint256)", 5), call(stage.game, "hold(address,uint256)", stage.game, 5))
+
+    stage.follow(BY_HASH.format(ahead=0).replace("change_sides", "_").replace('@on("Wagered")', "") + rule)
+    open_bet(stage, wins=True)
+    stage.settle(stage.winnings())
+    if not is_late:
+        cut()
+    while not is_odd(stage, stage.place(stage.stake()).block_number):
+        stage.settle(payout=0)
+    if is_late:
+        cut()
+    assert stage.sync() == []
+    won = stage.settle(stage.winnings(2 * ETH - 5), payout=2 * ETH - 5)
+    assert (stage.sync(), stage.owed()) == (([("timing", won.hash)], {stage.player: 5}) if is_late else ([], {}))
+
+
 def cancel(stage):
     return stage.act(stage.winnings(ETH), emit(stage.game, "Claimed(address,uint256)", stage.player, stage.bets))
 

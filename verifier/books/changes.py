@@ -53,6 +53,7 @@ OF_CONTROLLERS = (*_STANDARD, _GRANTED, _REVOKED, _ROLE_ADMIN, _CUT.topic)
 CONTROLLER = b"change in a controlling contract"
 """The topic of a log that we write ourselves, for one of those events in a contract that is not followed."""
 _OWNER_TOPICS = {topic for topic, (_, name) in _STANDARD.items() if name == "owner"}
+_READ_CHANGE = b"getter changed:"
 _MOST_WATCHED = 1_000
 _RUNNING_AFTER = 3
 """A getter whose value is new at so many readings in a row is a running figure, such as a jackpot, and no rate."""
@@ -153,6 +154,12 @@ class Changes:
             name = f"{getter.name}({', '.join(map(_text, getter.arguments(data)))})".removesuffix("()")
             kind = kind_of(value) if not is_keeper or getter.inputs else "owner" if name == "owner" else "role"
             self._add(contract, log, kind, name, old, new, (block, MAX_LOG_INDEX, time, None))
+            if as_text(self._context.call(address, getter, data, block - 1)) == old:  # A jackpot changes all the time.
+                self._memory.put(_READ_CHANGE + contract.address, block)
+
+    def last_read_change(self, contract: Contract) -> int:
+        """The block in which a getter that its rule reads was last seen to change."""
+        return self._memory.get(_READ_CHANGE + contract.address, int, -1)
 
     def read_keepers(self, game: Game, getters: Sequence[str], log: Log) -> None:
         """At the first bet of each hour."""

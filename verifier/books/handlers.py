@@ -171,6 +171,8 @@ class Route:
         """What the handler changed is listed, in its own words if it returns any."""
         to = self._to
         to.book.batch.rule_logs.append(log.position)
+        if to.game and to.book.source.is_gapless and not to.book.source.is_dry_run:
+            to.game.poster.timing.before_change_of_rate(log)
         enter_differences = to.changes.remembering(to.contract, to.rule) if to.book.is_posting else None
         try:
             changes = listed(self._handler(*values))

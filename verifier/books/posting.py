@@ -87,7 +87,9 @@ class Poster:
                 contract, game, open_bets, book, changes
             )  # A method of the rule's own may use a provider.
             game._delivered_words = self.draws.words
-        self.timing = Timing(game, judge, open_bets, contract=contract, draws=self.draws, pools=pools, book=book)
+        self.timing = Timing(
+            game, judge, open_bets, contract=contract, draws=self.draws, pools=pools, changes=changes, book=book
+        )
         self.blindness = BlindnessCount(contract.address, book)
         self._keepers = keepers_of(game)
         self._has_bets = False

@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from verifier.books.book import Book
+from verifier.books.changes import Changes
 from verifier.books.checks import failed
 from verifier.books.checks.judge import Judge, Verdict
 from verifier.books.contract import Contract
@@ -15,7 +16,7 @@ from verifier.books.pools.pools import Pools
 from verifier.books.rows import BetRow
 from verifier.evm.addresses import checksummed
 from verifier.evm.evidence import Kind, Question
-from verifier.evm.logs import Log
+from verifier.evm.logs import Header, Log, moment_in
 from verifier.randomness.draws import Draws, Fulfilment
 from verifier.rules import Bet, Game
 from verifier.rules.randomness import Seed, seed_of
@@ -44,12 +45,14 @@ class Timing:
         contract: Contract,
         draws: Draws | None,
         pools: Pools,
+        changes: Changes,
         book: Book,
     ) -> None:
         self._contract, self._game, self._judge, self._open = contract, game, judge, open_bets
         self._draws, self._pools, self._book, self._context = draws, pools, book, game._context
         self.has_draw = contract.blueprint.defines("draw")
-        self._early_moves = EarlyMoves(book)
+        self._early_moves, self._changes = EarlyMoves(book), changes
+        self._before_rates: dict[Placement, _Late] = {}
 
     # Moves that touch the bet.
 
@@ -68,11 +71,11 @@ class Timing:
         elif gain > 0 and is_instant and self._could_revert(placement):
             words = f"let {who} stake and win {{}} in one transaction, through a contract that could revert a loss"
             verdict.draw = failed(Fault("timing", words, (gain,), losses={"pool": gain}))
-        elif placement.earlier_terms and (late := self._late_turn(placement, log)) and (gain := gain - _net(late.fair)):
+        elif (late := self._late_change(placement, seed, log)) and (gain := gain - _net(late.fair)):
             if late.seed.public > late.log.position:
-                return self._sum_for_both(placement, late, gain, "changing bets", log)
-            words = f"changed a bet of {who} in block {late.log.block_number}, after its result was public in block"
-            words += f" {late.seed.public[0]}, and so paid {{}} where {{}} was due"
+                return self._sum_for_both(placement, late, gain, "changing bets or their rates", log)
+            words = f"changed a bet of {who}, or its rates, in block {late.log.block_number}, after its result was"
+            words += f" public in block {late.seed.public[0]}, and so paid {{}} where {{}} was due"
             verdict.draw = failed(wrong_payout("timing", words, verdict.due.payout, verdict.due.payout - gain))
         return None
 
@@ -83,6 +86,29 @@ class Timing:
         if not reply or (receiver := reply[20:40]) in self._contract.with_links or receiver in self._pools.addresses:
             return False
         return player in (reply[:20], receiver) or bool(ask(Question(Kind.CODE, player, log.block_number)))
+
+    def before_change_of_rate(self, log: Log) -> None:
+        """For a log that a rule is about to remember."""
+        for placement in self._open if self.has_draw else ():
+            if (
+                not placement.flaw
+                and placement not in self._before_rates
+                and (late := self._if_late(log, placement.bet))
+            ):
+                self._before_rates[placement] = late
+
+    def _late_change(self, placement: Placement, seed: Seed | None, log: Log) -> _Late | None:
+        """A turn, a rate that was remembered, or one that a getter shows."""
+        if placement.earlier_terms and (late := self._late_turn(placement, log)):
+            return late
+        if self._before_rates and (late := self._before_rates.get(placement)):
+            return late if late.log.tx_hash not in (log.tx_hash, late.seed.tx_hash) else None
+        if seed and seed.public[0] < log.block_number:
+            block = self._changes.last_read_change(self._contract)
+            if seed.public[0] < block <= log.block_number:
+                late = self._if_late(moment_in(Header(block - 1, b"", 0)), placement.bet)
+                return late and replace(late, log=moment_in(Header(block, b"", 0)))
+        return None
 
     def _late_turn(self, placement: Placement, closing_log: Log) -> _Late | None:
         """The first. One in the delivery's own transaction, or the closing one, is a part of the settlement."""
@@ -140,6 +166,8 @@ class Timing:
 
     def finish_batch(self) -> None:
         """A draw that could not be delivered may never come again, so its bet is stuck already."""
+        if self._before_rates:
+            self._before_rates = {each: self._before_rates[each] for each in self._open if each in self._before_rates}
         if not (draws := self._draws):
             return
         with self._context.at_end_of(self._book.batch_end):
