@@ -18,7 +18,7 @@ from verifier.rules.payments import PAYMENT, PAYOUT, STAKE
 
 REPAID = b"debt that was repaid".ljust(32)
 """The topic of a log that we write ourselves, for a payment that the house made to a creditor with no event."""
-REPAYMENT = struct.Struct("20s20s32s")
+REPAID_DATA = struct.Struct("20s20s32s")
 """That log's data: the currency, the creditor and the amount."""
 _ROLES = {STAKE: "player", PAYOUT: "player", PAYMENT: "payee", "assets": "payee"}
 _NOT_OWED = ("lp", "bank")
@@ -68,7 +68,7 @@ class Debts:
 
     def repay(self, contract: Contract, log: Log) -> tuple[bytes, int]:
         """For a log with the topic REPAID. Returns the currency and the amount."""
-        currency, address, word = REPAYMENT.unpack(log.data)
+        currency, address, word = REPAID_DATA.unpack(log.data)
         self.clear(contract, log, currency, address, int.from_bytes(word))
         return currency, int.from_bytes(word)
 

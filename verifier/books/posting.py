@@ -83,9 +83,8 @@ class Poster:
         self._exposure = Exposure(contract, game, judge, open_bets, pools, book)
         self.draws = None
         if type(game).randomness not in (Game.randomness, block_hash, arb_block_hash, commit_reveal):
-            self.draws = Draws(
-                contract, game, open_bets, book, changes
-            )  # A method of the rule's own may use a provider.
+            # A method of the rule's own may use a provider too.
+            self.draws = Draws(contract, game, open_bets, book, changes)
             game._delivered_words = self.draws.words
         self.timing = Timing(
             game, judge, open_bets, contract=contract, draws=self.draws, pools=pools, changes=changes, book=book

@@ -166,3 +166,6 @@ def _distinct(members: Iterable[M]) -> list[M]:
 
 def function(signature: str) -> Function:
     return Function(parse_signature(signature))
+
+
+BALANCE_OF = function("balanceOf(address) returns (uint256)")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from msgspec import Struct
 
 from verifier.errors import InputError
-from verifier.evm.abi import Abi, Event, Function, function
+from verifier.evm.abi import BALANCE_OF, Abi, Event, Function
 from verifier.evm.decoding import UndecodableError
 from verifier.evm.evidence import ALWAYS, Ask, Kind, Question
 from verifier.evm.logs import MAX_LOG_INDEX, Log
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_BALANCE_OF = function("balanceOf(address) returns (uint256)")
 _position = attrgetter("block_number", "log_index")
 
 
@@ -154,7 +153,7 @@ class RuleContext:
     def balance_of(self, holder: bytes, currency: bytes) -> Any:
         """A contract's, at the log. A node that lacks the state may say 0 of the coin, and then shows no code."""
         if currency != NATIVE:
-            return self.call_at_log(holder, currency, _BALANCE_OF, _BALANCE_OF.call_data(holder))
+            return self.call_at_log(holder, currency, BALANCE_OF, BALANCE_OF.call_data(holder))
         reply = self.ask(Question(Kind.BALANCE, holder, self.log.block_number))
         if reply and (any(reply) or self.ask(Question(Kind.CODE, holder, self.log.block_number))):
             return int.from_bytes(reply)

@@ -19,12 +19,11 @@ from verifier.books.debts import owed_by_creditor
 from verifier.books.derive import Deriver
 from verifier.books.pools.book import PoolBook
 from verifier.books.source import Source
-from verifier.evm.abi import function
+from verifier.evm.abi import BALANCE_OF
 from verifier.evm.evidence import Kind, Question
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 
-_BALANCE_OF = function("balanceOf(address)")
 _SAMPLES = 16
 """Of a pool's history, for a block in which its balance covered its assets."""
 
@@ -32,9 +31,15 @@ _SAMPLES = 16
 def balance_at(node: Node, holder: bytes, currency: bytes, block_number: int) -> int | None:
     question = Question(Kind.BALANCE, holder, block_number)
     if currency != NATIVE:
-        question = Question(Kind.CALL, currency + _BALANCE_OF.call_data(holder), block_number)
+        question = Question(Kind.CALL, currency + BALANCE_OF.call_data(holder), block_number)
     reply = questions.once(node)(question)
     return int.from_bytes(reply[:32]) if reply else None
+
+
+def total_balance_at(node: Node, holders: Iterable[bytes], currency: bytes, block_number: int) -> int | None:
+    """None unless each can be read."""
+    balances = [balance_at(node, each, currency, block_number) for each in holders]
+    return None if None in balances else sum(filter(None, balances))
 
 
 class _Owing(Struct):
@@ -123,10 +128,7 @@ class _Backing(Struct):
     is_known_to_differ: bool
 
     def balance(self, block_number: int) -> int | None:
-        balances = [
-            balance_at(self.node, each, self.pool.currency, block_number) for each in self.pool.contract.with_links
-        ]
-        return None if None in balances else sum(filter(None, balances))
+        return total_balance_at(self.node, self.pool.contract.with_links, self.pool.currency, block_number)
 
     def at(self, block_number: int) -> tuple[int, int] | None:
         """Both, if they can be read and there are assets."""

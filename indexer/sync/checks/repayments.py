@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import islice, pairwise
 
 from msgspec import Struct
@@ -14,10 +14,10 @@ from indexer.node.wire import WireBlock, address_bytes
 from indexer.store import debts, history
 from indexer.store.debts import OpenDebt
 from indexer.sync.checks.check import Job, Occasional, Round
-from indexer.sync.checks.holdings import balance_at
+from indexer.sync.checks.holdings import balance_at, total_balance_at
 from indexer.sync.review import Reviewer, Suspicion, Unlogged
 from indexer.sync.writer import Writer
-from verifier.books.debts import REPAID, REPAYMENT, owed_by_creditor
+from verifier.books.debts import REPAID, REPAID_DATA, owed_by_creditor
 from verifier.books.derive import Deriver
 from verifier.books.rows import Batch
 from verifier.evm.evidence import TRANSFER, Kind, Question, Search, unpack_transfers
@@ -108,7 +108,7 @@ def _clearing(
             if receipt is None or any(log.address not in (each.currency, *deriver.house) for log in receipt):
                 continue
         left = min(each.amount, total)
-        data = REPAYMENT.pack(each.currency, each.creditor, left.to_bytes(32))
+        data = REPAID_DATA.pack(each.currency, each.creditor, left.to_bytes(32))
         found.append(Unlogged(node.header(each.block_number), earlier[0].contract, REPAID, data, (), each.tx_hash))
         for debt in earlier:
             left, debt.unpaid = max(left - debt.unpaid, 0), max(debt.unpaid - left, 0)
@@ -121,7 +121,7 @@ class _Search:
         self._creditors: dict[bytes, set[bytes]] = {}
         for debt in owed:
             self._creditors.setdefault(debt.currency, set()).add(debt.address)
-        self._holdings: dict[int, int | None] = {}
+        self._held = cache(partial(total_balance_at, node, self._house, NATIVE))
 
     def payments(self, blocks: range, busy: Sequence[int], suspect_blocks: Iterable[int]) -> list[Paid]:
         """From the house to its creditors, in order. `busy` are the last of the blocks that hold logs."""
@@ -149,15 +149,6 @@ class _Search:
             quiet.update(islice(self._falls(earlier, later - 1), _MOST_FALLS))
         for number in sorted({*quiet, *suspect_blocks}):
             yield from self._in_block(number, is_quiet=number in quiet)
-
-    def _held(self, block_number: int) -> int | None:
-        if block_number not in self._holdings:
-            balances = [self._balance(each, block_number) for each in self._house]
-            self._holdings[block_number] = None if None in balances else sum(filter(None, balances))
-        return self._holdings[block_number]
-
-    def _balance(self, address: bytes, block_number: int) -> int | None:
-        return balance_at(self._node, address, NATIVE, block_number)
 
     def _falls(self, earlier: int, later: int) -> Iterator[int]:
         while earlier < later and (self._held(later) or 0) < (before := self._held(earlier) or 0):
@@ -187,5 +178,5 @@ class _Search:
                 yield from (Paid(number, untraced[each], NATIVE, sender, each, gain) for each, gain in gains.items())
 
     def _gain(self, address: bytes, number: int) -> int:
-        before, after = self._balance(address, number - 1), self._balance(address, number)
+        before, after = (balance_at(self._node, address, NATIVE, block) for block in (number - 1, number))
         return 0 if before is None or after is None else after - before

@@ -7,10 +7,9 @@ from msgspec import msgpack
 from verifier.books.checks.cash.due import Due, Ruling, doubt
 from verifier.books.checks.cash.transfers import Move
 from verifier.books.source import Source
-from verifier.evm.abi import function
+from verifier.evm.abi import BALANCE_OF, function
 from verifier.evm.evidence import TRANSFER, Kind, Question, Seen
 
-_BALANCE_OF = function("balanceOf(address)")
 _APPROVAL = function("Approval(address,address,uint256)").topic
 
 
@@ -28,7 +27,7 @@ def by_balances(ruling: Ruling, moves: Sequence[Move], of_block: Sequence[Due], 
     has_odd_logs = not all(map(_is_understood, logs))
     before = after = None
     if has_odd_logs or not moves:
-        call = due.currency + _BALANCE_OF.call_data(due.party)
+        call = due.currency + BALANCE_OF.call_data(due.party)
         before, after = source.get([Question(Kind.CALL, call, log.block_number + offset) for offset in (-1, 0)])
     if before and after:
         gain = int.from_bytes(after[:32]) - int.from_bytes(before[:32])
