@@ -63,17 +63,20 @@ class Timing:
             verdict.draw = failed(*(replace(fault, caveat=_EXPIRED) for fault in verdict.draw.faults))
         if not verdict.due or verdict.draw.faults:
             return None
-        gain, who = _net(verdict), checksummed(bet.player)
+        gain = _net(verdict)
         is_instant = placement.log.tx_hash == log.tx_hash != (seed and seed.tx_hash)
         if gain > 0 and seed and seed.public < placement.log.position:
+            who = checksummed(bet.player)
             words = f"took a bet from {who} whose result had been public since block {seed.public[0]}, and it gained"
             verdict.draw = failed(Fault("timing", f"{words} {{}}", (gain,), losses={"pool": gain}))
         elif gain > 0 and is_instant and self._could_revert(placement):
+            who = checksummed(bet.player)
             words = f"let {who} stake and win {{}} in one transaction, through a contract that could revert a loss"
             verdict.draw = failed(Fault("timing", words, (gain,), losses={"pool": gain}))
         elif (late := self._late_change(placement, seed, log)) and (gain := gain - _net(late.fair)):
             if late.seed.public > late.log.position:
                 return self._sum_for_both(placement, late, gain, "changing bets or their rates", log)
+            who = checksummed(bet.player)
             words = f"changed a bet of {who}, or its rates, in block {late.log.block_number}, after its result was"
             words += f" public in block {late.seed.public[0]}, and so paid {{}} where {{}} was due"
             verdict.draw = failed(wrong_payout("timing", words, verdict.due.payout, verdict.due.payout - gain))

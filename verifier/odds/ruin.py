@@ -15,9 +15,13 @@ Spread = dict[int, float]
 
 def exceeds(rounds: Sequence[tuple[Round, int]], limit: int, one_in: int) -> bool:
     """Whether they have over one chance in so many of paying more than the limit. Each comes with its count."""
-    if sum(_top(each) * count for each, count in rounds) <= limit:
+    if most_paid(rounds) <= limit:
         return False
     return limit <= 0 or (not _is_bounded(rounds, limit, one_in) and chance_above(rounds, limit) * one_in > 1)
+
+
+def most_paid(rounds: Sequence[tuple[Round, int]]) -> int:
+    return sum(_top(each) * count for each, count in rounds)
 
 
 def chance_above(rounds: Sequence[tuple[Round, int]], limit: int) -> float:

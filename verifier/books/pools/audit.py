@@ -5,7 +5,7 @@ from msgspec import Struct
 from verifier.books.faults import Fault
 from verifier.books.pools.ledger import SHARE_SCALE, Ledger
 
-_DEAREST_FEE = 10
+DEAREST_FEE = 10
 """An entry or exit fee is taken to be at most one part in this many."""
 _GRAVE = 10
 """A fall of over one part in this many is critical in any pool, and nothing that is unknown excuses it."""
@@ -58,7 +58,7 @@ class Reconciliation(Struct):
         before, after, by_logs = self.before, self.after, self.by_logs
         turnover = after.deposited + after.withdrawn - before.deposited - before.withdrawn
         fair = self._at_fair_price() if turnover else None
-        if fair is None or not 0 < by_logs - fair <= turnover // _DEAREST_FEE:
+        if fair is None or not 0 < by_logs - fair <= turnover // DEAREST_FEE:
             return by_logs
         if by_logs - fair <= self.rounding:  # There may be no fee, and then every base unit counts.
             return fair if self.assets >= fair else by_logs

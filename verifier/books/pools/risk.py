@@ -69,7 +69,7 @@ class Risk:
             return
         assets = max(assets or 0, pool.ledger.assets)
         if ruin.exceeds(rounds, assets + stakes, ONE_IN):
-            most = sum(max(payout for ways, payout in each if ways) * count for each, count in rounds) - stakes
+            most = ruin.most_paid(rounds) - stakes
             chance = f"They have over one chance in {ONE_IN:,} of winning more than it holds"
             template = f"holds {{}}, and its open bets could win {{}}. {chance}"
             fault = Fault(

@@ -1,13 +1,12 @@
 """Shares must be minted and burned for about what they are worth."""
 
 from verifier.books.faults import Fault
+from verifier.books.pools.audit import DEAREST_FEE
 from verifier.books.pools.book import PoolBook
 from verifier.books.pools.ledger import value_of
 from verifier.evm.addresses import checksummed
 from verifier.evm.logs import DAY, Log
 
-_DEAREST_FEE = 10
-"""A vault's fee is taken to be at most one part in so many."""
 _DUST_UNITS, _DUST_PART = 1_000, 10**6
 _FREE_SHARES, _MONTH = b"free shares:", 30 * DAY
 
@@ -50,5 +49,5 @@ def check_price(pool: PoolBook, log: Log, holder: bytes, assets: int, shares: in
 def _wrong_worth(assets: int, shares: int, total: int, supply: int) -> int | None:
     """What the shares were worth, if that is too far from what they cost. Free ones may be a manager's fee."""
     paid, worth = abs(assets), value_of(abs(shares), max(total, 0), supply)
-    allowed = (max(paid, worth) if paid or shares < 0 else total) // _DEAREST_FEE
+    allowed = (max(paid, worth) if paid or shares < 0 else total) // DEAREST_FEE
     return worth if abs(paid - worth) > allowed + max(_DUST_UNITS, total // _DUST_PART) else None
