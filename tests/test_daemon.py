@@ -478,18 +478,19 @@ def test_a_stall_is_paged_after_the_clock_was_set_back(project, table, node, inb
     assert project.sql("SELECT finalized_at < now() FROM cursors") == [(True,)]
 
 
-def outlast_the_limit(project):
+def outlast_the_limit(project, limit_seconds=IMPATIENT["max_lag_seconds"]):
     """Until the chain has gone without a new block for twice `max_lag_seconds`."""
-    query = "SELECT now() - advanced_at > '4.5 seconds' FROM cursors"
-    wait_for(lambda: project.sql(query) == [(True,)])
+    query = "SELECT extract(epoch FROM now() - advanced_at) > %s FROM cursors"
+    wait_for(lambda: project.sql(query, [2 * limit_seconds + 0.5]) == [(True,)])
 
 
 def test_a_long_reverify_pages_nobody(project, table, node, inbox):
+    """Its limit leaves the daemon time to load its books again afterwards, also on a busy machine."""
     table.win()
-    project.follow(table.chain, node, **IMPATIENT).append(inbox.webhook())
+    project.follow(table.chain, node, **IMPATIENT | {"max_lag_seconds": 6}).append(inbox.webhook())
 
     def dawdle(*_):
-        outlast_the_limit(project)
+        outlast_the_limit(project, 6)
         wait_for_health(daemon, "derived again")
 
     with table.ticking():

@@ -25,7 +25,7 @@ _SAMPLE_SECONDS = 86_400
 
 
 class Standstill:
-    """One chain's."""
+    """Watches one chain's cursor."""
 
     def __init__(self, name: str, settings: ChainSettings) -> None:
         self._name, self._settings = name, settings
@@ -46,11 +46,16 @@ class Standstill:
             answer, self._asking = self._asking, None
             if answer.result():
                 duties.excuse(connection, chain.id, duties.RESTING)
-        elif chain.idle_seconds > self._every_seconds and not chain.error:
-            if duties.is_being_written(connection, chain.id, self._every_seconds / 2):
-                duties.excuse(connection, chain.id, duties.DERIVING)
-            elif not (self._asking or chain.has_ended) and time.monotonic() - self._asked_at > self._every_seconds:
-                self._asking, self._asked_at = in_background(self._is_resting, chain), time.monotonic()
+            return
+        is_due = chain.idle_seconds > self._every_seconds
+        # Deriving is excused to its very end, so that the follower then has its whole limit in which to catch up.
+        if chain.error or not (is_due or chain.excuse == duties.DERIVING):
+            return
+        may_ask = not (self._asking or chain.has_ended) and time.monotonic() - self._asked_at > self._every_seconds
+        if duties.is_being_written(connection, chain.id, self._every_seconds / 2):
+            duties.excuse(connection, chain.id, duties.DERIVING)
+        elif is_due and may_ask:
+            self._asking, self._asked_at = in_background(self._is_resting, chain), time.monotonic()
 
     def _is_resting(self, chain: Chain) -> bool:
         """A node that has frozen shows the same head, so the chain must also be known to make blocks on demand."""
