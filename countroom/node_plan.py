@@ -61,8 +61,10 @@ def plan_for(node: Node, addresses: Collection[bytes], first_block: int, rpc: st
         "delay_seconds": round(schedule.delay_seconds, 1),
         "backfill_blocks": blocks,
         "backfill_calls": backfill_calls,
+        "calls_per_bet": _calls_per_bet(found),
     }
     plan.notes = [_abilities(found), _following(plan.facts, found), _backfill(blocks, backfill_calls, found)]
+    plan.notes.append(_bets(plan.facts["calls_per_bet"]))
     return plan
 
 
@@ -70,19 +72,38 @@ def _abilities(found: Capabilities) -> str:
     return "The node serves logs, {}, {}, {} and {}.".format(
         f"{found.max_blocks:,} blocks a request" if found.max_blocks else "with no range limit met",
         "has old state" if found.state_blocks is None else f"keeps state for {found.state_blocks:,} blocks",
-        "gives traces" if found.has_traces else "gives no traces",
+        "gives traces" if found.has_traces or found.searches_traces else "gives no traces",
         "has no WebSocket that answers" if found.socket_failure else "has a WebSocket",
     )
 
 
 def _following(facts: Json, found: Capabilities) -> str:
-    cost = f"Following takes about {round(facts['calls_per_day'], -2):,} calls a day, and a few for each bet."
+    cost = f"Following takes about {round(facts['calls_per_day'], -2):,} calls a day while nobody bets."
     if facts["calls_per_day"] > FREE_CALLS_PER_DAY:
         cost += " The range limit allows no fewer: check that the plan covers them."
     if not found.socket_failure:
         return f"{cost} A new bet is seen at once."
     faster = "For less, set ws, or raise requests_per_day."
     return f"{cost} A new bet is seen within {facts['delay_seconds']:.0f} s. {faster}"
+
+
+def _calls_per_bet(found: Capabilities) -> Json:
+    """As `bench/calls.py` measures them. None where the node cannot show an old bet's coin."""
+    by_balances = 1.2 if found.state_blocks is None else None
+    return {
+        "token": 0.1,
+        "coin": 0.1 if found.searches_traces else 2.1 if found.has_traces else by_balances,
+        "head": 12,
+    }
+
+
+def _bets(calls: Json) -> str:
+    coin = f"and {calls['coin']:g} in the coin" if calls["coin"] else "and its cash in the coin cannot be checked"
+    return (
+        f"A bet of the history takes about {calls['token']:g} calls in a token, {coin}. A lone new bet takes about "
+        f"{calls['head']}. A rule that reads a bet's call, storage or block hash adds one for each. `countroom try` "
+        "and `countroom status` measure it for yours."
+    )
 
 
 def _backfill(blocks: int, calls: int, found: Capabilities) -> str:

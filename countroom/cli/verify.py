@@ -87,6 +87,11 @@ def _show_trial(trial: "Trial") -> None:
     print(
         ", ".join(f"Blocks {each['from_block']} to {each['to_block']} of {each['name']}" for each in trial.chains) + "."
     )
+    for each in trial.chains:
+        if each["calls_per_bet"] is not None:
+            print(
+                f"The evidence took {each['calls_per_bet']:g} calls a bet on {each['name']}. A long history takes less."
+            )
     print(_summary(trial))
 
 

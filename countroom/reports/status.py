@@ -24,7 +24,7 @@ def status(session: Session) -> Json:
         name: dict.fromkeys(CHAIN_COLUMNS)
         | {"name": name, "chain_id": plan.settings.chain_id, "stale": False}
         | _following(plan)
-        | {"calls_per_day": {}, "gaps": [], "recent_from_block": None, "recent_to_block": None}
+        | {"calls_per_day": {}, "calls_per_bet": None, "gaps": [], "recent_from_block": None, "recent_to_block": None}
         for name, plan in session.config.plans.items()
     }
     bets, rounds = dict.fromkeys(STATUSES, 0), 0
@@ -59,6 +59,7 @@ def status(session: Session) -> Json:
             "error": chain.error,
             **_following(session.config.plans.get(chain.name)),
             "calls_per_day": usage.last_day(session.connection, chain.id),
+            "calls_per_bet": usage.calls_per_bet(session.connection, chain.id),
             **coverage(session, chain),
         }
     live, findings = dict.fromkeys(SEVERITIES, 0), dict.fromkeys(SEVERITIES, 0)

@@ -52,7 +52,9 @@ def moved_to(url: str, plans: Sequence[Plan]) -> Plan:
 
 def _add(trial: Trial, chain: str, recent: Recent) -> None:
     deriver, batch = recent.deriver, recent.batch
-    trial.chains.append({"name": chain, "from_block": recent.first_block, "to_block": recent.last_block})
+    blocks = {"from_block": recent.first_block, "to_block": recent.last_block}
+    cost = round(recent.calls / len(batch.rows), 2) if batch.rows else None
+    trial.chains.append({"name": chain, **blocks, "calls_per_bet": cost})
     trial.logs += recent.log_count
     trial.count(batch)
     trial.count_open(deriver)

@@ -12,6 +12,7 @@ from msgspec import Struct
 from indexer.node.client import CANNOT_ANSWER, Node
 from indexer.node.doorbell import subscribed
 from indexer.node.failover import NoHistoryError
+from indexer.node.flat_traces import TraceSearcher
 from indexer.node.ranges import LogReader
 from indexer.node.refusals import Cause, RefusalError
 from indexer.node.survey import is_undeployed
@@ -32,6 +33,8 @@ class Capabilities(Struct):
     state_blocks: int | None
     """How far back it has state. None if as far as it was tried."""
     has_traces: bool
+    searches_traces: bool
+    """Whether it has `trace_filter`."""
     socket_failure: str | None
     request_seconds: float
 
@@ -49,6 +52,7 @@ def try_out(node: Node, addresses: Collection[bytes], first_block: int) -> Capab
         _max_blocks(node, addresses, head),
         _state_blocks(node, next(iter(addresses)), first_block, head),
         _has_traces(node, head),
+        TraceSearcher(node).fetch(addresses, range(head.number, head.number + 1), most_calls=2) is not None,
         _socket_failure(node, addresses),
         seconds,
     )

@@ -20,6 +20,7 @@ from indexer.settings import ChainSettings
 from indexer.threads import in_background
 from verifier.errors import ServiceError
 from verifier.evm.addresses import to_hex
+from verifier.evm.logs import MAX_LOG_INDEX, Position
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +74,7 @@ class Doorbell:
     ) -> None:
         self._name, self._settings, self._addresses, self._meter, self._wake = name, settings, addresses, meter, wake
         self._subscription: object | None = None
-        self._rung: list[int] = []
+        self._rung: list[Position] = []
         self._last_rung = -1
         self._missed_at: float | None = None
         self._silences = 0
@@ -86,8 +87,8 @@ class Doorbell:
         """Stands for the current one, if it can be relied on. After two silent ones, the next must ring first."""
         return self._subscription if self._missed_at is None and self._silences < 2 else None
 
-    def take(self) -> set[int]:
-        """The blocks whose logs were pushed since the last time."""
+    def take(self) -> set[Position]:
+        """The logs that were pushed since the last time."""
         return {self._rung.pop() for _ in range(len(self._rung))}
 
     def expect(self, block_number: int) -> None:
@@ -126,7 +127,8 @@ class Doorbell:
                         raise ValueError("it did not tell of a new log") from None
                     continue
                 self._meter.add({"eth_subscription": 1})
-                self._last_rung = int(push["params"]["result"]["blockNumber"], 16)
-                self._rung.append(self._last_rung)
+                log = push["params"]["result"]
+                self._last_rung = int(log["blockNumber"], 16)
+                self._rung.append((self._last_rung, int(log.get("logIndex") or hex(MAX_LOG_INDEX), 16)))
                 self._missed_at, self._silences = None, 0
                 self._wake.set()

@@ -13,7 +13,7 @@ from indexer.node.client import CANNOT_ANSWER, Node
 from indexer.node.failover import NodeError
 from indexer.node.ranges import LogReader
 from indexer.node.refusals import Cause, RefusalError
-from indexer.node.replies import REQUESTS, Request
+from indexer.node.replies import FLAT_TRACE, REQUESTS, Request
 from indexer.node.survey import is_undeployed
 from indexer.node.wire import WireBlock, WireReceipt
 from verifier.errors import ServiceError
@@ -91,7 +91,9 @@ class Questioner:
             elif kind in (Kind.RECEIPT, Kind.TRANSFERS):
                 replies = self._of_receipts(asked)
             else:
-                replies = self._of_recent_blocks(asked)
+                replies = self._of_recent_blocks(asked, REQUESTS[kind])
+            if kind is Kind.TRACE and (untraced := [each for each in asked if replies[each] is None]):
+                replies |= self._of_recent_blocks(untraced, FLAT_TRACE)
             answers |= {question: Answer.to(question, data) for question, data in replies.items()}
         return answers
 
@@ -177,12 +179,13 @@ class Questioner:
 
     def _of_receipts(self, questions: list[Question]) -> dict[Question, bytes | None]:
         """A new transaction's may be null for some seconds, and an old one's may be found only through its block."""
-        request, answers = REQUESTS[questions[0].kind], self._of_recent_blocks(questions)
+        request = REQUESTS[questions[0].kind]
+        answers = self._of_recent_blocks(questions, request)
         for pause in _LATE_RECEIPT_PAUSES:
             newest = self.node.highest_block - _NEW_BLOCKS
             if late := [each for each in questions if answers[each] is None and each.block_number > newest]:
                 time.sleep(pause)
-                answers |= self._of_recent_blocks(late)
+                answers |= self._of_recent_blocks(late, request)
         missing = [each for each in reversed(questions) if answers[each] is None]
         for block, asked in groupby(missing, attrgetter("block_number")):
             if not (receipts := self._one("eth_getBlockReceipts", [hex(block)], list[WireReceipt])):
@@ -191,9 +194,9 @@ class Questioner:
             answers |= {each: request.answer(each, by_hash.get(to_hex(each.subject))) for each in asked}
         return answers
 
-    def _of_recent_blocks(self, questions: list[Question]) -> dict[Question, bytes | None]:
+    def _of_recent_blocks(self, questions: list[Question], request: Request) -> dict[Question, bytes | None]:
         """Goes back from the newest in growing runs, until the node does not answer the oldest of a run."""
-        request, answers = REQUESTS[questions[0].kind], dict[Question, bytes | None].fromkeys(questions)
+        answers = dict[Question, bytes | None].fromkeys(questions)
         end, size = len(questions), _ALONE
         while end > 0 and time.monotonic() >= self._retry_at.get(request.method, 0):
             run = questions[max(end - size, 0) : end]
@@ -218,7 +221,7 @@ class Questioner:
         """Providers refuse traces in any words, and some traces never finish. Neither may stop a sync."""
         if time.monotonic() < self._retry_at.get(method, 0):
             return None
-        is_trace = method.startswith("debug_")
+        is_trace = "trace" in method
         is_untried = is_trace and method not in self._supported
         doubt = [*_DOUBTFUL, *_FOR_TRACES * is_trace, *[Cause.RATE_LIMIT] * is_untried]
         try:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from operator import attrgetter
@@ -31,6 +31,18 @@ Starts = Mapping[bytes, int]
 """The contracts to ask for, each with its first block."""
 Topics = Sequence[Sequence[bytes]]
 """For each place, the topics that a log may have there. None at all means any."""
+IsEnough = Callable[[Sequence[Log]], bool]
+"""Whether a reply holds what was expected of it on other grounds, and so need not be confirmed by a second."""
+
+
+def is_empty(logs: Sequence[Log]) -> bool:
+    """Is enough where another witness, such as the socket, saw no logs."""
+    return not logs
+
+
+def reaches(last_seen: Position) -> IsEnough:
+    """For where another witness saw logs, of which this was the last."""
+    return lambda logs: bool(logs) and logs[-1].block_number == last_seen[0] and logs[-1].log_index >= last_seen[1]
 
 
 class _SpanShrankError(Exception):
@@ -62,12 +74,9 @@ class LogReader:
         self._filter = {"topics": [list(map(to_hex, each)) or None for each in topics]} if topics else {}
 
     def ranges(
-        self, starts: Starts, first: int, last: int, tip: Header, *, is_quiet: bool = False
+        self, starts: Starts, first: int, last: int, tip: Header, is_enough: IsEnough | None = None
     ) -> Iterator[tuple[int, list[Log]]]:
-        """Yields the last block and the logs of consecutive ranges, and fetches some ahead.
-
-        `is_quiet` says that another witness saw no logs there, so that one empty reply is enough.
-        """
+        """Yields the last block and the logs of consecutive ranges, and fetches some ahead."""
         in_flight: deque[tuple[int, Future[tuple[int, list[Log]]]]] = deque()
         trial: Future[Any] | None = None
         while in_flight or first <= last:
@@ -77,14 +86,14 @@ class LogReader:
                 is_trial = self._span > self._widest_served > 0 and (not trial or trial.done())
                 span = self._span if is_trial else min(self._span, self._widest_served or self._span)
                 end = min(first + span - 1, last)
-                in_flight.append((end, in_background(self._read, starts, first, end, tip, is_quiet)))
+                in_flight.append((end, in_background(self._read, starts, first, end, tip, is_enough)))
                 first, trial = end + 1, in_flight[-1][1] if is_trial else trial
             asked_end, future = in_flight.popleft()
             end, logs = future.result()
             self._adapt_ahead(len(logs))
             yield end, logs
             if end < asked_end:
-                yield from self.ranges(starts, end + 1, asked_end, tip, is_quiet=is_quiet)
+                yield from self.ranges(starts, end + 1, asked_end, tip, is_enough)
 
     def peek(self, starts: Starts, first: int) -> list[Log] | None:
         """Up to wherever the head is, in one call, and so with no proof. None if the node will not say."""
@@ -104,7 +113,9 @@ class LogReader:
         fitting = _IN_FLIGHT_WHEN_DENSE * LOGS_PER_REPLY // max(log_count, 1)
         self._ahead = max(min(most, fitting, self._ahead + 16), _IN_FLIGHT_WHEN_DENSE)
 
-    def _read(self, starts: Starts, first: int, last: int, tip: Header, is_quiet: bool) -> tuple[int, list[Log]]:
+    def _read(
+        self, starts: Starts, first: int, last: int, tip: Header, is_enough: IsEnough | None
+    ) -> tuple[int, list[Log]]:
         """As much of the range as the node will give at once: the last block read, and the logs."""
         while True:
             wanted = {address: start for address, start in starts.items() if start <= last}
@@ -112,14 +123,16 @@ class LogReader:
             if begin > last:
                 return last, []
             try:
-                logs = self._read_confirmed(wanted, begin, last, tip, is_quiet)
+                logs = self._read_confirmed(wanted, begin, last, tip, is_enough)
             except _SpanShrankError:
                 last = min(begin + self._span - 1, last)
             else:
                 self._adapt_span(last - begin + 1, len(logs))
                 return last, logs
 
-    def _read_confirmed(self, starts: Starts, first: int, last: int, tip: Header, is_quiet: bool) -> list[Log]:
+    def _read_confirmed(
+        self, starts: Starts, first: int, last: int, tip: Header, is_enough: IsEnough | None
+    ) -> list[Log]:
         """A reply proves only the blocks before its last log's, so ask for the rest until replies add nothing."""
         if not self._is_confirmed:
             return self._request(starts, first, last, tip, None)[1]
@@ -129,8 +142,8 @@ class LogReader:
         confirmations = lies = 0
         while confirmations < (_CONFIRMATIONS_ONCE_CAUGHT if any(each.has_omitted_logs for each in asked) else 1):
             endpoint, reply = self._request(starts, first, last, tip, asked[-1] if asked else None)
-            if is_quiet and not (reply or asked or endpoint.has_omitted_logs):
-                return []
+            if is_enough and not (asked or endpoint.has_omitted_logs) and is_enough(reply):
+                return reply
             if unproven and reply and reply[0].block_number == first and reply[0].block_hash != unproven[0].block_hash:
                 raise ChainMovedError(f"Block {first} changed while it was read.")
             try:

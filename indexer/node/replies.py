@@ -7,10 +7,21 @@ from typing import Any
 
 from msgspec import Struct, field, msgpack
 
+from indexer.node import flat_traces
 from indexer.node.wire import WireHeader, WireReceipt, WireTransaction, address_bytes
 from verifier.evm.abi import function
 from verifier.evm.addresses import to_hex
-from verifier.evm.evidence import REFUSED, TRANSFER, Frame, Kind, Question, Seen, Transfer, pack_transfers
+from verifier.evm.evidence import (
+    REFUSED,
+    Frame,
+    Kind,
+    Question,
+    Seen,
+    Transfer,
+    is_plain_transfer,
+    pack_transfers,
+    transfer_in,
+)
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 
@@ -100,6 +111,10 @@ def _payments(top: _Call) -> Iterator[Transfer]:
         waiting += reversed(call.calls or []) if not call.has_failed else []
 
 
+def _flat_payments(_: Question, calls: list[flat_traces.FlatCall]) -> bytes | None:
+    return pack_transfers([*flat_traces.payments(calls)]) if calls else None
+
+
 def _calls(question: Question, top: _Call) -> bytes:
     """A log belongs to the innermost call into the contract. A call by delegation keeps its caller's sender."""
     contract, frames, log_count = to_hex(question.subject[32:]), list[Frame](), 0
@@ -147,8 +162,8 @@ def _transfers(question: Question, receipt: WireReceipt) -> bytes | None:
     transfers, wraps = list[Transfer](), list[Transfer]()
     for log in logs:
         topic, party, amount = log.topics[:32], log.topics[44:64], int.from_bytes(log.data)
-        if topic == TRANSFER and len(log.topics) == 96 and len(log.data) == 32:
-            transfers.append((log.address, party, log.topics[76:], amount))
+        if is_plain_transfer(log):
+            transfers.append(transfer_in(log))
         elif topic in (_WRAPPED, _UNWRAPPED) and len(log.topics) == 64 and len(log.data) == 32:
             wraps.append(
                 (log.address, NATIVE, party, amount) if topic == _WRAPPED else (log.address, party, NATIVE, amount)
@@ -169,3 +184,5 @@ REQUESTS = {
     Kind.TRACE: Request("debug_traceTransaction", _of_trace, _Call, lambda _, top: pack_transfers([*_payments(top)])),
     Kind.CALLS: Request("debug_traceTransaction", _of_calls, _Call, _calls),
 }
+FLAT_TRACE = Request("trace_transaction", _of_transaction, list[flat_traces.FlatCall], _flat_payments)
+"""Answers a TRACE on a node that has no `debug_` methods."""

@@ -11,17 +11,21 @@ from msgspec import Struct, msgpack
 
 from indexer.node.client import ChainMovedError, Node
 from indexer.node.failover import NodeError
+from indexer.node.flat_traces import TraceSearcher
 from indexer.node.questions import Answer
 from indexer.node.ranges import LogReader, Topics
 from indexer.node.steps import StepReader
 from verifier.errors import ServiceError
 from verifier.evm.evidence import Kind, Search, Seen
 from verifier.evm.logs import NO_HEADER, Log
+from verifier.evm.tokens import NATIVE
 
 _MOST_IDS = 500
 """In one request. Nodes allow a thousand."""
 _MOST_RANGES = 500
 """Beyond this, a search for earlier logs would cost much of a free plan's day."""
+_FEW_BLOCKS = 16
+"""A reply for so few is too short to be cut off."""
 _SEEN = msgpack.Decoder(list[Seen])
 
 
@@ -32,6 +36,7 @@ class Order(Struct):
     last_block: int
     ids: Sequence[bytes]
     """Those that it did not find."""
+    most_calls: int
 
 
 def packed(items: Sequence[Any]) -> bytes:
@@ -69,6 +74,7 @@ class Searcher:
         """The searches that were made."""
         self._node = node
         self._readers: dict[Search, LogReader] = {}
+        self._traces = TraceSearcher(node)
 
     def take_orders(self) -> dict[Search, Order]:
         orders, self.orders = self.orders, {}
@@ -80,34 +86,49 @@ class Searcher:
             known.addresses = sorted({*known.addresses, *order.addresses})
 
     def fetch(
-        self, search: Search, addresses: list[bytes], blocks: range, ids: Sequence[bytes] = ()
+        self, search: Search, addresses: list[bytes], blocks: range, ids: Sequence[bytes] = (), most_calls: int = 0
     ) -> list[Seen] | None:
-        """A node that refuses to serve them costs a check, and does not stop the sync."""
+        """A node that refuses to serve them costs a check, and does not stop the sync.
+
+        `most_calls` is for the coin, whose search is worth only as much as the traces that it saves.
+        """
+        if addresses == [NATIVE]:
+            logs = self._traces.fetch(search.topics[0], blocks, most_calls)
+        else:
+            logs = self._logs(search, addresses, blocks, ids)
+        if logs is not None:
+            awaited = set(ids).difference(log.topics[32:64] for log in logs) if ids else ()
+            self.orders[search] = Order(addresses, blocks[-1], sorted(awaited), most_calls)
+        return logs
+
+    def _logs(self, search: Search, addresses: list[bytes], blocks: range, ids: Sequence[bytes]) -> list[Seen] | None:
         narrowed = [(*search.topics, ids[at : at + _MOST_IDS]) for at in range(0, len(ids), _MOST_IDS)]
         if search not in self._readers:
             self._readers[search] = LogReader(self._node, is_confirmed=search.is_confirmed)
         reader, starts = self._readers[search], dict.fromkeys(addresses, 0)
 
+        def is_enough(logs: Sequence[Log]) -> bool:
+            if ids:
+                return {log.topics[32:64] for log in logs}.issuperset(ids)
+            return bool(logs) and search.has_fallback and len(blocks) <= _FEW_BLOCKS
+
         def read(topics: Topics) -> list[Seen]:
             reader.narrow(topics)
-            ranges = reader.ranges(starts, blocks[0], blocks[-1], NO_HEADER)
+            ranges = reader.ranges(starts, blocks[0], blocks[-1], NO_HEADER, is_enough)
             return [Seen.of(log) for _, found in ranges for log in found]
 
         try:
-            logs = [log for topics in narrowed or [search.topics] for log in read(topics)]
+            return [log for topics in narrowed or [search.topics] for log in read(topics)]
         except ServiceError as error:
             _raise_unless_refusal(error, self._node)
             return None
-        awaited = set(ids).difference(log.topics[32:64] for log in logs) if ids else ()
-        self.orders[search] = Order(addresses, blocks[-1], sorted(awaited))
-        return logs
 
     def repeat(self, blocks: range) -> list[Answer]:
         """Makes each search of `orders` for these blocks."""
         answers: list[Answer] = []
 
         def fetch(search: Search, order: Order, blocks: range, ids: Sequence[bytes] = ()) -> list[Seen] | None:
-            logs = self.fetch(search, order.addresses, blocks, ids)
+            logs = self.fetch(search, order.addresses, blocks, ids, order.most_calls)
             answers.extend(answer_of(search, address, blocks, logs) for address in order.addresses)
             return logs
 

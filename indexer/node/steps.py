@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from indexer.node.client import ChainMovedError, Node
-from indexer.node.ranges import LOGS_PER_REPLY, LogReader, Starts, Topics
+from indexer.node.ranges import LOGS_PER_REPLY, IsEnough, LogReader, Starts, Topics
 from indexer.threads import in_background
 from verifier.evm.logs import LATEST_TIME, Header, Log, Logs
 
@@ -28,6 +28,8 @@ class StepReader:
     def __init__(self, node: Node, topics: Topics = ()) -> None:
         self.node = node
         self.logs = LogReader(node, topics)
+        self._last_log_hash: bytes | None = None
+        """Of the block of the last step's last log."""
 
     def steps(
         self,
@@ -38,23 +40,32 @@ class StepReader:
         *,
         is_final: bool,
         also: Header | None = None,
-        is_quiet: bool = False,
+        is_enough: IsEnough | None = None,
     ) -> Generator[Step, None, None]:
         """Every step lies on one chain with `anchor` and `also`; if the node leaves it, ChainMovedError is raised."""
         anchors = [anchor, also] if also and also.hash else [anchor]
         is_next_block = not is_final and first == anchor.number and also and also.hash == anchor.parent_hash
-        groups = self._groups(self.logs.ranges(starts, first, last, anchor, is_quiet=is_quiet), last)
+        # A log of the block before shows that block's hash, which saves asking for its header.
+        overlaps = is_enough and not is_enough([]) and not is_next_block and also and also.hash == self._last_log_hash
+        groups = self._groups(self.logs.ranges(starts, first - bool(overlaps), last, anchor, is_enough), last)
 
         def next_step() -> Step | None:
-            group = next(groups, None)
-            if group and is_next_block and all(log.block_hash == anchor.hash for log in group[0]):
-                for log in group[0]:  # The head's own header says all that another request could.
-                    log.block_time = anchor.time
-                return Step(group[0], anchor)
-            if is_quiet and group == ([], anchor.number):  # The next step compares this one's hash.
-                self.node.confirm(anchors[1:])
-                return Step([], anchor)
-            return group and self.checked(*group, anchors, is_final=is_final)
+            if not (group := next(groups, None)):
+                return None
+            logs, end = group
+            is_linked = is_next_block or (overlaps and logs and logs[0].block_hash == self._last_log_hash)
+            logs = [log for log in logs if log.block_number >= first] if overlaps else logs
+            if end < first:
+                return next_step()
+            self._last_log_hash = logs[-1].block_hash if logs else None
+            is_sure = is_next_block or (not is_final if logs else is_enough and is_enough(logs))
+            if end != anchor.number or not is_sure or any(log.block_hash != anchor.hash for log in logs):
+                return self.checked(logs, end, anchors, is_final=is_final)
+            # The head's own header says all that another request could, and the next step compares its hash.
+            self.node.confirm([] if is_linked else anchors[1:])
+            for log in logs:
+                log.block_time = anchor.time
+            return Step(logs, anchor)
 
         ahead: Future[Step | None] = in_background(next_step)
         while step := ahead.result():

@@ -34,6 +34,10 @@ def of_blocks(connection: Connection, chain: int, kind: Kind, subject: bytes, fi
     return [Answer(kind, subject, *row) for row in rows]
 
 
+def of_kind(connection: Connection, chain: int, kind: Kind, first: int, last: int) -> list[Answer]:
+    return [Answer(kind, *row) for row in connection.execute(SQL["of_kind"], [chain, str(kind), first, last])]
+
+
 def has_any(connection: Connection, chain: int, kind: Kind, first_block: int, last_block: int) -> bool:
     return bool(fetch_value(connection, SQL["has_any"], [chain, str(kind), first_block, last_block]))
 

@@ -31,6 +31,10 @@ SELECT first_block, last_block, data FROM answers
 WHERE (chain, kind, subject) = (%s, %s, %s) AND last_block >= %s AND first_block <= %s
 ORDER BY first_block
 
+-- name: of_kind
+SELECT subject, first_block, last_block, data FROM answers
+WHERE (chain, kind) = (%s, %s) AND last_block >= %s AND first_block <= %s
+
 -- name: has_any
 SELECT true FROM answers WHERE chain = %s AND kind = %s AND last_block BETWEEN %s AND %s AND data IS NOT NULL LIMIT 1
 

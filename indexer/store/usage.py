@@ -17,6 +17,18 @@ def add(connection: Connection, segment: Segment, calls: Mapping[str, int]) -> N
         connection.execute(SQL["add"], scope)
 
 
+def add_cost_of_bets(connection: Connection, chain: int, calls: int, bets: int) -> None:
+    """For a step that had logs. Its calls are counted by method too, so these rows are left out of the day's."""
+    scope = {"chain": chain, "purpose": "bets", "methods": ["calls", "bets"], "counts": [calls, bets]}
+    connection.execute(SQL["add"], scope)
+
+
+def calls_per_bet(connection: Connection, chain: int) -> float | None:
+    """Over the last two days on which there were logs. None if no bet was closed."""
+    ratio: float | None = fetch_value(connection, SQL["calls_per_bet"], [chain])
+    return ratio
+
+
 def of_history(connection: Connection, chain: int) -> int:
     calls: int = fetch_value(connection, SQL["of_history"], [chain])
     return calls

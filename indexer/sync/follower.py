@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from indexer.node.client import ChainMovedError, Node
 from indexer.node.failover import NodeError, NoHistoryError
+from indexer.node.ranges import IsEnough, is_empty, reaches
 from indexer.node.steps import Step, StepReader
 from indexer.store import chain, history, rows, segments, spans
 from indexer.store.database import Connection, Database, DatabaseDownError, describe
@@ -28,7 +29,7 @@ from indexer.sync.repair import repair_range
 from indexer.sync.review import Reviewer, Suspicion
 from indexer.sync.writer import Progress, Writer
 from verifier.errors import InputError
-from verifier.evm.logs import NO_HEADER, Header, first_and_last
+from verifier.evm.logs import NO_HEADER, Header, Position, first_and_last
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -49,12 +50,16 @@ class Hint(Struct, frozen=True):
     """What the daemon has already learnt, when it asks for a step."""
 
     head: Header | None = None
-    blocks: frozenset[int] = frozenset()
-    """Those that are said to have logs."""
+    logs: frozenset[Position] = frozenset()
+    """Those that the socket or a poll has told of."""
     is_quiet: bool = False
     """Whether the new blocks are said to have none."""
     is_still: bool = False
     """Whether the head has not moved of late."""
+
+    @property
+    def is_enough(self) -> IsEnough | None:
+        return reaches(max(self.logs)) if self.logs else is_empty if self.is_quiet else None
 
 
 class Follower:
@@ -154,10 +159,10 @@ class Follower:
         if not self.is_lead and self._is_registered:
             self.head_first.require_allowance(self._writer.store.connection if self._writer else self.connection)
 
-    def peek(self) -> set[int] | None:
-        """The blocks in which one call shows logs that are not stored. None if the node would not say."""
+    def peek(self) -> set[Position] | None:
+        """The logs that one call shows, and that are not stored. None if the node would not say."""
         logs = self._reader.logs.peek(self.plan.starts, max(self._peek_from, 0))
-        return None if logs is None else {log.block_number for log in self.writer.unseen(logs)}
+        return None if logs is None else {log.position for log in self.writer.unseen(logs)}
 
     def finish_checks(self) -> None:
         def work() -> None:
@@ -236,12 +241,14 @@ class Follower:
         if last_block >= writer.segment.next_block - 1:
             self._finish_segment(head)
         last_block = min(last_block, writer.segment.last_block)
-        target = self._catch_up(head, last_block, is_polling, is_quiet=bool(hint and hint.is_quiet))
+        target = self._catch_up(head, last_block, is_polling, hint.is_enough if hint else None)
         if self.has_lead:
             return
 
         reviewer, stored = self._reviewer, partial(history.logs_of_block, writer.store.connection, writer.chain)
-        if hint and (missing := [n for n in hint.blocks if n <= self.cursor.number and not stored(n)]):
+        if hint and (
+            missing := [n for n in {block for block, _ in hint.logs} if n <= self.cursor.number and not stored(n)]
+        ):
             reviewer.review(Suspicion(blocks=[(block, block) for block in missing]))
         # The next polls cover a quiet step's blocks too, which is a second reading at no cost.
         is_wide = 4 * (target.number - before.number) < (self._reader.logs.span_cap or float("inf"))
@@ -291,7 +298,7 @@ class Follower:
         self._committed("following", 0, 0)
         raise SegmentsChangedError
 
-    def _catch_up(self, head: Header, last_block: int, is_polling: bool, *, is_quiet: bool = False) -> Header:
+    def _catch_up(self, head: Header, last_block: int, is_polling: bool, is_enough: IsEnough | None = None) -> Header:
         """Returns the header of `last_block`."""
         cursor, settings = self.cursor, self.plan.settings
         target = head if last_block == head.number else self.node.header(last_block)
@@ -300,11 +307,11 @@ class Follower:
             seconds > 2 * self.checks.period_seconds or blocks > read_ahead.WORTH_IT_FROM_BLOCKS
         )
         if is_far or not is_polling:
-            self._was_far, is_quiet, final = True, False, self._final(head, target)
+            self._was_far, is_enough, final = True, None, self._final(head, target)
             if cursor.number < final.number:
                 self.checks.finalize(self._reviewer)
                 self._advance(final, target, is_final=True)
-        self._advance(target, target, is_final=False, is_quiet=is_quiet)
+        self._advance(target, target, is_final=False, is_enough=is_enough)
         return target
 
     def _final(self, head: Header, target: Header) -> Header:
@@ -393,27 +400,29 @@ class Follower:
         self._commits += 1
         self._progress(activity, block, last_block)
 
-    def _steps(self, last: Header, is_final: bool, is_quiet: bool) -> Generator[Step, None, None]:
+    def _steps(self, last: Header, is_final: bool, is_enough: IsEnough | None) -> Generator[Step, None, None]:
         writer, cursor, starts = self.writer, self.cursor, self.plan.starts
         if is_final and read_ahead.is_worth_it(self.node, last.number - cursor.number):
             run = read_ahead.Run(writer.chain, writer.deriver.layouts(), starts, cursor, last)
             return read_ahead.steps(self.node, run, lambda: writer.source.searcher.take_orders())
         first = cursor.number + 1
-        return self._reader.steps(starts, first, last.number, last, is_final=is_final, also=cursor, is_quiet=is_quiet)
+        return self._reader.steps(starts, first, last.number, last, is_final=is_final, also=cursor, is_enough=is_enough)
 
-    def _advance(self, last: Header, target: Header, *, is_final: bool, is_quiet: bool = False) -> None:
+    def _advance(self, last: Header, target: Header, *, is_final: bool, is_enough: IsEnough | None = None) -> None:
         store, reviewer = self.writer.store, self._reviewer
         if self.cursor.number >= last.number:
             return
-        with closing(self._steps(last, is_final, is_quiet)) as steps:
+        metered = self.node.meter.total
+        with closing(self._steps(last, is_final, is_enough)) as steps:
             for step in steps:
                 self.writer.source.take_in(step.evidence)
                 batch, end = reviewer.derive(step, last), step.end
                 self.last_log_block = first_and_last(step.logs)[-1].block_number if step.logs else self.last_log_block
+                calls, metered = self.node.meter.total - metered, self.node.meter.total
                 self.writer.append(
-                    step.logs,
+                    step,
                     batch,
-                    end,
+                    calls,
                     partial(self._committed, "indexing", end.number, target.number),
                     is_backfilling=end.number < target.number or self.has_lead,
                     **(finality_at(end) if is_final else {}),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from indexer.sync.follower import Follower, Hint
 from indexer.sync.pace import Pace
-from verifier.evm.logs import Header
+from verifier.evm.logs import Header, Position
 
 if TYPE_CHECKING:
     from indexer.node.doorbell import Doorbell
@@ -27,7 +27,7 @@ class Poller:
         self._doorbell: Doorbell | None = None
         self._subscription: object | None = None
         """The one that was open before the last step began. If it still is, nothing was missed since."""
-        self._awaited: set[int] = set()
+        self._awaited: set[Position] = set()
         self._retry_seconds = _FIRST_RETRY_SECONDS
         self._polled_at = self._moved_at = float("-inf")
         self._is_still = True
@@ -88,8 +88,8 @@ class Poller:
             head = self._node.head()
             if head.hash != self._follower.cursor.hash:
                 self._step(subscription, head=head)
-        elif (blocks := self._follower.peek()) != set():
-            self._awaited |= blocks or set()
+        elif (logs := self._follower.peek()) != set():
+            self._awaited |= logs or set()
             self._step(subscription)
 
     def _step(self, subscription: object | None, *, is_quiet: bool = False, head: Header | None = None) -> None:
@@ -99,7 +99,9 @@ class Poller:
         follower.converge(is_polling=True, hint=hint)
         self._subscription, after = subscription, follower.cursor
         self._retry_seconds = 2 * self._retry_seconds if self._awaited else _FIRST_RETRY_SECONDS
-        self._awaited = {n for n in self._awaited if n > after.number and self._retry_seconds < _LAST_RETRY_SECONDS}
+        self._awaited = {
+            log for log in self._awaited if log[0] > after.number and self._retry_seconds < _LAST_RETRY_SECONDS
+        }
         self._is_still = now - self._moved_at >= follower.checks.period_seconds and (self._is_still or after == before)
         if after != before and before.hash:
             self._moved_at = now

@@ -17,7 +17,7 @@ from indexer.sync.plan import Plan
 from indexer.sync.registration import require_getters
 from indexer.sync.replay import Replay
 from indexer.sync.review import Unlogged, as_logs
-from indexer.sync.source import ChainSource
+from indexer.sync.source import ChainSource, Doubt
 from verifier.books.derive import Deriver
 from verifier.books.pools.book import PoolBook
 from verifier.books.pools.ledger import Ledger
@@ -37,6 +37,8 @@ class Recent:
     log_count: int
     deriver: Deriver
     batch: Batch
+    calls: int
+    """To the node, for the evidence of these bets."""
 
 
 def check_recent(plan: Plan, node: Node, block_count: int | None) -> Recent:
@@ -45,21 +47,29 @@ def check_recent(plan: Plan, node: Node, block_count: int | None) -> Recent:
         require_getters(contract, node)
     last = node.header(end) if (end := plan.settings.end_block) is not None and end < head.number else head
     first_block, logs = _recent_logs(plan, node, last, block_count)
-    source = ChainSource(plan.settings, None, node)
+    doubt = Doubt()
+    source = ChainSource(plan.settings, None, node, doubt)
 
     def derive(logs: list[Log]) -> tuple[Deriver, Batch]:
+        nonlocal source
         deriver = Replay.unstored(plan, source, first_block).deriver
         deriver.book.keeps_bets = True
         for vault in deriver.pools.with_getters:
             vault.history = {}
-        return deriver, deriver.derive(logs, last)
+        batch = deriver.derive(logs, last)
+        if source.refute(batch.disputed_blocks) is None:
+            return deriver, batch
+        source = ChainSource(plan.settings, None, node, doubt)
+        return derive(logs)
 
     def add(unlogged: list[Unlogged]) -> bool:
         logs.extend(as_logs(unlogged, lambda block: [log for log in logs if log.block_number == block]))
         logs.sort(key=lambda log: log.position)
         return bool(unlogged)
 
+    calls_before = node.meter.total
     (deriver, batch), log_count = derive(logs), len(logs)
+    calls = node.meter.total - calls_before
     if add(silent_ends(deriver, node, last.number) + repayments_in(batch, logs, last.number, deriver, node)):
         deriver, batch = derive(logs)
     if add(shortfalls_at(deriver, node, last.number)):
@@ -74,7 +84,7 @@ def check_recent(plan: Plan, node: Node, block_count: int | None) -> Recent:
             search.sample()
             batch.findings += audit.findings_of(vault, pool, search.drops(may_wait=False))
         batch.findings += vault.rule_errors(last.time)
-    return Recent(first_block, last.number, log_count, deriver, batch)
+    return Recent(first_block, last.number, log_count, deriver, batch, calls)
 
 
 def _recent_logs(plan: Plan, node: Node, last: Header, block_count: int | None) -> tuple[int, list[Log]]:

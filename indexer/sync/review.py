@@ -8,7 +8,7 @@ from functools import partial
 from msgspec import Struct
 
 from indexer.node.failover import NoHistoryError
-from indexer.node.ranges import Starts
+from indexer.node.ranges import IsEnough, Starts
 from indexer.node.steps import Step, StepReader
 from indexer.store import history, spans
 from indexer.store.log_rows import LogsWithRows
@@ -55,13 +55,12 @@ def read_spans(
     wanted: Iterable[Span],
     anchor: Header,
     end: Header | None = None,
-    *,
-    is_quiet: bool = False,
+    is_enough: IsEnough | None = None,
 ) -> Iterator[list[Log]]:
     """`end` must prove to be on the anchor's chain. If the node has dropped the blocks, the first reading stands."""
     for first, last in spans.merged(wanted, min(reader.logs.span, NEAR_BLOCKS)):
         try:
-            for step in reader.steps(starts, first, last, anchor, is_final=True, also=end, is_quiet=is_quiet):
+            for step in reader.steps(starts, first, last, anchor, is_final=True, also=end, is_enough=is_enough):
                 yield list(step.logs)
         except NoHistoryError:
             logger.info("not read again", extra={"chain": reader.node.name, "from_block": first, "to_block": last})
@@ -104,6 +103,8 @@ class Reviewer:
         self._add(left_out)
         # A node that left out one log has left out the rest of its transaction too.
         self._add(self._unseen([*suspicion.blocks, *((log.block_number,) * 2 for log in left_out)]))
+        if (refuted_from := writer.source.refute([last for _, last in suspicion.blocks])) is not None:
+            writer.add([], refuted_from)
         self.derive_again()
         for explanation in filter(None, explanations if suspicion.may_be_unlogged else ()):
             self.review(explanation)
@@ -134,13 +135,17 @@ class Reviewer:
         writer = self.writer
         while True:
             batch = writer.deriver.derive(step.logs, step.end)
-            if not (found := self._unseen(batch.missing_placements, anchor, known=step.logs)):
+            refuted_from = writer.source.refute(batch.disputed_blocks)
+            found = self._unseen(batch.missing_placements, anchor, known=step.logs)
+            if not found and refuted_from is None:
                 return batch
             cursor = writer.segment.indexed_block
             logs = step.logs.whole() if isinstance(step.logs, LogsWithRows) else list(step.logs)
             step.logs = sorted([*logs, *(e for e in found if e.block_number > cursor)], key=lambda log: log.position)
-            if earlier := [log for log in found if log.block_number <= cursor]:
-                self._add(earlier)
+            self._add([log for log in found if log.block_number <= cursor])
+            if refuted_from is not None and refuted_from <= cursor:
+                writer.add([], refuted_from)
+            if writer.segment.outdated_from is not None:
                 self.derive_again()
             else:
                 writer.reload()

@@ -1,6 +1,7 @@
 """Answers deriving's questions: from memory, else from the database, else from the node, whose answer is stored."""
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -17,6 +18,7 @@ from indexer.store import answers
 from indexer.store.segments import SegmentStore
 from indexer.sync.archive import ChainArchive, Write
 from indexer.sync.at_hand import AtHand
+from indexer.sync.stretches import Stretches
 from verifier.books.source import Source
 from verifier.evm.evidence import Ask, Found, Ids, Kind, Question, Search, Seen
 from verifier.evm.logs import Log
@@ -27,16 +29,21 @@ _RATE_SEARCH_SECONDS, _BET_SEARCH_SECONDS = 60, 10
 
 
 class Doubt(Struct):
-    """What a repair asks the node for again. The stored answer stands unless the node gives another."""
+    """What the node is asked for again. The stored answer stands unless the node gives another."""
 
     searched: range = range(0)
     """The blocks of searches, from which a node may have left a log out."""
     disputed: Collection[int] = ()
     """The blocks of all other evidence."""
+    refuted: list[Answer] = []
+    """The stretches within which a rate has proved to change, so that each of their blocks is read."""
 
 
 class ChainSource(Source):
-    """Without a store it remembers nothing. Without a node it notes the first block for which it needed one."""
+    """Without a store it remembers nothing. Without a node it notes the first block for which it needed one.
+
+    With a `doubt` it takes rates from stretches, and its caller must then call `refute` after each batch.
+    """
 
     is_gapless = True
     looks_back = True
@@ -49,11 +56,16 @@ class ChainSource(Source):
         self.unanswered_from: int | None = None
         self._chain_id, self.store, self._doubt = settings.chain_id, store, doubt or Doubt()
         self._at_hand = AtHand()
+        self._stretches = Stretches(self.get, self.take_in) if doubt else None
         self._new: dict[tuple[Kind, bytes], list[Answer]] = {}
         self._searched_again_to: dict[bytes, int] = {}
         self._asked_alone = 0
         self._from_deployment: dict[tuple[bytes, int], bool] = {}
         self.archive: ChainArchive = ChainArchive(settings.native_symbol, store, self._online, self._worked_out)
+
+    @property
+    def has_node(self) -> bool:
+        return self.node is not None
 
     @cached_property
     def _questioner(self) -> Questioner:
@@ -111,6 +123,42 @@ class ChainSource(Source):
         if asked and (store := self.store):
             for question, answer in answers.to_questions(store.connection, store.segment.chain, asked).items():
                 self._at_hand.note(question, answer)
+        if rates := [each for each in questions if self._may_assume(each) and not self._at_hand.reply(each)]:
+            blocks, by_subject = [each.block_number for each in rates], defaultdict[bytes, list[Answer]](list)
+            for stretch in self._stretches_within(min(blocks), max(blocks)):
+                by_subject[stretch.subject].append(stretch)
+            for question in rates:
+                if covering := [each for each in by_subject[question.subject] if question.block_number in each.blocks]:
+                    self._at_hand.note(question, covering[-1])
+
+    def _stretches_within(self, first: int, last: int) -> list[Answer]:
+        """Of any getter. They may overlap."""
+        store, new = self._store_of(first), [own for (kind, _), own in self._new.items() if kind is Kind.STRETCH]
+        stored = answers.of_kind(store.connection, store.segment.chain, Kind.STRETCH, first, last) if store else []
+        return stored + [each for own in new for each in own if each.last_block >= first and each.first_block <= last]
+
+    def _may_assume(self, question: Question) -> bool:
+        subject, block_number, doubt = question.subject, question.block_number, self._doubt
+        if question.quiet_from is None or block_number < 0 or block_number in doubt.disputed:
+            return False
+        return not any(each.subject == subject and block_number in each.blocks for each in doubt.refuted)
+
+    def refute(self, disputed_blocks: Collection[int]) -> int | None:
+        """Reads the rates of these blocks where a stretch stood in for them, so that nobody is accused by a guess.
+
+        If one differs, it returns the block from which to derive again, with a new source that has the same `doubt`.
+        """
+        blocks = sorted({block - offset for block in disputed_blocks for offset in (0, 1)})
+        asked = [
+            (each, Question(Kind.CALL, each.subject, block))
+            for each in (self._stretches_within(blocks[0], blocks[-1]) if blocks else ())
+            if each not in self._doubt.refuted
+            for block in blocks[bisect_left(blocks, each.first_block) : bisect_right(blocks, each.last_block)]
+        ]
+        replies = self.get([question for _, question in asked])
+        wrong = [each for (each, _), reply in zip(asked, replies, strict=True) if reply not in (None, each.data)]
+        self._doubt.refuted += wrong
+        return min((each.first_block for each in wrong), default=None)
 
     def _fetch(self, questions: Sequence[Question], *, may_fetch: bool = True) -> None:
         """A stored answer that is in doubt is asked for again either way."""
@@ -119,6 +167,10 @@ class ChainSource(Source):
         missing = {question for question in questions if not at_hand.has(question)}
         if not may_fetch:
             questions, missing = [question for question in questions if question not in missing], set()
+        if self._stretches and self.node and (rates := set(filter(self._may_assume, missing))):
+            for question, data in self._stretches.answers([*rates]).items():
+                at_hand.note(question, Answer.to(question, data))
+            questions, missing = [question for question in questions if question not in rates], missing - rates
         asked = [q for q in questions if (q in missing and q.block_number >= 0) or q.block_number in disputed]
         fetched = self._questioner.answers(asked) if asked and self._online(min(q.block_number for q in asked)) else {}
         for question in questions:
@@ -185,7 +237,8 @@ class ChainSource(Source):
                 unasked[address] = runs
         if unasked and may_fetch and self._online(first := min(runs[0][0] for runs in unasked.values())):
             last = max(run[-1] for runs in unasked.values() for run in runs)
-            self._search(found, search, list(unasked), range(first, last + 1), ids() if ids else ())
+            blocks_asked = sum(len(run) for runs in unasked.values() for run in runs)
+            self._search(found, search, list(unasked), range(first, last + 1), ids() if ids else (), blocks_asked)
         elif self.node:  # Blocks that are in doubt count as not searched, so that the caller has them searched again.
             for address, runs in unasked.items():
                 holes = [range(run[0], run[-1] + 1) for run in runs]
@@ -205,10 +258,10 @@ class ChainSource(Source):
         return [run] if run else []
 
     def _search(
-        self, found: Found, search: Search, addresses: list[bytes], blocks: range, ids: Sequence[bytes]
+        self, found: Found, search: Search, addresses: list[bytes], blocks: range, ids: Sequence[bytes], most_calls: int
     ) -> None:
         """A second search removes no log, so the new answer also holds those that earlier ones found."""
-        logs = self.searcher.fetch(search, addresses, blocks, ids)
+        logs = self.searcher.fetch(search, addresses, blocks, ids, most_calls)
         for address in addresses:
             subject = searches.subject_of(search, address)
             self._searched_again_to[subject] = max(blocks[-1], self._searched_again_to.get(subject, -1))

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from indexer.node.client import Node
+from indexer.node.steps import Step
 from indexer.store import chain, history, incidents, rows, segments, spans, usage
 from indexer.store.database import Connection
 from indexer.store.segments import ConflictError, Segment, SegmentStore, cursor_at, finality_at
@@ -29,7 +30,7 @@ class Writer:
 
     def __init__(self, plan: Plan, store: SegmentStore, node: Node | None, doubt: Doubt | None = None) -> None:
         self.plan, self.store, self.chain = plan, store, store.segment.chain
-        self._node, self._doubt = node, doubt
+        self._node, self._doubt = node, doubt or Doubt()
         self.missing_placements: list[Span] = []
         """Where the last deriving again would have had us look for bets that were settled and not placed."""
         self.reload()
@@ -70,12 +71,14 @@ class Writer:
     def _segments(self) -> list[Segment]:
         return segments.of_chain(self.store.connection, self.plan.name)
 
-    def append(self, logs: Logs, batch: Batch, end: Header, then: Callable[[], None], **changes: Any) -> None:
-        """One step, one transaction, in the background."""
-        reads, segment = self.source.take_writes(), self.segment
+    def append(self, step: Step, batch: Batch, calls: int, then: Callable[[], None], **changes: Any) -> None:
+        """Commits a step as one transaction, in the background. `calls` are what it cost."""
+        reads, segment, logs, end = self.source.take_writes(), self.segment, step.logs, step.end
 
         def write(connection: Connection, version: int) -> None:
             self.store_usage(connection)
+            if logs and not segment.is_lead:
+                usage.add_cost_of_bets(connection, self.chain, calls, len(batch.rows))
             rows.write_logs(connection, self.chain, logs)
             self._write(connection, version, batch, reads, end.number)
             if batch.findings:
@@ -162,13 +165,10 @@ class Writer:
         if from_block is None or self.unread:  # Settlements whose bets are still to be read would seem to be orphans.
             return False
         with store.transaction(rules_hash=self.plan.rules_hash, engine=VERSION, derive_from=None) as version:
-            segment = self.segment
-            checkpoint = history.rewind(store.connection, segment, from_block)
-            if segment.goes_on_after_gap and checkpoint < segment.first_block:
-                earlier = segments.holding(self._segments(), segment.first_block - 1)
-                history.carry_across_gap(store.connection, earlier, segment)
-            self.reload()
-            self._replay(checkpoint + 1, version, progress)
+            segment, checkpoint, self.missing_placements = self.segment, from_block, []
+            while from_block is not None:
+                first_block = self._rewind(from_block)
+                checkpoint, from_block = min(checkpoint, first_block - 1), self._replay(first_block, version, progress)
             findings = audit.stored_findings(self.deriver, store, checkpoint, segment.indexed_block)
             rows.write_findings(store.connection, self.chain, version, findings)
             incidents.gather(store.connection, self.chain)
@@ -180,14 +180,26 @@ class Writer:
                 SegmentStore(store.connection, following).update(derive_from=following.first_block)
         return True
 
-    def _replay(self, first_block: int, version: int, progress: Progress) -> None:
-        self.missing_placements = []
+    def _rewind(self, from_block: int) -> int:
+        """Goes back to the checkpoint before this block, and returns the first block that is left to derive."""
+        connection, segment = self.store.connection, self.segment
+        checkpoint = history.rewind(connection, segment, from_block)
+        if segment.goes_on_after_gap and checkpoint < segment.first_block:
+            history.carry_across_gap(connection, segments.holding(self._segments(), segment.first_block - 1), segment)
+        self.reload()
+        return checkpoint + 1
+
+    def _replay(self, first_block: int, version: int, progress: Progress) -> int | None:
+        """If a rate proves to be other than was assumed, it stops, and returns the block to go back to."""
         if not self.segment.is_lead:
             blindness = {each: blindness_of(self.deriver.book.memory, each) for each in self.plan.starts}
             rows.set_blindness(self.store.connection, self.chain, blindness)
         for last_block, batch in self.replay.batches(first_block):
+            if (refuted_from := self.source.refute(batch.disputed_blocks)) is not None:
+                return refuted_from
             self.missing_placements += batch.missing_placements
             reads = self.source.take_writes()
             write = partial(self._write, version=version, batch=batch, reads=reads, last_block=last_block)
             self.store.in_background(write)
             progress("verifying", last_block, self.segment.indexed_block)
+        return None

@@ -6,7 +6,7 @@
 struct Call:
     target: address
     amount: uint256
-    data: Bytes[1024]
+    data: Bytes[2048]
 
 struct Operation:
     sender: address

@@ -110,8 +110,10 @@ class Stage:
         return self.act(*steps, placed, by=self.player, value=value)
 
     def settle(self, *steps, payout=2 * ETH, bet=None):
-        settled = emit(self.game, "Settled(uint256,uint256,uint256)", bet or self.bets, int(payout > 0), payout)
-        return self.act(*steps, settled)
+        return self.act(*steps, self.settlement(payout, bet))
+
+    def settlement(self, payout=2 * ETH, bet=None):
+        return emit(self.game, "Settled(uint256,uint256,uint256)", bet or self.bets, int(payout > 0), payout)
 
     def stake(self):
         return self.move(self.player, self.game, ETH)

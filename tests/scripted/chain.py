@@ -27,6 +27,7 @@ class Transaction:
     first_log_index: int = 0
     logs: list[Log] = field(default_factory=list)
     writes: list[tuple[Key, Any]] = field(default_factory=list)
+    payments: list[tuple[str, str, int]] = field(default_factory=list)  # Of the coin: sender, receiver and amount.
     notes: list[object] = field(default_factory=list)  # The builders' records. Kept here, they follow a reorg.
 
 
@@ -118,6 +119,17 @@ class Chain:
         with self.transaction() as transaction:
             transaction.writes.append((key, value))
             self.state.write(key, value, transaction.block_number)
+
+    def pay(self, sender: str, receiver: str, amount: int) -> None:
+        """In the coin. Each wallet begins with a million."""
+        with self.transaction() as transaction:
+            transaction.payments.append((sender, receiver, amount))
+            for holder, change in (sender, -amount), (receiver, amount):
+                self.write((holder, "balance"), self.balance(holder) + change)
+
+    def balance(self, holder: str, block_number: int | None = None) -> int:
+        held = self.state.read((holder, "balance"), block_number)
+        return held if held is not None else 0 if holder in self.contracts else 10**24
 
     def reorg(self, depth: int, *, remine: bool = False) -> list[Transaction]:
         """Drops the last `depth` blocks, so that the next ones get new hashes, and returns their transactions.

@@ -162,7 +162,7 @@ class Node(RpcServer):
         return "0x" + returned.hex()
 
     def _receipt(self, transaction_hash: str) -> Json | None:
-        for transaction in self.chain.between(0, self.head):
+        for transaction in reversed(self.chain.between(0, self.head)):
             if transaction.hash == transaction_hash.lower():
                 return {
                     "transactionHash": transaction.hash,

@@ -42,11 +42,16 @@ class Book:
     ) -> None:
         """Each different fault about one bet has a finding of its own."""
         if self.is_posting:
+            self.batch.disputed_blocks.add(log.block_number)
             earlier = self._reported.setdefault(finding_id(self.chain_id, contract.address, log, fault.kind, part), [])
             if (player, fault) not in earlier[-1:]:
                 self.batch.findings.append(self.finding(contract, log, fault, player, currency, part, len(earlier)))
                 earlier.append((player, fault))
                 self._ids.setdefault((contract.address, log.position, part), []).append(self.batch.findings[-1].id)
+
+    def dispute(self, placement: Placement) -> None:
+        """For a bet that seems wrong, perhaps only by the rates that were taken for its placement or its turns."""
+        self.batch.disputed_blocks.update(log.block_number for log in (placement.log, *placement.turns))
 
     def findings_at(self, contract: Contract, position: Position, part: int) -> list[bytes]:
         """The ids of this batch's findings about one bet at one log."""

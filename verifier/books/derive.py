@@ -45,7 +45,7 @@ class Deriver:
         self.book = book = Book(chain_id, source, memory or Memory())
         self._wiring = wiring = Wiring(contracts, book, lambda contract: partial(self._pair_apart, contract))
         self.context, self.routes, self.games, self.pools = wiring.context, wiring.routes, wiring.games, wiring.pools
-        self.house = wiring.house
+        self.house, self.handles = wiring.house, wiring.handles
         self._unhandled = Unhandled(contracts, wiring, book)
         self.context.starts = {each.address: each.settings.start_block for each in contracts}
         self.context.remembered = self.remembered_topics()
@@ -63,9 +63,6 @@ class Deriver:
             self._start_batch(logs, end)
             self._handle(self._fetched_ahead(logs))
             return self._finish_batch(logs, end)
-
-    def handles(self, log: Log) -> bool:
-        return bool(self.routes.get(log.address, _NO_ROUTES).get(log.topics[:32]))
 
     def _handle(self, chunks: Iterable[Sequence[Log]]) -> None:
         """Each route runs a handler, and its game pairs, judges and posts the records that come of that."""
@@ -224,6 +221,7 @@ class Deriver:
             for rule, its_copy in pairs:
                 kept = {name: value for name, value in vars(rule).items() if name not in _TIES}
                 vars(its_copy).update(deepcopy(kept, stand_ins))
+        copy.context.last_events = dict(self.context.last_events)
         for address, game in self.games.items():
             copy.games[address].copy_from(game)
         return copy

@@ -50,6 +50,7 @@ class Destination:
         if kind is Change and record.kind not in KINDS:
             self.report(log, failure_of(MisfitError(handler, f"a Change's kind is one of {', '.join(KINDS)}"), handler))
         elif kind is Change:
+            self.rule._context.note_event()
             self.changes.enter(self.contract, log, record.kind, str(record.name), record.old, record.new)
         elif kind is FeesAccrued or kind is FeesPaid:
             if flaw := vet(record, handler):
@@ -170,6 +171,7 @@ class Route:
     def _remember(self, log: Log, values: Sequence[Any]) -> None:
         """What the handler changed is listed, in its own words if it returns any."""
         to = self._to
+        self._context.note_event()
         to.book.batch.rule_logs.append(log.position)
         if to.game and to.book.source.is_gapless and not to.book.source.is_dry_run:
             to.game.poster.timing.before_change_of_rate(log)

@@ -168,6 +168,7 @@ class Poster:
             self._scorer.count(placement, log, verdict)
             self._scorer.close(placement)
             if verdict.draw.faults and not self._excuse(placement, verdict, log):
+                self._book.dispute(placement)
                 self._book.report(
                     self.contract, log, verdict.draw.faults[0], placement.bet.player, placement.bet.currency
                 )
@@ -306,6 +307,8 @@ class Poster:
         row = bet_row(self.contract, log, part, split_key(closing.record.key)[0], player, currency, verdict)
         rows.append(row)
         if faults := verdict.faults:
+            if placement:
+                book.dispute(placement)
             for fault in faults:
                 book.report(self.contract, log, fault, player, currency, part)
             if currency:

@@ -209,6 +209,8 @@ class Batch(Struct):
     moves: list[ShareMove] = []
     missing_placements: list[tuple[int, int]] = []
     """Ranges of blocks in which to look again for bets that were settled but not seen."""
+    disputed_blocks: set[int] = set()
+    """Those on whose rates a finding may rest."""
     unsplit_fees: int = 0
     checkpoint: Checkpoint | None = None
     resting_tallies: list[tuple[float, bytes, bytes]] = []

@@ -20,6 +20,11 @@ class Source(History):
     def __init__(self, archive: Archive | None = None) -> None:
         self.archive = archive or Archive()
 
+    @property
+    def has_node(self) -> bool:
+        """Whether it can learn more than is stored."""
+        return False
+
     def get(self, questions: Sequence[Question], *, may_fetch: bool = True) -> Sequence[bytes | None]:
         return [None] * len(questions)
 

@@ -36,6 +36,8 @@ class Unhandled:
             draws = wiring.games[owner.address].poster.draws if owner.address in wiring.games else None
             wiring.changes.read_standard(owner, log, draws.sources.name if draws else None)
         is_own = log.log_index >= FIRST_OWN_INDEX
+        if not any(wiring.handles(each) for step in (-1, 1) for each in wiring.context.beside(step)):
+            wiring.context.note_event()
         if log.address not in wiring.routes:
             ignored["from contracts that are not followed"] += 1
         elif is_own and log.topics == SILENT_END and log.address in wiring.games:

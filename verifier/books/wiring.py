@@ -18,6 +18,7 @@ from verifier.books.pairing import OpenBets
 from verifier.books.pools.pools import Pools
 from verifier.books.posting import Poster
 from verifier.errors import InputError, suggestion
+from verifier.evm.logs import Log
 from verifier.rules import Game, Pool, Rule
 from verifier.rules.blueprint import RuleError, marked_listeners
 from verifier.rules.code import where
@@ -60,6 +61,9 @@ class Wiring:
                     self._add(contract, rule)
             except InputError as error:
                 raise ContractError(contract, error) from None
+
+    def handles(self, log: Log) -> bool:
+        return bool(self.routes.get(log.address, {}).get(log.topics[:32]))
 
     def _add(self, contract: Contract, rule: Rule) -> None:
         game = self._add_game(contract, rule) if isinstance(rule, Game) else None

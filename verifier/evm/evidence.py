@@ -22,6 +22,15 @@ def pack_transfers(transfers: Sequence[Transfer]) -> bytes:
     return b"".join(_TRANSFER.pack(*parties, amount.to_bytes(32)) for *parties, amount in transfers)
 
 
+def is_plain_transfer(log: "Seen | Log") -> bool:
+    """Whether it is a token's `Transfer` in the usual form, with both addresses in its topics."""
+    return len(log.topics) == 96 and len(log.data) == 32 and log.topics.startswith(TRANSFER)
+
+
+def transfer_in(log: "Seen | Log") -> Transfer:
+    return log.address, log.topics[44:64], log.topics[76:], int.from_bytes(log.data)
+
+
 def unpack_transfers(packed: bytes) -> list[Transfer]:
     return [(token, sender, to, int.from_bytes(amount)) for token, sender, to, amount in _TRANSFER.iter_unpack(packed)]
 
@@ -65,8 +74,10 @@ class Kind(StrEnum):
     """A digest of a filter: whole logs from before the first block that is followed."""
     SHARES = "shares"
     """A pool's address and a holder's: the shares that they held."""
+    STRETCH = "stretch"
+    """As for CALL: what the getter returned on both sides of a run of blocks, and so is taken to return within it."""
     ACCRUALS = "accruals"
-    """A contract's address: by how much its accounts changed, in each block of a run."""
+    """A contract's address: by how much its accounts changed, in each block of a run. NATIVE: the house's coin."""
 
 
 class Question(Struct, frozen=True, gc=False):
@@ -79,6 +90,8 @@ class Question(Struct, frozen=True, gc=False):
     """The answer has not changed from this block on. With ALWAYS, a later block's will do too."""
     changed_by: tuple[bytes, ...] = ()
     """The topics of the events that announce a change of the answer."""
+    quiet_from: int | None = None
+    """For a rate, which a stretch may answer: the last block whose events may have announced a change of it."""
 
 
 Ask = Callable[[Question], bytes | None]
@@ -87,7 +100,11 @@ Ids = Callable[[], Sequence[bytes]]
 
 
 class Search(Struct, frozen=True):
-    """For logs of contracts that are not followed."""
+    """For logs of contracts that are not followed.
+
+    At the address NATIVE it is for the payments of the coin from and to the addresses in `topics[0]`. Each transaction
+    that it shows then has one log, whose data are those payments, packed.
+    """
 
     topics: tuple[tuple[bytes, ...], ...]
     """For each place, those that a log may have there. None at all means any."""
@@ -97,6 +114,8 @@ class Search(Struct, frozen=True):
     """Whether to ask again until a reply adds nothing, as for followed contracts."""
     ids_from: "Search | None" = None
     """For one that is narrowed: the search whose logs' data begin with the ids."""
+    has_fallback: bool = False
+    """Whether a log that it lacks is looked for in a receipt, so that a short search need not be confirmed."""
 
 
 class Seen(Struct, array_like=True, gc=False):

@@ -111,7 +111,9 @@ class Draws:
         if not made and self._misses + 1 in _ASKED_AT_MISS:
             self.sources.ask_the_game(log)
             if not (made := self._made_in(log)):
-                self.sources.look_in(self._receipt(log.block_number, log.tx_hash), log)
+                self.sources.look_in(receipt := self._receipt(log.block_number, log.tx_hash), log)
+                for source in self.sources if not self._made_in(log) else ():  # The search may have left it out.
+                    self._read_requests(source, [each for each in receipt if each.address == source.address])
                 made = self._made_in(log)
         for each in made:
             self.sources.use(each, log, is_first_bet=not self._has_requested)
@@ -244,7 +246,7 @@ class Draws:
         """For a bet that is open at the end of a batch: returns its fulfilment, the first time that one is seen."""
         if not self.sources.all or not self.is_in_use or self._has_lapsed(bet):
             return None
-        if (wait := self._wait_of(bet)).fulfilment:
+        if (wait := self._wait_of(bet)).fulfilment or bet.log.block_number == self._book.batch_end:
             return None
         found = self.fulfilment(bet)
         wait.searched_to, wait.fulfilment = self._book.batch_end, found if isinstance(found, Fulfilment) else None
@@ -276,11 +278,15 @@ class Draws:
 
     def _search_requests(self, first_block: int, last_block: int) -> None:
         for source in self.sources:
-            for log in chain.from_iterable(self._unread(source, source.of_requests, first_block, last_block)):
-                if (request := request_in(log, source.oracle)) and request.requester in source.requesters:
-                    made = self._requests.setdefault(log.tx_hash, [])
-                    if not made or all(each.log_index != log.log_index for each in made):
-                        made.append(Asked(source, request, log.log_index))
+            for logs in self._unread(source, source.of_requests, first_block, last_block):
+                self._read_requests(source, logs)
+
+    def _read_requests(self, source: Source, logs: Iterable[Seen]) -> None:
+        for log in logs:
+            if (request := request_in(log, source.oracle)) and request.requester in source.requesters:
+                made = self._requests.setdefault(log.tx_hash, [])
+                if not made or all(each.log_index != log.log_index for each in made):
+                    made.append(Asked(source, request, log.log_index))
 
     def _fulfilled(self, bet: Bet, wait: _Wait, asked: Asked) -> Fulfilment | None:
         last_block, source, key = self._context.log.block_number, asked.source, asked.key
@@ -327,7 +333,8 @@ class Draws:
     def _awaited(self, request_id: int) -> list[bytes]:
         """The requests that may be fulfilled in this batch."""
         log = self._context.log
-        if log.tx_hash:  # Bets that are placed later in the batch are not open yet.
+        # Bets that are placed later in the batch are not open yet. Those of its last block are drawn after it.
+        if log.tx_hash and log.block_number < self._book.batch_end:
             self._search_requests(log.block_number, self._book.batch_end)
         waiting = [self._wait_of(each.bet).requests or () for each in self._open if not self._has_lapsed(each.bet)]
         ids = {request_id, *(each.request.id for each in chain(*waiting, *self._requests.values()))}

@@ -25,7 +25,7 @@ class Source:
     def __init__(self, contract: Contract, address: bytes, oracle: Oracle, wrappers: Sequence[bytes] = ()) -> None:
         self.address, self.oracle, self.wrappers = address, oracle, wrappers
         self.requesters = {*contract.with_links, *wrappers}
-        self.of_requests = Search(self._topics(oracle.request_events), is_confirmed=True)
+        self.of_requests = Search(self._topics(oracle.request_events), is_confirmed=True, has_fallback=True)
         self.of_deliveries = Search(self._topics(oracle.delivery_events), is_confirmed=True)
         if oracle.is_searched_by_id:
             self.of_deliveries = Search((tuple(oracle.delivery_events),), contract.address, True, self.of_requests)

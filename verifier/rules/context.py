@@ -90,6 +90,8 @@ class RuleContext:
         self.starts: dict[bytes, int] = {}
         self.remembered: dict[bytes, set[bytes]] = {}
         """By contract: its first block, and the topics of the events by which a rule learns that a rate has changed."""
+        self.last_events: dict[bytes, int] = {}
+        """By contract: the last block in which it logged something that may have announced a change of a rate."""
         self.has_other_value = False
         """Whether a rate that was read has a second candidate: one from the end of the log's block, or today's."""
         self._reads_other_value = False
@@ -130,6 +132,10 @@ class RuleContext:
                 on_error(error)
         return value if type(value) is int else None
 
+    def note_event(self) -> None:
+        """For a log that may announce a change of its contract's rates."""
+        self.last_events[self.log.address] = self.log.block_number
+
     def ask(self, question: Question) -> bytes | None:
         return from_source(self._ask, question)
 
@@ -153,18 +159,23 @@ class RuleContext:
     def balance_of(self, holder: bytes, currency: bytes) -> Any:
         """A contract's, at the log. A node that lacks the state may say 0 of the coin, and then shows no code."""
         if currency != NATIVE:
-            return self.call_at_log(holder, currency, BALANCE_OF, BALANCE_OF.call_data(holder))
+            return self.call_at_log(holder, currency, BALANCE_OF, BALANCE_OF.call_data(holder), is_rate=False)
         reply = self.ask(Question(Kind.BALANCE, holder, self.log.block_number))
         if reply and (any(reply) or self.ask(Question(Kind.CODE, holder, self.log.block_number))):
             return int.from_bytes(reply)
         return unknown("the contract's balance could not be read")
 
-    def call_at_log(self, reader: bytes, address: bytes, getter: Function, data: bytes) -> Any:
+    def call_at_log(self, reader: bytes, address: bytes, getter: Function, data: bytes, *, is_rate: bool = True) -> Any:
         """Nodes give state only between blocks, so a value that changed in the log's block has two candidates."""
         block_number = self.log.block_number
         if self.log.log_index == MAX_LOG_INDEX:
             return self.call(address, getter, data, block_number)
-        before, after = (self.call(address, getter, data, block) for block in (block_number - 1, block_number))
+        quiet_from = self.last_events.get(address, 0) if is_rate else None
+        # The later comes first, since it and an earlier bet's reading may then stand for the other.
+        after, before = (
+            _result(getter, self.ask(Question(Kind.CALL, address + data, block, quiet_from=quiet_from)))
+            for block in (block_number, block_number - 1)
+        )
         if not known(after):
             return self._or_today(address, getter, data, after)
         self.on_reading(reader, address, getter, data, after)

@@ -27,13 +27,18 @@ def status(report: Json) -> None:
     for chain in report["chains"]:
         if chain["stale"]:
             print(f"The verdicts for {chain['name']} are stale: its rules have changed. Run `countroom reverify`.")
-        for line in filter(None, [*coverage_notes(chain), _calls(chain), _delay(chain), chain["error"]]):
+        for line in filter(None, [*coverage_notes(chain), _calls(chain), _cost(chain), _delay(chain), chain["error"]]):
             print(f"{chain['name']}: {line}")
 
 
 def _calls(chain: Json) -> str | None:
     by_method = ", ".join(f"{count:,} {method}" for method, count in chain["calls_per_day"].items())
     return by_method and f"{sum(chain['calls_per_day'].values()):,} calls in the last day: {by_method}."
+
+
+def _cost(chain: Json) -> str | None:
+    cost = chain["calls_per_bet"]
+    return None if cost is None else f"Its latest bets have cost {cost:g} calls each, with their logs and evidence."
 
 
 def _delay(chain: Json) -> str | None:

@@ -6,6 +6,7 @@ from functools import partial
 from indexer.node import questions
 from indexer.node.client import Node
 from indexer.node.questions import Answer, Questioner
+from indexer.node.ranges import is_empty
 from indexer.node.steps import StepReader
 from indexer.store import answers, history, ledgers
 from indexer.store.segments import finality_at
@@ -54,7 +55,7 @@ class Finality(Check):
             if final.number <= (final_block if is_thorough or waiting is None else waiting - 1):
                 return None
             span = final_block + 1, final.number
-            logs = list(read_spans(self._reader, starts, [span], cursor, final, is_quiet=is_quiet))
+            logs = list(read_spans(self._reader, starts, [span], cursor, final, is_empty if is_quiet else None))
             late = Questioner(self._node).answers([each for each in refused if each.block_number <= final.number])
             late_answers = [answer for answer in late.values() if answer.data is not None]
             readings = _readings_at(vaults, self._node, chain, final.number)

@@ -20,7 +20,7 @@ from indexer.sync.writer import Writer
 from verifier.books.debts import REPAID, REPAID_DATA, owed_by_creditor
 from verifier.books.derive import Deriver
 from verifier.books.rows import Batch
-from verifier.evm.evidence import TRANSFER, Kind, Question, Search, unpack_transfers
+from verifier.evm.evidence import TRANSFER, Kind, Question, Search, is_plain_transfer, transfer_in, unpack_transfers
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 
@@ -133,9 +133,8 @@ class _Search:
         receivers = sorted({each.rjust(32, b"\0") for token in tokens for each in self._creditors[token]})
         search = Search(((TRANSFER,), tuple(each.rjust(32, b"\0") for each in self._house)))
         for log in Searcher(self._node).fetch(search, tokens, blocks, receivers) or ():
-            if (len(log.topics), len(log.data)) == (96, 32):
-                parties = log.topics[44:64], log.topics[76:]
-                yield Paid(log.block_number, log.tx_hash, log.address, *parties, int.from_bytes(log.data))
+            if is_plain_transfer(log):
+                yield Paid(log.block_number, log.tx_hash, *transfer_in(log))
 
     def _of_coin(self, blocks: range, busy: Sequence[int], suspect_blocks: Iterable[int]) -> Iterator[Paid]:
         """Between the blocks that hold logs, the house's balance has no other cause to fall."""

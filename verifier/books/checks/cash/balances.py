@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from verifier.books.checks import unchecked
 from verifier.books.checks.cash.due import CAPITAL, NO_FEE_ADDRESS, Due, Ruling, blame, doubt
 from verifier.books.checks.cash.moves import transfers_of
+from verifier.books.checks.cash.whole_runs import agreeing_blocks
 from verifier.books.source import Source
 from verifier.evm.evidence import Kind, Question
 
@@ -14,22 +15,35 @@ Gains = dict[tuple[int, bytes], int | None]
 
 
 def compare_balances(
-    dues: Sequence[Due], source: Source, house: Collection[bytes], unknown_blocks: Collection[int]
+    dues: Sequence[Due], numbers: Collection[int], source: Source, house: Collection[bytes], unknown: Collection[int]
 ) -> Iterator[Ruling]:
-    """`dues` are all of their blocks' in the coin. `unknown_blocks` hold a log whose dues are not known."""
+    """Judges the blocks with these `numbers`. `dues` are all of the batch's in the coin.
+
+    The `unknown` blocks hold a log whose dues are not known.
+    """
     by_block: dict[int, list[Due]] = {}
     for due in dues:
         by_block.setdefault(due.log.block_number, []).append(due)
-    blocks = [_Block(number, each, house, source, number in unknown_blocks) for number, each in by_block.items()]
+    blocks = [_Block(number, by_block[number], house, source, number in unknown) for number in sorted(numbers)]
     gains = _gains(source, [(block.number, address) for block in blocks for address in block.payees])
-    gains |= _gains(source, [(b.number, address) for b in blocks if b.needs_house(gains) for address in b.house])
+    wanting = [block for block in blocks if block.needs_house(gains)]
+
+    routine = [block for block in wanting if not block.differs(gains) and block.number not in unknown]
+    stored = _gains(source, [(b.number, address) for b in routine for address in b.house], may_fetch=False)
+    unread = [block for block in routine if any(stored[block.number, each] is None for each in block.house)]
+    paid = {number: sum(due.amount for due in own if due.party not in house) for number, own in by_block.items()}
+    whole_house = sorted({address for block in unread for address in block.house})
+    agreeing = agreeing_blocks([block.number for block in unread], paid, whole_house, source)
+    agreeing &= {block.number for block in unread}
+
+    gains |= _gains(source, [(b.number, address) for b in wanting if b.number not in agreeing for address in b.house])
     for block in blocks:
-        yield from block.rulings(gains)
+        yield from block.rulings(gains, 0 if block.number in agreeing else block.lacks(gains))
 
 
-def _gains(source: Source, wanted: Sequence[tuple[int, bytes]]) -> Gains:
+def _gains(source: Source, wanted: Sequence[tuple[int, bytes]], *, may_fetch: bool = True) -> Gains:
     readings = sorted({(number, address) for block, address in wanted for number in (max(block - 1, 0), block)})
-    replies = source.get([Question(Kind.BALANCE, address, block) for block, address in readings])
+    replies = source.get([Question(Kind.BALANCE, address, block) for block, address in readings], may_fetch=may_fetch)
     balances = dict(zip(readings, replies, strict=True))
     gains: Gains = {}
     for block, address in wanted:
@@ -64,15 +78,19 @@ class _Block:
         contracts = [each for due in dues for each in (due.contract, due.pool) if each]
         self.house = {address for each in contracts for address in each.with_links}
 
-    def needs_house(self, gains: Gains) -> bool:
-        differs = any(gains[self.number, each] not in (None, owed) for each, owed in self._owed.items())
-        return bool(self._stakes or self._unaudited or differs)
+    def differs(self, gains: Gains) -> bool:
+        """Whether a payee gained other than was due."""
+        return any(gains[self.number, each] not in (None, owed) for each, owed in self._owed.items())
 
-    def rulings(self, gains: Gains) -> Iterator[Ruling]:
+    def needs_house(self, gains: Gains) -> bool:
+        return bool(self._stakes or self._unaudited or self.differs(gains))
+
+    def lacks(self, gains: Gains) -> int | None:
+        """What the house holds less than the dues say. It is negative if it holds more."""
         house_gains = [gains.get((self.number, address)) for address in self.house]
-        lacks = None
-        if None not in house_gains:  # What the house holds less than the dues say. It is negative if it holds more.
-            lacks = -sum(due.amount for due in self._dues) - sum(filter(None, house_gains))
+        return None if None in house_gains else -sum(due.amount for due in self._dues) - sum(filter(None, house_gains))
+
+    def rulings(self, gains: Gains, lacks: int | None) -> Iterator[Ruling]:
         yield from doubt([due for due in self._payments if due.party is None], NO_FEE_ADDRESS)
         of_payees = [
             each for payee in self.payees for each in self._judge_payee(payee, gains[self.number, payee], lacks)

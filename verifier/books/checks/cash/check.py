@@ -1,6 +1,6 @@
 """Collects a batch's dues, gathers the evidence for them at its end, and gives each bet its cash check."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -57,6 +57,8 @@ class CashCheck:
     def sees_coin(self) -> bool:
         """Most nodes can show nothing of the coin in old blocks, so a backfill saves making dues there."""
         first, last = self._ends[0].block_number, self._ends[-1]
+        if self._moves.has_searched_traces(range(first, last.block_number + 1)):
+            return True
         ways = (Kind.TRACE, last.tx_hash), (Kind.BALANCE, last.address)
         return any(self._source.may_have(Question(kind, subject, last.block_number), first) for kind, subject in ways)
 
@@ -139,6 +141,8 @@ class CashCheck:
             for fault in due.check.faults:
                 player = placement.bet.player if placement else due.party if due.line in (CAPITAL, PAYMENT) else None
                 book.report(due.contract, due.log, fault, player, due.currency, due.part)
+            if placement and due.check.faults:
+                book.dispute(placement)
             if placement:
                 placement.cash = placement.cash.and_also(replace(due.check, faults=()))
                 doubted[placement] = None
@@ -177,7 +181,7 @@ class CashCheck:
             groups.setdefault((due.log.tx_hash, due.currency), []).append(due)
         groups = {key: own for key, own in groups.items() if own[0].is_checked or any(due.is_checked for due in own)}
         tokens = {key: own[0].log for key, own in groups.items() if key[1] != NATIVE}
-        coins = [own[0].log for key, own in groups.items() if key[1] == NATIVE]
+        coins = self._not_borne_out({key[0]: own for key, own in groups.items() if key[1] == NATIVE})
         traces = self._moves.traces(coins)
         untraced = [
             log
@@ -221,9 +225,24 @@ class CashCheck:
                 yield from doubt([due for due in groups[key] if due.is_checked], _NO_RECEIPT)
 
         if blocks := {log.block_number for log in untraced}:
-            in_blocks = [due for due in dues if due.currency == NATIVE and due.log.block_number in blocks]
-            by_coin = compare_balances(in_blocks, self._source, self._house, unknown_blocks)
-            yield from (ruling for ruling in by_coin if ruling.due.log.tx_hash not in traces)
+            of_coin, unseen = (
+                [due for due in dues if due.currency == NATIVE],
+                {log.tx_hash for log in coins} - traces.keys(),
+            )
+            by_coin = compare_balances(of_coin, blocks, self._source, self._house, unknown_blocks)
+            yield from (ruling for ruling in by_coin if ruling.due.log.tx_hash in unseen)
+
+    def _not_borne_out(self, by_transaction: Mapping[bytes, Sequence[Due]]) -> list[Log]:
+        """A log of each transaction that needs its own trace, since the search of traces does not bear its dues out."""
+        searched = self._moves.coin_of_the_house([own[0].log for own in by_transaction.values()])
+        return [
+            own[0].log
+            for tx_hash, own in by_transaction.items()
+            if tx_hash not in searched
+            or compare(
+                own, _through_the_house(moves_in(searched[tx_hash], NATIVE), own), self._house, has_unknown=False
+            )
+        ]
 
 
 def _arrived(row: BetRow, payouts: Sequence[Due]) -> int | None:

@@ -6,7 +6,17 @@ from verifier.books.checks import Check
 from verifier.books.checks.cash import wrapping
 from verifier.books.checks.cash.transfers import Move
 from verifier.books.source import Source
-from verifier.evm.evidence import REFUSED, TRANSFER, Kind, Question, Search, Transfer, unpack_transfers
+from verifier.evm.evidence import (
+    REFUSED,
+    TRANSFER,
+    Kind,
+    Question,
+    Search,
+    Transfer,
+    is_plain_transfer,
+    transfer_in,
+    unpack_transfers,
+)
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 
@@ -24,6 +34,7 @@ class Moves:
     def __init__(self, source: Source, house: Collection[bytes]) -> None:
         self._source, self._house = source, house
         self._padded = tuple(sorted(address.rjust(32, b"\0") for address in house))
+        self._of_coin = Search((tuple(sorted(house)),))
 
     def of_the_house(self, wanted: Wanted) -> dict[Key, list[Move]]:
         """A token's transfers from and to the house, by ranges of blocks. A node may have left one out."""
@@ -53,16 +64,34 @@ class Moves:
             if seen.missed:
                 found = {key: moves for key, moves in found.items() if seen.covers(key[1], wanted[key].block_number)}
             for each in seen.logs if found else ():
-                moves, sender = found.get((each.tx_hash, each.address)), each.topics[44:64]
-                is_transfer = len(each.topics) == 96 and len(each.data) == 32
-                if moves is not None and is_transfer and (sender in self._house) == is_outward:
-                    moves.append((sender, each.topics[76:], int.from_bytes(each.data)))
+                moves = found.get((each.tx_hash, each.address))
+                if moves is not None and (each.topics[44:64] in self._house) == is_outward and is_plain_transfer(each):
+                    moves.append(transfer_in(each)[1:])
         return found
 
-    def traces(self, logs: Sequence[Log]) -> dict[bytes, list[Transfer]]:
+    def coin_of_the_house(self, logs: Sequence[Log]) -> dict[bytes, list[Transfer]]:
+        """Its payments of the coin by transaction, from a search of traces by ranges of blocks."""
+        found = self._search_traces(logs, may_fetch=False)
+        rest = [log for log in logs if log.tx_hash not in found]
+        if len(rest) > _FEW:
+            traced = self.traces(rest, may_fetch=False)
+            rest = [log for log in rest if log.tx_hash not in traced]
+        return found | self._search_traces(rest, may_fetch=True) if len(rest) > _FEW else found
+
+    def has_searched_traces(self, blocks: range) -> bool:
+        """Whether a search that was made earlier covers any of these blocks."""
+        return any(self._source.logs(self._of_coin, {NATIVE: blocks}, may_fetch=False).searched.values())
+
+    def _search_traces(self, logs: Sequence[Log], *, may_fetch: bool) -> dict[bytes, list[Transfer]]:
+        blocks = {log.tx_hash: log.block_number for log in logs}
+        seen = self._source.logs(self._of_coin, {NATIVE: [*blocks.values()]}, may_fetch=may_fetch).logs if logs else ()
+        return {e.tx_hash: unpack_transfers(e.data) for e in seen if blocks.get(e.tx_hash) == e.block_number}
+
+    def traces(self, logs: Sequence[Log], *, may_fetch: bool = True) -> dict[bytes, list[Transfer]]:
         """Payments of the coin, by transaction."""
         blocks = {log.tx_hash: log.block_number for log in logs}
-        replies = self._source.get([Question(Kind.TRACE, tx_hash, block) for tx_hash, block in blocks.items()])
+        questions = [Question(Kind.TRACE, tx_hash, block) for tx_hash, block in blocks.items()]
+        replies = self._source.get(questions, may_fetch=may_fetch)
         return {tx: unpack_transfers(reply) for tx, reply in zip(blocks, replies, strict=True) if reply is not None}
 
     def in_full(self, wanted: Wanted, traces: Mapping[bytes, list[Transfer]]) -> dict[Key, list[Move] | Check]:

@@ -8,7 +8,7 @@ from verifier.books.checks.cash.due import Due, Ruling, doubt
 from verifier.books.checks.cash.transfers import Move
 from verifier.books.source import Source
 from verifier.evm.abi import BALANCE_OF, function
-from verifier.evm.evidence import TRANSFER, Kind, Question, Seen
+from verifier.evm.evidence import Kind, Question, Seen, is_plain_transfer
 
 _APPROVAL = function("Approval(address,address,uint256)").topic
 
@@ -40,6 +40,4 @@ def by_balances(ruling: Ruling, moves: Sequence[Move], of_block: Sequence[Due], 
 
 
 def _is_understood(log: Seen) -> bool:
-    return log.topics[:32] == _APPROVAL or (
-        log.topics[:32] == TRANSFER and (len(log.topics), len(log.data)) == (96, 32)
-    )
+    return log.topics[:32] == _APPROVAL or is_plain_transfer(log)
