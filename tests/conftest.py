@@ -28,6 +28,9 @@ def postgres(tmp_path_factory):
     server = EmbeddedPostgres(tmp_path_factory.mktemp("postgres"))
     try:
         with psycopg.connect(server.url(), autocommit=True) as connection:
+            for setting in "fsync", "full_page_writes":  # No test cuts the machine's power.
+                connection.execute(f"ALTER SYSTEM SET {setting} = off")
+            connection.execute("SELECT pg_reload_conf()")
             connection.execute("CREATE DATABASE migrated")
             connection.url_of = lambda name: server.url().replace("/postgres?", f"/{name}?")
             Database(connection.url_of("migrated"), None).connect().close()

@@ -6,10 +6,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import msgspec
 import psycopg
 from psycopg.adapt import Buffer, Loader, PyFormat
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import TupleRow
+from psycopg.types.json import set_json_dumps
 
 from indexer.secrets import hide, scrub
 from indexer.store.embedded import EmbeddedPostgres
@@ -49,6 +51,7 @@ class _IntegerLoader(Loader):
 
 def prepare(connection: Connection) -> None:
     connection.adapters.register_loader("numeric", _IntegerLoader)
+    set_json_dumps(msgspec.json.encode, connection)
     # COPY picks dumpers by column type, and psycopg's pick for bytea is one written in Python.
     connection.adapters.register_dumper(None, connection.adapters.get_dumper(bytes, PyFormat.BINARY))
 

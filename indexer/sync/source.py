@@ -21,7 +21,7 @@ from indexer.sync.at_hand import AtHand
 from indexer.sync.stretches import Stretches
 from verifier.books.source import Source
 from verifier.evm.evidence import Ask, Found, Ids, Kind, Question, Search, Seen
-from verifier.evm.logs import Log
+from verifier.evm.logs import MAX_BLOCK, Log
 
 _ASKED_BEFORE_FETCHING_AHEAD = 6
 _RATE_SEARCH_SECONDS, _BET_SEARCH_SECONDS = 60, 10
@@ -58,6 +58,9 @@ class ChainSource(Source):
         self._at_hand = AtHand()
         self._stretches = Stretches(self.get, self.take_in) if doubt else None
         self._new: dict[tuple[Kind, bytes], list[Answer]] = {}
+        self._written: dict[tuple[Kind, bytes], list[Answer]] = {}
+        self._written_from = MAX_BLOCK
+        """The last batch's answers, which are all that is stored from this block on, and may still be on their way."""
         self._searched_again_to: dict[bytes, int] = {}
         self._asked_alone = 0
         self._from_deployment: dict[tuple[bytes, int], bool] = {}
@@ -96,6 +99,7 @@ class ChainSource(Source):
         if new and self.store:
             segment = self.store.segment
             writes.append(partial(answers.write, chain=segment.chain, answers=new, stored_to=segment.indexed_block))
+        self._written, self._written_from = self._new, self.store.segment.indexed_block + 1 if self.store else MAX_BLOCK
         self._new, self._asked_alone, self.is_asked_often = {}, 0, False
         self._at_hand.end_batch()
         return writes
@@ -103,10 +107,11 @@ class ChainSource(Source):
     # Questions.
 
     def ask(self, question: Question) -> bytes | None:
-        if not self._at_hand.has(question):
-            self._asked_alone += 1
-            self.is_asked_often = self._asked_alone >= _ASKED_BEFORE_FETCHING_AHEAD
-            self._fetch([question])
+        if (reply := self._at_hand.reply(question)) is not None or self._at_hand.has(question):
+            return reply
+        self._asked_alone += 1
+        self.is_asked_often = self._asked_alone >= _ASKED_BEFORE_FETCHING_AHEAD
+        self._fetch([question])
         return self._at_hand.reply(question)
 
     def get(self, questions: Sequence[Question], *, may_fetch: bool = True) -> list[bytes | None]:
@@ -217,6 +222,8 @@ class ChainSource(Source):
     def _answers(self, kind: Kind, subject: bytes, first: int, last: int) -> list[Answer]:
         """Those of this batch come last, since they are the newer."""
         store, new = self._store_of(first), self._new.get((kind, subject), [])
+        if kind is Kind.SEARCH and first >= self._written_from:
+            store, new = None, self._written.get((kind, subject), []) + new
         stored = answers.of_blocks(store.connection, store.segment.chain, kind, subject, first, last) if store else []
         return stored + [each for each in new if each.last_block >= first and each.first_block <= last]
 

@@ -36,6 +36,19 @@ class Progress(Struct, array_like=True):
 _NO_PROGRESS = Progress()
 
 
+class _Rounds(dict[BetPlace, int]):
+    """Keeps their sum, since a lottery has too many open bets to add up at each settlement."""
+
+    total = 0
+
+    def put(self, place: BetPlace, rounds: int) -> None:
+        self.total += rounds - self.get(place, 0)
+        self[place] = rounds
+
+    def remove(self, place: BetPlace) -> None:
+        self.total -= self.pop(place, 0)
+
+
 class Waiting:
     """One player's or one contract's bets that wait."""
 
@@ -43,8 +56,7 @@ class Waiting:
         self.progress = progress
         self._watch = watch
         # The rounds of each open bet, by whether a top-up waits for it.
-        self._earlier: dict[BetPlace, int] = {}
-        self._later: dict[BetPlace, int] = {}
+        self._earlier, self._later = _Rounds(), _Rounds()
 
     @property
     def is_idle(self) -> bool:
@@ -54,11 +66,11 @@ class Waiting:
         progress = self.progress or Progress()
         if place > progress.last_written_off:
             is_earlier = progress.top_up and place <= progress.top_up.last_earlier_bet
-            (self._earlier if is_earlier else self._later)[place] = rounds
+            (self._earlier if is_earlier else self._later).put(place, rounds)
 
     def close(self, place: BetPlace) -> None:
-        self._earlier.pop(place, None)
-        self._later.pop(place, None)
+        self._earlier.remove(place)
+        self._later.remove(place)
 
     def add(self, tally: int, score: int, place: BetPlace | None, now: int) -> tuple[int, str | None]:
         """As `Watch.add`. `place` is None for a bet that has not waited."""
@@ -73,17 +85,17 @@ class Waiting:
             progress.top_up.tally = watch.scored(progress.top_up.tally, score)
 
         if not progress.top_up and is_top_up_due(before, tally):
-            self._earlier, self._later = self._later, {}
+            self._earlier, self._later = self._later, _Rounds()
             last_earlier_bet = max(self._earlier, default=progress.last_written_off)
             progress.top_up = TopUp(now, last_earlier_bet, watch.with_fresh_purses(tally))
         if (top_up := progress.top_up) and (not self._earlier or now >= top_up.due_time + PATIENCE_SECONDS):
             if self._earlier:
-                tally = watch.after_losing(tally, sum(self._earlier.values()))
-                progress.last_written_off, self._earlier = top_up.last_earlier_bet, {}
+                tally = watch.after_losing(tally, self._earlier.total)
+                progress.last_written_off, self._earlier = top_up.last_earlier_bet, _Rounds()
             tally, progress.top_up = watch.with_richer_of(tally, top_up.tally), None
 
-        later_rounds = sum(self._later.values())
-        alarm = watch.alarm(watch.after_losing(tally, sum(self._earlier.values()) + later_rounds))
+        later_rounds = self._later.total
+        alarm = watch.alarm(watch.after_losing(tally, self._earlier.total + later_rounds))
         if progress.top_up:
             alarm = alarm or watch.alarm(watch.after_losing(progress.top_up.tally, later_rounds))
         if alarm:  # Or the winners' wealth would in the end overflow its lane.

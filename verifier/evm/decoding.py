@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import count
 from keyword import iskeyword
+from operator import itemgetter
 from typing import Any, ClassVar
 
 from verifier.errors import suggestion
@@ -38,9 +39,7 @@ class Fields(tuple[Any, ...]):
     _names: ClassVar[tuple[str, ...]] = ()
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self._names:
-            raise AttributeError(f'there is no field "{name}". {suggestion(name, self._names)}')
-        return self[self._names.index(name)]
+        raise AttributeError(f'there is no field "{name}". {suggestion(name, self._names)}')
 
 
 def names_of(parameters: Sequence[Parameter]) -> tuple[str, ...]:
@@ -55,7 +54,9 @@ def fields_of(parameters: Sequence[Parameter]) -> type[Fields]:
 
 @cache
 def _fields_class(names: tuple[str, ...]) -> type[Fields]:
-    return type("Fields", (Fields,), {"_names": names})
+    """A field hides the tuple's method of its name, such as `count`."""
+    fields = {name: property(itemgetter(names.index(name))) for name in names if not name.startswith("__")}
+    return type("Fields", (Fields,), fields | {"_names": names})
 
 
 def type_of(parameter: Parameter) -> str:

@@ -120,7 +120,8 @@ class Draws:
         self._misses, self._has_requested = (0, True) if made else (self._misses + 1, self._has_requested)
 
     def _made_in(self, log: Log) -> list[Asked]:
-        self._search_requests(log.block_number, log.block_number)
+        if log.tx_hash not in self._requests or len(self.sources.all) > 1:
+            self._search_requests(log.block_number, log.block_number)
         return self._requests.get(log.tx_hash, [])
 
     def words(self, bet: Bet) -> Sequence[int]:

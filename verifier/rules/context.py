@@ -242,13 +242,17 @@ class RuleContext:
         for log in logs:
             abi = self.abis.get(log.address)
             if versions := abi and abi.by_topic.get(log.topics[:32]):
-                args = unknown(f"its {versions[0].name} could not be decoded")
-                for event in versions:
-                    try:
-                        args = event.decode(log)
-                    except UndecodableError:
-                        continue
-                yield Emitted(versions[0].name, args, log)
+                yield Emitted(versions[0].name, _arguments(versions, log), log)
+
+
+def _arguments(versions: Sequence[Event], log: Log) -> Any:
+    """By the first version of the event that fits."""
+    for event in versions:
+        try:
+            return event.decode(log)
+        except UndecodableError:
+            continue
+    return unknown(f"its {versions[0].name} could not be decoded")
 
 
 def _result(getter: Function, reply: bytes | None) -> Any:

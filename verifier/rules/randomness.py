@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from operator import index
 
 from msgspec import Struct
+from sha3 import keccak_256
 
-from verifier.evm import addresses
 from verifier.evm.evidence import Kind, Question
 from verifier.evm.logs import MAX_BLOCK, MAX_LOG_INDEX, Position
 from verifier.rules.game import Game
@@ -52,8 +52,11 @@ def keccak(*words: int | bytes) -> int:
     """As `uint256(keccak256(abi.encode(...)))`, for integers, addresses and `bytes32`."""
     encoded = b""
     for each in words:
-        encoded += each.rjust(32, b"\0") if isinstance(each, bytes) else index(each).to_bytes(32)
-    return int.from_bytes(addresses.keccak(encoded))
+        if type(each) is int:
+            encoded += each.to_bytes(32)
+        else:
+            encoded += each.rjust(32, b"\0") if isinstance(each, bytes) else index(each).to_bytes(32)
+    return int.from_bytes(keccak_256(encoded).digest())
 
 
 def block_hash(game: Game, bet: Bet) -> Words:

@@ -26,7 +26,7 @@ class DrawCheck:
             drawn = self.results_of(bet, len(results))
         except (UnknownError, RiggedError) as error:
             return failure_of(error, self._game.draw) if results else _NO_ROUND
-        for number, (reported, due) in enumerate(zip(results, drawn, strict=True), 1):
+        for number, (reported, due) in enumerate(zip(results, drawn, strict=True), 1) if results != drawn else ():
             if not is_same_result(reported, due):
                 place = f" in round {number}" if len(drawn) > 1 else ""
                 words = f"reported the result {_plain(reported)}{place}, where its randomness gives {_plain(due)}"
@@ -40,9 +40,8 @@ class DrawCheck:
             raise UnknownError(words.why)
         drawn = self._game.draw(bet, words)
         results = list(islice(drawn, rounds)) if self._yields_rounds else [drawn][:rounds]
-        for result in results:
-            if type(result) is Unknown:
-                raise UnknownError(result.why)
+        if Unknown in map(type, results):
+            raise UnknownError(next(each for each in results if type(each) is Unknown).why)
         if len(results) < rounds:
             problem = f"draw gave {len(results)} results for {rounds} rounds. Yield one for each"
             raise MisfitError(self._game.draw, problem)

@@ -1,7 +1,9 @@
 """BetSwirl's Bank: the fee split of each settlement, and each token's bankroll."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, ClassVar
 
 from verifier.rules import (
     Balance,
@@ -24,7 +26,11 @@ _SPLIT = "(uint16 bank, uint16 dividend, uint16 affiliate, uint16 treasury, uint
 _ACCRUED = "(uint16, uint16, uint16, uint16, uint16, uint256 dividend, uint256, uint256 treasury, uint256 team)"
 
 
-class Entry(NamedTuple):
+_SHARES = attrgetter("bank", *RECIPIENTS)
+
+
+@dataclass(slots=True)
+class Entry:
     """The Bank's side of one settlement."""
 
     fees: dict[str, int]
@@ -44,12 +50,14 @@ class Entry(NamedTuple):
 def entry_of(movement: Emitted, before: Iterable[Emitted]) -> Entry:
     """From a Payout or CashIn, and the events before it. Its fees are in the Bank's last, if that allocates any."""
     args, is_win = movement.args, movement.name == "Payout"
-    last = next((event for event in before if event.log.address == movement.log.address), None)
-    fees, affiliate = {}, None
-    if last and last.name == "AllocateHouseEdgeAmount" and last.args.token == args.token:
-        fees = {"lp": last.args.bank} | {name: getattr(last.args, name) for name in RECIPIENTS}
-        affiliate = last.args.affiliateAddress
-    return Entry(fees, -args.profit if is_win else args.amount, args.newBalance, is_win, affiliate)
+    entry = Entry({}, -args.profit if is_win else args.amount, args.newBalance, is_win)
+    for event in before:
+        if event.log.address == movement.log.address:
+            if event.name == "AllocateHouseEdgeAmount" and event.args.token == args.token:
+                entry.fees = dict(zip(("lp", *RECIPIENTS), _SHARES(event.args), strict=True))
+                entry.affiliate = event.args.affiliateAddress
+            break
+    return entry
 
 
 class Bank(Pool):

@@ -209,7 +209,8 @@ class BetSwirlGame(Game):
         return iter([word]) if bet.rounds == 1 else (keccak(word, roll) for roll in range(bet.rounds))
 
     def amounts(self, bet: Bet, play: Play) -> Amounts:
-        wagered, gross, entry = play.wagered, play.won, bet.entry
+        wagered, won, entry = play.wagered, play.won, bet.entry
+        gross = won
         edge_bps = bet.edge if known(bet.edge) else _nearest_edge(wagered, gross, play.paid or 0)
         if entry and gross > wagered:
             # From the Bank's figures alone, so that the payout under test cannot move its own cap.
@@ -217,8 +218,8 @@ class BetSwirlGame(Game):
             gross = min(gross, wagered + max(entry.new_balance - entry.least_change - fee_on_stake, 0))
         fee = house_fee(wagered, gross, edge_bps)
         profit = gross - wagered
-        banked = edge_bps * profit // BPS - profit if play.won > wagered else fee - profit
-        due = Amounts(gross - fee, banked=banked, cap=gross if gross < play.won else None)
+        banked = edge_bps * profit // BPS - profit if won > wagered else fee - profit
+        due = Amounts(gross - fee, banked=banked, cap=gross if gross < won else None)
 
         if not fee:
             due.fees = dict.fromkeys(entry.fees, 0) if entry else {}

@@ -15,6 +15,7 @@ from verifier.rules import (
     Chances,
     Change,
     InputError,
+    InvalidBetError,
     Option,
     Words,
     chainlink,
@@ -208,9 +209,11 @@ class Weighted(BetSwirlGame):
             yield bisect_right(totals, number % totals[-1])
 
     def multiplier(self, bet: Bet, result: int) -> Any:
-        require_between("roll", result, 0, len(bet.table) - 1)
+        if result >= len(bet.table):
+            require_between("roll", result, 0, len(bet.table) - 1)
         weight, multiplier = bet.table[result]
-        require(weight, f"roll {result}, a segment with no weight")
+        if not weight:
+            raise InvalidBetError(f"roll {result}, a segment with no weight")
         return multiplier
 
     def chances(self, bet: Bet) -> Any:
