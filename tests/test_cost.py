@@ -3,6 +3,7 @@
 import pytest
 
 from countroom.devnet.anvil import Anvil
+from tests.indexing import assert_same_state, following, stored_state
 from tests.own_casino import bets_of
 from tests.puppets import CALLS, ETH, Stage, call, call_data, pay
 from tests.puppets.proxy import Proxy
@@ -223,3 +224,33 @@ def test_on_anvil_a_payment_inside_a_call_that_reverted_does_not_count(project):
             assert stage.sync() == [("transfer", settled.hash)]
         assert stage.statuses() == ["verified"] * 5 + ["mismatched"]
         assert proxy.calls["trace_transaction"] == 1
+
+
+# Many open bets.
+
+
+def test_a_reorg_handles_again_only_the_open_bets_that_it_touched(project, new_project, chain, table):
+    chain.finality_depth, dice = 20, table()
+    handled = project.folder / "handled"
+    rule = project.folder / "rules.py"
+    note = f"        with open({str(handled)!r}, 'a') as file:\n            file.write(f'{{id}} ')\n        return Bet("
+    rule.write_text(rule.read_text().replace("        return Bet(", note))
+    bets = [dice.place() for _ in range(30)]
+    chain.mine(30)
+    with TracingNode(chain) as node, following(project.follow(chain, node)) as follower:
+        follower.converge()
+        dice.settle(bets[4], wins=True)
+        dice.place()
+        follower.converge()
+        handled.unlink()
+        chain.reorg(2, remine=True)
+        follower.converge()
+        assert set(handled.read_text().split()) == {"5", "31"}
+        for bet in bets[5:]:
+            dice.settle(bet)
+        follower.converge()
+        fresh = new_project()
+        (fresh.folder / "rules.py").write_text(rule.read_text())
+        fresh.follow(chain, node).json("sync")
+    assert bets_of(project) == {"verified": 26, "pending": 5}
+    assert_same_state(stored_state(project.database_url), stored_state(fresh.database_url))

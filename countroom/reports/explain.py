@@ -49,12 +49,13 @@ def explain_stored(session: Session, tx_hash: bytes) -> Json | None:
             events = _events(session.config.plan(chain.name), stored.blank, logs)
             return result | {"events": events, "moves": transactions.pool_moves(session, chain, logs)}
     for chain in chains:
-        if found := transactions.failed_draw(session, chain, tx_hash):
-            (answer, request), stored = found, StoredBets(session, chain)
-            logs = stored.logs_of(request.tx_hash, request.block_number)
-            told = stored.bets_of(logs, answer.block_number) if logs else []
+        if placements := transactions.unused_draws(session, chain, tx_hash):
+            stored = StoredBets(session, chain)
             own = [
-                (story, bet) for story, bet in told if story.failed_draw and story.failed_draw.log.tx_hash == tx_hash
+                (story, bet)
+                for block_number, placed_tx_hash, drawn_in in placements
+                for story, bet in stored.bets_of(stored.logs_of(placed_tx_hash, block_number), drawn_in)
+                if story.failed_draw and story.failed_draw.log.tx_hash == tx_hash
             ]
             if own:
                 return _stored(stored, chain, tx_hash, [], own)

@@ -24,18 +24,21 @@ CROSS JOIN LATERAL (
 LIMIT %(limit)s
 
 -- name: losses
-SELECT currency, party, sum((losses -> party)::numeric) AS amount
-FROM (SELECT currency, losses, jsonb_object_keys(losses) AS party FROM findings WHERE incident = %(id)s) AS each
-GROUP BY 1, 2
+SELECT nullif(currency, '') AS currency, party, sum(amount) AS amount FROM incident_losses
+WHERE (incident, player) = (%(id)s, '')
+GROUP BY 1, 2 HAVING sum(amount) <> 0
 ORDER BY 1, 2
 
 -- name: losses_by_player
 -- The largest first. Currencies do not compare, so they take turns.
-SELECT currency, player, amount, count(*) OVER () AS count
-FROM (
-    SELECT currency, player, sum((losses -> 'player')::numeric) AS amount FROM findings
-    WHERE incident = %(id)s AND losses ? 'player' AND player IS NOT NULL
-    GROUP BY 1, 2
-) AS sums
-ORDER BY row_number() OVER (PARTITION BY currency ORDER BY amount DESC, player), currency
+WITH sums AS (
+    SELECT currency, player, sum(amount) AS amount FROM incident_losses WHERE incident = %(id)s AND player <> ''
+    GROUP BY 1, 2 HAVING sum(amount) <> 0
+)
+SELECT nullif(currency, '') AS currency, player, amount, (SELECT count(*) FROM sums) AS count
+FROM (SELECT DISTINCT currency FROM incident_losses WHERE (incident, player) = (%(id)s, '')) AS currencies
+CROSS JOIN LATERAL (
+    SELECT player, amount FROM sums WHERE currency = currencies.currency ORDER BY amount DESC, player LIMIT %(limit)s
+) AS largest
+ORDER BY row_number() OVER (PARTITION BY currency ORDER BY amount DESC, player), 1
 LIMIT %(limit)s

@@ -1,18 +1,11 @@
 """Finds a transaction in the database, and says what it did besides its bets."""
 
-from collections.abc import Iterator
-
-import lz4.block
-
 from countroom.reports.session import Chain, Session
 from countroom.reports.shapes import Json
-from indexer.node.questions import Answer
-from indexer.node.searches import logs_in
 from indexer.store.database import Connection, fetch, fetch_steered
 from indexer.store.sql import statements
 from verifier.evm.addresses import to_hex
-from verifier.evm.evidence import Kind, Seen
-from verifier.evm.logs import MAX_BLOCK, Log
+from verifier.evm.logs import Log
 
 SQL = statements(__file__)
 
@@ -29,22 +22,9 @@ def blocks_of(session: Session, tx_hash: bytes) -> dict[int, int]:
     return dict(fetch_steered(session.connection, "seqscan", SQL["blocks"], [tx_hash]))
 
 
-def failed_draw(session: Session, chain: Chain, tx_hash: bytes) -> tuple[Seen, Seen] | None:
-    """A coordinator's answer and its request. Where the callback failed, the game logged nothing in the transaction."""
-    for answer in _others_logs(session, chain, tx_hash, MAX_BLOCK):
-        if answer.tx_hash == tx_hash and (request_id := answer.topics[32:64]):
-            for request in _others_logs(session, chain, request_id, answer.block_number):
-                if (request.address, request.data[:32]) == (answer.address, request_id):
-                    return answer, request
-    return None
-
-
-def _others_logs(session: Session, chain: Chain, wanted: bytes, last_block: int) -> Iterator[Seen]:
-    """The stored logs of coordinators, from runs of blocks that hold these bytes, newest first."""
-    scope = {"chain": chain.id, "last": last_block}
-    for stored in session.connection.execute(SQL["draws"], scope, binary=True):
-        if wanted in lz4.block.decompress(stored[-1]):
-            yield from logs_in(Answer(Kind.SEARCH, b"", *stored))
+def unused_draws(session: Session, chain: Chain, tx_hash: bytes) -> list[tuple[int, bytes, int]]:
+    """For a delivery of randomness in which no game logged: its bets' blocks and transactions, and its own block."""
+    return session.connection.execute(SQL["unused_draws"], [chain.id, tx_hash]).fetchall()
 
 
 def pool_moves(session: Session, chain: Chain, logs: list[Log]) -> list[Json]:

@@ -56,6 +56,7 @@ WITH
     pending_gone AS (DELETE FROM pending WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
     turns_gone AS (DELETE FROM turns WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
     changes_gone AS (DELETE FROM changes WHERE chain = %(chain)s AND noticed_block BETWEEN %(block)s + 1 AND %(last)s),
+    draws_gone AS (DELETE FROM unused_draws WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
     debts_gone AS (DELETE FROM debts WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
     rule_logs_gone AS (DELETE FROM rule_logs WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),
     checkpoints_gone AS (DELETE FROM checkpoints WHERE chain = %(chain)s AND block_number BETWEEN %(block)s + 1 AND %(last)s),

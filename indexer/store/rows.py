@@ -28,6 +28,7 @@ _BETS = (
 )
 _PENDING = "pending", "int2 int8 int4 int4"
 _TURNS = "turns", "int2 int8 int8 int4 int8 int4 bool"
+_UNUSED_DRAWS = "unused_draws", "int2 int8 bytea int8 int8 bytea"
 _CHANGES = "changes", "int2 int8 int4 int4 int8 int4 int8 bytea bytea text text text text"
 _DEBTS = "debts", "int8 int4 int4 bytea bytea bytea text bytea numeric bytea[] int2"
 _RULE_LOGS = "rule_logs", "int2 int8 int4"
@@ -61,6 +62,7 @@ def write_batch(connection: Connection, segment: Segment, version: int, batch: B
         connection.execute(SQL["close_pending"], [chain, *map(list, places)])
     copy_rows(connection, _PENDING, [(chain, *each.place) for each in batch.opened])
     copy_rows(connection, _TURNS, [(chain, t.block_number, *t.log, *t.placement, t.is_outcome) for t in batch.turns])
+    copy_rows(connection, _UNUSED_DRAWS, [(chain, *astuple(each)) for each in batch.unused_draws])
     copy_rows(connection, _CHANGES, [(chain, *each.noticed_at, *astuple(each)[1:]) for each in batch.changes])
     copy_rows(connection, _DEBTS, [(*astuple(each), chain) for each in batch.debts])
     copy_rows(connection, _RULE_LOGS, [(chain, *position) for position in dict.fromkeys(batch.rule_logs)])

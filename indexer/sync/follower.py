@@ -74,6 +74,7 @@ class Follower:
         self._reader = StepReader(self.node)
         self._connection: Connection | None = None
         self._writer: Writer | None = None
+        self._former_writer: Writer | None = None
         self._is_registered, self._is_level, self._was_far = is_lead, False, False
         self._peek_from = 0
         self._advice = -1, 0.0, ""
@@ -203,6 +204,7 @@ class Follower:
                 self._forget()
             except (*_MAY_PASS, psycopg.Error) as cause:
                 error = describe(cause)
+                self._former_writer = self._writer if isinstance(error, ChainMovedError) else None
                 # Whatever the database's complaint: after a failover the old connection may be to a replica.
                 self._forget(disconnect=not isinstance(error, ChainMovedError | ConflictError))
                 if self._commits > commits:
@@ -383,7 +385,8 @@ class Follower:
             raise NoLeadError
         self.head_first.note(segment)
         if self._writer is None or self._writer.segment != segment:
-            self._writer = Writer(plan, SegmentStore(connection, segment), self.node)
+            former, self._former_writer = self._former_writer, None
+            self._writer = Writer(plan, SegmentStore(connection, segment), self.node, former=former)
 
     def _undo_reorg(self, head: Header) -> None:
         writer, fork = self.writer, None

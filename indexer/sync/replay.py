@@ -33,14 +33,32 @@ class Replay:
         return replay
 
     @staticmethod
-    def resumed(plan: Plan, source: ChainSource, store: SegmentStore) -> "Replay":
-        """At the end of the rows that a segment holds, with its open bets."""
+    def resumed(
+        plan: Plan, source: ChainSource, store: SegmentStore, former: "Replay | None", last_block: int
+    ) -> "Replay":
+        """At `last_block`, where the segment's rows end, with its open bets.
+
+        `former` has derived the same logs up to there, and perhaps further. Its bets that have not changed since are
+        taken over, so that a reorg handles again only the logs of the bets that it touched.
+        """
         connection, segment = store.connection, store.segment
         replay = Replay(plan, source, segment.first_block, history.load_memory(connection, segment))
         pending = history.pending(connection, segment.chain, segment.blocks)
-        of_bets = history.logs_of_bets(connection, segment.chain, {place[:2] for place in pending})
+        unchanged = {
+            game: [each for each in game.unchanged_since(last_block) if each.place in pending]
+            for game in (former.deriver.games.values() if former else ())
+        }
+        others = pending.difference(each.place for own in unchanged.values() for each in own)
+        of_bets = history.logs_of_bets(connection, segment.chain, {place[:2] for place in others})
         replay.recall(of_bets, (segment.last_block, MAX_LOG_INDEX))
-        replay.deriver.keep_open(pending)
+        games = replay.deriver.games
+        for game in games.values():
+            game.keep_open(pending)
+        for game, own in unchanged.items():
+            if lasting := [each for each in own if each.log.position not in of_bets]:
+                games[game.contract.address].take_over(game, lasting, last_block)
+        for game in games.values():
+            game.resume()
         return replay
 
     def recall(self, of_bets: set[Position], before: Position) -> None:

@@ -28,12 +28,20 @@ Progress = Callable[[str, int, int], None]
 class Writer:
     """After an exception its state is ahead of the database's: drop it, and make another."""
 
-    def __init__(self, plan: Plan, store: SegmentStore, node: Node | None, doubt: Doubt | None = None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        store: SegmentStore,
+        node: Node | None,
+        doubt: Doubt | None = None,
+        former: "Writer | None" = None,
+    ) -> None:
+        """`former` is one that was dropped. Its open bets are of use if nothing has been written since."""
         self.plan, self.store, self.chain = plan, store, store.segment.chain
         self._node, self._doubt = node, doubt or Doubt()
         self.missing_placements: list[Span] = []
         """Where the last deriving again would have had us look for bets that were settled and not placed."""
-        self.reload()
+        self._load(former.replay if former and former.segment == store.segment else None, store.segment.indexed_block)
 
     @property
     def segment(self) -> Segment:
@@ -53,9 +61,12 @@ class Writer:
 
     def reload(self) -> None:
         """Goes back to what the database holds. `replay` is thus another whenever what was derived may be."""
+        self._load(self.replay, self.segment.indexed_block)
+
+    def _load(self, former: Replay | None, last_block: int) -> None:
         source = ChainSource(self.plan.settings, self.store, self._node, self._doubt)
         if self.segment.outdated_from is None:
-            self.replay = Replay.resumed(self.plan, source, self.store)
+            self.replay = Replay.resumed(self.plan, source, self.store, former, last_block)
         else:
             self.replay = Replay(self.plan, source, self.segment.first_block)
 
@@ -66,7 +77,7 @@ class Writer:
         if not stored or stored[0].chains_rules_hash != self.plan.rules_hash:
             raise ConflictError(f"Another process has changed what is stored of {self.plan.name}.")
         self.store.segment = stored[0]
-        self.reload()
+        self._load(None, self.segment.indexed_block)
 
     def _segments(self) -> list[Segment]:
         return segments.of_chain(self.store.connection, self.plan.name)
@@ -186,7 +197,7 @@ class Writer:
         checkpoint = history.rewind(connection, segment, from_block)
         if segment.goes_on_after_gap and checkpoint < segment.first_block:
             history.carry_across_gap(connection, segments.holding(self._segments(), segment.first_block - 1), segment)
-        self.reload()
+        self._load(self.replay, checkpoint)
         return checkpoint + 1
 
     def _replay(self, first_block: int, version: int, progress: Progress) -> int | None:

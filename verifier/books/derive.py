@@ -11,7 +11,8 @@ from verifier.books.book import Book
 from verifier.books.contract import Contract
 from verifier.books.game_book import GameBook
 from verifier.books.memory import Memory
-from verifier.books.pairing import BetPlace, OpenBets, Placement
+from verifier.books.pairing import OpenBets, Placement
+from verifier.books.pools.pools import Pools
 from verifier.books.rows import Batch
 from verifier.books.source import DryRun, Source
 from verifier.books.unhandled import Unhandled
@@ -25,7 +26,7 @@ from verifier.rules import Rule
 from verifier.rules.blueprint import marked_listeners
 from verifier.rules.context import source_failures
 
-VERSION = 10
+VERSION = 11
 """Raise it when the same logs would give other rows: every database then derives again."""
 _FIRST_DRY_RUN_CHUNKS = 8
 _TIES = ("_binding", "_context", "_open_bets", "_delivered_words")
@@ -151,11 +152,6 @@ class Deriver:
         book.take_batch()
         book.is_posting = True
 
-    def keep_open(self, places: Collection[BetPlace]) -> None:
-        """Ends the recall of a restart, after which these bets are open and no others."""
-        for game in self.games.values():
-            game.keep_open(places)
-
     def _pair_apart(self, contract: Contract, logs: Sequence[Log]) -> tuple[OpenBets, UnreadLogs]:
         apart = Deriver(self.book.chain_id, [contract], Source())
         apart.derive(logs)
@@ -214,6 +210,16 @@ class Deriver:
 
     def working_copy(self, source: Source) -> "Deriver":
         """With copies of the rules and the open bets, for work that must leave this one alone."""
+        copy = self._with_copied_rules(source)
+        for address, game in self.games.items():
+            copy.games[address].copy_from(game)
+        return copy
+
+    def copied_pools(self) -> Pools:
+        """Whose getters may be read in another thread."""
+        return self._with_copied_rules(Source()).pools
+
+    def _with_copied_rules(self, source: Source) -> "Deriver":
         copy = Deriver(self.book.chain_id, list(self._contracts.values()), source)
         pairs = list(zip(self.context.rules, copy.context.rules, strict=True))
         stand_ins: dict[int, object] = {id(rule): its_copy for rule, its_copy in pairs}
@@ -222,6 +228,4 @@ class Deriver:
                 kept = {name: value for name, value in vars(rule).items() if name not in _TIES}
                 vars(its_copy).update(deepcopy(kept, stand_ins))
         copy.context.last_events = dict(self.context.last_events)
-        for address, game in self.games.items():
-            copy.games[address].copy_from(game)
         return copy

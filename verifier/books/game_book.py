@@ -278,6 +278,7 @@ class GameBook:
 
     def _note_turn(self, placement: Placement, log: Log) -> None:
         placement.turns += (log,)
+        self.open.awaiting_draws[placement] = None
         self._tie(placement, log)
         self._book.batch.turns.append(
             TurnRow(log.block_number, log.position, placement.log.position, bool(placement.outcome))
@@ -310,11 +311,26 @@ class GameBook:
 
     def keep_open(self, places: Collection[BetPlace]) -> None:
         """Ends a recall, which has also placed the closed bets that shared a log with the open ones."""
+        for placement in [each for each in self.open if each.place not in places]:
+            self.open.remove(placement)
+
+    def resume(self) -> None:
+        """Tells the other books of the bets that are open at a restart."""
         for placement in sorted(self.open, key=attrgetter("place")):
-            if placement.place in places:
-                self.poster.resume(placement)
-            else:
-                self.open.remove(placement)
+            self.poster.resume(placement)
+
+    def unchanged_since(self, last_block: int) -> Iterator[Placement]:
+        """The open bets that are as they were at the end of this block, and that other books can take over."""
+        for placement in self.open:
+            is_later = (placement.turns or (placement.log,))[-1].block_number > last_block
+            if not (is_later or placement.bet.key in self.open.shared or self.poster.timing.remembers(placement)):
+                yield placement
+
+    def take_over(self, former: "GameBook", placements: Sequence[Placement], last_block: int) -> None:
+        self.open.take_over(former.open, placements, last_block)
+        if draws := self.poster.draws:
+            for placement in placements:
+                draws.forget(placement.bet)
 
     def copy_from(self, other: "GameBook") -> None:
         for placement in other.open:

@@ -1,6 +1,6 @@
 """Law 1: a bet is open, then decided, then closed, and each closing record is matched to exactly one bet."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from hashlib import blake2b
 from typing import Any
 
@@ -63,7 +63,8 @@ class Placement(Struct, gc=False, eq=False):
 class _Group(Struct):
     founder: Position
     members: dict[Placement, None] = {}
-    players: set[bytes] = set()
+    players: dict[bytes, int] = {}
+    """Each with the block of their first bet in it."""
 
 
 class SharedKey:
@@ -132,7 +133,12 @@ class OpenBets:
         """By the last handler that ran."""
         self.has_missed = False
         """Whether a turn or a handler has looked for a bet that was not seen, and so may have meant to change it."""
+        self.awaiting_draws: dict[Placement, None] = {}
+        """Those whose randomness may yet be delivered. A lottery's tickets have no request of their own, and leave."""
         self._groups: dict[Hashable, _Group] = {}
+
+    def __contains__(self, placement: Placement) -> bool:
+        return placement in self.by_key.get(placement.bet.key, ())
 
     def __iter__(self) -> Iterator[Placement]:
         return (placement for queue in self.by_key.values() for placement in queue)
@@ -165,7 +171,7 @@ class OpenBets:
         return [each.founder for each in sets if each]
 
     def add(self, placement: Placement) -> None:
-        bet = placement.bet
+        bet, self.awaiting_draws[placement] = placement.bet, None
         if queue := self.by_key.get(bet.key):
             if bet.key not in self.shared:
                 self.shared[bet.key] = SharedKey(queue[0])
@@ -177,10 +183,24 @@ class OpenBets:
             group = self._groups.setdefault(bet.group, _Group(placement.log.position))
             placement.shares_draw, placement.shares_own_draw = bool(group.players), bet.player in group.players
             group.members[placement] = None
-            group.players.add(bet.player)
+            group.players.setdefault(bet.player, placement.log.block_number)
+
+    def take_over(self, former: "OpenBets", placements: Sequence[Placement], last_block: int) -> None:
+        """Adds some of `former`'s as they stood at the end of a block. None shares its key, or its group with ours."""
+        for placement in placements:
+            bet = placement.bet
+            self.by_key[bet.key], self.awaiting_draws[placement] = [placement], None
+            if bet.group is not None and bet.group not in self._groups:
+                old = former._groups[bet.group]
+                players = {player: block for player, block in old.players.items() if block <= last_block}
+                self._groups[bet.group] = _Group(old.founder, {}, players)
+            if bet.group is not None:
+                self._groups[bet.group].members[placement] = None
+        self.by_key = dict(sorted(self.by_key.items(), key=lambda each: each[1][0].place))
 
     def remove(self, placement: Placement) -> None:
         bet = placement.bet
+        self.awaiting_draws.pop(placement, None)
         if bet.group is not None:
             del self._groups[bet.group].members[placement]
             if not self._groups[bet.group].members:

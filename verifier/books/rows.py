@@ -29,6 +29,17 @@ class TurnRow(Struct):
     is_outcome: bool = False
 
 
+class UnusedDraw(Struct):
+    """A delivery of randomness that did not close its bet. The fields are the columns of `unused_draws`."""
+
+    block_number: int
+    """In which this was noticed."""
+    tx_hash: bytes
+    drawn_in: int
+    placed_block: int
+    placed_tx_hash: bytes
+
+
 class ChangeRow(Struct):
     noticed_at: Position
     """A getter's change is noticed at a later log."""
@@ -201,6 +212,7 @@ class Batch(Struct):
     closed: list[Placement] = []
     """Placed before this batch."""
     turns: list[TurnRow] = []
+    unused_draws: list[UnusedDraw] = []
     changes: list[ChangeRow] = []
     debts: list[DebtRow] = []
     rule_logs: list[Position] = []

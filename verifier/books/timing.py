@@ -13,7 +13,7 @@ from verifier.books.faults import Fault, wrong_payout
 from verifier.books.pairing import OpenBets, Placement
 from verifier.books.pools.book import PoolBook
 from verifier.books.pools.pools import Pools
-from verifier.books.rows import BetRow
+from verifier.books.rows import BetRow, UnusedDraw
 from verifier.evm.addresses import checksummed
 from verifier.evm.evidence import Kind, Question
 from verifier.evm.logs import Header, Log, moment_in
@@ -59,6 +59,8 @@ class Timing:
     def check_result(self, placement: Placement, verdict: Verdict, log: Log) -> None:
         """Fails the draw of a bet that was placed or changed when its result was known, and gained by that."""
         seed, bet = seed_of(verdict.bet), placement.bet
+        if seed and seed.tx_hash not in (b"", log.tx_hash):
+            self._note_unused(placement, seed.tx_hash, seed.public[0], log.block_number)
         if verdict.draw.faults and seed and seed.has_expired(log.block_number):
             verdict.draw = failed(*(replace(fault, caveat=_EXPIRED) for fault in verdict.draw.faults))
         if not verdict.due or verdict.draw.faults:
@@ -126,6 +128,8 @@ class Timing:
         if placement.flaw or not (late := self._late_turn(placement, log) or self._if_late(log, placement.bet)):
             return
         seed, staked, gain = late.seed, placement.staked, -_net(late.fair)
+        if seed.tx_hash:
+            self._note_unused(placement, seed.tx_hash, seed.public[0], log.block_number)
         has_lapsed = self._game.player_settles and seed.has_expired(log.block_number)
         if gain < 0 and seed.public < log.position and not has_lapsed:
             template = f"refunded {{}} after the draw in block {seed.public[0]} had shown that the bet wins {{}}"
@@ -170,13 +174,14 @@ class Timing:
     def finish_batch(self) -> None:
         """A draw that could not be delivered may never come again, so its bet is stuck already."""
         if self._before_rates:
-            self._before_rates = {each: self._before_rates[each] for each in self._open if each in self._before_rates}
+            self._before_rates = {each: late for each, late in self._before_rates.items() if each in self._open}
         if not (draws := self._draws):
             return
         with self._context.at_end_of(self._book.batch_end):
-            found = [(placement, draws.watch(placement.bet)) for placement in self._open if not placement.flaw]
+            found = [(placement, draws.watch(placement)) for placement in list(self._open.awaiting_draws)]
         for placement, fulfilment in found:
             if fulfilment and not placement.outcome and draws.has_failed(placement.bet, fulfilment):
+                self._note_unused(placement, fulfilment.log.tx_hash, fulfilment.position[0], self._book.batch_end)
                 with self._context.at_end_of(fulfilment.position[0]):
                     fair = self._judge.by_draw(placement.bet)
                 template = f"failed to settle a bet of {{}} when its draw came in block {fulfilment.position[0]}"
@@ -186,6 +191,17 @@ class Timing:
                     fault = Fault("stuck", template, [placement.staked, fair.sent], {"payout": fair.sent})
                 self._book.report_open(placement, fault)
         draws.finish_batch()
+
+    def _note_unused(self, placement: Placement, tx_hash: bytes, drawn_in: int, block_number: int) -> None:
+        """So that `explain` can find the bet from the delivery's transaction, in which its game may have no log."""
+        placed = placement.log
+        self._book.batch.unused_draws.append(
+            UnusedDraw(block_number, tx_hash, drawn_in, placed.block_number, placed.tx_hash)
+        )
+
+    def remembers(self, placement: Placement) -> bool:
+        """Whether it holds something of this bet that only handling the bet's logs again would bring back."""
+        return placement in self._before_rates
 
 
 def _net(verdict: Verdict) -> int:

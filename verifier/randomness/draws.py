@@ -243,16 +243,27 @@ class Draws:
                 return "its transaction made several VRF requests, and the rule gives no `request_id`"
         return found[0] if found else _UNFULFILLED if wait.requests else "no request for it is in the VRF's logs"
 
-    def watch(self, bet: Bet) -> Fulfilment | None:
+    def watch(self, placement: Placement) -> Fulfilment | None:
         """For a bet that is open at the end of a batch: returns its fulfilment, the first time that one is seen."""
-        if not self.sources.all or not self.is_in_use or self._has_lapsed(bet):
+        bet, book = placement.bet, self._book
+        if placement.flaw or self._has_lapsed(bet):
+            del self._open.awaiting_draws[placement]
             return None
-        if (wait := self._wait_of(bet)).fulfilment or bet.log.block_number == self._book.batch_end:
+        if not self.sources.all or not self.is_in_use or bet.log.block_number == book.batch_end:
             return None
-        found = self.fulfilment(bet)
-        wait.searched_to, wait.fulfilment = self._book.batch_end, found if isinstance(found, Fulfilment) else None
-        wait.has_hole |= not self._was_searched(bet.log.block_number, wait.searched_to)
-        return wait.fulfilment
+        wait, found = self._wait_of(bet), None
+        if not wait.fulfilment:
+            found = each if isinstance(each := self.fulfilment(bet), Fulfilment) else None
+            wait.searched_to, wait.fulfilment = book.batch_end, found
+            wait.has_hole |= not self._was_searched(bet.log.block_number, wait.searched_to)
+        if wait.fulfilment or not wait.requests:  # Only a turn can give it another request.
+            del self._open.awaiting_draws[placement]
+        return found
+
+    def forget(self, bet: Bet) -> None:
+        """Drops the evidence found so far, as some of its blocks may have left the chain."""
+        wait: _Wait = bet._wait
+        wait.requests = None
 
     def _has_lapsed(self, bet: Bet) -> bool:
         return bet.log.block_time + _REQUEST_SECONDS < self._book.batch_start.time
@@ -337,7 +348,8 @@ class Draws:
         # Bets that are placed later in the batch are not open yet. Those of its last block are drawn after it.
         if log.tx_hash and log.block_number < self._book.batch_end:
             self._search_requests(log.block_number, self._book.batch_end)
-        waiting = [self._wait_of(each.bet).requests or () for each in self._open if not self._has_lapsed(each.bet)]
+        bets = [each.bet for each in self._open.awaiting_draws if not self._has_lapsed(each.bet)]
+        waiting = [self._wait_of(bet).requests or () for bet in bets]
         ids = {request_id, *(each.request.id for each in chain(*waiting, *self._requests.values()))}
         return [each.to_bytes(32) for each in sorted(ids)]
 

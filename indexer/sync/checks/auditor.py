@@ -23,7 +23,6 @@ from indexer.sync.writer import Writer
 from indexer.threads import in_background
 from verifier.books.archive import Reading
 from verifier.books.pools.book import PoolBook
-from verifier.books.source import Source
 from verifier.evm.addresses import checksummed
 
 
@@ -181,7 +180,7 @@ class Auditor(Check):
         connection = writer.store.connection
         audits = [
             Audit(vault, segment, self._last.get(_key(vault)), may_wait=not round_.is_still)
-            for vault in writer.deriver.working_copy(Source()).pools.with_getters
+            for vault in writer.deriver.copied_pools().with_getters
             if _key(vault) in due
         ]
 

@@ -16,7 +16,6 @@ from indexer.sync.pace import STEPS_PER_FINALITY
 from indexer.sync.review import Reviewer, Suspicion, read_spans
 from indexer.sync.writer import Writer
 from verifier.books.pools.book import PoolBook
-from verifier.books.source import Source
 from verifier.evm.evidence import Kind
 from verifier.evm.logs import Header
 
@@ -46,7 +45,7 @@ class Finality(Check):
         if is_thorough:
             self._rounds_left, self._asked_at_block = STEPS_PER_FINALITY, cursor.number
         starts, chain, is_quiet = writer.plan.starts, writer.chain, waiting is None and not round_.is_still
-        vaults = writer.deriver.pools.with_getters and writer.deriver.working_copy(Source()).pools.with_getters
+        vaults = writer.deriver.pools.with_getters and writer.deriver.copied_pools().with_getters
         refused = answers.refusals(connection, chain, _MAY_COME_LATE, final_block + 1, cursor.number) if waiting else []
 
         def job() -> Suspicion | None:

@@ -18,7 +18,6 @@ from verifier.books.checks.cash.accounts import totals_of
 from verifier.books.debts import owed_by_creditor
 from verifier.books.derive import Deriver
 from verifier.books.pools.book import PoolBook
-from verifier.books.source import Source
 from verifier.evm.abi import BALANCE_OF
 from verifier.evm.evidence import Kind, Question
 from verifier.evm.logs import Log
@@ -172,7 +171,7 @@ class Backing(Occasional):
         memory, cursor, anchor = writer.deriver.book.memory, segment.indexed_block, reviewer.anchor()
         pools = [
             _Backing(pool, node, solvency.is_unbacked(memory, pool.contract.address, pool.currency))
-            for pool in writer.deriver.working_copy(Source()).pools.with_getters
+            for pool in writer.deriver.copied_pools().with_getters
         ]
 
         def as_unlogged(pool: PoolBook, block: int, balance: int, assets: int) -> Unlogged:

@@ -15,7 +15,6 @@ from indexer.sync.writer import Writer
 from verifier.books.pools.book import PoolBook
 from verifier.books.pools.ledger import Ledger
 from verifier.books.pools.pools import READ_BALANCE
-from verifier.books.source import Source
 
 
 class QuietPools(Occasional):
@@ -62,7 +61,7 @@ def _quiet_pools(writer: Writer) -> list[QuietPool]:
         pool for pool in books if pool.states_assets and pool.getters.can_read_assets and pool.are_assets_current
     ]
     found, cursor = [], writer.segment.indexed_block
-    copies = writer.deriver.working_copy(Source()).pools if stating else None
+    copies = writer.deriver.copied_pools() if stating else None
     for pool in stating:
         stored = StoredPool(writer.store.connection, writer.chain, pool.contract.address, pool.currency)
         last_change = fetch_value(stored.connection, ledgers.SQL["last_entry"], stored.scope(block=cursor))
