@@ -33,6 +33,7 @@ RELEASED = {
     "0010_answers.sql": "eaa5474161302606",
     "0011_segments.sql": "55f4ec5ec55b650f",
     "0012_debts.sql": "8cbebe7b8d8c8b19",
+    "0013_sums.sql": "29b026d4f46a2fc3",
 }
 
 
