@@ -7,7 +7,7 @@ from random import Random
 from typing import NamedTuple
 
 from countroom.cli.output import heading, table
-from countroom.reports.odds_games import game_named
+from countroom.odds.games import game_named
 from verifier.books.waiting import Waiting
 from verifier.odds import fairness
 from verifier.rules.blueprint import unattached

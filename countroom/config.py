@@ -24,6 +24,7 @@ from verifier.settings import ContractSettings, Table
 
 _COMMON_KEYS = {"chain", "kind", "address", "start_block", "name"}
 _ALERT_KEYS = {"webhook": ("url", "secret"), "pagerduty": ("routing_key",), "apprise": ("url",)}
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 T = TypeVar("T", bound=Table)
 
@@ -70,12 +71,12 @@ class _File(Table):
 
 
 class Config:
-    def __init__(self, path: Path, *, contracts_only: bool = False, with_nodes: bool = False) -> None:
-        """With `contracts_only`, what concerns nodes, the database and alerts is left out, variables and all.
+    def __init__(self, path: Path, *, contracts_only: bool = False, needs_nodes: bool = True) -> None:
+        """With `contracts_only`, what concerns the database and alerts is left out, variables and all.
 
-        `with_nodes` then keeps the nodes.
+        Unless it `needs_nodes`, so is a node whose URL uses a variable that is not set.
         """
-        self.path = path
+        self.path, self.needs_nodes = path, needs_nodes
         self.rule_files = RuleFiles(path.parent)
         if not path.exists():
             raise InputError(
@@ -83,16 +84,21 @@ class Config:
             )
         text = read_text(path)
         try:
-            self._load(_parse(text), contracts_only, with_nodes)
+            self._load(_parse(text), contracts_only)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
-    def _load(self, document: dict[str, Any], contracts_only: bool, with_nodes: bool) -> None:
+    def _load(self, document: dict[str, Any], contracts_only: bool) -> None:
         if contracts_only:
             document = {key: value for key, value in document.items() if key in ("chains", "contracts")}
-            for chain in document["chains"].values() if isinstance(document.get("chains"), dict) else []:
-                for key in (["ws"] if with_nodes else ["ws", "rpc"]) if isinstance(chain, dict) else []:
-                    chain.pop(key, None)
+        chain_tables = document["chains"].values() if isinstance(document.get("chains"), dict) else ()
+        for table in [each for each in chain_tables if isinstance(each, dict)]:
+            if contracts_only:
+                table.pop("ws", None)
+            is_unset = not set(_VARIABLE.findall(repr([table.get("rpc"), table.get("ws")]))) <= os.environ.keys()
+            if not self.needs_nodes and (contracts_only or is_unset):
+                table.pop("rpc", None)
+                table.pop("ws", None)
         file = _validate(_File, _expand(document, ""), "")
         self.database_url = file.database_url
         self.data_dir = self._beside(file.data_dir)
@@ -186,7 +192,7 @@ def _expand(value: Any, place: str) -> Any:
         return {key: _expand(item, f"{place}.{key}") for key, item in value.items()}
     if isinstance(value, list):
         return [_expand(item, f"{place}[{index}]") for index, item in enumerate(value)]
-    return re.sub(r"\$\{(\w+)\}", variable, value) if isinstance(value, str) else value
+    return _VARIABLE.sub(variable, value) if isinstance(value, str) else value
 
 
 def _validate(model: type[T], table: Any, place: str) -> T:

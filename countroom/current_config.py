@@ -30,7 +30,7 @@ class CurrentConfig:
         if modified_at == self._modified_at:
             return
         try:
-            reread = Config(self.config.path)
+            reread = Config(self.config.path, needs_nodes=self.config.needs_nodes)
             edited = reread.plans
             self.config.rule_files.paths |= reread.rule_files.paths
         except InputError:

@@ -13,12 +13,12 @@ from uuid import uuid4
 
 import psycopg
 
-from countroom.alerts.courier import Courier
-from countroom.alerts.receivers import receivers
-from countroom.alerts.watchdog import Watchdog
 from countroom.config import Config
 from countroom.current_config import CurrentConfig
 from countroom.logs import start_logging
+from countroom.on_call.courier import Courier
+from countroom.on_call.receivers import receivers
+from countroom.on_call.watchdog import Watchdog
 from countroom.server.access import TOKEN_FILE
 from countroom.server.service import Service
 from indexer.secrets import scrub

@@ -8,7 +8,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from countroom import toml
-from countroom.cli import views
+from countroom.bets import views as bet_views
+from countroom.bets.findings import list_findings
+from countroom.bets.questions import Findings
+from countroom.cli.figures import bet_counts
 from countroom.cli.options import open_database
 from countroom.cli.output import emit, heading, note
 from countroom.config import Config
@@ -17,9 +20,10 @@ from countroom.devnet.anvil import Anvil
 from countroom.devnet.casino import Casino
 from countroom.devnet.dice import Dice
 from countroom.devnet.traffic import Planted, Traffic
-from countroom.reports.fees import fees
-from countroom.reports.findings import Filter, findings
-from countroom.reports.lp_report import lp_report
+from countroom.pools import views as pool_views
+from countroom.pools.fees import fees
+from countroom.pools.lp_report import lp_report
+from countroom.reports.paging import rows_of
 from countroom.reports.period import Period
 from countroom.reports.session import Session
 from countroom.reports.shapes import Json
@@ -74,7 +78,8 @@ def _index(config: Config, database: Database, traffic: Traffic) -> Json:
     report = {"status": sync(config, database)}
     with database.connect() as connection:
         session = Session(connection, config)
-        found, _ = findings(session, Filter())
+        with session.snapshot():
+            found = list(rows_of(list_findings(session, Findings())))
         sums = {"fees": fees(session, Period()), "statement": lp_report(session, traffic.lps[0], Period())}
     planted = _tally(traffic.planted)
     seen = _tally(Planted(row["kind"], row["tx_hash"], row["block_number"]) for row in found)
@@ -88,17 +93,17 @@ def _tally(faults: Iterable[Planted]) -> Counter[str]:
 
 def _show(report: Json) -> None:
     heading("\nFindings")
-    views.findings(report["findings"])
+    bet_views.findings(report["findings"])
     print()
-    views.fees([row for row in report["fees"] if row["currency"]])
-    print(f"\n{views.bet_counts(report['status']['bets'])}.")
+    pool_views.fees([row for row in report["fees"] if row["currency"]])
+    print(f"\n{bet_counts(report['status']['bets'])}.")
     for difference in ("missed", "unexpected"):
         for fault in report[difference]:
             print(f"{difference.capitalize()}: {fault}")
     if not (report["missed"] or report["unexpected"]):
         print(f"Found all {report['planted']} planted faults, and nothing else.")
     print()
-    views.statement(report["statement"] | {"pools": report["statement"]["pools"][:1]})
+    pool_views.statement(report["statement"] | {"pools": report["statement"]["pools"][:1]})
 
 
 def _keep_playing(config: Config, database: Database, traffic: Traffic) -> None:

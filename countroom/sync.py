@@ -4,10 +4,10 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from countroom.bets.status import status
 from countroom.config import Config
 from countroom.reports.session import Session
 from countroom.reports.shapes import Json
-from countroom.reports.status import status
 from indexer.store.database import Database
 from indexer.sync.follower import Follower
 from indexer.sync.plan import Plan

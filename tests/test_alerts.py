@@ -9,9 +9,9 @@ import re
 import pytest
 from standardwebhooks import Webhook
 
-from countroom.alerts import outbox, sending
-from countroom.alerts.receivers import receivers, try_out
 from countroom.config import Config
+from countroom.on_call import outbox, sending
+from countroom.on_call.receivers import receivers, try_out
 from indexer.store.database import Database
 from tests.harness import free_port, wait_for
 from tests.on_call import DRIBBLE, HANG, ROUTING_KEY, SECRET, Inbox, Table

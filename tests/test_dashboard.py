@@ -134,7 +134,7 @@ def test_an_operator_follows_an_alert_to_the_arithmetic_and_acknowledges(page, s
 def test_the_sign_in_link_opens_the_overview_by_keyboard_until_sign_out(page):
     page.goto(f"/sign-in?token={OPS_TOKEN}")
     expect(page).to_have_url("/")
-    expect(page.get_by_role("main")).to_contain_text("of 82 settled bets were verified")
+    expect(page.get_by_role("main")).to_contain_text("0% of settled bets passed all three checks: 0 of 82")
     expect(page.get_by_role("heading", level=1)).to_contain_text("need attention")
     page.keyboard.press("Tab")
     expect(page.get_by_role("link", name="Skip to content")).to_be_in_viewport()

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from countroom.reports.advice import ADVICE
+from countroom.on_call.advice import ADVICE
 from tests.harness import ROOT, wait_for
 from tests.on_call import Inbox, Table
 from tests.scripted.betswirl_games import CoinToss
@@ -99,7 +99,7 @@ def test_an_incident_in_two_thousand_currencies_is_a_small_alert(project, table)
         data = inbox.wait("refund")
         wait_for(lambda: inbox.taken("pd") and inbox.taken("chat"))
     assert (len(data["losses"]), data["more_losses"], data["more_losses_by_player"]) == (20, 1_980, 1_980)
-    assert "; and 1,995 more." in data["summary"]
+    assert " and 1,995 more tokens at Flipper." in data["summary"]
     assert max(len(json.dumps(inbox.taken(name))) for name in ("hook", "pd")) < 20_000
     chat = inbox.taken("chat")[0]["message"]
     assert len(chat) < 2_000  # Discord's limit.
@@ -112,7 +112,9 @@ def test_a_note_holds_any_emoji_and_no_control_character(project, table):
     synced(project)
     note = "👩\u200d💻 is on it,\nin 🏴\U000e0067\U000e0062\U000e0077\U000e006c\U000e0073\U000e007f \U0001fae8"
     assert project.json("ack", 1, "--note", note)["notes"][0]["note"] == note
-    assert [project.run("ack", 1, "--note", f"a{bad}b").status for bad in ("\x1b", "\u202e", "\x85", "\0")] == [2] * 4
+    assert [project.run("ack", 1, "--note", f"a{bad}b").status for bad in ("\x1b", "\x85", "\0")] == [2] * 3
+    pasted = "\ufeffPaused\u2060 it\u200e \u202eat on\xadce.\u200b"
+    assert project.json("ack", 1, "--note", pasted)["notes"][-1]["note"] == "Paused it at once."
 
 
 @pytest.mark.parametrize("command", ["ack", "resolve"])

@@ -34,6 +34,7 @@ RELEASED = {
     "0011_segments.sql": "55f4ec5ec55b650f",
     "0012_debts.sql": "8cbebe7b8d8c8b19",
     "0013_sums.sql": "29b026d4f46a2fc3",
+    "0014_prospects.sql": "f639220598e80ba6",
 }
 
 

@@ -11,7 +11,16 @@ from random import Random
 
 import pytest
 
-from tests.thefts.changes import ACCOUNT_CHANGES, CHANGES, CHANGES_OF_ORDER, alter_result, forge_payment
+from tests.thefts.changes import (
+    ACCOUNT_CHANGES,
+    CHANGES,
+    CHANGES_OF_ORDER,
+    alter_result,
+    alter_stake,
+    drop_placement,
+    forge_payment,
+    repeat_placement,
+)
 from tests.thefts.history import NAMES, WITH_ACCOUNTS, WITH_SHARED_KEYS, History
 
 pytestmark = pytest.mark.usefixtures("short_pauses")
@@ -103,6 +112,8 @@ def steal(project, seed, name, changes):
     others = [each for each in found if each not in of_theft and each[1] and history.block_of(each[1]) not in blocks]
     if history.name == "basedkeno" and change is alter_result:  # Its bets share a draw, so all of them are cheated.
         others = [each for each in others if each[0] != "draw"]
+    if history.name == "tote" and change in (alter_stake, drop_placement, repeat_placement):  # Its whole pot is off.
+        others = [each for each in others if each[0] not in ("multiplier", "transfer")]
     assert not others, f"Another bet is accused: {others}. {story}"
     is_all_shown = (
         setting.node == "archive" and setting.first_block <= bet["place_block"] and "no earlier" not in setting.start

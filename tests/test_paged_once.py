@@ -2,11 +2,11 @@
 
 import pytest
 
-from countroom.alerts import courier
-from countroom.alerts.conditions import Conditions
-from countroom.alerts.messages import Message, bare_incident, envelope
-from countroom.alerts.receivers import receivers
 from countroom.config import Config
+from countroom.on_call import courier
+from countroom.on_call.conditions import Conditions
+from countroom.on_call.messages import Message, bare_incident, envelope
+from countroom.on_call.receivers import receivers
 from countroom.reports.session import Session
 from indexer.store import duties
 from indexer.store.database import Database

@@ -152,7 +152,7 @@ def test_a_bet_has_one_page_that_marks_what_is_wrong(page, site):
 
 def test_an_incident_leads_with_the_loss_its_state_and_the_next_step(page, site):
     page.goto(f"/incidents/{site.incidents['refund']}")
-    expect(page.get_by_role("heading", level=1)).to_have_text("The player lost 0.7500 ETH")
+    expect(page.get_by_role("heading", level=1)).to_have_text("The player lost 0.7500 ETH at Flipper")
     for words in ("It has gone quiet.", "repay the player"):
         expect(page.get_by_text(words)).to_be_in_viewport(ratio=1)
     expect(page.get_by_role("main")).to_contain_text(re.compile("Latest changes to this contract.*owner", re.DOTALL))
@@ -201,7 +201,9 @@ def test_pools_compare_over_one_period_and_each_leads_to_its_holders(page, site)
     page.get_by_text("Figures over time").click()
     day = rows(page, "Figures over time").filter(has_text=re.compile(r"\b4 Jan"))
     expect(day.get_by_role("cell")).to_have_text(["1.0020", "0.20%", "8.91%", "0.2000", "0.0000"])
-    expect(rows(page, "Holders").get_by_role("cell")).to_have_text(["75.00%", "75.1500 ETH", "25.00%", "25.0500 ETH"])
+    expect(rows(page, "Holders").get_by_role("cell")).to_have_text(
+        ["75.00%", "75.0000", "75.1500 ETH", "25.00%", "25.0000", "25.0500 ETH"]
+    )
     rows(page, "Holders").get_by_role("link").first.click()
     expect(page).to_have_url(f"/lp?address={BOB}")
 

@@ -26,7 +26,7 @@ def test_a_player_prices_a_bet_starting_from_the_latest_one(project, open_page, 
         ["Dice", "Plinko"]
     )
     expect(page.get_by_label("betId")).to_have_count(0)
-    for name, value in {"betType": "1", "target": "10", "amount": "1e18", "houseEdge": "2e16"}.items():
+    for name, value in {"betType": "1", "target": "10", "Stake, in tokens": "1", "houseEdge": "2e16"}.items():
         page.get_by_label(name).fill(value)
     page.get_by_role("button", name="Calculate").click()
     expect(page.get_by_role("definition")).to_contain_text(["50.00%", "1.96×", "1.96×", "−2.00%"])
@@ -62,7 +62,7 @@ def test_a_rule_that_never_returns_does_not_hold_up_the_server(project):
         write_rule(project.follow(chain, node).folder, "from countroom.rules import *\n" + COIN + slow, Coin=COIN_ABI)
     server = project.start("serve")
     path = "/api/v1/odds/coin?side=1&stake="
-    refused = server.get(path + "1e18", None)
+    refused = server.get(path + "1", None)
     assert (refused.status, "within 2 s" in refused.json()["detail"]) == (400, True)
-    assert server.get(path + "1000", None).json()["multiplier"] == "1.98"
-    assert "1.98×" in server.get("/odds?side=1&stake=1000", None).text
+    assert server.get(path + "0.000000000000001", None).json()["multiplier"] == "1.98"
+    assert "1.98×" in server.get("/odds?side=1&stake=0.000000000000001", None).text

@@ -7,8 +7,8 @@ from random import Random
 
 import pytest
 
+from countroom.bets import verify as reports
 from countroom.files import json_stream
-from countroom.reports import verify as reports
 from tests.harness import DATA, run
 from tests.scripted.betswirl import BetSwirl
 from tests.scripted.betswirl_games import CoinToss

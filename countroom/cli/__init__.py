@@ -5,7 +5,12 @@ from typing import Annotated
 
 import typer
 
-from countroom.cli import accounts, checks, incidents, indexing, odds, verify
+from countroom.bets import commands as bets
+from countroom.bets import verify_commands
+from countroom.cli import indexing
+from countroom.odds import commands as odds
+from countroom.on_call import commands as on_call
+from countroom.pools import commands as pools
 
 app = typer.Typer(
     help="Indexes on-chain casino games, verifies every payout, and accounts for LP fees to the wei.",
@@ -15,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"max_content_width": 120, "terminal_width": 120},
 )
-for module in (indexing, checks, verify, accounts, incidents, odds):
+for module in (indexing, bets, verify_commands, pools, on_call, odds):
     app.add_typer(module.app)
 
 

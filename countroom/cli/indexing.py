@@ -78,7 +78,7 @@ def sync(
     json: Json = False,
 ) -> None:
     """Index and verify up to the head, then exit. Alerts are queued, and sent by `run`."""
-    from countroom.cli import views
+    from countroom.bets import views
     from countroom.sync import sync
 
     config = load_config(context)
@@ -89,10 +89,10 @@ def sync(
 @app.command()
 def reverify(context: typer.Context, chain: Chain = None, json: Json = False) -> None:
     """Derive all verdicts again from the stored logs, by the rules now configured. Needs no node."""
-    from countroom.cli import views
+    from countroom.bets import views
     from countroom.sync import reverify
 
-    config = load_config(context)
+    config = load_config(context, needs_nodes=False)
     with open_database(config) as database:
         emit(reverify(config, database, chain), views.status, json)
 
@@ -161,6 +161,6 @@ def _until_stopped(context: typer.Context, *, should_follow: bool) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until the daemon is up, and takes over.
     from countroom.daemon import Daemon
 
-    config = load_config(context)
+    config = load_config(context, needs_nodes=should_follow)
     with open_database(config) as database:
         Daemon(config, database).run(should_follow=should_follow)

@@ -1,13 +1,15 @@
 """What several commands share: options, the configuration and the database."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from countroom.cli.output import note
+from countroom.reports.parameters import Parameter, ask, parameters_of
 
 if TYPE_CHECKING:
     from countroom.config import Config
@@ -17,12 +19,37 @@ if TYPE_CHECKING:
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, with amounts in base units.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, with amounts in base units.")]
 Chain = Annotated[str | None, typer.Option(metavar="NAME", help="Only this chain.")]
-Start = Annotated[str | None, typer.Option("--from", metavar="DATE", help="First day, or an ISO time. UTC.")]
-End = Annotated[str | None, typer.Option("--to", metavar="DATE", help="Last day, or the ISO time to stop before.")]
-FromBlock = Annotated[int | None, typer.Option(metavar="N", help="First block.")]
-ToBlock = Annotated[int | None, typer.Option(metavar="N", help="Last block.")]
-Unfinalized = Annotated[bool, typer.Option("--include-unfinalized", help="Also cover blocks that are not yet final.")]
-Partial = Annotated[bool, typer.Option("--partial", help="Accept a period that ends beyond the data.")]
+
+
+def report_command(app: typer.Typer, question: type[Any]) -> Callable[[Callable[..., None]], None]:
+    """Adds a command whose parameter `wanted` is this question. Its options and its help are the question's."""
+
+    def add(command: Callable[..., None]) -> None:
+        declared = list(parameters_of(question))
+
+        def run(**given: Any) -> None:
+            wanted = ask(question, {each.keyword: given.pop(each.keyword) for each in declared})
+            command(wanted=wanted, **given)
+
+        parameters: list[inspect.Parameter] = []
+        for own in inspect.signature(command).parameters.values():
+            parameters += map(_option, declared) if own.name == "wanted" else [own.replace(kind=own.KEYWORD_ONLY)]
+        vars(run)["__signature__"] = inspect.Signature(parameters)
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        app.command(command.__name__, help=question.__doc__)(run)
+
+    return add
+
+
+def _option(declared: Parameter) -> inspect.Parameter:
+    least, most = declared.bounds or (None, None)
+    # A block's bounds are checked with its period, in better words.
+    bounds: dict[str, Any] = {} if declared.name.endswith("_block") else {"min": least, "max": most}
+    option = typer.Option(declared.flag, help=declared.help, metavar=declared.metavar, **bounds)
+    annotation = Annotated[declared.type, option]  # type: ignore[name-defined]
+    return inspect.Parameter(
+        declared.keyword, inspect.Parameter.KEYWORD_ONLY, default=declared.default, annotation=annotation
+    )
 
 
 def config_path(context: typer.Context) -> Path:
@@ -30,10 +57,10 @@ def config_path(context: typer.Context) -> Path:
     return path
 
 
-def load_config(context: typer.Context) -> "Config":
+def load_config(context: typer.Context, *, needs_nodes: bool = True) -> "Config":
     from countroom.config import Config
 
-    return Config(config_path(context))
+    return Config(config_path(context), needs_nodes=needs_nodes)
 
 
 @contextmanager
@@ -53,7 +80,7 @@ def open_database(config: "Config") -> Iterator["Database"]:
 def open_session(context: typer.Context) -> Iterator["Session"]:
     from countroom.reports.session import Session
 
-    config = load_config(context)
+    config = load_config(context, needs_nodes=False)
     with open_database(config) as database, database.connect() as connection:
         yield Session(connection, config)
 
@@ -61,7 +88,7 @@ def open_session(context: typer.Context) -> Iterator["Session"]:
 @contextmanager
 def open_report(context: typer.Context) -> Iterator["Session"]:
     """For a report that has no place of its own to say which blocks it lacks. They are named after it."""
-    from countroom.reports.status import coverage
+    from countroom.bets.status import coverage
     from countroom.reports.wording import coverage_notes
 
     with open_session(context) as session:

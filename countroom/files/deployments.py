@@ -34,7 +34,7 @@ def known_deployments(config: Path | None, chain: str | None) -> list[Deployment
 def _configured(path: Path) -> Iterator[Deployment]:
     from countroom.config import Config
 
-    for plan in Config(path, contracts_only=True).plans.values():
+    for plan in Config(path, contracts_only=True, needs_nodes=False).plans.values():
         # A pool, unlike a game, passes over what precedes its start_block.
         contracts = [each.starting_at(0) if each.blueprint.is_pool else each for each in plan.contracts]
         yield Deployment(plan.name, plan.settings.chain_id, plan.settings.native_symbol, contracts, plan.followed)

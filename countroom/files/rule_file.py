@@ -61,8 +61,11 @@ class RuleFiles:
             loaded = abis_of(rule, read)
         except InputError as error:
             raise InputError(f"{next(iter(sources)).name}: {rule.__name__}: {error}") from None
-        versions = map(_bare_code, sources.values()), sources.values()
-        blueprint = Blueprint(rule, loaded, *(sha256(repr([*texts, abis]).encode()).hexdigest() for texts in versions))
+        digest, text_digest = (
+            sha256(repr([*texts, abis]).encode()).hexdigest()
+            for texts in (map(_bare_code, sources.values()), sources.values())
+        )
+        blueprint = Blueprint(rule, loaded, digest, text_digest)
         check_class(blueprint, next(iter(sources)).name)
         return blueprint
 

@@ -20,6 +20,9 @@ class Period(Struct, frozen=True):
     partial: bool = False
 
 
+WHOLE = Period()
+
+
 def parse_period(
     start: str | None = None,
     end: str | None = None,

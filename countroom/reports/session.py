@@ -90,6 +90,10 @@ class Session:
                 chain.end_block = plan.settings.end_block
         return chains
 
+    @property
+    def has_data(self) -> bool:
+        return any(chain.indexed_time is not None for chain in self.all_chains())
+
     def segments(self, chain: Chain) -> list[Segment]:
         return segments.of_chain(self.connection, chain.name)
 

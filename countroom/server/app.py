@@ -8,7 +8,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from countroom.server import api, monitoring, odds
+from countroom.bets import routes as bets
+from countroom.odds import routes as odds
+from countroom.on_call import monitoring
+from countroom.on_call import routes as on_call
+from countroom.pools import routes as pools
 from countroom.server.context import Context, status_of
 from countroom.web import pages
 from verifier.errors import CountroomError
@@ -29,9 +33,8 @@ def create_app(context: Context) -> FastAPI:
     )
     app.state.context = context
     app.add_middleware(_options_as_typed)
-    app.include_router(monitoring.router)
-    app.include_router(api.router)
-    app.include_router(odds.router)
+    for router in monitoring.router, pools.router, bets.router, on_call.router, odds.router, odds.calculator_router:
+        app.include_router(router)
     pages.install(app)
     return app
 

@@ -8,11 +8,11 @@ import psycopg
 from fastapi import Depends, Request
 from psycopg_pool import ConnectionPool, PoolTimeout
 
-from countroom.alerts.courier import Courier
 from countroom.current_config import CurrentConfig
+from countroom.odds.pricer import Pricer
+from countroom.on_call.courier import Courier
 from countroom.reports.session import Session, StaleError
 from countroom.server.access import Access
-from countroom.server.pricer import Pricer
 from indexer.store.database import CONNECTION_OPTIONS, Connection, Database, prepare
 from verifier.errors import CountroomError, NotFoundError, ServiceError
 

@@ -10,9 +10,9 @@ from urllib.parse import urlencode
 import psycopg
 import uvicorn
 
-from countroom.alerts.courier import Courier
+from countroom.bets.transactions import prepare_lookups
 from countroom.current_config import CurrentConfig
-from countroom.reports.transactions import prepare_lookups
+from countroom.on_call.courier import Courier
 from countroom.server.app import create_app
 from countroom.server.context import Context
 from indexer.store.database import Database

@@ -55,6 +55,8 @@ class Chart(Struct):
     labels: list[tuple[float, str]]
     bars: list[Bar] = []
     lines: list[str] = []
+    band: str = ""
+    """The outline of an area behind the lines."""
 
 
 def columns(names: Sequence[str], *series: Sequence[float], unit: str = "", labels: int = _LABELS) -> Chart:
@@ -81,8 +83,11 @@ def running_totals(names: Sequence[str], *series: Sequence[float]) -> Chart:
     return Chart(scale.grid(), scale.y(0), _thinned(middles, names, _LABELS), lines=lines)
 
 
-def over_time(lines: Sequence[Line], unit: str = "", *, is_from_zero: bool = True) -> Chart | None:
-    """None if there is nothing to draw."""
+def over_time(
+    lines: Sequence[Line], unit: str = "", *, is_from_zero: bool = True, band: tuple[Line, Line] = ((), ())
+) -> Chart | None:
+    """`band` has a lower and an upper edge. Returns None if there is nothing to draw."""
+    lines = [*lines, [*band[0], *reversed(band[1])]]
     timed = [[(datetime.fromisoformat(time).timestamp(), level) for time, level in line] for line in lines]
     times = [time for line in timed for time, _ in line]
     if not times or not (length := max(times) - (start := min(times))):
@@ -94,7 +99,7 @@ def over_time(lines: Sequence[Line], unit: str = "", *, is_from_zero: bool = Tru
     )
     moments = {x: datetime.fromtimestamp(start + x * length / 100, UTC) for x in (12.5, 37.5, 62.5, 87.5)}
     labels = [(x, re.sub(r"^0(?=\d )", "", f"{moment:{pattern}}")) for x, moment in moments.items()]
-    return Chart(scale.grid(unit), scale.y(0), labels, lines=drawn)
+    return Chart(scale.grid(unit), scale.y(0), labels, lines=drawn[:-1], band=drawn[-1])
 
 
 def in_units(rows: Sequence[dict[str, str]], name: str, decimals: int | None) -> list[float]:

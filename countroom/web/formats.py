@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from markupsafe import Markup
 
+from countroom.pools.wording import whole_price
 from countroom.reports.shapes import Json, token_of
 from countroom.reports.wording import coverage_notes, notes_at
 from verifier.evm.addresses import checksummed
@@ -15,7 +16,6 @@ from verifier.evm.addresses import checksummed
 NOTHING = "–"
 _SET_APART = re.compile(r"(`[^`]+`|\b0x[0-9a-fA-F]{40}\b)")
 _OPTIONS = {
-    "--partial": "tick “Stop where the data ends”",
     "--from is": "“From” is",
     "--to is": "“To” is",
     " from the Link header of the page before": " from the “Older” link of the page before",
@@ -59,6 +59,12 @@ def percent(ratio: str | None, places: int = 2) -> str:
     return NOTHING if ratio is None else _signed(f"{Decimal(ratio):z,.{places}%}")
 
 
+def part_of(count: int, total: int) -> str:
+    """Rounded down, so that only all of them is 100%."""
+    tenths = 1_000 * count // total
+    return f"{tenths // 10}%" if tenths % 10 == 0 or 100 <= tenths < 990 else f"{tenths // 10}.{tenths % 10}%"
+
+
 def chance(ratio: str) -> str:
     """With three digits, however small it is."""
     return percent(ratio, max(2, -Decimal(ratio).adjusted()))
@@ -89,9 +95,18 @@ def abridged(digits: str) -> str:
     return f"{digits[:8]}…{digits[-4:]}"
 
 
-def price(ratio: str | None) -> str:
-    """With five digits, however small it is."""
-    return NOTHING if ratio is None else number(ratio, max(4, 4 - Decimal(ratio).adjusted()))
+def price(share_price: str | None, pool: Json) -> str:
+    """Of a whole share, with five digits however small it is."""
+    tokens = whole_price(share_price, pool)
+    return NOTHING if tokens is None else number(tokens, max(4, 4 - Decimal(tokens).adjusted()))
+
+
+def shares(amount: str, pool: Json) -> str:
+    return figure(amount, {"symbol": "", "decimals": pool["share_decimals"] or 0})
+
+
+def query_of(parameters: Json) -> str:
+    return f"?{urlencode(parameters)}" if parameters else ""
 
 
 def pool_path(row: Json) -> str:
@@ -118,7 +133,7 @@ def _signed(digits: str) -> str:
 
 FILTERS: dict[str, Callable[..., object]] = {
     **{f.__name__: f for f in (figure, exact, plain, percent, chance, times, number, moment, abridged, prose)},
-    **{f.__name__: f for f in (places_needed, price, pool_path, notes_at, coverage_notes)},
+    **{f.__name__: f for f in (places_needed, part_of, price, shares, query_of, pool_path, notes_at, coverage_notes)},
     "checksummed": checksummed,
     "symbol": lambda row: token_of(row).symbol,
 }

@@ -2,7 +2,7 @@
 
 import time
 
-from countroom.reports.health import lowest_limit, problems
+from countroom.on_call.health import lowest_limit, problems
 from countroom.reports.session import Session
 from countroom.reports.shapes import Json, iso_time
 

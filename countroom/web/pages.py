@@ -5,12 +5,18 @@ from fastapi.exception_handlers import http_exception_handler
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from countroom.web import bets, findings, incidents, lp, odds, overview, owed, pools, search, sign_in
+from countroom.bets import finding_pages
+from countroom.bets import pages as bets
+from countroom.odds import pages as odds
+from countroom.on_call import pages as on_call
+from countroom.pools import pages as pools
+from countroom.pools import statement_page
+from countroom.web import overview, search, sign_in
 from countroom.web.rendering import error_page
 
 
 def install(app: FastAPI) -> None:
-    for module in (sign_in, overview, search, incidents, findings, owed, bets, pools, lp, odds):
+    for module in (sign_in, overview, search, on_call, finding_pages, bets, pools, statement_page, odds):
         app.include_router(module.router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("countroom.web", "static")]))
     app.exception_handler(404)(_not_found)

@@ -12,7 +12,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from starlette.exceptions import HTTPException
 
 from countroom.reports.session import StaleError
@@ -35,7 +35,7 @@ HEADERS = {
 }
 
 _templates = Environment(
-    loader=PackageLoader("countroom.web"),
+    loader=ChoiceLoader([PackageLoader(f"countroom.{each}") for each in ("web", "bets", "pools", "odds", "on_call")]),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,

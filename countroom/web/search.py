@@ -4,17 +4,17 @@ import re
 
 from fastapi import APIRouter, Request, Response
 
-from countroom.reports.search import roles_of
 from countroom.reports.shapes import token_of
 from countroom.server.context import Ctx
 from countroom.web.formats import pool_path
 from countroom.web.rendering import Page, redirect, render
+from countroom.web.roles import roles_of
 from countroom.web.visitor import READER, visitor_of
 from verifier.evm.addresses import to_hex
 
 router = APIRouter(route_class=Page, dependencies=[READER])
-_HEX = re.compile(r"(?:^|[/=])(?:0x)?([0-9a-f]{64}|[0-9a-f]{40})(?:$|[/?#&])")
-"""By itself, or in an explorer's link."""
+_HEX = re.compile(r"(?<![0-9a-z])(?:0x)?([0-9a-f]{64}|[0-9a-f]{40})(?![0-9a-z])")
+"""By itself, among words, or in an explorer's link."""
 
 
 @router.get("/search")

@@ -36,7 +36,7 @@ class Order(Struct):
     last_block: int
     ids: Sequence[bytes]
     """Those that it did not find."""
-    most_calls: int
+    most_calls: int = 0
 
 
 def packed(items: Sequence[Any]) -> bytes:

@@ -12,7 +12,11 @@ from verifier.errors import InputError, NotFoundError
 
 SQL = statements(__file__)
 MAX_NOTE_LENGTH = 2_000
-_ALSO_TEXT = re.compile(r"[ \t\r\n\xa0\u2000-\u200d\u202f\u3000\U000e0020-\U000e007f\U0001f000-\U0001faff]")
+_INVISIBLE = re.compile(r"[\xad\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ufeff\ufff9-\ufffb]")
+"""What comes along with pasted text and says nothing. Some of it could make a note read as it was not written."""
+_ALSO_TEXT = re.compile(
+    r"[ \t\r\n\xa0\u2000-\u200d\u2028\u2029\u202f\u205f\u3000\U000e0020-\U000e007f\U0001f000-\U0001faff]"
+)
 """What a note may hold though Python does not call it printable: spaces, what joins emoji and Persian, new emoji."""
 
 
@@ -133,7 +137,7 @@ def recast_condition(connection: Connection, incident: int, kind: str) -> None:
 
 def _page_again(connection: Connection, incident: int, note: str) -> None:
     """If it is acknowledged, since that was of a lesser trouble. Whoever has an open one is being paged already."""
-    if _lock(connection, incident, None) == "acknowledged":
+    if _lock(connection, incident) == "acknowledged":
         connection.execute(SQL["set_state"], {"id": incident, "state": "open", "note": note})
         queue(connection, incident, "updated", note)
 
@@ -146,7 +150,7 @@ def clear_condition(connection: Connection, incident: int) -> None:
 def acknowledge(connection: Connection, incident: int, note: str | None) -> None:
     """It stays live and keeps counting, and sends no more updates."""
     with connection.transaction():
-        state = _lock(connection, incident, note)
+        note, state = _as_note(note), _lock(connection, incident)
         if state not in ("open", "acknowledged"):
             raise InputError(f"Incident {incident} is already {state}.")
         connection.execute(SQL["set_state"], {"id": incident, "state": "acknowledged", "note": note})
@@ -154,11 +158,11 @@ def acknowledge(connection: Connection, incident: int, note: str | None) -> None
             queue(connection, incident, "acknowledged", note)
 
 
-def resolve(connection: Connection, incident: int, note: str | None) -> None:
-    """A later finding of its contract and kind opens a new incident."""
+def resolve(connection: Connection, incident: int, note: str | None, *, only_if_live: bool = False) -> None:
+    """A later finding of its contract and kind opens a new incident. By default a resolved one takes a further note."""
     with connection.transaction():
-        state = _lock(connection, incident, note)
-        if state == "retracted":
+        note, state = _as_note(note), _lock(connection, incident)
+        if state == "retracted" or (state == "resolved" and only_if_live):
             raise InputError(f"Incident {incident} is already {state}.")
         connection.execute(SQL["set_state"], {"id": incident, "state": "resolved", "note": note})
         if state != "resolved":
@@ -192,9 +196,14 @@ def _escalate(connection: Connection, incident: int, severity: str) -> None:
         connection.execute("DELETE FROM outbox WHERE incident = %s AND type <> 'opened'", [incident])
 
 
-def _lock(connection: Connection, incident: int, note: str | None) -> str:
-    if note and (len(note) > MAX_NOTE_LENGTH or not _ALSO_TEXT.sub("", note).isprintable()):
+def _as_note(typed: str | None) -> str | None:
+    note = _INVISIBLE.sub("", typed or "")
+    if len(note) > MAX_NOTE_LENGTH or not _ALSO_TEXT.sub("", note).isprintable():
         raise InputError(f"A note is plain text of at most {MAX_NOTE_LENGTH:,} characters.")
+    return note or None
+
+
+def _lock(connection: Connection, incident: int) -> str:
     state: str | None = fetch_value(
         connection, "SELECT state FROM incidents WHERE id = %s FOR NO KEY UPDATE", [incident]
     )
@@ -226,7 +235,7 @@ def _open(
 
 
 def _close(connection: Connection, incident: int, state: str, note: str) -> None:
-    before = _lock(connection, incident, None)
+    before = _lock(connection, incident)
     if before in ("open", "acknowledged") or (before, state) == ("resolved", "retracted"):
         connection.execute(SQL["set_state"], {"id": incident, "state": state, "note": note})
         _tell_of_end(connection, incident, state, note)

@@ -37,9 +37,18 @@ class StoredPool(msgspec.Struct):
             return Ledger()
         ledger = decode_ledger(entry[2])
         scope = self.scope(after_block=entry[0], after_index=entry[1], block=block_number)
-        for wagered, has_due, *amounts, edge in self.connection.execute(SQL["bets_after"], scope).fetchall():
-            ledger.enter_bet(wagered, tuple(amounts[:3]), tuple(amounts[3:]) if has_due else None, edge)
+        for wagered, has_due, *amounts, edge, spread in self.connection.execute(SQL["bets_after"], scope).fetchall():
+            ledger.enter_bet(wagered, tuple(amounts[:3]), tuple(amounts[3:]) if has_due else None, edge, spread)
         return ledger
+
+    def bear_known_loss(self, ledger: Ledger, block_number: int) -> None:
+        """For a block with no reading. Its ledger takes in a loss only at a day's end, and only if that was read."""
+        drop = self.connection.execute(SQL["last_drop"], self.scope(block=block_number)).fetchone()
+        if drop:
+            known_at, assets, *_ = max(drop, self.last_reading(block_number) or drop)
+            assets += ledger.explained - self.ledger_at(known_at).explained
+            if assets < ledger.assets:
+                ledger.revalue(assets)
 
     def last_reading(self, at_most: int) -> tuple[int, int, int] | None:
         """Block, assets and supply."""

@@ -6,7 +6,8 @@ LIMIT 1
 
 -- name: bets_after
 SELECT wagered, has_due, paid, lp_fee, protocol_fee,
-       coalesce(paid_due, paid), coalesce(lp_fee_due, lp_fee), coalesce(protocol_fee_due, protocol_fee), coalesce(edge, 0)
+       coalesce(paid_due, paid), coalesce(lp_fee_due, lp_fee), coalesce(protocol_fee_due, protocol_fee),
+       coalesce(edge, 0), coalesce(spread, 0)
 FROM bets
 WHERE chain = %(chain)s AND block_number BETWEEN %(after_block)s AND %(block)s
   AND (block_number > %(after_block)s OR log_index > %(after_index)s) AND pool = %(pool)s AND currency = %(currency)s
@@ -15,6 +16,12 @@ ORDER BY block_number, log_index, part
 -- name: last_reading
 SELECT block_number, assets, supply FROM readings
 WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number <= %(block)s AND assets IS NOT NULL
+ORDER BY block_number DESC
+LIMIT 1
+
+-- name: last_drop
+SELECT block_number, assets FROM drops
+WHERE chain = %(chain)s AND pool = %(pool)s AND currency = %(currency)s AND block_number <= %(block)s
 ORDER BY block_number DESC
 LIMIT 1
 

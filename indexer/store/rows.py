@@ -24,7 +24,8 @@ RUN_BLOCKS = 16_384
 _BETS = (
     f"bets ({', '.join(BetRow.__struct_fields__[:-1])}, chain)",
     "int8 int4 int4 int8 bytea bytea numeric bytea bytea int4 numeric bool numeric numeric numeric int8 int4 int4 "
-    "numeric numeric numeric jsonb bytea numeric text bool bool bool text text text numeric int2",
+    "numeric numeric numeric jsonb bytea numeric text bool bool bool text text text numeric "
+    "numeric numeric float4 int4 numeric numeric int2",
 )
 _PENDING = "pending", "int2 int8 int4 int4"
 _TURNS = "turns", "int2 int8 int8 int4 int8 int4 bool"

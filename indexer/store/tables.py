@@ -34,7 +34,7 @@ BETS = _table(
     ("tx_hash contract player currency", sa.LargeBinary),
     ("status reason draw_reason cash_reason", sa.Text),
     ("has_due draw_ok amounts_ok cash_ok", sa.Boolean),
-    ("wagered paid paid_due lp_fee protocol_fee arrived", sa.Numeric),
+    ("wagered paid paid_due lp_fee protocol_fee arrived staked refunded", sa.Numeric),
 )
 FINDINGS = _table(
     "findings",

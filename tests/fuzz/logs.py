@@ -7,11 +7,11 @@ from pathlib import Path
 
 import msgspec
 
+from countroom.bets.verify import verify_logs
 from countroom.files.deployments import known_deployments
 from countroom.files.log_file import fill
 from countroom.files.log_spool import LogSpool
 from countroom.files.scratch import scratch_database
-from countroom.reports.verify import verify_logs
 from verifier.errors import InputError
 
 _KNOWN = known_deployments(None, None)

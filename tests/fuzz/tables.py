@@ -4,8 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+from countroom.bets.verify import verify_table
 from countroom.files.tables import read_table
-from countroom.reports.verify import verify_table
 from verifier.casinos.roobet import Mines
 from verifier.casinos.yolo.paytables import SHEET
 from verifier.errors import InputError

@@ -26,6 +26,10 @@ class Contract(Struct, frozen=True):
         return settings.currency or (settings.currencies[0] if len(settings.currencies) == 1 else NATIVE)
 
     @property
+    def books_edge_as_fee(self) -> bool:
+        return getattr(self.blueprint.rule, "books_edge_as_fee", False)
+
+    @property
     def with_links(self) -> tuple[bytes, ...]:
         """Its own address, and those of the contracts that its rule links."""
         return self.address, *self.settings.links.values()

@@ -26,7 +26,7 @@ from verifier.rules import Rule
 from verifier.rules.blueprint import marked_listeners
 from verifier.rules.context import source_failures
 
-VERSION = 11
+VERSION = 12
 """Raise it when the same logs would give other rows: every database then derives again."""
 _FIRST_DRY_RUN_CHUNKS = 8
 _TIES = ("_binding", "_context", "_open_bets", "_delivered_words")

@@ -26,6 +26,8 @@ from verifier.rules.rule import Arrange, Listener
 _OF_GAMES = frozenset(get_args(Record))
 _UNDECODABLE = "a log that may be about it could not be decoded"
 
+_PAYMENT_UNKNOWN = unchecked("the amount of another payment that its log calls for is not known")
+
 
 class Destination:
     """Where one rule's records go. A pool's rule has no `game`."""
@@ -76,6 +78,7 @@ class Destination:
         if flaw or (self.game and self.game.lacks_bets_of_groups_read()):
             self.report(log, flaw or PASSED)
             self.cash.unknown.append(log)
+            self.cash.payments_in_doubt[log.position] = _PAYMENT_UNKNOWN
             self.pools.allow_for(contract, log, None, None)
             return
         backer = self.pools.backing(contract, currency, None)

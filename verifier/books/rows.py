@@ -112,6 +112,14 @@ class BetRow(Struct, gc=False):
     """The same for the other two. To keep rows short, the reasons of NO_DRAW and NO_CASH are left out."""
     arrived: int | None = None
     """What reached the player in place of `paid`, where the cash failed and the evidence shows that."""
+    spread: int | None = None
+    """This and the next three are of a bet that a pool bears, and whose chances are known. See `Prospect`."""
+    top_prize: int | None = None
+    top_chance: float | None = None
+    rounds_placed: int | None = None
+    staked: int | None = None
+    """This and the next are of a refund."""
+    refunded: int | None = None
     checks: tuple[Check, Check, Check] = (PASSED, PASSED, PASSED)
 
     def conclude(self, draw: Check, amounts: Check, cash: Check) -> None:
@@ -146,6 +154,10 @@ def bet_row(
         has_due,
         *booked.booking(),
     )
+    if verdict.refunded is not None:
+        staked = verdict.bet.stake * verdict.bet.rounds if verdict.bet else 0
+        row.staked = staked or None
+        row.refunded = verdict.refunded if verdict.is_payout_known else None
     if due and due is not booked and verdict.amounts.passed is False:
         row.paid_due, row.lp_fee_due, row.protocol_fee_due = due.booking()
     owed = (due or booked).fees

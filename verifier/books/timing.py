@@ -13,6 +13,7 @@ from verifier.books.faults import Fault, wrong_payout
 from verifier.books.pairing import OpenBets, Placement
 from verifier.books.pools.book import PoolBook
 from verifier.books.pools.pools import Pools
+from verifier.books.pools.prospect import prospect_of
 from verifier.books.rows import BetRow, UnusedDraw
 from verifier.evm.addresses import checksummed
 from verifier.evm.evidence import Kind, Question
@@ -142,8 +143,13 @@ class Timing:
         bet = placement.bet
         pool = self._pools.backing(self._contract, bet.currency, bet.pool)
         for mover, own_gain in (bet.player, gain), (self._contract.address, -gain):
-            move = Move(mover, late.log.position, own_gain, _variance(late.fair), what)
+            move = Move(mover, late.log.position, own_gain, self._variance(late.fair), what)
             self._early_moves.enter(move, self._contract, pool, bet.currency, log)
+
+    def _variance(self, verdict: Verdict) -> int:
+        """Of what the bet pays, by its chances. It is 0 if the rule gives none."""
+        prospect = prospect_of(verdict, self._contract)
+        return prospect.spread**2 if prospect else 0
 
     def _if_late(self, log: Log, bet: Bet) -> _Late | None:
         """For a log that touched the bet, if its result was foreseeable then."""
@@ -165,7 +171,7 @@ class Timing:
         for each in reversed(pool.capital_moves):
             if each.position < since:
                 break
-            gain, variance = result * each.assets // each.of, _variance(verdict) * each.assets**2 // each.of**2
+            gain, variance = result * each.assets // each.of, self._variance(verdict) * each.assets**2 // each.of**2
             move = Move(each.holder, each.position, gain, variance, "depositing or withdrawing", max(each.assets, 0))
             self._early_moves.enter(move, self._contract, pool, pool.currency, log)
 
@@ -207,14 +213,3 @@ class Timing:
 def _net(verdict: Verdict) -> int:
     """What the player is due, less what they wagered."""
     return verdict.due.payout - verdict.wagered if verdict.due else 0
-
-
-def _variance(verdict: Verdict) -> int:
-    """Of what the bet pays, by its chances. It is 0 if the rule gives none."""
-    play, chances = verdict.play, verdict.chances
-    if not play or not chances or not (total := sum(ways for ways, _ in chances)):
-        return 0
-    payouts = [(ways, play.stake * prize // play.unit if play.unit else prize) for ways, prize in chances]
-    mean = sum(ways * payout for ways, payout in payouts) // total
-    variance: int = len(play.prizes) * sum(ways * (payout - mean) ** 2 for ways, payout in payouts) // total
-    return variance

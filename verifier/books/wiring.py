@@ -105,8 +105,6 @@ class Wiring:
             self._add(contract, game.bankroll(contract.blueprint.bind(self.context, settings)))
         elif settings.currencies:
             raise InputError("currencies applies only to a game whose rule has a bankroll. Remove it.")
-        elif settings.complete:
-            raise InputError("complete does not apply to a game with no bankroll and currencies. Remove it.")
         return self.games[contract.address]
 
     def _add_routes(self, destination: Destination) -> None:

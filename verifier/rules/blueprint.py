@@ -33,10 +33,17 @@ class Blueprint:
     """Of the code and ABIs of a rule that does not come with countroom. Comments and layout do not count."""
     text_digest: str = ""
     """The same with them, which is what databases up to format 0008 hold."""
+    priced_by: "ContractSettings | None" = None
+    """In the calculator: the contract whose configured rates it uses."""
 
     @property
     def is_pool(self) -> bool:
         return issubclass(self.rule, Pool)
+
+    @property
+    def remembers(self) -> bool:
+        """Whether it follows an event that sets a rate."""
+        return any(remembers for events in _marks(self.rule).values() for _, remembers in events)
 
     def defines(self, method: str) -> bool:
         return getattr(self.rule, method, None) is not getattr(Pool if self.is_pool else Game, method, None)
@@ -73,18 +80,23 @@ def unattached(blueprint: Blueprint) -> Rule:
     nowhere = SimpleNamespace(
         address=bytes(20), start_block=0, currency=bytes(20), links=dict.fromkeys(blueprint.abis, bytes(20))
     )
+    nowhere.kind, nowhere.rules = (given.kind, given.rules) if (given := blueprint.priced_by) else ("", [])
     return blueprint.rule(Binding(RuleContext(History()), cast("ContractSettings", nowhere), blueprint.abis))
+
+
+def _marks(rule: type[Rule]) -> dict[str, list[tuple[str, bool]]]:
+    """By handler: the name of each of its events, and whether that is remembered."""
+    return {
+        name: vars(member)["events"]
+        for each in reversed(rule.__mro__)
+        for name, member in vars(each).items()
+        if inspect.isfunction(member) and "events" in vars(member)
+    }
 
 
 def marked_listeners(rule: Rule, binding: Binding) -> Iterator[Listener]:
     """Those of `on` and `remember`. A method that overrides a handler takes over its events."""
-    marks = {
-        name: vars(member)["events"]
-        for each in reversed(type(rule).__mro__)
-        for name, member in vars(each).items()
-        if inspect.isfunction(member) and "events" in vars(member)
-    }
-    for method, events in marks.items():
+    for method, events in _marks(type(rule)).items():
         handler = getattr(rule, method)
         for name, remembers in events:
             try:

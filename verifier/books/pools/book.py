@@ -113,6 +113,8 @@ class PoolBook:
         ledger, source, before = self.ledger, self.book.source, self.contract.settings.start_block - 1
         self.is_open = True
         self.book.archive.token(self.currency)
+        if self.has_shares:
+            self.book.archive.token(self.contract.address)  # For the decimals of its shares.
         if not source.starts_at_deployment(self.contract.address, before + 1):
             ledger.assets, ledger.supply = self.reading(before) or (0, 0)
             ledger.opening_supply = ledger.supply
@@ -249,11 +251,11 @@ class PoolBook:
         row.pool = self.contract.address
         booked, due = verdict.booked.booking(), verdict.due.booking() if verdict.due else None
         if stated:
-            change = ledger.count(row.wagered, booked, due, row.edge or 0)
+            change = ledger.count(row.wagered, booked, due, row.edge or 0, row.spread or 0)
             self.state(*stated, None if verdict.faults else change)
         else:
             held = (row.wagered if staked is None else staked) if holds_stakes else 0
-            ledger.enter_bet(row.wagered, booked, due, row.edge or 0, held)
+            ledger.enter_bet(row.wagered, booked, due, row.edge or 0, row.spread or 0, held)
             # A bet's row does not say what the pool held of it, so reports could not replay such a bet.
             if held or ledger.bets % _BETS_PER_ENTRY == 0 or self._entered_at == log.position:
                 self.add_entry(log)

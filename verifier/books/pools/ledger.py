@@ -44,6 +44,8 @@ class Ledger(Struct, omit_defaults=True):
     per_share: list[int] = field(default_factory=_zeros)
     rounding_per_share: int = 0
     """The most that rounding others' deposits and withdrawals can have moved to or from a share. Scaled likewise."""
+    luck_variance: int = 0
+    """The sum of the bets' variances, in base units squared. It says how far luck may stray from zero."""
     fee_yield: int = 0
     """The sum of each fee over the assets that earned it. This and the next four are scaled by RATIO_SCALE."""
     growth: int = RATIO_SCALE
@@ -107,18 +109,21 @@ class Ledger(Struct, omit_defaults=True):
         """A vault rounds a deposit or withdrawal to a whole share and a whole base unit."""
         return min(value_of(1, self.assets, self.supply), _DEAREST_DUST_SHARE) + 2
 
-    def enter_bet(self, wagered: int, booked: Booking, due: Booking | None, edge: int = 0, held: int = 0) -> None:
+    def enter_bet(
+        self, wagered: int, booked: Booking, due: Booking | None, edge: int = 0, spread: int = 0, held: int = 0
+    ) -> None:
         """`held` is the stake, if the pool took it in when the bet was placed."""
         released = self._share_out((0, -held)) if held else 0
-        self.revalue(self.assets + released + self.count(wagered, booked, due, edge))
+        self.revalue(self.assets + released + self.count(wagered, booked, due, edge, spread))
 
-    def count(self, wagered: int, booked: Booking, due: Booking | None, edge: int = 0) -> int:
+    def count(self, wagered: int, booked: Booking, due: Booking | None, edge: int = 0, spread: int = 0) -> int:
         """Enters a bet in the sums, and returns the change in assets that it explains."""
         parts = split_change(wagered, booked, due, edge)
         if self.is_invested:
             self.fee_yield += parts[0] * RATIO_SCALE // self.assets
         self.bets += 1
         self.wagered += wagered
+        self.luck_variance += spread * spread
         return self._share_out(parts)
 
     def take_stake(self, amount: int) -> None:

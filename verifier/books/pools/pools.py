@@ -9,8 +9,8 @@ from verifier.books.contract import Contract
 from verifier.books.memory import LEDGER
 from verifier.books.pools.book import PoolBook
 from verifier.books.pools.capital import Capital, Flow
-from verifier.books.pools.edge import edge_of
 from verifier.books.pools.getters import has_shares, states_assets
+from verifier.books.pools.prospect import edge_of, prospect_of
 from verifier.books.pools.risk import Risk
 from verifier.books.rows import BetRow
 from verifier.errors import InputError
@@ -176,7 +176,11 @@ class Pools:
         else:
             self._audit_stated()
             stated = None
-        row.edge = edge_of(verdict, game)
+        if (prospect := prospect_of(verdict, game)) and verdict.bet:
+            row.spread, row.top_chance = prospect.spread, prospect.top_chance
+            row.top_prize, row.rounds_placed = prospect.top_prize, verdict.bet.rounds
+            if not game.books_edge_as_fee:
+                row.edge = edge_of(verdict, prospect) or None
         pool.book_bet(log, row, verdict, staked, stated[1:] if stated else None)
         return pool
 

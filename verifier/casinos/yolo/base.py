@@ -5,6 +5,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any, ClassVar
 
+from msgspec.structs import replace
+
 from verifier.casinos.yolo.mapping import FieldMapping
 from verifier.casinos.yolo.settings import RuleHistory, Rules
 from verifier.rules import (
@@ -23,9 +25,11 @@ from verifier.rules import (
 )
 
 FEE_OPTIONS = {
-    "lp_fee_bps": Option("LP fee, bps", "the LP fee, in place of the published one. 100 is 1%.", range(BPS + 1)),
+    "lp_fee_bps": Option(
+        "LP fee, bps", "the LP fee, in place of the configured or published one. 100 is 1%.", range(BPS + 1)
+    ),
     "protocol_fee_bps": Option(
-        "Protocol fee, bps", "the protocol fee, in place of the published one. 100 is 1%.", range(BPS + 1)
+        "Protocol fee, bps", "the protocol fee, in place of the configured or published one. 100 is 1%.", range(BPS + 1)
     ),
 }
 
@@ -159,6 +163,11 @@ class YoloGame(Game):
     def _kelly(self, rules: Rules, choice: Sequence[int]) -> Fraction:
         return kelly_fraction(self, self.priced(rules, choice))
 
+    def rules_of(self, options: Mapping[str, Any]) -> Rules:
+        """For the calculator: the latest configured rates, with its options, in the units that `sample` writes."""
+        given = {name: options[name] for name in FEE_OPTIONS if options[name] is not None}
+        return replace(RuleHistory(self.settings).latest, multiplier_unit=BPS, laserblast_first_risk=1, **given)
+
     def priced(self, rules: Rules, choice: Sequence[int], **terms: Any) -> Bet:
         """With a stake of which every multiple and fee is whole."""
         return Bet(0, NATIVE, NATIVE, rules.multiplier_unit * BPS, rules=rules, choice=choice, **terms)
@@ -169,7 +178,3 @@ class YoloGame(Game):
             "stop_loss": bet.loss,
             **dict(zip(self.choice_names, bet.choice, strict=True)),
         }
-
-
-def rules_of(options: Mapping[str, Any]) -> Rules:
-    return Rules(**{name: options[name] for name in FEE_OPTIONS if options[name] is not None})

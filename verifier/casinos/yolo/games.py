@@ -5,7 +5,7 @@ from math import comb
 from typing import Any, ClassVar
 
 from verifier.casinos.board import BOARD, TILES
-from verifier.casinos.yolo.base import FEE_OPTIONS, YoloGame, rules_of
+from verifier.casinos.yolo.base import FEE_OPTIONS, YoloGame
 from verifier.casinos.yolo.paytables import RISKS, SHEET, published_paytables
 from verifier.casinos.yolo.settings import Rules
 from verifier.rules import (
@@ -46,7 +46,7 @@ class Flipper(YoloGame):
         return bet.prize if result == bet.winning_result else 0
 
     def sample(self, options: Mapping[str, Any]) -> Bet:
-        return self.priced(rules_of(options), (1,))
+        return self.priced(self.rules_of(options), (1,))
 
 
 class Quantum(YoloGame):
@@ -83,7 +83,7 @@ class Quantum(YoloGame):
         return bet.prize if result in bet.winning else 0
 
     def sample(self, options: Mapping[str, Any]) -> Bet:
-        return self.priced(rules_of(options), (0, BPS * BPS // options["chance"]))
+        return self.priced(self.rules_of(options), (0, BPS * BPS // options["chance"]))
 
 
 class DontFallIn(YoloGame):
@@ -123,7 +123,7 @@ class DontFallIn(YoloGame):
         return super().priced(rules, choice, **{"revealed": 1} | terms)
 
     def sample(self, options: Mapping[str, Any]) -> Bet:
-        return self.priced(rules_of(options), (options["mines"],), revealed=2 ** options["tiles"] - 1)
+        return self.priced(self.rules_of(options), (options["mines"],), revealed=2 ** options["tiles"] - 1)
 
 
 class LaserBlast(YoloGame):
@@ -164,4 +164,4 @@ class LaserBlast(YoloGame):
         return bet.by_slot[result.bit_count() if bet.is_path else result]
 
     def sample(self, options: Mapping[str, Any]) -> Bet:
-        return self.priced(rules_of(options), (1 + RISKS.index(options["risk"]), options["rows"]))
+        return self.priced(self.rules_of(options), (1 + RISKS.index(options["risk"]), options["rows"]))

@@ -68,6 +68,7 @@ class RuleHistory:
         """The rules at every block, if no entry changes them."""
         self._by_applied: dict[tuple[bool, ...], Rules] = {}
         self.all = [self.at(change.from_block, change.from_block) for change, _ in self._changes]
+        self.latest = self.all[-1] if entries else self._published
         self.all.append(self.at(settings.start_block, settings.start_block))
         for rules in self.all:
             if max(map(rules.lp_fee, RISKS)) + rules.protocol_fee_bps > BPS:

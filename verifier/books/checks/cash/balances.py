@@ -191,5 +191,8 @@ class _Block:
         kept = -lacks - sum(due.most_randomness_fee for due in self._stakes)
         not_its_own = [due for due in unbacked if 0 < due.amount <= kept]
         yield from doubt(not_its_own, "the casino's balance does not show that the payment was its own")
-        if lacks > sum(placement.staked for placement in {due.placement for due in unbacked if due.placement}):
-            yield from doubt(self._unaudited, "the casino's balance fell by more in its block than the logs explain")
+        passable = {due.placement for due in unbacked if due.placement and due.may_pass_stakes_on}
+        if lacks > sum(placement.staked for placement in passable):
+            kept_stakes = [due for due in self._stakes if not due.pool and not due.may_pass_stakes_on]
+            why = "the casino's balance fell by more in its block than the logs explain"
+            yield from doubt(self._unaudited + kept_stakes, why)

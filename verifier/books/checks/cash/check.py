@@ -20,7 +20,7 @@ from verifier.books.faults import UNCONFIRMED
 from verifier.books.pairing import Placement
 from verifier.books.rows import BetRow
 from verifier.evm.evidence import Kind, Question
-from verifier.evm.logs import Log
+from verifier.evm.logs import Log, Position
 from verifier.evm.tokens import NATIVE
 from verifier.rules import Account, FeesAccrued, FeesPaid, Payment, Rule
 from verifier.rules.payments import PAYMENT, PAYOUT
@@ -40,6 +40,8 @@ class CashCheck:
         self.unknown: list[Log] = []
         """The logs whose dues are not known."""
         self.closed: list[tuple[Placement, BetRow]] = []
+        self.payments_in_doubt: dict[Position, Check] = {}
+        """By log. Such a payment, as a round's fee is, belongs to no one bet, so all that the log closes share it."""
         self._book, self._source, self._house = book, book.source, frozenset(house)
         self.debts = debts
         self._moves = Moves(book.source, self._house)
@@ -89,8 +91,11 @@ class CashCheck:
         is_checked = like.is_checked and (currency != NATIVE or self.sees_coin)
         due = replace(like, currency=currency, line=payment.line, is_checked=is_checked)
         is_sent_from_outside = isinstance(sender, bytes) and sender not in self._house
-        if like.is_checked and not is_checked and like.placement:
-            like.placement.cash = like.placement.cash.and_also(NO_EVIDENCE)
+        if like.is_checked and not is_checked:
+            if like.placement:
+                like.placement.cash = like.placement.cash.and_also(NO_EVIDENCE)
+            else:
+                self.payments_in_doubt[like.log.position] = NO_EVIDENCE
         for party, amount in (sender, -payment.amount), (receiver, payment.amount):
             if isinstance(party, Account):
                 credit = replace(due, party=party.holder, amount=amount, is_checked=like.is_checked)
@@ -146,6 +151,8 @@ class CashCheck:
             if placement:
                 placement.cash = placement.cash.and_also(replace(due.check, faults=()))
                 doubted[placement] = None
+            elif due.line == PAYMENT and due.check.passed is None:
+                self.payments_in_doubt[due.log.position] = due.check
         for ruling in rulings:
             if ruling.owed:
                 self.debts.add(ruling.due.contract, ruling.due.log, ruling.due.part, ruling.due.currency, ruling.owed)
@@ -155,6 +162,8 @@ class CashCheck:
                 payouts.setdefault(due.placement, []).append(due)
         for placement, row in self.closed:
             draw, amounts, cash = row.checks
+            if self.payments_in_doubt and (shared := self.payments_in_doubt.get((row.block_number, row.log_index))):
+                placement.cash = placement.cash.and_also(shared)
             if placement.cash is not PASSED:
                 row.conclude(draw, amounts, cash.and_also(placement.cash))
                 if row.cash_ok is False:
@@ -164,6 +173,7 @@ class CashCheck:
         if book.keeps_bets:
             book.batch.dues = self.dues + self.credits
         self.dues, self.credits, self.unknown, self.closed = [], [], [], []
+        self.payments_in_doubt = {}
 
     def _remember_stakes(self, still_open: Collection[Placement]) -> None:
         before = len(self._stakes)

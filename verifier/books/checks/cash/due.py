@@ -56,6 +56,11 @@ class Due(Struct, gc=False, eq=False):
         return self.amount < 0 and self.line != CAPITAL
 
     @property
+    def may_pass_stakes_on(self) -> bool:
+        """Whether its game may be backed by a pool that is not followed."""
+        return not self.pool and not self.contract.settings.complete
+
+    @property
     def most_randomness_fee(self) -> int:
         limit = self.contract.settings.max_randomness_fee
         return 0 if self.line != STAKE else USUAL_RANDOMNESS_FEE if limit is None else limit

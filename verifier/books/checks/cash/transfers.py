@@ -236,7 +236,8 @@ class _Leftovers:
         )
         allowed += sum(due.amount for due in self._dues if due.line == CAPITAL and due.amount > 0) // _DEAREST_EXIT_FEE
         if not pool:  # A game may pass its stakes on to a pool, and no more.
-            allowed += sum(placement.staked for placement in placements)
+            passable = {due.placement for due in bets if due.placement and due.may_pass_stakes_on}
+            allowed += sum(placement.staked for placement in passable)
             allowed += sum(max(due.other_stake - due.placement.staked, 0) for due in bets if due.placement)
         elif pool.blueprint.is_pool and not (pool.settings.complete and is_paying):
             # The pool may be paying for a game that is not followed, or investing a stake. Its audit covers both.

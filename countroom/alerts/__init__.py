@@ -1,1 +1,0 @@
-"""Telling people about incidents."""

@@ -1,0 +1,1 @@
+"""Bets and their verdicts: lists, findings, debts, changes of rates, and one bet's working."""

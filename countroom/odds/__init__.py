@@ -1,0 +1,1 @@
+"""What a bet is worth, and whether results follow their chances."""

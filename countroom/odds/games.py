@@ -1,0 +1,148 @@
+"""The calculator's games, and the bet that their options describe."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from countroom.odds.options import AMOUNTS, flag, read_field, read_option
+from verifier.casinos import KINDS, TABLE_GAMES
+from verifier.errors import InputError, NotFoundError
+from verifier.evm.abi import Function
+from verifier.rules import NATIVE, Bet, Game, Option, unknown
+from verifier.rules.blueprint import Blueprint, built_in, marked_listeners, unattached
+
+if TYPE_CHECKING:
+    from indexer.sync.plan import Plan
+    from verifier.books.contract import Contract
+
+GAMES: dict[str, type[Game]] = {
+    kind.rpartition(".")[2]: rule for kind, rule in (KINDS | TABLE_GAMES).items() if issubclass(rule, Game)
+}
+
+
+def options_of(rule: type[Game]) -> dict[str, Option]:
+    return {**(rule.calculator.options if rule.calculator else {}), **AMOUNTS}
+
+
+def title_of(rule: type[Game]) -> str:
+    return rule.calculator.title if rule.calculator else rule.title or rule.__name__
+
+
+def help_by_option() -> dict[str, str]:
+    """Each begins with the games that take it."""
+    takers: dict[tuple[str, str], list[str]] = {}
+    for game, rule in GAMES.items():
+        for name, option in options_of(rule).items():
+            takers.setdefault((name, option.help), []).append(game)
+    return {
+        name: f"{'any game' if name in AMOUNTS else ', '.join(games)}: {text}" for (name, text), games in takers.items()
+    }
+
+
+def configured_games(plans: Iterable["Plan"]) -> dict[str, "Contract"]:
+    """By the name that the calculator knows each under, which leaves out a rule file's folder."""
+    games: dict[str, Contract] = {}
+    for contract in (contract for plan in plans for contract in plan.contracts if not contract.blueprint.is_pool):
+        kind = contract.settings.kind
+        games.setdefault(kind.rpartition(".")[2] if kind in KINDS else PurePath(kind).name, contract)
+    return games
+
+
+def game_named(typed: str, plans: Iterable["Plan"] = ()) -> tuple[str, Blueprint]:
+    """A contract's kind also names its game, and so does its title where no built-in game has that name."""
+    name = typed.lower()
+    name = next((kind.rpartition(".")[2] for kind in KINDS if name in (kind, kind.replace(".", "-"))), name)
+    configured = configured_games(plans)
+    if name in GAMES:
+        return name, replace(built_in(GAMES[name]), priced_by=configured[name].settings if name in configured else None)
+    for own, contract in configured.items():
+        if name in (own.lower(), contract.settings.kind.lower(), contract.title.lower()):
+            return own, contract.blueprint
+    names = list(configured | GAMES)
+    guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name[:40], names, 1, 0.55))
+    raise NotFoundError(f"There is no game {typed[:40]!r}.{guess} The games are {', '.join(names)}.")
+
+
+class Example(Struct):
+    """A real bet, which stands in for the options that are left out."""
+
+    fields: dict[str, Any] = {}
+    replies: dict[bytes, bytes] = {}
+    """Of getters, by call data."""
+    stake_field: str = "stake"
+    """The field that holds the stake, which people give in whole tokens."""
+    decimals: int = 18
+
+
+class Terms:
+    """The fields and getters of a bet in a game with no calculator, and which of them its rule has asked for."""
+
+    def __init__(self, texts: Mapping[str, str], example: Example | None = None) -> None:
+        self.texts, self._example = dict(texts), example or Example()
+        if "stake" in texts:
+            tokens = read_option("stake", AMOUNTS["stake"], self.texts.pop("stake"), {})
+            self.texts[self._example.stake_field] = str(int(tokens * 10**self._example.decimals))
+        self.fields: dict[str, Any] = {}
+        self.getters: dict[str, Any] = {}
+
+    def count_among(self, names: Iterable[str]) -> int:
+        return sum(name in self.texts or name in self._example.fields for name in names)
+
+    def _typed(self, name: str) -> Any:
+        return read_field(name, self.texts[name]) if name in self.texts else unknown(f"it needs {flag(name)}")
+
+    def given(self, name: str) -> Any:
+        is_borrowed = name not in self.texts and name in self._example.fields
+        self.fields[name] = None  # It was asked for, even if its text cannot be read.
+        self.fields[name] = self._example.fields[name] if is_borrowed else self._typed(name)
+        return self.fields[name]
+
+    def field(self, name: str, kind: str) -> Any:
+        if kind == "address" and name not in self.texts:
+            return self._example.fields.get(name, NATIVE)
+        value = self.given(name)
+        if isinstance(value, list) and not kind.endswith("]") and kind != "tuple":
+            raise InputError(f"{flag(name)} is one {kind or 'value'}, and not a list.")
+        return [value] if kind.endswith("]") and isinstance(value, int | bytes) else value
+
+    def call(self, address: bytes, getter: Function, data: bytes, block_number: int, since: int | None = None) -> Any:
+        reply = self._example.replies.get(data)
+        self.getters[getter.name] = getter.result(reply) if reply else None
+        return self.getters[getter.name] if reply and getter.name not in self.texts else self._typed(getter.name)
+
+
+def placed_by(blueprint: Blueprint, terms: Terms) -> tuple[Game, Bet]:
+    """For a rule with no calculator: runs its placing handler on the fields and getters that the options name."""
+    game, failure = unattached(blueprint), None
+    assert isinstance(game, Game)
+    vars(game._context).update(given=terms.given, call=terms.call)
+    listeners = list(marked_listeners(game, game._binding))
+    # The handler that has most of the options for its fields is the likeliest to place the bet.
+    listeners.sort(key=lambda each: (not each.remembers, -terms.count_among(each.event.fields)))
+    for listener in listeners:
+        fields, names = listener.event.fields, inspect.signature(listener.handler).parameters
+        if listener.remembers and not all(name in terms.texts for name in names):
+            continue
+        types = {name: each["type"] for name, each in zip(fields, listener.event.inputs, strict=True)}
+        asked = dict(terms.fields), dict(terms.getters)
+        try:
+            placed = listener.handler(*(terms.field(name, types.get(name, "")) for name in names))
+            records = list(placed) if inspect.isgenerator(placed) or isinstance(placed, list | tuple) else [placed]
+        except Exception as error:
+            failure = failure or (error, terms.fields, terms.getters)
+            records = []
+        for bet in records:
+            if isinstance(bet, Bet):
+                bet.log, bet.rounds = game.log, 1  # The figures are those of one round.
+                return game, bet
+        if not listener.remembers:  # What a handler that placed no bet asked for is no option of the game.
+            terms.fields, terms.getters = asked
+    if failure:
+        first_error, terms.fields, terms.getters = failure
+        raise first_error
+    raise InputError(f"No handler of {type(game).__name__} returns a Bet for these options.")

@@ -1,0 +1,1 @@
+"""For whoever is on call: incidents, alerts and the daemon's health."""

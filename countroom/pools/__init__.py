@@ -1,0 +1,1 @@
+"""What pools and their LPs earned, and what they stand to lose: fees, figures, statements and files."""
