@@ -3,6 +3,7 @@ import sys
 
 from countroom import own_packages  # noqa: F401  # Before anything imports indexer or verifier.
 from countroom.cli import app
+from countroom.cli.signals import Stopped, stop_on
 from indexer.secrets import scrub
 from verifier.errors import CountroomError
 
@@ -16,13 +17,14 @@ def execute(arguments: list[str]) -> int:
         return error.exit_status
     except SystemExit as stop:
         return int(stop.code or 0)
+    except Stopped as stop:
+        return stop.exit_status
     return 0
 
 
 def main() -> None:
-    # Leave through `finally` blocks, so that no child process is left behind.
     for name in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(name, lambda number, _: sys.exit(128 + number))
+        stop_on(name, exit_status=128 + name)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(execute(sys.argv[1:]))
 

@@ -16,13 +16,17 @@ from verifier.errors import CountroomError, InputError
 from verifier.evm.abi import Abi
 from verifier.evm.addresses import checksummed, parse_address
 
+_LOCAL_NODE, _LOCAL_CHAIN_ID = "http://127.0.0.1:8545", 31337
+_FIRST_LOCAL_CONTRACT = "0x5FbDB2315678afecb367f032d93F642f64180aa3"
+_NO_NODE = "The chain is that of a local anvil or Hardhat node. For another, change chain_id, rpc and start_block."
+_NO_ADDRESS = "The address is that of the first contract deployed on a local node. Change it once yours is deployed."
 _PROXY_EVENTS = {"Upgraded", "AdminChanged", "BeaconUpgraded"}
 _NOT_CLASS_NAMES = {"", "abi", "none", "true", "false", "native", "bet", "game", "refund", "settlement"}
 """They say nothing, or are taken by Python or by the rule file's imports."""
 
 
-def write_project(folder: Path, abi_path: Path, address_text: str, rpc: list[str], ws: str | None) -> Json:
-    address, entries = parse_address(address_text), read_abi(abi_path)
+def write_project(folder: Path, abi_path: Path, address_text: str | None, rpc: list[str], ws: str | None) -> Json:
+    address, entries = parse_address(address_text or _FIRST_LOCAL_CONTRACT), read_abi(abi_path)
     abi = Abi(entries)
     name = re.sub(r"^\d+|[\W_]", "", abi_path.name.split(".")[0], flags=re.ASCII)
     name = "MyGame" if name.lower() in _NOT_CLASS_NAMES else name[:1].upper() + name[1:]
@@ -32,8 +36,14 @@ def write_project(folder: Path, abi_path: Path, address_text: str, rpc: list[str
         if path.exists() and not (is_in_place and path is paths[1]):
             raise InputError(f"{path} already exists. Choose another folder, or move it away.")
 
-    chain_id, start_block, implementation, plan = _look_at(address, rpc, ws)
-    notes = plan.notes
+    if rpc:
+        chain_id, start_block, implementation, plan = _look_at(address if address_text else None, rpc, ws)
+    elif ws:
+        raise InputError("--ws needs --rpc too.")
+    else:
+        rpc, chain_id, start_block, implementation = [_LOCAL_NODE], _LOCAL_CHAIN_ID, 0, None
+        plan = NodePlan(notes=[_NO_NODE])
+    notes = plan.notes if address_text else [*plan.notes, _NO_ADDRESS]
     if not {event.name for event in abi.events} - _PROXY_EVENTS:
         advice = (
             f"Give the ABI of its implementation, {checksummed(implementation)}."
@@ -71,13 +81,15 @@ def write_project(folder: Path, abi_path: Path, address_text: str, rpc: list[str
     }
 
 
-def _look_at(address: bytes, rpc: list[str], ws: str | None) -> tuple[int, int, bytes | None, NodePlan]:
+def _look_at(address: bytes | None, rpc: list[str], ws: str | None) -> tuple[int, int, bytes | None, NodePlan]:
     """The chain's id, the block to start from, the contract's implementation if it is a proxy, and how to follow it."""
     try:
         settings = chain_settings("main", {"chain_id": 1, **given_node(rpc, ws)})
         settings.chain_id = chain_id_of(settings)
         with Node("main", settings) as node:
             head = node.head().number
+            if address is None:
+                return settings.chain_id, head, None, NodePlan()
             if node.lacks_contract(address):
                 raise InputError(
                     f"There is no contract at {checksummed(address)} on chain {settings.chain_id}. Check --address."

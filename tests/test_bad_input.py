@@ -48,7 +48,6 @@ def assert_refused(result, status, *words):
         ('"http://', '"ws://', ["chains.test.rpc[0]", "http://"]),
         ('"http://', '"${NOT_SET}', ["chains.test.rpc[0]", "NOT_SET"]),
         ("chain_id = 31337", "chain_id = 81457", ["serves chain 31337, but chains.test expects 81457"]),
-        (KIND, f"{KIND}\ncomplete = true", ["contracts[0].complete does not apply"]),
         (KIND, f"{KIND}\nrules = [{{ lp_fee = 1 }}]", ["contracts[0].rules[0].lp_fee", '"lp_fee_bps"']),
         (KIND, f"{KIND}\nrules = [{{ lp_fee_bps = 1.5 }}]", ["contracts[0].rules[0].lp_fee_bps"]),
         (KIND, f"{KIND}\nrules = [{{ lp_fee_bps = 9999 }}]", ["more than 10000"]),

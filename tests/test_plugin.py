@@ -24,6 +24,12 @@ def test_honest_bets_pass_until_the_contract_overpays(anvil, assert_settled_corr
     coin.settle(bet_id, landed_heads=True)
     assert assert_settled_correctly(coin.contracts_toml())["bets"]["verified"] == 1
 
+    unsettled = coin.place(anvil.accounts[1], 10**18)
+    with pytest.raises(pytest.fail.Exception, match=r"(?s)1 pending.*strict=False"):
+        assert_settled_correctly(coin.contracts_toml())
+    assert assert_settled_correctly(coin.contracts_toml(), strict=False)["bets"]["pending"] == 1
+    coin.settle(unsettled, landed_heads=False)
+
     coin.set_overpaying(True)
     overpaid = coin.settle(coin.place(anvil.accounts[1], 10**18), landed_heads=True)
     with pytest.raises(pytest.fail.Exception, match=rf"multiplier in {overpaid.hash}: .*multiplier 2\.2, not 2"):
@@ -90,6 +96,8 @@ class Coin(Game):
         start_block = 0
     """)
     with pytest.raises(pytest.fail.Exception, match=r"allow_unverifiable=True\.\n1 unverifiable, as .*the prize"):
+        assert_settled_correctly(config, strict=False)
+    with pytest.raises(pytest.fail.Exception, match=r"1 unverifiable, as .*the prize"):
         assert_settled_correctly(config)
     bets = assert_settled_correctly(config, allow_unverifiable=True)["bets"]
     assert (bets["verified"], bets["unverifiable"]) == (1, 1)

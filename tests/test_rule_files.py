@@ -72,7 +72,7 @@ def test_a_mistake_is_refused_at_load_with_its_file_and_line(project, chain, old
     ("old", "new", "advice"),
     [
         ("class Coin(", "class Coins(", 'no Game or Pool named "Coin". Did you mean "Coins"?'),
-        ("def payout(", "def payuot(", 'Is "payuot" meant to be it?'),
+        ("def payout(", "def payuot(", 'Did you mean "payout"?'),
         ('"Coin.json"', '"Dice.json"', "Dice.json: No such file"),
         ("def settle(", "def check(", "Rename this handler"),
     ],

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from countroom.bets.verify import Report
 
 app = typer.Typer()
+Strict = Annotated[bool, typer.Option("--strict", help="Exit with 2 unless every bet is verified or refunded.")]
 
 
 @app.command()
@@ -24,6 +25,7 @@ def verify(
         str | None, typer.Option("--game", metavar="GAME", help="FILE is a table of this game's bets: roobet-mines.")
     ] = None,
     chain: Annotated[str | None, typer.Option(metavar="NAME", help="The chain that the logs are from.")] = None,
+    strict: Strict = False,
     json: Json = False,
     csv: Csv = False,
 ) -> None:
@@ -38,7 +40,7 @@ def verify(
     emit(vars(report), lambda _: _show(report), json, csv, columns, report.findings)
     if csv:
         note(_summary(report))
-    _exit(report, "Fetch a wider range of blocks, with every event.")
+    _exit(report, "Fetch a wider range of blocks, with every event.", is_strict=strict)
 
 
 @app.command("try")
@@ -49,6 +51,7 @@ def try_(
     ] = None,
     rpc: Annotated[str | None, typer.Option(metavar="URL", help="Another chain's node, such as a local one.")] = None,
     chain: Chain = None,
+    strict: Strict = False,
     json: Json = False,
 ) -> None:
     """Check recent bets against the rules, with no database, and show the working of the first that differ."""
@@ -59,16 +62,25 @@ def try_(
     plans = [config.plan(chain)] if chain else list(config.plans.values())
     trial = try_rules([moved_to(rpc, plans)] if rpc else plans, last)
     emit(vars(trial), lambda _: _show_trial(trial), json)
-    _exit(trial, "")
+    _exit(trial, "", is_strict=strict)
 
 
-def _exit(report: "Report", advice: str) -> None:
+def _exit(report: "Report", advice: str, *, is_strict: bool) -> None:
     if any(finding["kind"] != "admin" for finding in report.findings):
         raise typer.Exit(1)
     has_passed = report.bets["verified"] or report.bets["partial"]
     if not has_passed and (report.bets["unverifiable"] or not report.checked):
         why = "; ".join(report.unverifiable) or "none has both its placement and its end in these logs"
         raise InputError(f"No bet could be verified: {why}. {advice}".strip())
+    short = {status: count for status, count in report.bets.items() if count and status not in ("verified", "refunded")}
+    if is_strict and short:
+        counts = ", ".join(f"{count:,} {status}" for status, count in short.items())
+        raise InputError("\n".join([f"Not every bet is verified or refunded: {counts}.", *_reasons(report)]))
+
+
+def _reasons(report: "Report") -> list[str]:
+    unverifiable = [f"  {count:,} unverifiable, as {reason}" for reason, count in report.unverifiable.most_common()]
+    return unverifiable + [f"  {count:,} with {reason}" for reason, count in report.unchecked.most_common()]
 
 
 def _show_trial(trial: "Trial") -> None:

@@ -26,6 +26,7 @@ from verifier.evm.addresses import to_hex
 from verifier.evm.logs import Log
 from verifier.evm.tokens import plain_text
 from verifier.rules import Bet, Game, known
+from verifier.rules.code import RULE_FAILURES
 from verifier.rules.context import source_failures
 from verifier.rules.payments import PAYOUT, STAKE
 from verifier.rules.randomness import seed_of
@@ -193,7 +194,7 @@ def _origin(game: Game, bet: Bet | None) -> str | None:
 def _terms(game: Game, bet: Bet) -> dict[str, Any]:
     try:
         terms = dict(game.describe(bet))
-    except Exception:  # A rule that failed may have left the bet without the terms that it describes.
+    except RULE_FAILURES:  # A rule that failed may have left the bet without the terms that it describes.
         return {}
     return {name: value for name, value in terms.items() if name not in _STOPS or isinstance(value, int)}
 

@@ -1,7 +1,6 @@
 """Commands that set up, index and serve."""
 
 import signal
-import sys
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +9,7 @@ import typer
 
 from countroom.cli.options import Chain, Json, config_path, load_config, open_database
 from countroom.cli.output import emit, table
+from countroom.cli.signals import stop_on
 from verifier.errors import InputError
 
 app = typer.Typer()
@@ -57,15 +57,19 @@ def init(
 def new(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER")],
     abi: Annotated[Path, typer.Option(metavar="FILE", help="As a compiler, a framework or an explorer saves it.")],
-    address: Annotated[str, typer.Option("--address", metavar="ADDRESS", help="The game's contract.")],
-    rpc: Rpc,
+    address: Annotated[
+        str | None, typer.Option("--address", metavar="ADDRESS", help="The game's contract, if it is deployed.")
+    ] = None,
+    rpc: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="Its node, by default a local one. Repeat it for spares.")
+    ] = None,
     ws: Ws = None,
     json: Json = False,
 ) -> None:
     """Write a rule file and a countroom.toml to start from, for any casino's contract."""
     from countroom.new import write_project
 
-    result = write_project(folder, abi, address, rpc, ws)
+    result = write_project(folder, abi, address, rpc or [], ws)
     next_step = f"Next: fill each todo() in rules.py, and run `countroom try` in {folder}."
     emit(result, lambda r: print("\n".join([f"Wrote {', '.join(r['files'])}.", *r["notes"], next_step])), json)
 
@@ -158,7 +162,7 @@ def serve(context: typer.Context) -> None:
 
 
 def _until_stopped(context: typer.Context, *, should_follow: bool) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until the daemon is up, and takes over.
+    stop_on(signal.SIGTERM, exit_status=0)  # Until the daemon is up, and takes over.
     from countroom.daemon import Daemon
 
     config = load_config(context, needs_nodes=should_follow)

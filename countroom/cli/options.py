@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from countroom.cli.output import note
+from countroom.cli.output import keeping_results_apart, note
 from countroom.reports.parameters import Parameter, ask, parameters_of
 
 if TYPE_CHECKING:
@@ -53,6 +53,13 @@ def _option(declared: Parameter) -> inspect.Parameter:
 
 
 def config_path(context: typer.Context) -> Path:
+    """A command that asks for it may run rules from then on, and is guarded against what those print or never end."""
+    from countroom.cli.slow_rules import naming_slow_rules
+
+    if not context.meta.get("runs rules"):
+        context.meta["runs rules"] = True
+        context.with_resource(keeping_results_apart())
+        context.with_resource(naming_slow_rules())
     path: Path = context.obj or Path("countroom.toml")
     return path
 

@@ -4,8 +4,10 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 import msgspec
 
@@ -29,6 +31,18 @@ STYLES = {
     "open": "bold",
 }
 """A cell that is one of these words is shown in its style."""
+_results: ContextVar[TextIO | None] = ContextVar("results", default=None)
+
+
+@contextmanager
+def keeping_results_apart() -> Iterator[None]:
+    """Sends whatever else is printed to standard error, so that a rule's `print` cannot spoil the JSON."""
+    before = _results.set(_results.get() or sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _results.reset(before)
 
 
 def emit(
@@ -42,31 +56,33 @@ def emit(
     """For CSV, `rows` are needed only where the result is not itself a list of them."""
     if as_json and as_csv:
         raise InputError("Give --json or --csv, not both.")
+    out = _results.get() or sys.stdout
     if as_json:
-        print(_indented(result))
+        print(_indented(result), file=out)
     elif as_csv:
-        write_csv(sys.stdout, result if rows is None else rows, columns)  # type: ignore[arg-type]
+        write_csv(out, result if rows is None else rows, columns)  # type: ignore[arg-type]
     else:
-        show(result)
+        with redirect_stdout(out):
+            show(result)
 
 
 def stream(
     rows: Iterator[T], show: Callable[[Sequence[T]], None], as_json: bool, as_csv: bool, columns: Sequence[str]
 ) -> None:
     """As `emit`, for a list of any length: only a part of it is in memory at a time."""
-    parts = iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), [])
+    parts, out = iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), []), _results.get() or sys.stdout
     if as_csv:
         emit(rows, print, as_json, as_csv, columns)
     elif not (first := next(parts, [])):
         emit(first, show, as_json)
     elif as_json:
-        sys.stdout.write(_indented(first).removesuffix("\n]"))
+        out.write(_indented(first).removesuffix("\n]"))
         for part in parts:
-            sys.stdout.write("," + _indented(part).removeprefix("[").removesuffix("\n]"))
-        print("\n]")
+            out.write("," + _indented(part).removeprefix("[").removesuffix("\n]"))
+        out.write("\n]\n")
     else:
         for part in chain([first], parts):
-            show(part)
+            emit(part, show, as_json)
 
 
 def _indented(result: object) -> str:

@@ -15,9 +15,12 @@ from countroom.devnet.anvil import Anvil
 
 
 def assert_settled_correctly(
-    anvil: Anvil, contracts: str | Path, *, folder: Path, allow_unverifiable: bool = False
+    anvil: Anvil, contracts: str | Path, *, folder: Path, strict: bool = True, allow_unverifiable: bool = False
 ) -> dict[str, Any]:
-    """Returns the command's JSON. Relative paths in TOML text start at `folder`, and in a file at the file."""
+    """Returns the command's JSON. Relative paths in TOML text start at `folder`, and in a file at the file.
+
+    Unless it is `strict`, a bet may be `partial` or `pending`. `allow_unverifiable` accepts all of those too.
+    """
     __tracebackhide__ = True
     if isinstance(contracts, Path) or "[" not in contracts:
         path = Path(contracts).resolve()
@@ -30,8 +33,14 @@ def assert_settled_correctly(
         config.write(contracts)
         config.flush()
         command = [sys.executable, "-m", "countroom", "--config", config.name, "try", "--json", "--rpc", anvil.url]
-        verify = subprocess.run([*command, "--last", str(anvil.block_number + 1)], capture_output=True, text=True)
+        command += ["--last", str(anvil.block_number + 1)]
+        if strict and not allow_unverifiable:
+            command.append("--strict")
+        verify = subprocess.run(command, capture_output=True, text=True)
 
+    if verify.returncode == 2 and "Not every bet is" in verify.stderr:
+        advice = "To accept bets that are partial or pending, pass strict=False, or for all allow_unverifiable=True."
+        pytest.fail(f"{verify.stderr.strip()}\n{advice}")
     # Python also exits with 1 when it crashes, but then prints no report.
     if verify.returncode not in (0, 1) or not verify.stdout:
         pytest.fail(f"countroom could not verify the bets: {verify.stderr.strip()}")

@@ -18,8 +18,9 @@ from verifier.errors import InputError, suggestion
 from verifier.evm.abi import Entry
 from verifier.rules import Game, Pool, Rule
 from verifier.rules.blueprint import Blueprint, RuleError, abis_of, built_in
-from verifier.rules.code import RULE_FILES
-from verifier.rules.lint import check_class, check_source
+from verifier.rules.code import RULE_FAILURES, RULE_FILES
+from verifier.rules.lint import check_class
+from verifier.rules.lint_source import check_source
 
 ENTRY_POINTS = "countroom.rules"
 _importing = threading.Lock()
@@ -66,7 +67,7 @@ class RuleFiles:
             for texts in (map(_bare_code, sources.values()), sources.values())
         )
         blueprint = Blueprint(rule, loaded, digest, text_digest)
-        check_class(blueprint, next(iter(sources)).name)
+        check_class(blueprint, next(iter(sources)).name, list(map(ast.parse, sources.values())))
         return blueprint
 
     def _from_file(self, path: Path, name: str) -> tuple[type[Rule], dict[Path, str]]:
@@ -91,7 +92,7 @@ class RuleFiles:
             importlib.invalidate_caches()
             try:
                 exec(compile(text, path, "exec", dont_inherit=True), vars(module))
-            except (Exception, SystemExit) as error:
+            except RULE_FAILURES as error:
                 raise _failure(error, path) from None
             finally:
                 del sys.path[max(n for n, entry in enumerate(sys.path) if entry == str(folder))]
@@ -163,8 +164,10 @@ def _is_in(module_name: str, folder: Path, rule_file: Path) -> bool:
     """Whether it was imported from the folder itself, and not from a virtual environment inside it."""
     module = sys.modules[module_name]
     location = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", [])), "")
+    if not location or location == str(rule_file):
+        return False
     top = folder / module_name.partition(".")[0]
-    return location != str(rule_file) and (Path(location).with_suffix("") == top or Path(location).is_relative_to(top))
+    return Path(location).with_suffix("") == top or Path(location).is_relative_to(top)
 
 
 def _is_used_by(module_name: str, rule: type[Rule]) -> bool:

@@ -15,6 +15,7 @@ from verifier.evm.tokens import Token
 from verifier.odds.offer import Offer
 from verifier.rules import Bet, Game, InvalidBetError
 from verifier.rules.blueprint import Blueprint, unattached
+from verifier.rules.code import RULE_FAILURES
 
 Values = dict[str, Any]
 _AMOUNT_SCALE = 10**18
@@ -139,7 +140,7 @@ class _Calculator:
             raise
         except InvalidBetError as error:
             raise InputError(f"This bet has {error}.") from None
-        except Exception as error:
+        except RULE_FAILURES as error:
             failure = failure_of(error, game.chances)
             why = failure.faults[0].template.format().partition(", as ")[2] if failure.faults else failure.reason
             raise InputError(f"{self._name} cannot be priced, as {why}.") from None

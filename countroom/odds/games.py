@@ -15,6 +15,7 @@ from verifier.errors import InputError, NotFoundError
 from verifier.evm.abi import Function
 from verifier.rules import NATIVE, Bet, Game, Option, unknown
 from verifier.rules.blueprint import Blueprint, built_in, marked_listeners, unattached
+from verifier.rules.code import RULE_FAILURES
 
 if TYPE_CHECKING:
     from indexer.sync.plan import Plan
@@ -133,7 +134,7 @@ def placed_by(blueprint: Blueprint, terms: Terms) -> tuple[Game, Bet]:
         try:
             placed = listener.handler(*(terms.field(name, types.get(name, "")) for name in names))
             records = list(placed) if inspect.isgenerator(placed) or isinstance(placed, list | tuple) else [placed]
-        except Exception as error:
+        except RULE_FAILURES as error:
             failure = failure or (error, terms.fields, terms.getters)
             records = []
         for bet in records:

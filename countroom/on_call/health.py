@@ -12,6 +12,7 @@ from countroom.reports.shapes import iso_time
 from indexer.settings import ChainSettings
 from indexer.store import duties
 from indexer.store.database import Row, fetch_value
+from verifier.rules.running import running_rules
 
 UNVERIFIABLE_RUN = 10
 FOLLOWING = "following"
@@ -103,7 +104,8 @@ def _behind(chain: Chain, settings: ChainSettings) -> tuple[str, str] | None:
     name, limit, age = chain.name, lag_limit(settings), age_seconds(chain)
     where = f"block {chain.indexed_block}" + (f" of {chain.head_block}" if chain.head_block else "")
     if chain.idle_seconds > limit:
-        return "stalled", f"{name} has stalled: no progress for {chain.idle_seconds:,.0f} s, at {where}."
+        causes = "".join(f" A rule is still running at {line}, and may never end." for line in running_rules().values())
+        return "stalled", f"{name} has stalled: no progress for {chain.idle_seconds:,.0f} s, at {where}.{causes}"
     if chain.is_stale:
         return "backfilling", f"{name} is backfilling: its contracts or rules have changed."
     if chain.excuse == duties.DERIVING:

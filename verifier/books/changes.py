@@ -20,6 +20,7 @@ from verifier.evm.evidence import Seen
 from verifier.evm.logs import FIRST_OWN_INDEX, MAX_LOG_INDEX, Log
 from verifier.evm.tokens import plain_text
 from verifier.rules import Game, Rule, known
+from verifier.rules.code import RULE_FAILURES
 from verifier.rules.context import RuleContext
 
 KINDS = ("rate", "table", "owner", "role", "coordinator", "implementation")
@@ -167,7 +168,7 @@ class Changes:
         if hour != self._memory.get(key, int, -1):
             self._memory.put(key, hour)
             for getter in getters:
-                with suppress(Exception):
+                with suppress(*RULE_FAILURES):
                     game.read(getter)
 
     def remembering(self, contract: Contract, rule: Rule) -> Callable[[Log], None]:

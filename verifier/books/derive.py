@@ -24,6 +24,7 @@ from verifier.evm.evidence import Ask
 from verifier.evm.logs import FIRST_OWN_INDEX, Header, Log, Logs, Position, first_and_last, in_chunks
 from verifier.rules import Rule
 from verifier.rules.blueprint import marked_listeners
+from verifier.rules.code import RULE_FAILURES
 from verifier.rules.context import source_failures
 
 VERSION = 12
@@ -102,7 +103,7 @@ class Deriver:
             is_due = type(rule).read_at_start is not Rule.read_at_start and start_block <= self.book.batch_end
             if is_due and key not in self.book.memory.entries and rule.is_gapless and not rule.is_from_deployment:
                 self.book.memory.put(key, True)
-                with self.context.at_end_of(start_block), suppress(Exception):
+                with self.context.at_end_of(start_block), suppress(*RULE_FAILURES):
                     rule.read_at_start()
 
     def _finish_batch(self, logs: Logs, end: Header | None) -> Batch:
@@ -223,7 +224,7 @@ class Deriver:
         copy = Deriver(self.book.chain_id, list(self._contracts.values()), source)
         pairs = list(zip(self.context.rules, copy.context.rules, strict=True))
         stand_ins: dict[int, object] = {id(rule): its_copy for rule, its_copy in pairs}
-        with suppress(Exception):  # A rule may keep something that cannot be copied. It then asks one by one.
+        with suppress(*RULE_FAILURES):  # A rule may keep something that cannot be copied. It then asks one by one.
             for rule, its_copy in pairs:
                 kept = {name: value for name, value in vars(rule).items() if name not in _TIES}
                 vars(its_copy).update(deepcopy(kept, stand_ins))

@@ -19,7 +19,7 @@ class MisfitError(Exception):
         self.where = where(function)
 
 
-def failure_of(error: Exception, function: Callable[..., Any]) -> Check:
+def failure_of(error: BaseException, function: Callable[..., Any]) -> Check:
     """`function` is blamed where the error names no line of the rule."""
     if isinstance(error, UnknownError):
         return unchecked(one_line(str(error)))
@@ -47,7 +47,7 @@ class LastFailure:
         self.check: Check | None = None
         self._function = function
 
-    def __call__(self, error: Exception) -> None:
+    def __call__(self, error: BaseException) -> None:
         if not isinstance(error, NotImplementedError) and (check := failure_of(error, self._function)).faults:
             self.check = check
 

@@ -17,6 +17,7 @@ from verifier.books.waiting import Progress, Waiting
 from verifier.evm.logs import Log
 from verifier.odds import fairness
 from verifier.rules import Chances, Game, Play
+from verifier.rules.code import RULE_FAILURES
 from verifier.rules.records import copy_of
 
 MOST_PLAYERS = 20_000
@@ -226,7 +227,7 @@ class Scorer:
             return
         try:
             score = _score(chances, play, is_fixed=not self._game.player_decides)
-        except Exception as error:
+        except RULE_FAILURES as error:
             misfit = MisfitError(self._game.chances, "the chances leave out what this bet won")
             failure = failure_of(misfit if isinstance(error, KeyError) else error, self._game.chances)
             if failure.faults:
@@ -243,7 +244,7 @@ class Scorer:
             game.prepare(bet)
             verdict.bet, verdict.chances = bet, game.chances(bet)
             score = _score(verdict.chances or (), Play(bet.stake, [0], bet.unit or game.unit), is_fixed=False)
-        except Exception:
+        except RULE_FAILURES:
             return
         self._enter(placement, log, score)
 

@@ -22,6 +22,7 @@ from verifier.books.vetting import vet
 from verifier.evm.evidence import Ask
 from verifier.evm.logs import Log
 from verifier.rules import Amounts, Bet, Claim, Forfeit, Game, Outcome, Refund, Settlement, Turn
+from verifier.rules.code import RULE_FAILURES
 from verifier.rules.context import RuleContext
 from verifier.rules.records import Record, copy_of
 from verifier.rules.rule import Handler
@@ -299,7 +300,7 @@ class GameBook:
                 record = self.game.ended_silently(copy_of(placement.bet))
             if record and not isinstance(record, Refund | Forfeit):
                 raise MisfitError(self.game.ended_silently, "ended_silently returns a Refund, a Forfeit or None")
-        except Exception as error:
+        except RULE_FAILURES as error:
             for fault in () if placement.flaw else failure_of(error, self.game.ended_silently).faults:
                 self._book.report_open(placement, fault)
             return None

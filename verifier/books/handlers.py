@@ -19,6 +19,7 @@ from verifier.books.vetting import listed, vet
 from verifier.evm.decoding import Decoder, UndecodableError, decoder
 from verifier.evm.logs import Log
 from verifier.rules import NATIVE, Account, Change, FeesAccrued, FeesPaid, Payment, Pool, Rule
+from verifier.rules.code import RULE_FAILURES
 from verifier.rules.payments import PAYMENT, REPAYMENT
 from verifier.rules.records import Record
 from verifier.rules.rule import Arrange, Listener
@@ -129,7 +130,7 @@ class Route:
         try:
             returned = handler(*values)
             records = [returned] if type(returned) in _OF_GAMES else listed(returned)
-        except Exception as error:
+        except RULE_FAILURES as error:
             self._open.lent = None
             return self._to.fail(log, failure_of(error, handler))
         alternatives = self._by_other_values(values, len(records)) if self._context.has_other_value else None
@@ -167,7 +168,7 @@ class Route:
         try:
             with self._context.reading_other_values():
                 records = listed(self._handler(*values))
-        except Exception:
+        except RULE_FAILURES:
             return None
         return records if len(records) == count else None
 
@@ -184,7 +185,7 @@ class Route:
             if any(type(each) is not Change for each in changes):
                 problem = "a handler marked @remember returns only a Change. Write a second, with @on"
                 raise MisfitError(self._handler, problem)
-        except Exception as error:
+        except RULE_FAILURES as error:
             why = failure_of(error, self._handler)
             to.report(log, why)
             if self._game:

@@ -18,10 +18,11 @@ from verifier.books.pairing import OpenBets
 from verifier.books.pools.pools import Pools
 from verifier.books.posting import Poster
 from verifier.errors import InputError, suggestion
+from verifier.evm.addresses import checksummed
 from verifier.evm.logs import Log
-from verifier.rules import Game, Pool, Rule
+from verifier.rules import NATIVE, Game, Pool, Rule
 from verifier.rules.blueprint import RuleError, marked_listeners
-from verifier.rules.code import where
+from verifier.rules.code import RULE_FAILURES, where
 from verifier.rules.context import RuleContext, source_failures
 from verifier.rules.rule import Listener
 
@@ -61,6 +62,10 @@ class Wiring:
                     self._add(contract, rule)
             except InputError as error:
                 raise ContractError(contract, error) from None
+        for (address, _), pool in self.pools.backers.items():
+            game = self.games[address].contract
+            if game.settings.complete and pool.contract is not game:
+                raise ContractError(game, InputError("complete does not apply to a game with a pool. Set it there."))
 
     def handles(self, log: Log) -> bool:
         return bool(self.routes.get(log.address, {}).get(log.topics[:32]))
@@ -77,7 +82,7 @@ class Wiring:
             rule.setup()
         except InputError:
             raise
-        except Exception as error:
+        except RULE_FAILURES as error:
             raise RuleError(f"{where(rule.setup)}: {type(error).__name__}: {error}") from None
         self._add_routes(
             Destination(contract, rule, game, book=self._book, changes=self.changes, pools=self.pools, cash=self.cash)
@@ -101,7 +106,12 @@ class Wiring:
             excuses=Excuses(contract, game, open_bets, book, self._pairer(contract)),
         )
         self.games[contract.address] = GameBook(game, open_bets, judge, poster, book)
-        if game.bankroll and settings.currencies:
+        if game.bankroll and not settings.currencies:
+            raise InputError(
+                "currencies is missing. Its rule has a bankroll, which is audited only in the currencies that are "
+                f'listed, as in currencies = ["{checksummed(NATIVE)}"] for the coin.'
+            )
+        if game.bankroll:
             self._add(contract, game.bankroll(contract.blueprint.bind(self.context, settings)))
         elif settings.currencies:
             raise InputError("currencies applies only to a game whose rule has a bankroll. Remove it.")

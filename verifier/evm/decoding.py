@@ -1,7 +1,7 @@
 """Decodes events, calls and getters' replies.
 
 eth-abi takes 70 µs a log, so for all but strings and nested arrays we compile a function with one expression per
-field. Both decoders accept only the canonical encoding, which is all that compilers emit.
+field. Both decoders accept only the canonical encoding, which is what compilers emit.
 """
 
 import re
@@ -202,11 +202,15 @@ def decode_values(parameters: Sequence[Parameter], data: bytes, *, may_trail: bo
     from eth_abi.exceptions import DecodingError
 
     types = [type_of(each).replace("string", "bytes") for each in parameters]  # A string may hold any bytes.
+    # Solidity before 0.5 may leave out the padding of a last string. What is added must then be no part of a value.
+    lacking = -len(data) % 32
     try:
-        values = decode(types, data)
+        values = decode(types, data + bytes(lacking))
+        if lacking and values != decode(types, data + b"\1" * lacking, strict=False):
+            raise UndecodableError("its data is cut short")
     except (DecodingError, OverflowError, ValueError) as error:
         raise UndecodableError("its data does not fit its fields") from error
-    if not may_trail and encode(types, values) != data:
+    if not may_trail and encode(types, values) != data + bytes(lacking):
         raise UndecodableError("its data is not as long as its fields say")
     return list(map(_plain, parameters, values))
 

@@ -7,6 +7,7 @@ from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE, Token
 from verifier.odds.offer import kelly_fraction
 from verifier.rules.context import Emitted
+from verifier.rules.encoding import abi_decode, abi_encode, encode_packed, keccak256
 from verifier.rules.game import Chances, Game
 from verifier.rules.offline import Calculator, Option, Row, RowFault, Sheet
 from verifier.rules.oracles import Delivery, Oracle, Request, oracle
@@ -90,12 +91,16 @@ __all__ = [
     "UnknownError",
     "Withdrawal",
     "Words",
+    "abi_decode",
+    "abi_encode",
     "address",
     "arb_block_hash",
     "block_hash",
     "chainlink",
     "commit_reveal",
+    "encode_packed",
     "keccak",
+    "keccak256",
     "kelly_fraction",
     "known",
     "on",

@@ -12,7 +12,7 @@ from verifier.rules.code import where
 from verifier.rules.context import History, RuleContext
 from verifier.rules.game import Game
 from verifier.rules.pool import Pool
-from verifier.rules.rule import AbiSource, Binding, Handler, Listener, Rule
+from verifier.rules.rule import Binding, Handler, Listener, Rule
 
 if TYPE_CHECKING:
     from verifier.settings import ContractSettings
@@ -55,14 +55,24 @@ class Blueprint:
 _BUILT_IN: dict[type[Rule], Blueprint] = {}
 
 
-def abis_of(rule: type[Rule], read: ReadAbi) -> dict[str, Abi]:
-    def load(attribute: str, source: AbiSource) -> Abi:
-        owner = next(each for each in rule.__mro__ if attribute in vars(each))
-        items = [source] if isinstance(source, str) else source
-        lists = (read(owner, item) if isinstance(item, str) and not _is_signature(item) else [item] for item in items)
-        return Abi(entry for entries in lists for entry in entries)
+def parts_of(rule: type[Rule]) -> list[type[Rule]]:
+    """The rule, and its bankroll's if it has one."""
+    bankroll = getattr(rule, "bankroll", None)
+    if bankroll is not None and not (isinstance(bankroll, type) and issubclass(bankroll, Pool)):
+        raise InputError("bankroll must be a class that extends Pool, as in `bankroll = MyPool`.")
+    return [rule, bankroll] if bankroll else [rule]
 
-    return {"": load("abi", rule.abi)} | {name: load("links", source) for name, source in rule.links.items()}
+
+def abis_of(rule: type[Rule], read: ReadAbi) -> dict[str, Abi]:
+    """A bankroll is the same contract as its game, so the two share their ABIs."""
+    entries: dict[str, list[Entry | str]] = {}
+    for part in parts_of(rule):
+        for link, source in {"": part.abi, **part.links}.items():
+            owner = next(each for each in part.__mro__ if ("links" if link else "abi") in vars(each))
+            known = entries.setdefault(link, [])
+            for item in [source] if isinstance(source, str) else source:
+                known += read(owner, item) if isinstance(item, str) and not _is_signature(item) else [item]
+    return {link: Abi(own) for link, own in entries.items()}
 
 
 def _is_signature(text: str) -> bool:

@@ -10,6 +10,8 @@ from typing import Any
 
 RULE_FILES: set[str] = set()
 """Those that define a rule or help one. A mistake is looked for there, and not in a library or the engine."""
+RULE_FAILURES = (Exception, SystemExit)
+"""What is caught around a rule's code, which may even call `sys.exit()`."""
 
 
 def where(function: Callable[..., Any]) -> str:

@@ -15,6 +15,7 @@ from verifier.evm.evidence import ALWAYS, Ask, Kind, Question
 from verifier.evm.logs import MAX_LOG_INDEX, Log
 from verifier.evm.tokens import NATIVE
 from verifier.rules.calls import Call, arguments_of, find_call
+from verifier.rules.code import RULE_FAILURES
 from verifier.rules.unknowns import known, unknown
 
 if TYPE_CHECKING:
@@ -121,14 +122,14 @@ class RuleContext:
             self._reads_other_value = False
 
     def integer_at(
-        self, block_number: int, ask: Ask, getter: Callable[[], Any], on_error: Callable[[Exception], object]
+        self, block_number: int, ask: Ask, getter: Callable[[], Any], on_error: Callable[[BaseException], object]
     ) -> int | None:
         """What a rule's getter gives at the end of a block, unless it fails or cannot know."""
         value = None
         with source_failures(), self.at_end_of(block_number, ask):
             try:
                 value = getter()
-            except Exception as error:
+            except RULE_FAILURES as error:
                 on_error(error)
         return value if type(value) is int else None
 

@@ -1,101 +1,161 @@
-"""Refuses, when a rule is loaded, the mistakes that would otherwise give wrong verdicts in silence."""
+"""Refuses, when a rule's class is loaded, the mistakes that would otherwise give wrong verdicts in silence."""
 
 import ast
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
+from types import FunctionType
 
 from verifier.errors import InputError, suggestion
-from verifier.rules.blueprint import Blueprint, RuleError
+from verifier.evm.abi import Abi
+from verifier.rules.blueprint import Blueprint, RuleError, parts_of
 from verifier.rules.code import syntax_of, where
 from verifier.rules.game import Game
+from verifier.rules.lint_source import changed_by, names_in
 from verifier.rules.pool import Pool
+from verifier.rules.rule import Rule
 
 _READS = ("read", "stored", "constant")
-_MUTATORS = {"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "discard", "clear"}
-_FLOATS = "which loses digits. Amounts are integers: write 10**18 for 1e18, and x * 198 // 100 for x * 1.98."
+_KEYED = ("Bet", "Settlement", "Refund", "Forfeit", "Turn", "Outcome", "Claim")
+_HELPERS = {*_READS, *"address balance bet bets block_hash call earlier event events followed later listen log".split()}
+"""They are there to be used, and not to be defined."""
+_NEAR = 0.8
+"""How alike two names must be for one to be taken for a misspelling of the other."""
+_STATE_ADVICE = "Change it in a handler marked @remember, or keep it on the bet with a Turn."
 
 
-def check_source(name: str, tree: ast.AST) -> None:
-    converted = {id(node.args[0]) for node in ast.walk(tree) if isinstance(node, ast.Call) and node.args}
-    for node in ast.walk(tree):
-        problem = None
-        match node:
-            case ast.Constant(value=float(value)):
-                problem = f"{value} is a float, {_FLOATS}"
-            case ast.Call(func=ast.Name(id="float")):
-                problem = f"this makes a float, {_FLOATS}"
-            case ast.BinOp(op=ast.Div()) | ast.AugAssign(op=ast.Div()) if not _divides_exactly(node):
-                problem = "/ makes a float, which loses digits. Write //, which floors as the contract does."
-            case ast.Constant(value=str(text)) if (
-                re.fullmatch(r"0x[0-9a-fA-F]{40}", text) and id(node) not in converted
-            ):
-                problem = f'addresses are bytes, and never equal text. Write address("{text}").'
-        if problem:
-            raise RuleError(f"{name}, line {getattr(node, 'lineno', 0)}: {problem}")
-
-
-def _divides_exactly(node: ast.AST) -> bool:
-    """Whether it is of fractions, or joins a path."""
-    if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.Div):
-        operands = (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
-        return any(map(_divides_exactly, operands))
-    is_text = isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
-    return is_text or bool(re.search(r"Fraction|Path", ast.unparse(node)))
-
-
-def check_class(blueprint: Blueprint, file_name: str) -> None:
-    rule, base = blueprint.rule, Pool if blueprint.is_pool else Game
-    methods = dict(inspect.getmembers(rule, inspect.isfunction))
-    for name, method in methods.items():
-        if not method.__module__.startswith("verifier."):
-            remembers = any(flag for _, flag in vars(method).get("events", []))
-            for line, problem in _mistakes(blueprint, syntax_of(method.__code__), remembers or name == "setup"):
-                raise RuleError(f"{Path(method.__code__.co_filename).name}, line {line}: {problem}")
-    hooks = [name for name in dir(base) if inspect.isfunction(getattr(base, name)) and not name.startswith("_")]
-    for name in hooks:
-        if name in methods and "events" in vars(methods[name]):
-            raise RuleError(f'{where(methods[name])}: "{name}" is a method of {base.__name__}. Rename this handler.')
-
-    place = f"{file_name}: {rule.__name__}"
-    if issubclass(rule, Game) and blueprint.defines("payout") == blueprint.defines("multiplier"):
-        near = suggestion("payout", methods.keys() - dir(base))
-        hint = f" Is {near.split()[-1][:-1]} meant to be it?" if near.startswith("Did") else ""
-        raise RuleError(f"{place} must define either payout or multiplier.{hint}")
-    if issubclass(rule, Game) and blueprint.defines("draw") != blueprint.defines("randomness"):
+def check_class(blueprint: Blueprint, file_name: str, modules: Sequence[ast.Module]) -> None:
+    """`modules` are the rule's file, and those that it imports."""
+    rule, place = blueprint.rule, f"{file_name}: {blueprint.rule.__name__}"
+    for part in parts_of(rule):
+        _check_methods(blueprint, part)
+        _check_spelling(part, file_name, modules)
+    if not issubclass(rule, Game):
+        return
+    methods = _methods(rule)
+    if blueprint.defines("payout") == blueprint.defines("multiplier"):
+        raise RuleError(f"{place} must define either payout or multiplier.")
+    if blueprint.defines("draw") != blueprint.defines("randomness"):
         raise RuleError(f"{place} needs both `draw` and `randomness`, such as `randomness = chainlink`, or neither.")
     if not any("events" in vars(each) for each in methods.values()) and not blueprint.defines("setup"):
         raise RuleError(f'{place} handles no event. Mark a method, as in @on("BetPlaced").')
+    _check_keys(blueprint)
+
+
+def _methods(rule: type[Rule]) -> dict[str, FunctionType]:
+    return dict(inspect.getmembers(rule, inspect.isfunction))
+
+
+def _base_of(rule: type[Rule]) -> type[Rule]:
+    return Pool if issubclass(rule, Pool) else Game
+
+
+def _check_methods(blueprint: Blueprint, rule: type[Rule]) -> None:
+    base = _base_of(rule)
+    for name, method in _methods(rule).items():
+        events = vars(method).get("events", [])
+        if events and not name.startswith("_") and inspect.isfunction(getattr(base, name, None)):
+            raise RuleError(f'{where(method)}: "{name}" is a method of {base.__name__}. Rename this handler.')
+        if not method.__module__.startswith("verifier."):
+            may_keep_state = name == "setup" or any(remembers for _, remembers in events)
+            for line, problem in _mistakes(blueprint, syntax_of(method.__code__), may_keep_state):
+                raise RuleError(f"{Path(method.__code__.co_filename).name}, line {line}: {problem}")
+
+
+def _check_spelling(rule: type[Rule], file_name: str, modules: Sequence[ast.Module]) -> None:
+    """A name that nothing uses, and that is near one which countroom looks for, was meant to be that one."""
+    base = _base_of(rule)
+    own = {
+        name: member
+        for each in rule.__mro__[: rule.__mro__.index(base)]
+        if not each.__module__.startswith("verifier.")
+        for name, member in vars(each).items()
+    }
+    hooks = [name for name in dir(base) if name not in own and name[0] != "_" and name not in _HELPERS]
+    used = {name for module in modules for name in _used_names(module)}
+    for name in sorted(own.keys() - used - set(dir(base))):
+        is_handler = "events" in getattr(own[name], "__dict__", {})
+        if name[0] != "_" and not is_handler and (near := get_close_matches(name.lower(), hooks, 1, _NEAR)):
+            place = where(own[name]) if inspect.isfunction(own[name]) else f"{file_name}: {rule.__name__}"
+            raise RuleError(f'{place}: nothing uses "{name}". Did you mean "{near[0]}"? If not, remove it.')
+
+
+def _used_names(module: ast.Module) -> Iterator[str]:
+    """Those that may be a rule's own. `bet.amount` is not, but `bank.amount` may be another rule's."""
+    for node in ast.walk(module):
+        match node:
+            case ast.Call(ast.Attribute(attr=name)) | ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name)), *_]):
+                yield name
+            case ast.Attribute(owner, name) if not re.search(r"(?i)bet|play|args|settlement", ast.unparse(owner)):
+                yield name
+            case ast.ClassDef(body=body):
+                yield from names_in(
+                    (n for each in body if isinstance(each, ast.Assign) for n in ast.walk(each)), ast.Load
+                )
+
+
+def _check_keys(blueprint: Blueprint) -> None:
+    """A log holds only the hash of an indexed string, which equals the string in no other event."""
+    by_hashing: dict[bool, tuple[FunctionType, str, str]] = {}
+    for method in _methods(blueprint.rule).values():
+        keys = _fields_in_keys(syntax_of(method.__code__))
+        for pattern, _ in vars(method).get("events", []):
+            with suppress(InputError):  # A wrong name is reported when the rule is tied to its contract.
+                abi, name = _locate(blueprint, pattern)
+                for event in abi.events_named(name):
+                    for field, declared in zip(event.fields, event.inputs, strict=True):
+                        if field in keys and declared["type"] in ("string", "bytes"):
+                            by_hashing.setdefault(declared["indexed"], (method, event.name, field))
+    if len(by_hashing) == 2:
+        (_, hashed_in, hashed), (method, _, plain) = by_hashing[True], by_hashing[False]
+        raise RuleError(
+            f"{where(method)}: no bet would pair. {hashed} is indexed in {hashed_in}, so that log holds only its "
+            f"hash. Write keccak256({plain}) as the key here."
+        )
+
+
+def _fields_in_keys(function: ast.AST) -> set[str]:
+    """The parameters that it uses in a record's key just as they came."""
+    keys = [
+        node.args[0]
+        for node in ast.walk(function)
+        if isinstance(node, ast.Call) and node.args and ast.unparse(node.func) in _KEYED
+    ]
+    parts = [part for key in keys for part in (key.elts if isinstance(key, ast.Tuple) else [key])]
+    return names_in(parts, ast.Load) - names_in(ast.walk(function), ast.Store)
 
 
 def _mistakes(blueprint: Blueprint, tree: ast.AST, may_keep_state: bool) -> Iterator[tuple[int, str]]:
     for node in ast.walk(tree):
-        changed = None
         match node:
             case ast.Call(ast.Attribute(ast.Name("self"), method), [ast.Constant(str(name)), *arguments]):
                 try:
                     _look_up(blueprint, method, name, arguments)
                 except InputError as error:
                     yield node.lineno, str(error)
-            case ast.Call(ast.Attribute(target, method)) if method in _MUTATORS:
-                changed = target
-            case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
-                changed = node
+                continue
+        changed = changed_by(node)
         kept = changed and re.match(r"self\.\w+(?![\w(])", ast.unparse(changed))
         if changed and kept and not may_keep_state:
-            advice = "Change it in a handler marked @remember, or keep it on the bet with a Turn."
-            yield changed.lineno, f"{kept[0]} would be lost at a restart. {advice}"
+            yield changed.lineno, f"{kept[0]} would be lost at a restart. {_STATE_ADVICE}"
+
+
+def _locate(blueprint: Blueprint, name: str) -> tuple[Abi, str]:
+    link, member = name.split(".", 1) if re.match(r"\w+\.", name) else ("", name)
+    if link not in blueprint.abis:
+        raise InputError(f'there is no link "{link}". {suggestion(link, filter(None, blueprint.abis))}')
+    return blueprint.abis[link], member
 
 
 def _look_up(blueprint: Blueprint, method: str, name: str, arguments: list[ast.expr]) -> None:
     if method not in (*_READS, "earlier", "later"):
         return
-    link, member = name.split(".", 1) if re.match(r"\w+\.", name) else ("", name)
-    if link not in blueprint.abis:
-        raise InputError(f'there is no link "{link}". {suggestion(link, filter(None, blueprint.abis))}')
+    abi, member = _locate(blueprint, name)
     if method in _READS:
         is_counted = not any(isinstance(each, ast.Starred) for each in arguments)
-        blueprint.abis[link].getter(member, len(arguments) if is_counted else None)
+        abi.getter(member, len(arguments) if is_counted else None)
     else:
-        blueprint.abis[link].events_named(member)
+        abi.events_named(member)

@@ -31,11 +31,22 @@ class Bet:
         self.__dict__ = terms
         self.key, self.player, self.currency, self.stake, self.rounds = key, player, currency, stake, rounds
 
+    def __repr__(self) -> str:
+        terms = {name: getattr(self, name) for name in ("key", "player", "currency", "stake", "rounds")} | vars(self)
+        shown = (f"{name}={_readable(value)}" for name, value in terms.items() if name != "log" and name[0] != "_")
+        return f"Bet({', '.join(shown)})"
+
     if TYPE_CHECKING:
 
         def __getattr__(self, term: str) -> Any: ...
 
         def __setattr__(self, term: str, value: Any) -> None: ...
+
+
+def _readable(value: Any) -> str:
+    if type(value) is tuple:
+        return f"({', '.join(map(_readable, value))})"
+    return f"0x{value.hex()}" if isinstance(value, bytes) and len(value) in (20, 32) else repr(value)
 
 
 _MUTABLE = frozenset((list, dict, set))

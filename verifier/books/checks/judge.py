@@ -22,6 +22,7 @@ from verifier.books.faults import Fault, literal, one_line, wrong_payout
 from verifier.evm.addresses import checksummed
 from verifier.rules import Amounts, Bet, Chances, Game, Play, Settlement, Unknown, UnknownError
 from verifier.rules.blueprint import Blueprint
+from verifier.rules.code import RULE_FAILURES
 from verifier.rules.records import copy_of
 
 _NOT_REACHED = unchecked("its terms are not known, or not valid")
@@ -107,7 +108,7 @@ class Judge:
             elif draw is not NO_DRAW:
                 draw = self._check_draw(bet, results)
             verdict = self._check_amounts(bet, settlement, results, draw)
-        except Exception as error:
+        except RULE_FAILURES as error:
             # What the rule has done to its copy may be what made it fail.
             verdict = self.unjudged(placed, replace(settlement, results=results), failure_of(error, self._prize))
             verdict.draw = draw if verdict.draw is self._undrawn else verdict.draw
@@ -173,7 +174,7 @@ class Judge:
             return [
                 (index(ways), index(stake * prize // unit if unit else prize)) for ways, prize in chances if ways > 0
             ]
-        except Exception:
+        except RULE_FAILURES:
             return []
 
     def top_prize(self, bet: Bet) -> int | None:

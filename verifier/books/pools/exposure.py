@@ -17,6 +17,7 @@ from verifier.books.rows import BetRow
 from verifier.evm.logs import Log
 from verifier.odds.ruin import Round
 from verifier.rules import Game, Settlement
+from verifier.rules.code import RULE_FAILURES
 from verifier.rules.records import copy_of
 
 _DEAREST_FEES = 10
@@ -64,7 +65,7 @@ class Exposure:
             # The ledger misses yield, so only a reading can show that a stake was too large.
             cap = self._cap_below(placement, pool.ledger.assets)
             cap = None if cap is None else self._cap_below(placement, _assets_at(pool, placement.log))
-        except Exception as error:
+        except RULE_FAILURES as error:
             failure = failure_of(error, self._game.max_stake)
             return (
                 failure if failure.reason and failure.faults else None

@@ -9,6 +9,7 @@ from verifier.books.archive import Reading
 from verifier.books.failures import LastFailure
 from verifier.evm.evidence import Ask
 from verifier.rules import Pool
+from verifier.rules.code import RULE_FAILURES
 
 
 def has_shares(rule: Pool) -> bool:
@@ -46,7 +47,7 @@ class Getters:
     def owner(self) -> bytes | None:
         """At the log in hand. Without an owner there is no statement, and all else is as right as before."""
         owner = None
-        with suppress(Exception):
+        with suppress(*RULE_FAILURES):
             owner = self._rule.owner(self._currency)
         return owner if type(owner) is bytes and len(owner) == 20 and any(owner) else None
 

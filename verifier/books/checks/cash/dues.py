@@ -20,6 +20,7 @@ from verifier.books.vetting import listed, vet
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 from verifier.rules import Account, Bet, Game, Payment, Settlement
+from verifier.rules.code import RULE_FAILURES
 from verifier.rules.payments import PAYOUT, STAKE
 from verifier.rules.records import copy_of
 
@@ -89,7 +90,7 @@ class Dues:
             if not all(type(each) is Payment for each in payments):
                 raise MisfitError(method, "payments must return a Payment, or a list of them")
             flaw = next(filter(None, (vet(each, method) for each in payments)), None)
-        except Exception as error:
+        except RULE_FAILURES as error:
             flaw = failure_of(error, method)
         if not flaw:
             return payments

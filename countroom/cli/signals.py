@@ -1,0 +1,17 @@
+"""Ends a command on a signal. It leaves through `finally` blocks, so that no child process is left behind."""
+
+import signal
+
+
+class Stopped(BaseException):
+    """It is no SystemExit, since one of those inside a rule is taken for the rule's failure."""
+
+    def __init__(self, exit_status: int) -> None:
+        self.exit_status = exit_status
+
+
+def stop_on(number: signal.Signals, *, exit_status: int) -> None:
+    def stop(*_: object) -> None:
+        raise Stopped(exit_status)
+
+    signal.signal(number, stop)
