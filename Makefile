@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test check bench
+.PHONY: install demo quick test check bench
 
 install: .venv/.installed
 
@@ -13,6 +13,9 @@ install: .venv/.installed
 
 demo: install
 	$(BIN)/countroom demo
+
+quick: install
+	$(BIN)/pytest --quiet -m "not services" tests/verifier
 
 test: install
 	$(BIN)/pytest --numprocesses 3 --dist worksteal

@@ -1,4 +1,4 @@
-"""Every test gets a fresh database on one real Postgres, and runs the real commands against it."""
+"""A test that asks for `project` gets a fresh database on one real Postgres, and runs the real commands against it."""
 
 import os
 from itertools import count
@@ -20,6 +20,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _numbers = count()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks what `make quick` leaves out."""
+    for item in items:
+        if {"postgres", "anvil", "browser"} & set(item.fixturenames):
+            item.add_marker("services")
 
 
 @pytest.fixture(scope="session")
