@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.harness import ROOT
 from tests.recordings.replay import Replay
 
-PAGE = (ROOT / "docs" / "your-casino.md").read_text()
+PAGE = (ROOT / "docs" / "your-casino.md").read_text().partition("\n## Before deployment")[0]
 
 
 def words(text):
@@ -43,6 +43,8 @@ def test_the_walk_through_prints_what_it_shows(project):
         for language, text in steps:
             if language == "python" and "class " in text:
                 rules.write_text(text)
+            elif language == "python" and "def test_" in text:
+                (folder / "test_rules.py").write_text(text)
             elif language == "python":
                 assert set(words(text)) <= set(words(rules.read_text()))
             for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.MULTILINE):
@@ -51,4 +53,4 @@ def test_the_walk_through_prints_what_it_shows(project):
                 printed = words(result.stdout + result.stderr)
                 for line in words(shown):
                     assert any(each.startswith(line) for each in printed), (command, line, printed)
-    assert statuses == [("try", 2), ("try", 1), ("odds", 0), ("sync", 0), ("incidents", 0)]
+    assert statuses == [("try", 2), ("try", 1), ("odds", 0), ("sync", 0), ("incidents", 0), ("--quiet", 0)]
