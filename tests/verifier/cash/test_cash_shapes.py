@@ -260,6 +260,44 @@ def test_a_payout_goes_through_a_router_with_the_pool_followed(stage, missing):
     assert stage.statuses() == ["mismatched" if missing else "verified"]
 
 
+SET_ASIDE = """
+    abi = (*abi, "event Drawn(uint256 id, uint256 won, uint256 prize)", "event Collected(uint256 id, uint256 prize)")
+
+    @on("Drawn")
+    def decide(self, id, won, prize):
+        return Outcome(id, won), Payment(self.address, Account("winnings", self.bet(id).player), prize, TOKEN)
+
+    @on("Collected")
+    def claim(self, id, prize):
+        return Claim(id, prize)
+
+    def payments(self, bet, due):
+        return due.replace(sender=Account("winnings", bet.player)) if due.line == "payout" else due
+
+    def held(self, account, currency):
+        return self.read("held", account.holder)
+"""
+
+
+@pytest.mark.parametrize("stolen", [0, 1], ids=["honest", "one wei more"])
+def test_a_pool_sends_a_win_to_its_game_before_it_is_claimed(stage, stolen):
+    vault, pool = open_vault(stage)
+    stage.place(stage.stake())
+    set_aside = stage.move(vault, stage.game, 2 * ETH + stolen), hold(stage, 2 * ETH)
+    drawn = emit(stage.game, "Drawn(uint256,uint256,uint256)", 1, 1, 2 * ETH)
+    stage.act(*set_aside, report(stage, vault, 98 * ETH - stolen, 100 * ETH), drawn)
+    stage.follow(SET_ASIDE, tables=[pool])
+    assert stage.sync() == [("pool_balance", None)] * stolen
+
+    paid = stage.move(stage.game, vault, ETH), stage.winnings(), hold(stage, 0)
+    collected = emit(stage.game, "Collected(uint256,uint256)", 1, 2 * ETH)
+    stage.act(*paid, report(stage, vault, 99 * ETH - stolen, 100 * ETH), collected)
+    assert stage.sync() == [("pool_balance", None)] * stolen
+    assert stage.statuses() == ["verified"]
+    [statement] = stage.project.json("statement", stage.lp, "--include-unfinalized")["pools"]
+    assert (int(statement["luck"]), int(statement["other"])) == (-ETH, -stolen)
+
+
 def test_on_zksync_a_call_that_reverted_has_a_reason_and_no_error(stage):
     def as_on_zksync(method, trace):
         for each in trace["calls"] if method == "debug_traceTransaction" else ():
