@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, ValidationError
 
 from countroom.files.abi_file import read_abi
 from countroom.files.rule_file import RuleFiles, UnknownKindError
-from countroom.files.text import read_text
+from countroom.files.source import read_text
 from indexer import secrets
 from indexer.settings import ChainSettings, HttpUrl, Seconds
 from indexer.sync.plan import Plan
@@ -72,9 +72,10 @@ class _File(Table):
 
 class Config:
     def __init__(self, path: Path, *, contracts_only: bool = False, needs_nodes: bool = True) -> None:
-        """With `contracts_only`, what concerns the database and alerts is left out, variables and all.
+        """Reads and checks the file.
 
-        Unless it `needs_nodes`, so is a node whose URL uses a variable that is not set.
+        With `contracts_only`, only the chains and the contracts are read, so other settings' variables need not be set.
+        Without `needs_nodes`, a node whose URL uses a variable that is not set is left out.
         """
         self.path, self.needs_nodes = path, needs_nodes
         self.rule_files = RuleFiles(path.parent)
@@ -111,9 +112,8 @@ class Config:
             raise InputError("there is no [[contracts]] table, so there is nothing to follow.")
         places: dict[tuple[int, bytes], int] = {}
         for index, contract in enumerate(contracts):
-            if (
-                first := places.setdefault((chains[contract.settings.chain].chain_id, contract.address), index)
-            ) != index:
+            first = places.setdefault((chains[contract.settings.chain].chain_id, contract.address), index)
+            if first != index:
                 raise InputError(f"contracts[{index}].address repeats contracts[{first}].address. Remove one.")
         by_chain = {name: [contract for contract in contracts if contract.settings.chain == name] for name in chains}
         try:

@@ -8,7 +8,7 @@ from verifier.errors import InputError
 
 
 class CurrentConfig:
-    """A long-running process's configuration, which follows the file when `reverify` or `sync` applies new rules."""
+    """Holds a running process's configuration, and follows the file when `reverify` or `sync` applies new rules."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -21,11 +21,11 @@ class CurrentConfig:
 
     @property
     def has_unapplied_edit(self) -> bool:
-        """As of the last `keep_up`: the files hold other rules than those of the stored verdicts."""
+        """Says whether the files have been edited since `keep_up` last found their rules to be the ones in use."""
         return self._modified() != self._modified_at
 
     def keep_up(self, connection: Connection) -> None:
-        """Takes the file's contracts and rules for each chain whose stored verdicts are already theirs."""
+        """Takes up the edited contracts and rules of each chain whose stored verdicts were already derived by them."""
         modified_at = self._modified()
         if modified_at == self._modified_at:
             return

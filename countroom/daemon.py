@@ -49,15 +49,15 @@ class Daemon:
         self._stop = threading.Event()
         self._couriers: list[Courier] = []
         self._refused: dict[str, InputError] = {}
-        """Chains that have never worked, because of the configuration."""
+        """These chains have never worked, because of the configuration."""
         self._leads = {name: threading.Event() for name in config.plans}
-        """Set while a chain has a lead."""
+        """A chain's event is set while it has a lead."""
         self._logged_at: dict[str, float] = {}
 
     def run(
         self, *, should_follow: bool = True, also: Sequence[Task] = (), announce: Callable[[str], None] | None = None
     ) -> None:
-        """`announce` is given a link that signs in to the dashboard."""
+        """Serves until a signal comes. `announce` is called with a link that signs in to the dashboard."""
         for name in (signal.SIGTERM, signal.SIGINT):
             signal.signal(name, lambda *_: self._stop.set())
         start_logging()
@@ -81,7 +81,7 @@ class Daemon:
         logger.info("stopped")
 
     def _wait_for_stop(self) -> None:
-        """By polling: a signal's handler runs in this thread, and would deadlock with a wait on the same event."""
+        """Polls for the stop, since a signal's handler runs in this thread and would deadlock with a wait on it."""
         collect_at = 0.0
         while not self._stop.is_set():
             time.sleep(0.05)
@@ -117,7 +117,7 @@ class Daemon:
                 self._stop.wait(_MAX_PAUSE_SECONDS)
 
     def _follow(self, name: str, stop: threading.Event) -> None:
-        """Returns when the configuration has been read again, to be called anew."""
+        """Follows one chain. It returns when the chain's rules change, and the supervisor then calls it again."""
         with Follower(self._current.config.plans[name], self._database, partial(self._on_commit, name)) as follower:
             self._keep_polling(follower, stop, self._leads[name].set)
 
@@ -133,7 +133,10 @@ class Daemon:
                     self._note(follower, None)
 
     def _keep_polling(self, follower: Follower, stop: threading.Event, on_lead: Callable[[], None] | None) -> None:
-        plan, name, poller, failures, has_worked = follower.plan, follower.plan.name, Poller(follower), 0, not on_lead
+        plan, name = follower.plan, follower.plan.name
+        poller = Poller(follower)
+        failures = 0
+        has_worked = on_lead is None  # A lead starts only on a chain that already works.
         lease_seconds = max(_MIN_LEASE_SECONDS, 3 * plan.settings.poll_seconds)
         if on_lead:
             follower.head_first.on_lead += [poller.close, on_lead]

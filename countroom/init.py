@@ -71,12 +71,12 @@ def write_config(
         {"chain": preset.chain, "kind": contract.kind, "address": contract.address, "start_block": block}
         for contract, block in zip(contracts, starts, strict=True)
     ]
+    end_block_hint = _STOPPED.format(last_block=head_block) if preset.has_stopped else ""
     text = _TEMPLATE.format(
         preset=preset_name,
         chain=preset.chain,
         rpc=toml.value(rpc),
-        settings=toml.lines(plan.settings | preset.settings)
-        + _STOPPED.format(last_block=head_block) * preset.has_stopped,
+        settings=toml.lines(plan.settings | preset.settings) + end_block_hint,
         start=start,
         contracts="".join(toml.table("[[contracts]]", table) for table in tables),
     )
@@ -134,7 +134,7 @@ def _serves_history(node: Node, addresses: list[bytes], first_block: int, head: 
 
 
 def _probe_logs(node: Node, addresses: list[bytes], first_block: int, head: Header) -> bool | None:
-    """Whether the first few blocks hold a log, read as `sync` would read them. None if the node refuses."""
+    """Says whether the first few blocks hold a log, read as `sync` would. Returns None if the node refuses."""
     last_block = min(first_block + _PROBED_BLOCKS, head.number)
     with suppress(ServiceError):
         steps = StepReader(node).steps(dict.fromkeys(addresses, 0), first_block, last_block, head, is_final=True)

@@ -22,7 +22,7 @@ _NO_NODE = "The chain is that of a local anvil or Hardhat node. For another, cha
 _NO_ADDRESS = "The address is that of the first contract deployed on a local node. Change it once yours is deployed."
 _PROXY_EVENTS = {"Upgraded", "AdminChanged", "BeaconUpgraded"}
 _NOT_CLASS_NAMES = {"", "abi", "none", "true", "false", "native", "bet", "game", "refund", "settlement"}
-"""They say nothing, or are taken by Python or by the rule file's imports."""
+"""These names say nothing, or are taken by Python or by the rule file's imports."""
 
 
 def write_project(folder: Path, abi_path: Path, address_text: str | None, rpc: list[str], ws: str | None) -> Json:
@@ -30,10 +30,11 @@ def write_project(folder: Path, abi_path: Path, address_text: str | None, rpc: l
     abi = Abi(entries)
     name = re.sub(r"^\d+|[\W_]", "", abi_path.name.split(".")[0], flags=re.ASCII)
     name = "MyGame" if name.lower() in _NOT_CLASS_NAMES else name[:1].upper() + name[1:]
-    paths = [folder / each for each in ("rules.py", f"{name}.json", "countroom.toml")]
-    is_in_place = paths[1].exists() and paths[1].samefile(abi_path)
+    rule_path, abi_copy, config_path = folder / "rules.py", folder / f"{name}.json", folder / "countroom.toml"
+    paths = [rule_path, abi_copy, config_path]
+    is_in_place = abi_copy.exists() and abi_copy.samefile(abi_path)
     for path in paths:
-        if path.exists() and not (is_in_place and path is paths[1]):
+        if path.exists() and not (is_in_place and path is abi_copy):
             raise InputError(f"{path} already exists. Choose another folder, or move it away.")
 
     if rpc:
@@ -60,15 +61,14 @@ def write_project(folder: Path, abi_path: Path, address_text: str | None, rpc: l
         "start_block": start_block,
     }
     config = "".join(f"# {note}\n" for note in notes)
-    config += toml.table("[chains.main]", {"chain_id": chain_id, "rpc": rpc} | plan.settings) + toml.table(
-        "[[contracts]]", contract
-    )
+    config += toml.table("[chains.main]", {"chain_id": chain_id, "rpc": rpc} | plan.settings)
+    config += toml.table("[[contracts]]", contract)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        paths[0].write_text(skeleton(name, entries), "utf-8")
+        rule_path.write_text(skeleton(name, entries), "utf-8")
         if not is_in_place:
-            paths[1].write_text("[\n" + ",\n".join(f"  {json.dumps(entry)}" for entry in entries) + "\n]\n")
-        toml.write_private(paths[2], config)  # The URL holds a key.
+            abi_copy.write_text("[\n" + ",\n".join(f"  {json.dumps(entry)}" for entry in entries) + "\n]\n")
+        toml.write_private(config_path, config)  # The URL holds a key.
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
     return {
@@ -82,7 +82,11 @@ def write_project(folder: Path, abi_path: Path, address_text: str | None, rpc: l
 
 
 def _look_at(address: bytes | None, rpc: list[str], ws: str | None) -> tuple[int, int, bytes | None, NodePlan]:
-    """The chain's id, the block to start from, the contract's implementation if it is a proxy, and how to follow it."""
+    """Asks the node about the chain and the contract.
+
+    Returns the chain's id, the block to start from, the implementation if the contract is a proxy, and a plan for
+    following it.
+    """
     try:
         settings = chain_settings("main", {"chain_id": 1, **given_node(rpc, ws)})
         settings.chain_id = chain_id_of(settings)

@@ -23,13 +23,13 @@ _SAMPLED_BLOCKS = 1_000
 
 class NodePlan(Struct):
     settings: Json = {}
-    """For the chain's table."""
+    """These settings go into the chain's table in the configuration."""
     facts: Json | None = None
     notes: list[str] = []
 
 
 def given_node(rpc: list[str], ws: str | None) -> Json:
-    """The options as settings. A variable is expanded here, and kept as it is in the file."""
+    """Turns --rpc and --ws into settings. A variable is expanded here, but is written to the file as it was given."""
     return {"rpc": [os.path.expandvars(url) for url in rpc]} | ({"ws": os.path.expandvars(ws)} if ws else {})
 
 
@@ -42,7 +42,7 @@ def untried(ws: str | None) -> NodePlan:
 
 
 def plan_for(node: Node, addresses: Collection[bytes], first_block: int, rpc: str, ws: str | None) -> NodePlan:
-    """`rpc` and `ws` are as the user gave them."""
+    """Tries the node, and chooses its settings. `rpc` and `ws` are as the user gave them, with any variables."""
     found, head = try_out(node, addresses, first_block), node.head()
     has_socket = found.socket_failure is None
     plan = untried(ws)
@@ -88,7 +88,7 @@ def _following(facts: Json, found: Capabilities) -> str:
 
 
 def _calls_per_bet(found: Capabilities) -> Json:
-    """As `bench/calls.py` measures them. None where the node cannot show an old bet's coin."""
+    """Returns the costs that `bench/calls.py` measures. `coin` is None if the node cannot show an old bet's coin."""
     by_balances = 1.2 if found.state_blocks is None else None
     return {
         "token": 0.1,

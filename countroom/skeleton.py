@@ -70,7 +70,7 @@ def skeleton(name: str, entries: Sequence[Entry | str]) -> str:
 
 
 def _is_view(entry: Entry | str) -> bool:
-    """Compilers before Solidity 0.4.16 say `constant`."""
+    """Says whether a function only reads. Compilers before Solidity 0.4.16 call that `constant`."""
     if isinstance(entry, str):
         return bool(re.search(r"\)[\w\s]*\b(view|pure|constant)\b", entry))
     return entry.get("stateMutability") in ("view", "pure") or bool(entry.get("constant"))
@@ -89,7 +89,7 @@ def _roles(events: Sequence[Event]) -> Iterator[tuple[str, Event]]:
 
 
 def _key(events: Sequence[Event]) -> str | None:
-    """A field that every one of the events has: an id if there is one, or else the player."""
+    """Returns a field that every one of the events has: an id if there is one, or else the player."""
     shared = [
         field for field in (events[-1].fields if events else ()) if all(field in event.fields for event in events)
     ]

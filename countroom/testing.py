@@ -36,7 +36,7 @@ class ClosedBet:
     status: str
     checks: dict[str, str]
     reason: str | None
-    """Why it is `partial` or `unverifiable`."""
+    """This says why the bet is `partial` or `unverifiable`."""
     paid: int
     due: int | None
     fees_due: dict[str, int]
@@ -52,7 +52,7 @@ class Finding:
 @dataclass(frozen=True)
 class Result:
     bets: list[ClosedBet]
-    """In the order in which they were closed."""
+    """The bets are in the order in which they were closed."""
     open_bets: list[Bet]
     findings: list[Finding]
 
@@ -114,7 +114,8 @@ class Scenario:
         _, abi, name = self._locate(getter)
         found = abi.getter(name, None)
         self._chain.getters.append((self._chain.head + 1, found, value))
-        self._chain.head += 0 if self._is_in_transaction else 1
+        if not self._is_in_transaction:
+            self._chain.head += 1
 
     def set_words(self, *words: int) -> None:
         """From now on these are the random words, whatever the rule's `randomness` is."""
@@ -151,7 +152,7 @@ class _Chain(Source):
         self.head = self.waited = 0
         self.getters: list[tuple[int, Function, Any]] = []
         self.words: list[tuple[int, Words]] = []
-        """These and the getters' values each hold from a block on."""
+        """Each entry here and in `getters` holds from its block on."""
         self.transactions: dict[int, bytes] = {}
 
     def starts_at_deployment(self, address: bytes, start_block: int) -> bool:
@@ -166,8 +167,10 @@ class _Chain(Source):
             return self.transactions.get(question.block_number)
         if question.kind == Kind.HASH:
             return _hash_of(question.block_number)
+        if question.kind != Kind.CALL:
+            return None
         call_data = question.subject[20:]
-        for block, getter, value in reversed(self.getters) if question.kind == Kind.CALL else ():
+        for block, getter, value in reversed(self.getters):
             if getter.topic[:4] == call_data[:4] and block <= question.block_number:
                 result = value(*getter.arguments(call_data)) if callable(value) else value
                 return _encoded(getter.outputs, [result] if len(getter.outputs) == 1 else result)
@@ -202,7 +205,10 @@ def _encoded(declared: Sequence[Parameter], values: Sequence[Any]) -> bytes:
 
 
 def _filled(declared: Parameter, value: Any) -> Any:
-    """With zero for None. A struct may be a dictionary, and an address or bytes may be text that begins with 0x."""
+    """Prepares a value for encoding, with zero in place of None.
+
+    A struct may be a dictionary, and an address or bytes may be text that begins with 0x.
+    """
     kind = declared["type"]
     if kind.endswith("]"):
         item, _, length = kind[:-1].rpartition("[")

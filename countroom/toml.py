@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def table(header: str, settings: Mapping[str, object]) -> str:
-    """Starts with a blank line. `header` has its brackets: "[server]" or "[[contracts]]"."""
+    """Returns a table with a blank line before it. `header` has its brackets: "[server]" or "[[contracts]]"."""
     return f"\n{header}\n{lines(settings)}"
 
 

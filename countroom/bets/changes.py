@@ -30,7 +30,7 @@ SELECT EXISTS (SELECT FROM answers WHERE (chain, kind) = (%s, 'call') AND subjec
 
 
 def list_changes(session: Session, wanted: Changes, after: str | None = None, *, newest_first: bool = False) -> Listing:
-    """Those on the chain, and those that the configuration sets."""
+    """Lists the changes that were seen on the chain, merged with those that the configuration sets."""
     chains = {each.id: each for each in session.chains(wanted.chain)}
     kind = wanted.kind and require_choice("kind", wanted.kind, KINDS)
     narrowed = conditions(
@@ -43,7 +43,7 @@ def list_changes(session: Session, wanted: Changes, after: str | None = None, *,
     configured = [
         (place, row)
         for place, row in _configured(session, wanted)
-        if (kind or row["kind"]) == row["kind"]
+        if (not kind or kind == row["kind"])
         and _is_within(row, wanted.period)
         and (not key or (place < key if newest_first else place > key))
     ]
@@ -53,7 +53,7 @@ def list_changes(session: Session, wanted: Changes, after: str | None = None, *,
 
 
 def blind_spots(session: Session, wanted: Changes) -> list[str]:
-    """For each chain, a sentence that names the games whose rates could change without being listed."""
+    """Returns, for each chain, a sentence naming the games whose rates could change without being listed."""
     titles: dict[str, list[str]] = {}
     for chain, contract in _contracts(session, wanted):
         if not (contract.blueprint.is_pool or contract.blueprint.remembers or _was_read(session, chain, contract)):
@@ -80,7 +80,7 @@ def _contracts(session: Session, wanted: Changes) -> Iterator[tuple[Chain, Contr
 
 
 def _configured(session: Session, wanted: Changes) -> Iterator[tuple[Key, Row]]:
-    """A row for each key of each `[[contracts.rules]]`. It stands at the block from which it applies."""
+    """Yields a row for each key of each `[[contracts.rules]]`, placed at the block from which it applies."""
     number = 0
     for chain, contract in _contracts(session, wanted):
         values: dict[str, Any] = {}

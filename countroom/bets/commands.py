@@ -92,7 +92,8 @@ def explain(context: typer.Context, tx: str, chain: Chain = None, json: Json = F
     tx_hash = parse_hash(tx)
     with open_session(context) as session:
         report = explain_stored(session, tx_hash)
-    config, failures = session.config if report else load_config(context), []
+    config = session.config if report else load_config(context)
+    failures = []
     for plan in [config.plan(chain)] if chain else config.plans.values():
         try:
             report = report or explain_from_node(plan, tx_hash)

@@ -2,7 +2,7 @@
 
 from countroom.bets import transactions
 from countroom.bets.explain_search import BetSearch
-from countroom.bets.explain_stored import StoredBets, Told
+from countroom.bets.explain_stored import ExplainedBet, StoredBets
 from countroom.bets.story import event_name
 from countroom.bets.working import closed_bet, open_bet
 from countroom.reports.session import Chain, Session, report
@@ -27,11 +27,11 @@ _NEEDS_HISTORY = (
     "improbable",
     "rtp_drift",
 )
-"""The kinds that one bet's own logs cannot show."""
+"""One bet's own logs cannot show these kinds of finding."""
 
 
 def explain_indexed(session: Session, tx: str) -> Json:
-    """For a server, which never asks a node."""
+    """Explains a transaction from the database alone, since a server never asks a node."""
     if (result := explain_stored(session, parse_hash(tx))) is None:
         raise NotFoundError("No indexed bet or pool has this transaction. `countroom explain` can ask the node.")
     return result
@@ -62,16 +62,16 @@ def explain_stored(session: Session, tx_hash: bytes) -> Json | None:
     return None
 
 
-def _stored(stored: StoredBets, chain: Chain, tx_hash: bytes, logs: list[Log], told: list[Told]) -> Json:
-    found = stored.findings_near([*logs, *(log for story, _ in told for log in story.logs)])
-    result = _gathered(tx_hash, chain.name, told, found, indexed=True)
+def _stored(stored: StoredBets, chain: Chain, tx_hash: bytes, logs: list[Log], explained: list[ExplainedBet]) -> Json:
+    found = stored.findings_near([*logs, *(log for story, _ in explained for log in story.logs)])
+    result = _with_findings(tx_hash, chain.name, explained, found, indexed=True)
     for bet in result["bets"]:
         _show_wrong_stake(bet, found)
     return result
 
 
 def _show_wrong_stake(bet: Json, findings: list[Json]) -> None:
-    """A stored bet's placement is only recalled, so what came in for it is in its finding alone."""
+    """Corrects the stake that moved from the bet's finding, since recalling a stored bet does not check its cash."""
     for finding in findings:
         is_of_stake = finding["kind"] == "transfer" and "stake" in finding["actual"]
         if is_of_stake and finding["id"] in bet["findings"] and bet["cash"]:
@@ -80,7 +80,7 @@ def _show_wrong_stake(bet: Json, findings: list[Json]) -> None:
 
 
 def explain_from_node(plan: Plan, tx_hash: bytes) -> Json | None:
-    """None if the node does not have the transaction."""
+    """Explains a transaction from the node's logs. Returns None if the node does not have it."""
     with Node(plan.name, plan.settings) as node:
         [receipt] = node.receipt_logs([tx_hash])
         if receipt is None:
@@ -93,25 +93,29 @@ def explain_from_node(plan: Plan, tx_hash: bytes) -> Json | None:
         deriver = Replay.unstored(search.plan(), source, search.first_block).deriver
         deriver.book.keeps_bets = True
         batch = deriver.derive(search.needed_logs())
-        told = []
+        explained = []
         for story in search.stories(deriver, batch):
             if story.close:
                 bet = closed_bet(deriver, batch, story.close)
             else:
                 assert story.placement
                 bet = open_bet(deriver, story.placement)
-            told.append((story, bet | {"reason": search.why_incomplete(*story.last.log.position) or bet["reason"]}))
+            reason = search.why_incomplete(*story.last.log.position) or bet["reason"]
+            explained.append((story, bet | {"reason": reason}))
 
     found = [each for each in batch.findings if each.fault.kind not in _NEEDS_HISTORY] + search.double_settlements()
-    result = _gathered(tx_hash, plan.name, told, [derived_finding(plan.name, each) for each in found], indexed=False)
+    candidates = [derived_finding(plan.name, each) for each in found]
+    result = _with_findings(tx_hash, plan.name, explained, candidates, indexed=False)
     return result | {"events": _events(plan, deriver, own)}
 
 
-def _gathered(tx_hash: bytes, chain: str, told: list[Told], candidates: list[Json], *, indexed: bool) -> Json:
-    """With every finding of its bets, and the transaction's own."""
+def _with_findings(
+    tx_hash: bytes, chain: str, explained: list[ExplainedBet], candidates: list[Json], *, indexed: bool
+) -> Json:
+    """Builds the explanation, with the findings that are about its bets or are in the transaction itself."""
     bets = [
         bet | {"transactions": story.transactions(), "findings": [each["id"] for each in story.findings(candidates)]}
-        for story, bet in told
+        for story, bet in explained
     ]
     ids = {each for bet in bets for each in bet["findings"]}
     findings = [each for each in candidates if each["id"] in ids or each["tx_hash"] == to_hex(tx_hash)]

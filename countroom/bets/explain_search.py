@@ -16,11 +16,14 @@ from verifier.evm.evidence import Kind, Question
 from verifier.evm.logs import Log
 
 _REACHES = (0, 50, 250, 1_000, 4_000, 20_000, 100_000)
-"""In blocks. The steps are small enough that a node with an hour of history gives most of it before it refuses."""
+"""The search widens to each of these distances in turn, in blocks.
+
+The steps are small enough that a node with an hour of history gives most of it before it refuses.
+"""
 
 
-class _Pairing(Source):
-    """Tells only what a bet's key can depend on: the transactions."""
+class _TransactionsOnly(Source):
+    """Answers only questions about transactions, since a bet's key can depend on nothing else."""
 
     def __init__(self, chain: ChainSource) -> None:
         super().__init__()
@@ -58,9 +61,8 @@ class BetSearch:
             if is_found and all(bet.placement or bet.verdict.faults for bet in self._closed):
                 return
         for bet in self._closed:
-            if (
-                not bet.placement and bet.row.bet_id < self.first_block
-            ):  # An id this small may be the placement's block.
+            # An id this small may be the number of the placement's block.
+            if not bet.placement and bet.row.bet_id < self.first_block:
                 self._read(bet.row.bet_id, bet.row.bet_id, only=bet.contract.address)
 
     def _look_ahead(self, block: int) -> None:
@@ -71,7 +73,7 @@ class BetSearch:
             self._last = last
 
     def _read(self, first: int, last: int, only: bytes | None = None) -> bool:
-        """False if the node does not serve these blocks."""
+        """Reads these blocks and pairs the bets again. Returns False if the node does not serve them."""
         try:
             steps = self._reader.steps({only: 0} if only else self._starts, first, last, self._head, is_final=True)
             self._logs |= {log.position: log for step in steps for log in step.logs}
@@ -81,7 +83,7 @@ class BetSearch:
         return True
 
     def _pair(self) -> None:
-        deriver = self._plan.deriver(_Pairing(self._chain))
+        deriver = self._plan.deriver(_TransactionsOnly(self._chain))
         deriver.book.keeps_bets = True
         self._batch = batch = deriver.derive([log for _, log in sorted(self._logs.items())])
         stories = self.stories(deriver, batch)
@@ -89,8 +91,9 @@ class BetSearch:
         self._closed = [story.close for story in stories if story.close]
 
     def stories(self, deriver: Deriver, batch: Batch) -> list[Story]:
-        """Of the batch's bets that have a log in the transaction."""
-        chain_id, asked = self._plan.settings.chain_id, [e for e in self._logs.values() if e.tx_hash == self._tx_hash]
+        """Returns the stories of the batch's bets that have a log in the transaction."""
+        chain_id = self._plan.settings.chain_id
+        asked = [log for log in self._logs.values() if log.tx_hash == self._tx_hash]
         stories = [Story(chain_id, deriver, bet.placement, bet) for bet in batch.bets]
         stories += [Story(chain_id, deriver, placement, None) for placement in batch.opened]
 
@@ -102,14 +105,21 @@ class BetSearch:
         return [each for each in stories if is_asked_for(each, asked) and is_asked_for(each, self._logs.values())]
 
     def plan(self) -> Plan:
-        """With no contract's start after the search's, since the transaction may be from before `start_block`."""
+        """Returns a plan in which no contract starts after the search's first block.
+
+        The transaction may be from before `start_block`.
+        """
         contracts = [
             each.starting_at(min(self.first_block, each.settings.start_block)) for each in self._plan.contracts
         ]
         return Plan(self._plan.name, self._plan.settings, contracts)
 
     def needed_logs(self) -> list[Log]:
-        """Whole blocks are kept: another bet may share an id, and balances and accrued fees are read by the block."""
+        """Returns the logs that are needed to judge the transaction's bets.
+
+        A closed bet's blocks are kept whole, since another bet may share its id, and since balances and accrued fees
+        are read by the block.
+        """
         transactions = {self._tx_hash}
         blocks = {each.log.block_number for bet in self._closed for each in (bet, bet.placement) if each}
         rules = set(self._batch.rule_logs)
@@ -126,7 +136,7 @@ class BetSearch:
         ]
 
     def why_incomplete(self, block_number: int, log_index: int) -> str | None:
-        """Why the bet at this log lacks its other half, if it does."""
+        """Says why the bet at this log lacks its placement or its settlement, or returns None."""
         position = block_number, log_index
         if self._last < self._head.number and any(placement.log.position == position for placement in self._open):
             return f"no settlement was found up to block {self._last}, and later blocks were not read"

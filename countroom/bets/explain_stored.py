@@ -16,16 +16,16 @@ from verifier.books.pairing import BetPlace
 from verifier.evm.logs import MAX_BLOCK, Log, Position
 
 SQL = statements(__file__)
-Told = tuple[Story, Json]
-"""A bet's logs, and its working."""
+ExplainedBet = tuple[Story, Json]
+"""This pairs a bet's logs with its working."""
 _VERDICT = ("status", "reason", "draw_ok", "amounts_ok", "cash_ok", "draw_reason", "cash_reason")
 _BLOCKS_TO_A_DRAW = 1_000
 _MOST_LOGS_IN_A_GAME = 20_000
-"""How far from its placement a bet's page looks for the events that no rule reads."""
+"""A bet's page looks through at most this many of the events that no rule reads, from its placement on."""
 
 
 class StoredBets:
-    """Verdicts are the stored ones. The arithmetic is worked out again from the stored logs."""
+    """Explains one chain's bets with their stored verdicts, and works out their arithmetic again from the logs."""
 
     def __init__(self, session: Session, chain: Chain) -> None:
         self._connection, self._chain = session.connection, chain
@@ -46,8 +46,8 @@ class StoredBets:
         logs = history.logs_of_block(self._connection, self._chain.id, block)
         return [log for log in logs if log.tx_hash == tx_hash]
 
-    def bets_of(self, logs: list[Log], drawn_by: int = 0) -> list[Told]:
-        """Those that one transaction's logs closed, then those that they placed or played on, as they stand now.
+    def bets_of(self, logs: list[Log], drawn_by: int = 0) -> list[ExplainedBet]:
+        """Returns the bets that one transaction's logs closed, placed or played on, as they stand now.
 
         A failed draw is looked for soon after an open bet's placement, and up to the block `drawn_by`.
         """
@@ -60,26 +60,30 @@ class StoredBets:
             scope = {"block": number, "log_indexes": [log_index for _, log_index in positions]}
             still_open |= {(number, row["log_index"], row["part"]) for row in self._fetch("open_at", **scope)}
             closings |= {(row["block_number"], row["tx_hash"]): None for row in self._fetch("closing", **scope)}
-        told = [each for closing in closings for each in self._closed_in(*closing)]
+        explained = [each for closing in closings for each in self._closed_in(*closing)]
         recalled = self._recall.open_bets({place[:2] for place in still_open})
-        told += [
+        explained += [
             (Story(self._chain.chain_id, deriver, placement, None), open_bet(deriver, placement))
             for deriver, placement in sorted(recalled, key=lambda each: each[1].place)
             if placement.place in still_open
         ]
-        for story, _ in told:
+        for story, _ in explained:
             if story.placement and (story.placement.log.position in placements or story.last.log.tx_hash == tx_hash):
                 self._add_turns(story, logs)
-        told = [(story, bet) for story, bet in told if any(log.tx_hash == tx_hash for log in story.logs)]
-        for story, _ in told:
+        explained = [(story, bet) for story, bet in explained if any(log.tx_hash == tx_hash for log in story.logs)]
+        for story, _ in explained:
             story.find_failed_draw(max(story.last.log.block_number + _BLOCKS_TO_A_DRAW, drawn_by))
-        return told
+        return explained
 
     def _named_by(self, logs: list[Log]) -> set[Position]:
-        """The placements that events with no handler are about, if the transaction has nothing that a rule reads."""
+        """Finds the placements that events with no handler name, if the transaction has nothing that a rule reads."""
         routes = [self.blank.routes.get(log.address, {}).get(log.topics[:32]) for log in logs]
         named: set[Position] = set()
-        for log in [] if any(routes) else [log for log in logs if log.address in self.blank.games]:
+        if any(routes):
+            return named
+        for log in logs:
+            if log.address not in self.blank.games:
+                continue
             recalled = self._recall.open_bets(
                 self._positions("open_during", block=log.block_number, contract=log.address)
             )
@@ -96,7 +100,7 @@ class StoredBets:
             unhandled += self._logs_at(self._positions("of_topics", **blocks, **wanted))
         story.add_turns(unhandled)
 
-    def _closed_in(self, block: int, tx_hash: bytes) -> list[Told]:
+    def _closed_in(self, block: int, tx_hash: bytes) -> list[ExplainedBet]:
         rows = self._fetch("closed_in", block=block, tx=tx_hash)
         if not rows:
             return []
@@ -105,17 +109,18 @@ class StoredBets:
         places = [place for row in rows if (place := _place(row))]
         deriver = self._recall.deriver({place[:2] for place in places}, logs[0].position)
         deriver.book.keeps_bets = True
-        batch, told = deriver.derive(logs), []
+        batch, explained = deriver.derive(logs), []
         for bet in batch.bets:
             row = stored.get((bet.log.log_index, bet.placement.place if bet.placement else bet.part), {})
-            for name in _VERDICT if row else ():
-                setattr(bet.row, name, row[name])
+            if row:
+                for name in _VERDICT:
+                    setattr(bet.row, name, row[name])
             story = Story(self._chain.chain_id, deriver, bet.placement, bet)
-            told.append((story, closed_bet(deriver, batch, bet)))
-        return told
+            explained.append((story, closed_bet(deriver, batch, bet)))
+        return explained
 
     def findings_near(self, logs: Iterable[Log]) -> list[Json]:
-        """In the transactions of these logs. A bet that ended with no event has only a block."""
+        """Returns the findings in these logs' transactions. A bet that ended with no event is matched by its block."""
         places = {(log.tx_hash, log.block_number) for log in logs}
         scope = {"transactions": [tx for tx, _ in places], "blocks": [block for tx, block in places if not tx]}
         return [stored_finding(self._chain.name, row) for row in self._fetch("findings", **scope)]

@@ -1,7 +1,7 @@
 """One transaction's bets, round by round."""
 
 from countroom.cli.output import heading, styled, table
-from countroom.pools.labels import LINE_LABELS
+from countroom.pools.lines import LINE_LABELS
 from countroom.reports.shapes import Json, token_of
 from countroom.reports.wording import notes_at
 from verifier.evm.addresses import checksummed
@@ -13,8 +13,9 @@ def explanation(report: Json) -> None:
     for move in report["moves"]:
         amount = f"{token_of(move).exact(int(move['amount']))} {token_of(move).symbol}"
         print(f"{LINE_LABELS.get(move['line'], move['line'])}: {amount}, for {checksummed(move['holder'])}")
-    for event in [] if report["bets"] else report["events"]:
-        print(f"{event['title']} logged {event['name'] or 'an unknown event'}.")
+    if not report["bets"]:
+        for event in report["events"]:
+            print(f"{event['title']} logged {event['name'] or 'an unknown event'}.")
     for bet in report["bets"]:
         token = token_of(bet)
 

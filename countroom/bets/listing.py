@@ -40,7 +40,11 @@ _RECALLED_AT_ONCE = 500
 
 
 def list_bets(session: Session, wanted: Bets, after: str | None = None) -> Listing:
-    """A key is a bet's place, and then 1 if it is open: one log can close a bet and place another."""
+    """Lists the bets that are wanted, closed and open together.
+
+    A row's key is the bet's place, followed by 1 if it is open and 0 if not, since one log can close a bet and place
+    another.
+    """
     if wanted.status:
         require_choice("status", wanted.status, STATUSES)
     if wanted.unchecked:
@@ -64,14 +68,14 @@ def list_bets(session: Session, wanted: Bets, after: str | None = None) -> Listi
 
 @report
 def latest_bets(session: Session, wanted: Bets, limit: int, after: str | None = None) -> tuple[list[Json], str | None]:
-    """Of all chains, in one order of time."""
+    """Returns a page of the bets of all chains, newest first, and the marker of the next page."""
     filters = [replace(wanted, chain=chain.name, newest_first=True) for chain in session.chains(wanted.chain)]
     return latest([partial(list_bets, session, each) for each in filters], limit, after)
 
 
 @report
 def player_totals(session: Session, player: str) -> list[Json]:
-    """A row for each chain and currency, over the player's settled bets."""
+    """Sums the player's settled bets, in a row for each chain and currency."""
     names = {chain.id: chain.name for chain in session.chains()}
     debts = {(row["chain"], row["currency"]): row["amount"] for row in owed.owed(session, Owed(player=player))}
     return [
@@ -88,6 +92,8 @@ def player_totals(session: Session, player: str) -> list[Json]:
 
 
 class _ChainBets:
+    """Lists one chain's bets that pass the filters."""
+
     def __init__(
         self,
         session: Session,
@@ -104,7 +110,7 @@ class _ChainBets:
         self._games = {
             address: {"game": kind, "title": title}
             for address, kind, title in session.contracts(chain)
-            if contract in (None, address) and (wanted.game or kind) == kind
+            if contract in (None, address) and (not wanted.game or wanted.game == kind)
         }
 
     def _in_order(
@@ -126,7 +132,7 @@ class _ChainBets:
             query = query.where(column.contract == sa.any_(sa.literal(list(self._games))))
         if check := self._wanted.unchecked:
             query = query.where(column[f"{check}_ok"].is_(None), column.status != "refunded")
-        if self._lack:  # As `totals` counts them.
+        if self._lack:  # This must pick the same bets that `totals` counts under this reason.
             usual = sa.case((column.cash_ok, "no draw"), else_="no cash")
             query = query.where(
                 column.status.not_in(["mismatched", "refunded"]),
@@ -141,7 +147,10 @@ class _ChainBets:
                     yield key, self._closed_row(row)
 
     def _stretches(self, after: Key | None) -> list[tuple[int, int]]:
-        """The blocks in which `totals` counts a bet of the kind wanted, so that `bets` needs no index for these."""
+        """Returns the block ranges in which `totals` counts a bet of the kind wanted.
+
+        Only those are searched, so `bets` needs no index for these filters.
+        """
         status, period, column = self._wanted.status, self._wanted.period, TOTALS.c
         check, has_dates = self._wanted.unchecked, period.from_time is not None or period.before_time is not None
         if self._player or (self._is_of_all_games and not (status or check or self._lack or has_dates)):
@@ -158,16 +167,16 @@ class _ChainBets:
         )
         stretches: list[tuple[int, int]] = []
         for row in fetch_select(self._session.connection, query.order_by(column.first_block)):
-            follows_on = stretches and stretches[-1][1] + 1 == row["first_block"]
-            stretches.append(
-                (stretches.pop()[0] if follows_on else row["first_block"], row["first_block"] + RUN_BLOCKS - 1)
-            )
+            first, last = row["first_block"], row["first_block"] + RUN_BLOCKS - 1
+            if stretches and stretches[-1][1] + 1 == first:
+                first, _ = stretches.pop()
+            stretches.append((first, last))
         if self._newest_first:
             return [each for each in reversed(stretches) if not after or (self._chain.id, each[0]) <= after[:2]]
         return [each for each in stretches if not after or (self._chain.id, each[1]) >= after[:2]]
 
     def open(self, after: Key | None) -> Listing:
-        """An open bet's player and terms are only in its logs, so these are read again by its rule."""
+        """Lists the open bets. Their players and terms are only in their logs, so their rules read those again."""
         same_log = [LOGS.c[name] == PENDING.c[name] for name in _PLACE[:-1]]
         query = sa.select(PENDING, LOGS.c.block_time).where(*same_log)
         query = query.where(*conditions(LOGS, [self._chain.id], self._wanted.period))
@@ -203,7 +212,7 @@ class _ChainBets:
         }
 
     def _owed_on(self, row: Row) -> str | None:
-        """To its player, from its closing or from its placement."""
+        """Returns what the bet's player is still owed from its closing or its placement, or None if nothing."""
         places = {itemgetter(*_PLACE[1:])(row), (row["placed_block"], row["placed_log_index"], row["placed_part"])}
         unpaid = sum(self._debts_of(row["player"]).get(place, 0) for place in places)
         return str(unpaid) if unpaid else None

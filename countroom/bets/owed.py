@@ -14,7 +14,7 @@ COLUMNS = "chain address roles currency symbol decimals amount amount_in_tokens 
 
 @report
 def owed(session: Session, wanted: Owed) -> list[Json]:
-    """One row for each address and currency, the largest of a currency first.
+    """Returns a row for each address and currency, with the largest debt of a currency first.
 
     A fee's recipient whose address is not known has a row of its own, with no address.
     """
@@ -50,5 +50,5 @@ def caveat(session: Session, chain: str | None = None) -> str | None:
 
 
 def by_place(session: Session, chain: int, address: bytes) -> dict[tuple[int, int, int], int]:
-    """What is still owed to one address, by the log and the part at which it fell due."""
+    """Returns what is still owed to one address, by the log and the part at which it fell due."""
     return {tuple(place): unpaid for *place, unpaid in session.connection.execute(SQL["by_place"], [chain, address])}

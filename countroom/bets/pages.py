@@ -8,7 +8,7 @@ from countroom.bets.questions import Bets, Findings
 from countroom.bets.timeline import timeline
 from countroom.odds.fairness import fairness
 from countroom.odds.games import configured_games
-from countroom.pools.labels import LINE_LABELS
+from countroom.pools.lines import LINE_LABELS
 from countroom.reports.session import Session
 from countroom.reports.shapes import Json
 from countroom.server.context import Ctx

@@ -19,7 +19,10 @@ CHAIN_COLUMNS = ("name", "chain_id", "indexed_block", "final_block", "head_block
 
 @report
 def status(session: Session) -> Json:
-    """Verdicts under rules that have since changed count as unverifiable."""
+    """Reports each chain's progress, and counts bets and findings.
+
+    A verdict under rules that have since changed counts as unverifiable.
+    """
     stored = session.all_chains()
     chains = {
         name: dict.fromkeys(CHAIN_COLUMNS)
@@ -29,7 +32,9 @@ def status(session: Session) -> Json:
         for name, plan in session.config.plans.items()
     }
     bets, rounds = dict.fromkeys(STATUSES, 0), 0
-    checks, all_three, by_game, unchecked_paid = no_checks(), 0, list[Json](), list[Json]()
+    checks, all_three = no_checks(), 0
+    by_game: list[Json] = []
+    unchecked_paid: list[Json] = []
     for chain in stored:
         [counts] = fetch(session.connection, SQL["counts"], {"chain": chain.id})
         rounds += counts["rounds"] or 0
@@ -47,8 +52,8 @@ def status(session: Session) -> Json:
             for result, count in zip(tally, (passed, failed, settled - passed - failed), strict=True):
                 tally[result] += count
         for name in STATUSES:
-            is_void = chain.is_stale and name in SETTLED
-            bets["unverifiable" if is_void else name] += counts[name] or 0
+            is_stale_verdict = chain.is_stale and name in SETTLED
+            bets["unverifiable" if is_stale_verdict else name] += counts[name] or 0
         chains[chain.name] = {
             "name": chain.name,
             "chain_id": chain.chain_id,
@@ -85,7 +90,7 @@ def status(session: Session) -> Json:
 
 
 def _lacks(session: Session, chain: Chain, settled: int) -> list[Json]:
-    """Why bets did not pass all three checks. Each is counted once, and one that failed a check is left out."""
+    """Counts the bets that lack a check, by reason. Each is counted once, and one that failed a check is left out."""
     if chain.is_stale:
         rows = [("its rules have changed since it was judged", None, settled)] if settled else []
     else:
@@ -114,7 +119,7 @@ def coverage(session: Session, chain: Chain) -> Json:
 
 
 def _following(plan: Plan | None) -> Json:
-    """What the settings mean for a chain on which nobody bets."""
+    """Returns the delay and the daily calls that the settings give on a chain where nobody bets."""
     schedule = plan and plan.schedule(is_listening=plan.settings.ws is not None)
     return {
         "delay_seconds": schedule and round(schedule.delay_seconds, 2),

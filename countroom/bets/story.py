@@ -14,7 +14,7 @@ from verifier.randomness.draws import Fulfilment
 from verifier.rules.context import source_failures
 
 _MOST_REPEATS = 8
-"""Of the findings of one kind about one bet at one log."""
+"""At most this many findings of one kind are recognised for one bet at one log."""
 
 
 class Story(Struct):
@@ -36,11 +36,11 @@ class Story(Struct):
         return [*(each.log for each in (self.placement, self.close) if each), *self.turns]
 
     def unhandled_topics(self) -> list[bytes]:
-        """Of the events that the game's ABI has and its rule does not need."""
+        """Returns the topics of the events that the game's ABI has and its rule does not handle."""
         return [topic for topic, routes in self.deriver.routes[self.last.contract.address].items() if not routes]
 
     def add_turns(self, unhandled: Sequence[Log]) -> None:
-        """Those that its rule read, and those of the `unhandled` logs that name it."""
+        """Sets the bet's turns to the logs that its rule read, and those of the `unhandled` logs that name it."""
         if not self.placement:
             return
         own = [*self.placement.turns, *(log for log in unhandled if names_bet(self.deriver, log, self.placement))]
@@ -49,17 +49,16 @@ class Story(Struct):
         self.turns = [log for _, log in sorted(by_position.items())]
 
     def find_failed_draw(self, last_block: int) -> None:
-        """A coordinator's answer whose callback failed. The game logged nothing in that transaction."""
+        """Looks for a coordinator's answer whose callback failed, so that the game logged nothing for it."""
         draws = self.deriver.games[self.last.contract.address].poster.draws
         if draws and draws.is_in_use and self.placement and not self.placement.flaw:
             last_block = self.close.log.block_number if self.close else last_block
             with source_failures(), self.deriver.context.at_end_of(last_block):
                 found = draws.fulfilment(self.placement.bet)
-                is_unused = isinstance(found, Fulfilment) and not (
-                    self.close and self.close.log.tx_hash == found.log.tx_hash
-                )
-                if isinstance(found, Fulfilment) and is_unused and draws.has_failed(self.placement.bet, found):
-                    self.failed_draw = found
+                if isinstance(found, Fulfilment):
+                    closed_the_bet = self.close and self.close.log.tx_hash == found.log.tx_hash
+                    if not closed_the_bet and draws.has_failed(self.placement.bet, found):
+                        self.failed_draw = found
 
     def transactions(self) -> list[Json]:
         steps = [("placement", self.placement.log)] if self.placement else []
@@ -82,7 +81,10 @@ class Story(Struct):
         ]
 
     def findings(self, candidates: Sequence[Json]) -> list[Json]:
-        """One log can place or close several bets, whose findings only their ids tell apart."""
+        """Picks out this bet's findings.
+
+        One log can place or close several bets, whose findings only their ids tell apart.
+        """
         player = hex_or_none(self.placement.bet.player if self.placement else None)
         parts = {each.log.position: each.part for each in (self.placement, self.close) if each}
 
@@ -102,7 +104,7 @@ def event_name(deriver: Deriver, log: Log) -> str | None:
 
 
 def names_bet(deriver: Deriver, log: Log, placement: Placement) -> bool:
-    """For an event that no rule reads: whether it repeats the fields that hold the bet's key in its placement."""
+    """Says whether an event that no rule reads repeats the fields that hold the bet's key in its placement."""
     if log.address != placement.contract.address:
         return False
     placed, key = deriver.context.fields_of(placement.log), placement.bet.key

@@ -15,7 +15,10 @@ from countroom.reports.shapes import Json
 def timeline(
     session: Session, wanted: Findings, limit: int, after: str | None = None, *, only: str | None = None
 ) -> tuple[list[Json], str | None]:
-    """`only` is "findings" or "changes". A filter that no change could meet, such as a player, leaves changes out."""
+    """Returns a page of findings and changes, and the marker of the next page.
+
+    `only` is "findings" or "changes". A filter that no change could meet, such as a player, leaves changes out.
+    """
     has_changes = only != "findings" and not (wanted.kind or wanted.severity or wanted.player or wanted.incident)
     listers: list[Lister] = []
     for chain in session.chains(wanted.chain):

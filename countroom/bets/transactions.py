@@ -17,18 +17,21 @@ def prepare_lookups(connection: Connection) -> None:
 
 
 def blocks_of(session: Session, tx_hash: bytes) -> dict[int, int]:
-    """By chain, if a followed contract logged anything in it."""
+    """Returns the transaction's block number on each chain where a followed contract logged anything in it."""
     # The planner takes a BRIN index to be of use only on a column whose values rise with the rows.
     return dict(fetch_steered(session.connection, "seqscan", SQL["blocks"], [tx_hash]))
 
 
 def unused_draws(session: Session, chain: Chain, tx_hash: bytes) -> list[tuple[int, bytes, int]]:
-    """For a delivery of randomness in which no game logged: its bets' blocks and transactions, and its own block."""
+    """Finds the bets that a delivery of randomness was for, when no game logged anything in its transaction.
+
+    Each row has the block and the transaction of a placement, and the block of the delivery.
+    """
     return session.connection.execute(SQL["unused_draws"], [chain.id, tx_hash]).fetchall()
 
 
 def pool_moves(session: Session, chain: Chain, logs: list[Log]) -> list[Json]:
-    """Deposits, withdrawals and transfers of shares."""
+    """Returns the deposits, withdrawals and transfers of shares among one transaction's logs."""
     scope = {"chain": chain.id, "block": logs[0].block_number, "log_indexes": [log.log_index for log in logs]}
     return [
         {

@@ -24,7 +24,7 @@ WORKINGS_SHOWN = 3
 class Trial(Report):
     chains: list[Json] = field(default_factory=list)
     workings: list[Json] = field(default_factory=list)
-    """As `explain` gives them, for the first bets that differ."""
+    """These are the workings of the first bets that differ, as `explain` gives them."""
 
 
 def try_rules(plans: Sequence[Plan], block_count: int | None) -> Trial:
@@ -43,7 +43,7 @@ def try_rules(plans: Sequence[Plan], block_count: int | None) -> Trial:
 
 
 def moved_to(url: str, plans: Sequence[Plan]) -> Plan:
-    """The same contracts on this node's chain, whatever its id, from its first block."""
+    """Returns a plan that follows the same contracts on this node's chain, whatever its id, from block 0."""
     settings = chain_settings(plans[0].name, plans[0].settings.model_dump() | {"rpc": url, "end_block": None})
     settings.chain_id = chain_id_of(settings)
     contracts = {each.address: each.starting_at(0) for plan in reversed(plans) for each in plan.contracts}

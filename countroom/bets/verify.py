@@ -33,10 +33,10 @@ class Report:
     bets: dict[str, int] = field(default_factory=lambda: dict.fromkeys(STATUSES, 0))
     checks: dict[str, dict[str, int]] = field(default_factory=no_checks)
     unchecked: Counter[str] = field(default_factory=Counter)
-    """Why draws and cash were not checked, where a node was asked."""
+    """This counts the reasons why draws and cash were not checked, where a node was asked."""
     rounds: int = 0
     checked: int = 0
-    """Bets that were held against the rules, whether they passed or not."""
+    """This counts the bets that were compared with the rules, whether they passed or not."""
     findings: list[Json] = field(default_factory=list)
     unverifiable: Counter[str] = field(default_factory=Counter)
     logs: int = 0
@@ -65,7 +65,7 @@ class Report:
             )
 
     def count_open(self, deriver: Deriver) -> None:
-        """After the last batch."""
+        """Counts the bets that are still open, and the ignored logs. Call it once, after the last batch."""
         for placement in deriver.open_bets():
             is_judged = placement.outcome and not placement.outcome.due
             self.bets["unverifiable" if is_judged else "pending"] += 1
@@ -75,16 +75,18 @@ class Report:
 
 
 def verify_logs(file: LogSpool, known: Sequence[Deployment], known_from: str) -> Report:
-    strangers = file.addresses.copy()
-    report = Report(logs=strangers.total() + file.ignored.total(), ignored=file.ignored.copy(), notes=file.notes.copy())
-    for deployment, addresses in choose(known, set(strangers)):
+    unfollowed = file.addresses.copy()
+    report = Report(
+        logs=unfollowed.total() + file.ignored.total(), ignored=file.ignored.copy(), notes=file.notes.copy()
+    )
+    for deployment, addresses in choose(known, set(unfollowed)):
         _verify_deployment(report, deployment, file, addresses)
         for address in addresses:
-            del strangers[address]
-    report.ignored += Counter({_NOT_FOLLOWED: strangers.total()})
+            del unfollowed[address]
+    report.ignored += Counter({_NOT_FOLLOWED: unfollowed.total()})
     report.findings.sort(key=lambda finding: (finding["block_number"], finding["log_index"]))
     if not any(report.bets.values()):
-        raise InputError(_why_no_bet(file.name, report, strangers, known_from))
+        raise InputError(_why_no_bet(file.name, report, unfollowed, known_from))
     report.note_unsplit_fees()
     return report
 
@@ -116,14 +118,14 @@ def _in_batches(blocks: Iterator[list[Log]]) -> Iterator[list[Log]]:
         yield batch
 
 
-def _why_no_bet(name: str, report: Report, strangers: Counter[bytes], known_from: str) -> str:
+def _why_no_bet(name: str, report: Report, unfollowed: Counter[bytes], known_from: str) -> str:
     if not report.logs:
         return " ".join([f"{name} holds no logs, so no bet was recognised.", *report.notes])
     lines = [f"No bet was recognised in {name}. Logs read: {report.logs:,}."]
     lines += [f"  {count:,} {reason}" for reason, count in report.ignored.most_common()]
     lines += [f"  {finding['message']}" for finding in report.findings[:3]]
-    if strangers:
-        busiest = ", ".join(checksummed(address) for address, _ in strangers.most_common(3))
+    if unfollowed:
+        busiest = ", ".join(checksummed(address) for address, _ in unfollowed.most_common(3))
         lines.append(f"Not in {known_from}: {busiest}. List a game under [[contracts]] in countroom.toml.")
     return "\n".join(lines)
 

@@ -149,7 +149,8 @@ def _summary(report: "Report") -> str:
     verdict = f" Findings: {len(report.findings) or 'none'}." if report.checked or report.findings else ""
     lines = [f"{bet_counts(report.bets)}.{verdict}"]
     lines += [f"  {count:,} unverifiable, as {reason}" for reason, count in report.unverifiable.most_common()]
-    lines += ["Checks:", *counts] if (counts := check_counts(report.checks)) else []
+    if counts := check_counts(report.checks):
+        lines += ["Checks:", *counts]
     lines += [f"  {count:,} with {reason}" for reason, count in report.unchecked.most_common()]
     if report.logs:
         lines.append(f"Logs: {report.logs:,} read, {report.ignored.total():,} ignored.")

@@ -54,7 +54,7 @@ def dues_of(batch: Batch, bet: ClosedBet) -> list[Due]:
 
 
 def _cash(dues: list[Due], bet: ClosedBet) -> list[Json]:
-    """What the events say should move, beside what did. That is null where it is not known."""
+    """Lists what the events say should move, beside what did. `moved` is None where it is not known."""
 
     def line(name: str, address: bytes | None, amount: int, own: Sequence[Due]) -> Json:
         is_shown = bet.row.cash_ok or (own and all(due.check.passed or due.moved is not None for due in own))
@@ -84,7 +84,7 @@ def _cash(dues: list[Due], bet: ClosedBet) -> list[Json]:
 
 
 def waiting(placement: Placement) -> Json:
-    """How an open bet stands."""
+    """Returns the status, the checks and the unclaimed win of an open bet."""
     won = placement.outcome
     return {
         "status": "pending",
@@ -111,7 +111,7 @@ def open_bet(deriver: Deriver, placement: Placement) -> Json:
 
 
 def _marks(deriver: Deriver, placement: Placement, log: Log | None, verdict: Verdict) -> Iterator[Json]:
-    """Where the bet went wrong: in a round's result or payout, at a stop, or in its refund."""
+    """Marks where the bet went wrong: in a round's result or payout, at a stop, or in its refund."""
     kinds, bet = {fault.kind for fault in verdict.faults}, verdict.bet or placement.bet
     game = deriver.games[placement.contract.address].game
     rounds = _rounds(verdict)
@@ -133,10 +133,10 @@ def _marks(deriver: Deriver, placement: Placement, log: Log | None, verdict: Ver
         stop = game.stops(bet, verdict.payouts or [int(each["due"]) for each in rounds])
         if stop is None:
             yield mark("stop", f"play ended with no stop reached, in a bet of {bet.rounds} rounds", len(rounds) or None)
-        for each in [] if stop is None else rounds[stop:]:
-            yield mark(
-                "stop", f"played after the stop in round {stop}" if stop else "played after its stop", each["round"]
-            )
+        else:
+            note = f"played after the stop in round {stop}" if stop else "played after its stop"
+            for each in rounds[stop:]:
+                yield mark("stop", note, each["round"])
     token = deriver.book.archive.token(bet.currency)
     for fault in verdict.faults:
         if fault.kind == "refund":
@@ -144,7 +144,7 @@ def _marks(deriver: Deriver, placement: Placement, log: Log | None, verdict: Ver
 
 
 def _drawn(deriver: Deriver, placement: Placement, bet: Bet, log: Log | None) -> Sequence[Any]:
-    """The results that follow from the bet's randomness, as far as that is known."""
+    """Returns the results that follow from the bet's randomness, as far as that is known."""
     deriver.context.log = log or deriver.context.log
     with source_failures():
         fair = deriver.games[placement.contract.address].judge.by_draw(bet)
@@ -183,7 +183,7 @@ def _common(
 
 
 def _origin(game: Game, bet: Bet | None) -> str | None:
-    """Where its words came from."""
+    """Says where the bet's random words came from."""
     method, seed = type(game).randomness, seed_of(bet)
     if method is Game.randomness or method.__module__.startswith("verifier.rules"):
         return seed.origin() if seed else None
@@ -223,8 +223,6 @@ def _text(value: Any) -> str:
         return f"{value.start} to {value.stop - 1}"
     if isinstance(value, list | tuple):
         return plain_text(f"[{', '.join(map(_text, value))}]", 400)
-    return (
-        to_hex(value)
-        if isinstance(value, bytes)
-        else plain_text(str(int(value) if isinstance(value, int) else value), 400)
-    )
+    if isinstance(value, bytes):
+        return to_hex(value)
+    return plain_text(str(int(value) if isinstance(value, int) else value), 400)

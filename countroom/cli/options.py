@@ -53,7 +53,10 @@ def _option(declared: Parameter) -> inspect.Parameter:
 
 
 def config_path(context: typer.Context) -> Path:
-    """A command that asks for it may run rules from then on, and is guarded against what those print or never end."""
+    """Returns the configuration's path, and guards the rest of the command against the rules that it may load.
+
+    From then on, what a rule prints goes to standard error, and a rule that hangs is named.
+    """
     from countroom.cli.slow_rules import naming_slow_rules
 
     if not context.meta.get("runs rules"):
@@ -94,7 +97,7 @@ def open_session(context: typer.Context) -> Iterator["Session"]:
 
 @contextmanager
 def open_report(context: typer.Context) -> Iterator["Session"]:
-    """For a report that has no place of its own to say which blocks it lacks. They are named after it."""
+    """Opens a session for a report, and afterwards says on standard error which blocks the report lacks."""
     from countroom.bets.status import coverage
     from countroom.reports.wording import coverage_notes
 

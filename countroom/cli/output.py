@@ -53,7 +53,7 @@ def emit(
     columns: Sequence[str] = (),
     rows: Iterable[Mapping[str, Any]] | None = None,
 ) -> None:
-    """For CSV, `rows` are needed only where the result is not itself a list of them."""
+    """Prints a result as JSON, as CSV, or with `show`. CSV needs `rows` only if the result is not a list of them."""
     if as_json and as_csv:
         raise InputError("Give --json or --csv, not both.")
     out = _results.get() or sys.stdout
@@ -69,8 +69,9 @@ def emit(
 def stream(
     rows: Iterator[T], show: Callable[[Sequence[T]], None], as_json: bool, as_csv: bool, columns: Sequence[str]
 ) -> None:
-    """As `emit`, for a list of any length: only a part of it is in memory at a time."""
-    parts, out = iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), []), _results.get() or sys.stdout
+    """Prints a list of any length as `emit` does, with only a part of it in memory at a time."""
+    parts = iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), [])
+    out = _results.get() or sys.stdout
     if as_csv:
         emit(rows, print, as_json, as_csv, columns)
     elif not (first := next(parts, [])):
@@ -98,7 +99,7 @@ def heading(text: str) -> None:
 
 
 def sentence(text: str) -> None:
-    """Indented, and on a terminal wrapped at words."""
+    """Prints the text indented. On a terminal it is also wrapped at words."""
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
     print(textwrap.fill(text, width, initial_indent="  ", subsequent_indent="  ", break_long_words=False))
 

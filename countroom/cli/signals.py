@@ -4,7 +4,7 @@ import signal
 
 
 class Stopped(BaseException):
-    """It is no SystemExit, since one of those inside a rule is taken for the rule's failure."""
+    """A signal has stopped the command. A SystemExit would not do: inside a rule, it counts as the rule's failure."""
 
     def __init__(self, exit_status: int) -> None:
         self.exit_status = exit_status

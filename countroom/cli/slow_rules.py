@@ -21,7 +21,7 @@ def naming_slow_rules() -> Iterator[None]:
 
 
 def _watch(done: threading.Event) -> None:
-    """Speaks once of each call that it finds twice in a row."""
+    """Warns once about each call of a rule that is still running at two looks in a row."""
     before: dict[FrameType, str] = {}
     named: set[FrameType] = set()
     while not done.wait(PATIENCE_SECONDS):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from countroom.files.text import read_text
+from countroom.files.source import read_text
 from verifier.errors import InputError
 from verifier.evm.abi import Abi
 from verifier.evm.tokens import plain_text
@@ -20,12 +20,12 @@ _SIGNATURE = re.compile(
 )
 _STRING = r""""(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'"""
 _ARRAY_NAME = r"\b(?:const|let|var)\s+(\w+)|^(\w+) ?=|\b(\w+) ====="
-"""In JavaScript, in Python, and in the heading that solc prints."""
+"""This matches an array's name in JavaScript, in Python, and in the heading that solc prints."""
 _MAX_DEPTH = 6
 
 
 def read_abi(path: Path) -> Entries:
-    """Its events and functions. A file that holds several contracts is refused, unless it is named after one."""
+    """Returns the ABI's events and functions. A file of several contracts is refused, unless it is named after one."""
     text = read_text(path)
     found = dict(_abis_in(_parsed(text), "", 0)) or {"": _signatures(text)}
     with_events = {name: abi for name, abi in found.items() if any(_kind(entry) == "event" for entry in abi)}
@@ -51,7 +51,7 @@ def read_abi(path: Path) -> Entries:
 
 
 def _parsed(text: str) -> object:
-    """JSON, or else the arrays of a JavaScript or Python file, by name."""
+    """Parses the text as JSON. Failing that, returns the arrays of a JavaScript or Python file, by name."""
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     arrays: dict[str, object] = {}
@@ -64,14 +64,16 @@ def _parsed(text: str) -> object:
 
 
 def _array_literals(text: str) -> Iterator[tuple[str, str]]:
-    """The outermost ones, without their comments, each with the name that comes before it."""
+    """Yields the outermost array literals without their comments, each with the name that comes before it."""
     code = re.sub(rf"({_STRING})|//.*|/\*(?s:.*?)\*/", lambda match: match[1] or "", text)
     name, start, depth = "", 0, 0
     for token in re.finditer(rf"{_STRING}|{_ARRAY_NAME}|[\[\]]", code, re.MULTILINE):
         if token.lastindex:
             name = token[token.lastindex]
         elif token[0] == "[":
-            start, depth = start if depth else token.start(), depth + 1
+            if not depth:
+                start = token.start()
+            depth += 1
         elif token[0] == "]" and depth:
             depth -= 1
             if not depth:
@@ -79,7 +81,7 @@ def _array_literals(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _abis_in(value: object, name: str, depth: int) -> Iterator[tuple[str, Entries]]:
-    """Each with the name of its contract, where the file gives one."""
+    """Yields each ABI in the value, with the name of its contract where the file gives one."""
     if depth > _MAX_DEPTH:
         return
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):  # Explorers put JSON inside a string.
@@ -102,6 +104,6 @@ def _kind(entry: object) -> object:
 
 
 def _signatures(text: str) -> Entries:
-    """One a line, or a Solidity interface. JSON that is cut short has none."""
+    """Finds the signatures in a list of them, or in a Solidity interface. JSON that is cut short gives none."""
     code = re.sub(r"//.*|/\*(?s:.*?)\*/", "", "" if text.lstrip().startswith(("[", "{")) else text)
     return [" ".join(match.split()).rstrip(",") for match in _SIGNATURE.findall(code)]

@@ -18,12 +18,12 @@ _ANY_COIN = "native coin"
 @dataclass(frozen=True)
 class Deployment:
     chain: str | None
-    """None where several chains fit."""
+    """This is None where several chains fit."""
     chain_id: int
     native_symbol: str
     contracts: list[Contract]
     followed: dict[bytes, Contract]
-    """With the linked ones."""
+    """This includes the linked contracts."""
 
 
 def known_deployments(config: Path | None, chain: str | None) -> list[Deployment]:
@@ -58,16 +58,16 @@ def _presets() -> Iterator[Deployment]:
 
 
 def choose(known: Sequence[Deployment], addresses: set[bytes]) -> Iterator[tuple[Deployment, set[bytes]]]:
-    """Gives each address that is known to one deployment, beginning with the one that knows the most."""
+    """Assigns each known address to one deployment, beginning with the deployment that knows the most of them."""
     while most := max(len(addresses & each.followed.keys()) for each in known):
         best = next(each for each in known if len(addresses & each.followed.keys()) == most)
         own = addresses & best.followed.keys()
-        rivals = [each for each in known if own <= each.followed.keys()]
+        candidates = [each for each in known if own <= each.followed.keys()]
         # Knowing more of the addresses is no proof of the chain: the other's configuration may follow fewer.
         for address in sorted(own):
             _require_same_rules(address, [each for each in known if address in each.followed])
-        if len(rivals) > 1:
-            symbols = {each.native_symbol for each in rivals}
+        if len(candidates) > 1:
+            symbols = {each.native_symbol for each in candidates}
             best = replace(best, chain=None, chain_id=0, native_symbol=_ANY_COIN if len(symbols) > 1 else symbols.pop())
         yield best, own
         addresses = addresses - own

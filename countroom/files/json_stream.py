@@ -16,7 +16,10 @@ _TOKEN = re.compile(r"[^ \t\r\n]")
 _decode = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None).raw_decode
 
 Place = tuple[str, int, int, int]
-"""A window, an index in it, and the line and column at which it begins. Lines are counted only for an error."""
+"""A place is a window, an index in it, and the line and column at which the window begins.
+
+Lines are counted only for an error.
+"""
 
 
 class JsonStream:
@@ -44,7 +47,7 @@ class JsonStream:
             self._read(4 * WINDOW_CHARS)
 
     def small_object(self) -> dict[str, Any] | None:
-        """The object that `peek` found. None, without moving, if it is broken or runs past the window."""
+        """Decodes the object that `peek` found. Returns None, without moving, if it is broken or passes the window."""
         try:
             value, self._index = _decode(self._text, self._index)
         except ValueError:
@@ -52,7 +55,7 @@ class JsonStream:
         return cast(dict[str, Any], value)
 
     def go_back(self, place: Place) -> None:
-        """To where `small_object` began."""
+        """Moves back to the place where `small_object` began."""
         self._index = place[1]
 
     def value(self) -> Any:
@@ -87,7 +90,7 @@ class JsonStream:
         self._index += 1
 
     def keys(self) -> Iterator[str]:
-        """As `items`, for an object."""
+        """Steps into the object that `peek` found, and yields each key for the caller to read its value."""
         for _ in self.items("}"):
             if self.peek() != '"':
                 raise self._syntax_error("expecting a key in double quotes")

@@ -25,7 +25,7 @@ NAMES = {
     "timestamp": ("block_timestamp", "timestamp", "block_time"),
     "removed": ("removed",),
 }
-"""What tools call each field, the likeliest first. Case, spaces and underscores do not count."""
+"""These are the names that tools give each field, the likeliest first. Case, spaces and underscores do not count."""
 REQUIRED = ("address", "topics", "data", "blockNumber", "logIndex", "transactionHash")
 
 _NULLS = {"", "null", "none", "nan", "na", "n/a", "#n/a", "<nil>", "\\n", "-"}
@@ -38,7 +38,7 @@ _EXPORT_AGAIN = "Export the logs again, and do not save them from a spreadsheet"
 
 @lru_cache(maxsize=256)
 def keys_by_field(keys: tuple[str, ...]) -> dict[str, str]:
-    """Which of an object's keys holds each field."""
+    """Returns which of an object's keys holds each field."""
     by_name = {plain_name(key): key for key in keys}
     return {
         field: by_name[plain_name(name)]
@@ -49,7 +49,10 @@ def keys_by_field(keys: tuple[str, ...]) -> dict[str, str]:
 
 
 def is_unmined(values: Mapping[str, Any]) -> bool:
-    """A node then leaves out more than the block's number. Where only that is null, it was lost."""
+    """Says whether the log is not yet in a block.
+
+    A node then leaves out more than the block's number. If only that is null, an export has lost it.
+    """
     if values.get("blockNumber", 0) is not None:
         return False
     return values.get("logIndex") is None or values.get("blockHash", "") in (None, "0x" + _NO_HASH.hex())
@@ -69,7 +72,10 @@ def is_removed(written: object) -> bool:
 
 
 def parse_log(values: Mapping[str, Any]) -> Log:
-    """By the keys of NAMES. A block hash that is not given is empty. A ValueError's text says what is wrong."""
+    """Builds a log from values under the keys of NAMES, or raises a ValueError that says what is wrong.
+
+    A block hash that is not given is left empty.
+    """
     get = values.get
     written_hash, time = get("blockHash"), get("timestamp")
     block_hash = b"" if _is_null(written_hash) or written_hash == "0x" else _bytes("blockHash", written_hash, 32)
@@ -87,7 +93,7 @@ def parse_log(values: Mapping[str, Any]) -> Log:
 
 
 def _topics(values: Mapping[str, Any]) -> bytes:
-    """A list, the same joined into one text, or a field for each."""
+    """Reads topics that are written as a list, as a list joined into one text, or in a field each."""
     if "topics" not in values:
         raise ValueError("this log has no topics")
     first = values["topics"]
@@ -101,7 +107,7 @@ def _topics(values: Mapping[str, Any]) -> bytes:
 
 
 def _data(written: Any) -> bytes:
-    """Nothing says how long it should be, so damage has to be told by its form."""
+    """Reads a log's data. Nothing says how long it should be, so damage has to be recognised by its form."""
     if type(written) is str:
         if len(written) == _SPREADSHEET_CELL_CHARS:
             raise ValueError(f"this log's data was cut to the size of a spreadsheet's cell. {_EXPORT_AGAIN}")
@@ -135,7 +141,7 @@ def _number(name: str, written: Any, limit: int) -> int:
 
 
 def _formatted_number(name: str, written: str) -> int | None:
-    """Such as 1,234,567 or 12.0."""
+    """Reads a whole number that is written like 1,234,567 or 12.0. Returns None if the text is not one."""
     values = readings(written).values()
     if values and "e" in written.lower():
         raise ValueError(f"this log's {name} is {written!r}, so its last digits may be lost. {_EXPORT_AGAIN}")

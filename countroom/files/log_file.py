@@ -13,9 +13,8 @@ from countroom.files.log_json import JsonLogs
 from countroom.files.log_spool import LogSpool
 from countroom.files.log_table import read_log_table
 from countroom.files.scratch import scratch_database
-from countroom.files.source import name_of, opened
+from countroom.files.source import MAX_BYTES, name_of, opened
 from countroom.files.tables import NoTableError
-from countroom.files.text import MAX_BYTES
 from verifier.errors import InputError
 
 _FIRST_CHARS = 4_096

@@ -11,7 +11,7 @@ from verifier.evm.tokens import plain_text
 
 MAX_DEPTH = 8
 EXPLORER_PAGE = 1_000
-"""The most logs that an explorer puts in one reply."""
+"""An explorer puts at most this many logs in one reply."""
 _HOLDERS = (
     "result",
     "logs",
@@ -41,7 +41,7 @@ class JsonLogs:
         return notes
 
     def _read_value(self, depth: int) -> int | None:
-        """Returns an array's length."""
+        """Reads the logs in the next value. Returns its length if it is an array."""
         stream = self._stream
         opener, place = stream.peek(), stream.place
         try:
@@ -68,7 +68,7 @@ class JsonLogs:
         return None
 
     def _take_log(self, entry: dict[str, Any]) -> bool:
-        """Returns whether it is one."""
+        """Takes in the object if it is a log, and returns whether it is."""
         fields = keys_by_field(tuple(entry))
         if "topics" not in fields:
             return False
@@ -92,7 +92,10 @@ class JsonLogs:
             self._check_holder(entry, lengths)
 
     def _check_holder(self, entry: dict[str, Any], lengths: dict[str, int | None]) -> None:
-        """`lengths` has the members that held logs, and `entry` the others."""
+        """Refuses an object that is an error reply, or is of no known shape.
+
+        `lengths` has the members that held logs, and `entry` has the others.
+        """
         message, result = entry.get("message"), entry.get("result")
         if entry.get("error") is not None:
             raise ValueError(_refusal(json.dumps(entry["error"], ensure_ascii=False)))

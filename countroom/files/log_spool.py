@@ -23,14 +23,14 @@ _ONE_FORK = "The file mixes forks or chains. Fetch these blocks again, from one 
 
 
 class LogSpool:
-    """Is filled by `add`, put in order by `finish`, and then read by `blocks`."""
+    """Holds a file's logs. It is filled by `add`, put in order by `finish`, and then read by `blocks`."""
 
     def __init__(self, name: str, database: Connection) -> None:
         self.name, self.database = name, database
         self.addresses: Counter[bytes] = Counter()
-        """How many logs of each stand."""
+        """This counts the logs that are kept, by contract."""
         self.ignored: Counter[str] = Counter()
-        """The others, by reason."""
+        """This counts the logs that are left out, by reason."""
         self.notes: list[str] = []
         self._unwritten: dict[str, list[tuple[int | bytes, ...]]] = {"logs": [], "removed": []}
         database.executescript(_SQL["create"])
@@ -64,7 +64,7 @@ class LogSpool:
         self.addresses.update(map(itemgetter(0), execute("SELECT address FROM logs")))
 
     def blocks(self, addresses: Collection[bytes]) -> Iterator[list[Log]]:
-        """The logs of these contracts. A block's hash is empty if no log of that block gave it."""
+        """Yields these contracts' logs, a block at a time. A block's hash is empty if none of its logs gave it."""
         rows = self.database.execute("SELECT * FROM logs ORDER BY block_number, log_index")
         for _, block in groupby(rows, itemgetter(0)):
             logs, block_hash = [], b""

@@ -21,7 +21,7 @@ _TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2009", "-   ")
 
 
 def readings(text: str) -> dict[str, Decimal]:
-    """The value under each decimal mark, "." or ",", with which the text is a number."""
+    """Returns the text's value under each decimal mark, "." or ",", that makes it a number."""
     text = text.translate(_TYPOGRAPHY).removeprefix("'")
     if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
         text = "-" + text[1:-1]
@@ -37,7 +37,10 @@ def readings(text: str) -> dict[str, Decimal]:
 
 
 def parse_number(text: str, decimal_mark: Callable[[], str | None]) -> Decimal:
-    """`decimal_mark` is asked only about such as 1,234. A ValueError's text says what the value is instead."""
+    """Reads a number, or raises a ValueError that says what the text is instead.
+
+    `decimal_mark` is called only for an ambiguous number, such as 1,234.
+    """
     if _PLAIN.fullmatch(text):
         return Decimal(text)
     values = readings(text)

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from countroom.files.abi_file import read_abi
-from countroom.files.text import read_text
+from countroom.files.source import read_text
 from verifier.casinos import KINDS
 from verifier.errors import InputError, suggestion
 from verifier.evm.abi import Entry
@@ -31,17 +31,17 @@ class UnknownKindError(InputError):
 
 
 class RuleFiles:
-    """Each file is run once, however many contracts use it."""
+    """Loads rule files. Each is run once, however many contracts use it."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._modules: dict[Path, ModuleType] = {}
         self._paths: dict[str, Path] = {}
-        """By module name."""
+        """This holds each source file's path, by its module's name."""
         self._sources: dict[Path, dict[Path, str]] = {}
-        """By rule file: its text, and that of the modules beside it that it imports."""
+        """This holds, for each rule file, its text and that of the modules beside it that it imports."""
         self.paths: set[Path] = set()
-        """All that were read."""
+        """This holds every file that was read, ABIs included."""
 
     def blueprint(self, kind: str) -> Blueprint:
         if kind in KINDS:
@@ -79,7 +79,7 @@ class RuleFiles:
         return classes[name], self._sources[path]
 
     def _run(self, path: Path) -> ModuleType:
-        """Its folder is searched last, so that a package of the user's never stands in for one of ours."""
+        """Runs a rule file. Its folder is searched last, so that a user's package never stands in for one of ours."""
         text, folder = read_text(path), path.parent.resolve()
         module = ModuleType(f"rule_{sha256(bytes(folder / path.name)).hexdigest()[:12]}")
         module.__file__ = str(path)
@@ -144,7 +144,7 @@ class RuleFiles:
 
 
 def _bare_code(text: str) -> str:
-    """With no comments and no docstrings, in one layout."""
+    """Returns the code in a standard layout, without its comments and docstrings."""
     tree = ast.parse(text)
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
@@ -161,7 +161,7 @@ def _is_rule(value: object) -> bool:
 
 
 def _is_in(module_name: str, folder: Path, rule_file: Path) -> bool:
-    """Whether it was imported from the folder itself, and not from a virtual environment inside it."""
+    """Says whether the module was imported from the folder itself, and not from a virtual environment inside it."""
     module = sys.modules[module_name]
     location = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", [])), "")
     if not location or location == str(rule_file):

@@ -12,7 +12,7 @@ _DISK_FAILURES = ("SQLITE_FULL", "SQLITE_CANTOPEN", "SQLITE_IOERR")
 
 @contextmanager
 def scratch_database() -> Iterator[sqlite3.Connection]:
-    """It touches the disk only once it outgrows its cache, and leaves no file even if the process is killed."""
+    """Opens a database that uses the disk only once it outgrows its cache, and leaves no file even after a kill."""
     try:
         with closing(sqlite3.connect("")) as database:
             database.executescript(f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -{_CACHE_KIB}")

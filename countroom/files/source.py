@@ -1,4 +1,4 @@
-"""The file that a command was given, or standard input."""
+"""Opens and reads the file that a command was given, or standard input."""
 
 import errno
 import sys
@@ -11,6 +11,7 @@ from typing import BinaryIO
 from verifier.errors import InputError
 
 STDIN = Path("-")
+MAX_BYTES = 32 * 2**20
 _PIECE = 2**20
 
 Content = bytes | bytearray | mmap
@@ -18,6 +19,17 @@ Content = bytes | bytearray | mmap
 
 def name_of(path: Path) -> str:
     return "standard input" if path == STDIN else str(path)
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB.")
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
 
 
 def read_bytes(path: Path, max_bytes: int) -> Content:

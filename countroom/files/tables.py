@@ -11,8 +11,7 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from countroom.files.numbers import parse_number, readings
-from countroom.files.source import name_of, read_bytes
-from countroom.files.text import MAX_BYTES
+from countroom.files.source import MAX_BYTES, name_of, read_bytes
 from verifier.errors import InputError
 
 MAX_TITLE_LINES = 100
@@ -23,7 +22,10 @@ _NOT_IN_NAME = re.compile(r"\busd\b|[\W_]")
 
 
 def read_table(path: Path, columns: Sequence[str]) -> Iterator["Row"]:
-    """The rows below the first line that names all the columns, but for a closing total. "-" is standard input."""
+    """Yields the rows below the first line that names all the columns, except a closing total.
+
+    The path "-" is standard input.
+    """
     try:
         text = str(read_bytes(path, MAX_BYTES), "utf-8-sig")
     except UnicodeDecodeError as error:
@@ -41,11 +43,11 @@ class Row:
         return self._cells.get(column, "")
 
     def number(self, column: str) -> Decimal:
-        """With the decimal places that were written."""
+        """Reads the cell as a number, and keeps the decimal places that were written."""
         return self._number(column, self.text(column))
 
     def numbers(self, column: str) -> list[Decimal]:
-        """Separated by spaces."""
+        """Reads the cell as numbers that are separated by spaces."""
         return [self._number(f"one of the {column}", word) for word in self.text(column).split()]
 
     def integer(self, column: str) -> int:
@@ -71,32 +73,33 @@ class NoTableError(InputError):
 
 
 class Grid:
-    """A table's cells, read once and a line at a time."""
+    """Reads a table's cells once, a line at a time."""
 
     def __init__(
         self, name: str, lines: Iterable[str], headings: Mapping[str, Sequence[str]], required: Sequence[str]
     ) -> None:
-        """`headings` has those that each column may go by, the likeliest first."""
+        """`headings` gives the names that each column may have, the likeliest first."""
         self._name, self._headings, self._rest = name, headings, iter(lines)
         self._top = list(islice(self._rest, MAX_TITLE_LINES + 1))
         self.delimiter, self._header_line, self._header = self._find_header(required)
         names = list(map(plain_name, self._header))
         self._places = self._places_in(names)
         self.is_row_cut = False
-        """Whether the row just read is the last, and has fewer cells than the one before."""
+        """This is true if the row just read is the last, and has fewer cells than the one before."""
         for column, place in self._places.items():
             if names.count(names[place]) > 1:
                 raise self.error(self._header_line, f"two columns are named {column}. Rename one.")
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
-        """Each with its line. A row that ends early lacks its last columns."""
+        """Yields each row with its line number. A row that ends early lacks its last columns."""
         width, places = len(self._header), self._places.items()
         lines = chain(self._top[self._header_line - 1 :], self._rest)
         records = self._records(lines, self.delimiter, self._header_line, is_strict=True)
         body = ((line, cells) for line, cells in records if any(cells) and cells != self._header)
         last_width = 0
         for (line, cells), following in pairwise(chain(body, [_END])):
-            self.is_row_cut, last_width = following is _END and len(cells) < min(last_width, width), len(cells)
+            self.is_row_cut = following is _END and len(cells) < min(last_width, width)
+            last_width = len(cells)
             if following is _END and _TOTAL.fullmatch(next(filter(None, cells))):
                 return
             # An unquoted 1,50 shifts the cells after it, which would then be read as other columns.
@@ -135,7 +138,7 @@ class Grid:
     def _records(
         self, lines: Iterable[str], delimiter: str, start: int = 1, *, is_strict: bool = False
     ) -> Iterator[tuple[int, list[str]]]:
-        """Each with the line on which it begins."""
+        """Yields each record with the number of the line on which it begins."""
         csv.field_size_limit(MAX_BYTES)  # The default is less than a log's data can be.
         # Without `strict`, a stray quote in a note would swallow every later row, unchecked.
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=is_strict)
@@ -150,7 +153,7 @@ class Grid:
 
 
 class Table:
-    """Is held whole, since a number in one row may need the others to show its decimal mark."""
+    """Holds a whole table, since a number in one row may need the other rows to show its decimal mark."""
 
     def __init__(self, name: str, text: str, columns: Sequence[str]) -> None:
         self._name, self._text, self._columns = name, text, columns
@@ -164,7 +167,10 @@ class Table:
 
     @cached_property
     def decimal_mark(self) -> str | None:
-        """As the table's unambiguous numbers show it. Failing those, commas between cells suggest points within."""
+        """Returns the decimal mark that the table's unambiguous numbers use, or None if it cannot be told.
+
+        If there are no such numbers, and commas only separate cells, it is taken to be a point.
+        """
         words = (word for row in self.rows() for column in self._columns for word in row.text(column).split())
         marks = {next(iter(values)) for word in words if len(values := readings(word)) == 1}
         if (

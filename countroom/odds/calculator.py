@@ -22,12 +22,15 @@ _AMOUNT_SCALE = 10**18
 
 
 def odds(name: str, blueprint: Blueprint, options: Options) -> Json:
-    """One bet's choices and figures, its paytable as `outcomes`, and `notes` for a person to read."""
+    """Returns one bet's choices and figures, its paytable as `outcomes`, and `notes` for a person to read."""
     return _odds(name, _Calculator(name, blueprint, options))
 
 
 def worked_example(name: str, blueprint: Blueprint, options: Options, example: Example) -> Json:
-    """For a game with no calculator: the `fields` and `getters` that its rule needs, and `bet` or `error`."""
+    """Prices a bet of a game with no calculator, taking the options that are left out from the example.
+
+    Returns the `fields` and `getters` that its rule needs, and either `bet` or `error`.
+    """
 
     def attempt(typed: Options, without: str = "") -> tuple[Terms, Json]:
         fields = {field: value for field, value in example.fields.items() if field != without}
@@ -56,7 +59,7 @@ def worked_example(name: str, blueprint: Blueprint, options: Options, example: E
 
 
 def odds_of_each(name: str, blueprint: Blueprint, examples: Sequence[Example]) -> list[Json | None]:
-    """None for one that cannot be priced."""
+    """Returns the odds of each example, with None for one that cannot be priced."""
     found: list[Json | None] = []
     for example in examples:
         try:
@@ -82,7 +85,10 @@ def _odds(name: str, calculator: "_Calculator") -> Json:
 
 
 def odds_table(name: str, blueprint: Blueprint, options: Options, part: slice = slice(None)) -> list[Json]:
-    """The figures for every value of the choices that are not given or, if all are given, that bet's paytable."""
+    """Lists the figures for every value of the choices that are not given.
+
+    If all are given, it lists that bet's paytable.
+    """
     calculator = _Calculator(name, blueprint, options)
     grid = calculator.grid(is_table=True)
     if all(name in calculator.texts for name in calculator.choices):
@@ -99,8 +105,8 @@ class _Calculator:
         self._options, self.texts = options_of(type(game)), given_texts(options)
         self.terms = Terms(self.texts, example)
         self.choices = {name: option for name, option in self._options.items() if option.is_choice}
-        for each in self.texts if game.calculator else ():
-            if each not in self._options:
+        for each in self.texts:
+            if game.calculator and each not in self._options:
                 raise InputError(f"{name} takes no {flag(each[:40])}. It takes {', '.join(map(flag, self._options))}.")
 
     def _read(self, name: str, chosen: Values) -> Any:
@@ -163,7 +169,7 @@ def _require_priceable(game: Game, offer: Offer) -> None:
 
 
 class _Quote:
-    """`offer` takes no account of the stake's size, and `paid` does, where a game caps its wins."""
+    """Prices one bet. `offer` ignores the stake's size, and `_paid` does not, which matters where a game caps wins."""
 
     def __init__(self, game: Game, values: Values, shown: Json, bet: Bet, staked: Bet) -> None:
         self.game, self._values, self._shown = game, values, shown
@@ -173,7 +179,7 @@ class _Quote:
         _require_priceable(game, self.offer)
 
     def top_payout(self) -> Fraction:
-        """After fees and caps."""
+        """Returns the highest payout for each unit staked, after fees and caps."""
         return Fraction(max(prize.due.payout for prize in self._paid.table if prize.ways), self._paid.stake)
 
     def figures(self) -> Json:
@@ -196,7 +202,7 @@ class _Quote:
         return figures | {name: value if isinstance(value, bool) else decimal(value) for name, value in own.items()}
 
     def paytable(self) -> list[Json]:
-        """`outcome` counts the rule's chances from 0."""
+        """Returns a row for each of the rule's chances, which `outcome` numbers from 0."""
         paid = self._paid
         return [
             {

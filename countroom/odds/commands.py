@@ -35,7 +35,7 @@ _FIGURES = {
     "expected_profit": ("Expected profit", "Profit"),
     "max_uncapped_stake": ("Largest stake under the cap, $", "Uncapped to $"),
 }
-"""Each figure's label on a line of its own, and at the head of a column."""
+"""Each figure has two labels: one for a line of its own, and one for the head of a column."""
 _PERCENTAGES = {"win_probability", "probability", "fee", "expected_value", "kelly_fraction"}
 _MOST_FITS_SHOWN = 10
 
@@ -129,14 +129,14 @@ def _rule(context: typer.Context, typed: str) -> tuple[str, "Blueprint"]:
 
 
 def _shown(name: str, value: object) -> str:
-    """Four decimal places at most, or as many as three digits of a small figure need."""
+    """Formats a figure to at most four decimal places, or to as many as a small one needs to show three digits."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if name not in _FIGURES:
         return str(value)
     number = Decimal(str(value)) * (100 if name in _PERCENTAGES else 1)
     digits = f"{number:,.{max(4, 2 - number.adjusted())}f}".rstrip("0").rstrip(".")
-    return digits + "%" * (name in _PERCENTAGES)
+    return f"{digits}%" if name in _PERCENTAGES else digits
 
 
 def _worth_showing(row: Json) -> list[str]:

@@ -19,15 +19,15 @@ _MOST_BETS = 20
 
 class RealBet(Struct):
     place: str
-    """Names it in a page's address."""
+    """This names the bet in a page's address."""
     shown: Json
-    """Its time, its stake and its currency."""
+    """This holds the bet's time, stake and currency."""
     example: Example
 
 
 @report
 def recent_bets(session: Session, contract: Contract) -> list[RealBet]:
-    """Newest first. They hold only what anyone can read from the chain."""
+    """Returns the game's latest bets, newest first. They hold only what anyone can read from the chain."""
     bets = []
     for chain in session.chains(contract.settings.chain):
         scope = {"chain": chain.id, "contract": contract.address, "addresses": list(contract.with_links)}
@@ -54,5 +54,5 @@ def recent_bets(session: Session, contract: Contract) -> list[RealBet]:
 
 
 def _plain(value: object) -> object:
-    """A struct's class is made as it is decoded, and cannot be sent to another process."""
+    """Turns structs into tuples, since a struct's class is made as it is decoded and cannot go to another process."""
     return tuple(map(_plain, value)) if isinstance(value, list | tuple) else value

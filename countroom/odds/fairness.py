@@ -28,7 +28,7 @@ COLUMNS = (
 
 @report
 def fairness(session: Session, chain_name: str | None = None, player: str | None = None, limit: int = 20) -> Json:
-    """Lists the `limit` players of each chain who are furthest above expectation, or the one asked for."""
+    """Lists each game, and either the player asked for or each chain's `limit` players furthest above expectation."""
     games, players = [], []
     wanted = parse_address(player) if player else None
     for chain in session.chains(chain_name):
@@ -52,20 +52,21 @@ def fairness(session: Session, chain_name: str | None = None, player: str | None
 def _players(
     session: Session, segment: Segment, memory: Memory, wanted: bytes | None, limit: int
 ) -> dict[bytes, bytes]:
-    """The tally of the one who is wanted, or else some among which are the luckiest."""
+    """Returns the tally of the player who is wanted, or else a set of tallies that includes the `limit` luckiest."""
     recent = tallies.read_tallies(memory, PLAYER)
     if wanted:
         return {wanted: recent[wanted]} if wanted in recent else of_players(session.connection, segment, [wanted])
-    resting: dict[bytes, bytes] = {}
-    while len(resting.keys() - recent.keys()) < limit and (
-        more := luckiest(session.connection, segment, len(resting) + limit, len(resting))
-    ):
-        resting |= more
-    return resting | recent
+    stored: dict[bytes, bytes] = {}
+    while len(stored.keys() - recent.keys()) < limit:
+        more = luckiest(session.connection, segment, len(stored) + limit, len(stored))
+        if not more:
+            break
+        stored |= more
+    return stored | recent
 
 
 def _summary(tally: bytes | None) -> Summary | None:
-    """A settlement that played no round leaves an empty tally."""
+    """Summarises a tally. Returns None for an empty one, which a settlement that played no round leaves."""
     return summarise(int.from_bytes(tally)) if tally and has_rounds(int.from_bytes(tally)) else None
 
 

@@ -20,7 +20,7 @@ MAX_DISTINCT_ROWS = 5_000
 
 
 def fit(path: Path) -> Json:
-    """`capped` and `misfits` are judged by the first of `fits`."""
+    """Finds the edges and roundings that explain most rows. `capped` and `misfits` are judged by the first of them."""
     rows, observations, most_places = _read(path)
     fits = best_fits(Counter(observations.values()), most_places)
     best, edge = fits[0], fits[0].plainest_edge()[1]
@@ -52,7 +52,7 @@ def win_probability(mines: int, tiles: int) -> Fraction:
 
 
 def _read(path: Path) -> tuple[list[Json], dict[int, Observation], int]:
-    """All rows; those within the rules, by their index; and the most decimal places that any of these has."""
+    """Returns all rows, the valid rows' observations by index, and the most decimal places that any of those has."""
     rows: list[Json] = []
     observations, most_places = {}, 0
     for row in read_table(path, ("mines", "tiles", "multiplier")):

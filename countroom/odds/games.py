@@ -35,7 +35,7 @@ def title_of(rule: type[Game]) -> str:
 
 
 def help_by_option() -> dict[str, str]:
-    """Each begins with the games that take it."""
+    """Returns each option's help, which begins with the games that take it."""
     takers: dict[tuple[str, str], list[str]] = {}
     for game, rule in GAMES.items():
         for name, option in options_of(rule).items():
@@ -46,7 +46,7 @@ def help_by_option() -> dict[str, str]:
 
 
 def configured_games(plans: Iterable["Plan"]) -> dict[str, "Contract"]:
-    """By the name that the calculator knows each under, which leaves out a rule file's folder."""
+    """Returns the configured games by their names in the calculator, which leave out a rule file's folder."""
     games: dict[str, Contract] = {}
     for contract in (contract for plan in plans for contract in plan.contracts if not contract.blueprint.is_pool):
         kind = contract.settings.kind
@@ -55,7 +55,7 @@ def configured_games(plans: Iterable["Plan"]) -> dict[str, "Contract"]:
 
 
 def game_named(typed: str, plans: Iterable["Plan"] = ()) -> tuple[str, Blueprint]:
-    """A contract's kind also names its game, and so does its title where no built-in game has that name."""
+    """Finds a game by its name or its contract's kind, or by its title if no built-in game has that name."""
     name = typed.lower()
     name = next((kind.rpartition(".")[2] for kind in KINDS if name in (kind, kind.replace(".", "-"))), name)
     configured = configured_games(plans)
@@ -74,14 +74,14 @@ class Example(Struct):
 
     fields: dict[str, Any] = {}
     replies: dict[bytes, bytes] = {}
-    """Of getters, by call data."""
+    """This holds the getters' replies, by call data."""
     stake_field: str = "stake"
-    """The field that holds the stake, which people give in whole tokens."""
+    """This names the field that holds the stake, which people give in whole tokens."""
     decimals: int = 18
 
 
 class Terms:
-    """The fields and getters of a bet in a game with no calculator, and which of them its rule has asked for."""
+    """Supplies a bet's fields and getters to a rule with no calculator, and records which of them it asks for."""
 
     def __init__(self, texts: Mapping[str, str], example: Example | None = None) -> None:
         self.texts, self._example = dict(texts), example or Example()
@@ -118,7 +118,7 @@ class Terms:
 
 
 def placed_by(blueprint: Blueprint, terms: Terms) -> tuple[Game, Bet]:
-    """For a rule with no calculator: runs its placing handler on the fields and getters that the options name."""
+    """Runs the placing handler of a rule with no calculator, on the fields and getters that the options name."""
     game, failure = unattached(blueprint), None
     assert isinstance(game, Game)
     vars(game._context).update(given=terms.given, call=terms.call)

@@ -12,7 +12,7 @@ from verifier.rules import Option
 from verifier.rules.offline import Values
 
 Options = Mapping[str, object]
-"""By name, as text or numbers. None and "" stand for an option that is not given."""
+"""Options are given by name, as text or numbers. None and "" stand for an option that is not given."""
 
 MAX_LIST = 256
 AMOUNTS = {
@@ -55,7 +55,7 @@ def read_option(name: str, option: Option, text: str, chosen: Mapping[str, Any])
 
 
 def read_field(name: str, text: str) -> Any:
-    """An event's field or a getter's value: an integer, hexadecimal bytes, or a list of those."""
+    """Reads an event's field or a getter's value: an integer, hexadecimal bytes, or a list of those."""
     if "," in text:
         return [read_field(name, each.strip()) for each in text.strip("[]").split(",") if each.strip()][:MAX_LIST]
     if re.fullmatch(r"0x([0-9a-fA-F]{40}|[0-9a-fA-F]{64})", text):
@@ -67,7 +67,7 @@ def read_field(name: str, text: str) -> Any:
 
 
 def as_typed(value: Any) -> str:
-    """What `read_field` would read as this value. Empty for one that is not known."""
+    """Returns the text that `read_field` would read as this value, or "" if the value is not known."""
     if isinstance(value, list | tuple):
         return ", ".join(map(as_typed, value))
     if isinstance(value, bytes):

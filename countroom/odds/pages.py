@@ -45,7 +45,7 @@ def calculator(request: Request, context: Ctx, game: str = "", shade: Measure = 
                 cells = context.pricer.run(odds_table, game, options | {"mines": None, "tiles": None})
                 values["board"] = _board(cells, shade)
         else:
-            values |= _of_rule(request, context, game, configured[game])
+            values |= _example_values(request, context, game, configured[game])
     if values.get("error"):
         return render(request, "odds.html", **values | {"error": _in_words_of_form(values["error"], values["fields"])})
     outcomes = values["bet"]["outcomes"]
@@ -58,7 +58,7 @@ def calculator(request: Request, context: Ctx, game: str = "", shade: Measure = 
     return render(request, "odds.html", **values, notes=notes)
 
 
-def _of_rule(request: Request, context: Context, game: str, contract: Contract) -> Json:
+def _example_values(request: Request, context: Context, game: str, contract: Contract) -> Json:
     """A rule with no calculator takes its event's fields and its getters, which begin as those of a real bet."""
     recent: list[RealBet] = []
     with suppress(CountroomError), context.session() as session:
@@ -82,11 +82,10 @@ def _of_rule(request: Request, context: Context, game: str, contract: Contract) 
 
 
 def _distinct(context: Context, game: str, recent: list[RealBet]) -> list[Json]:
-    """The latest bet of each kind, with its odds."""
+    """Returns the latest bet for each chance, top multiplier and currency, with its odds."""
     by_odds: dict[object, Json] = {}
-    for bet, priced in zip(
-        recent, context.pricer.run(odds_of_each, game, [each.example for each in recent]), strict=True
-    ):
+    prices = context.pricer.run(odds_of_each, game, [each.example for each in recent])
+    for bet, priced in zip(recent, prices, strict=True):
         if priced:
             kind = priced["win_probability"], times(priced["max_multiplier"]), bet.shown["currency"]
             by_odds.setdefault(kind, priced | bet.shown | {"place": bet.place})

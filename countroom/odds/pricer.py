@@ -34,7 +34,7 @@ class Pricer:
         self._rules: list[str] = []
 
     def run(self, calculate: Callable[..., T], typed: str, *arguments: object) -> T:
-        """`calculate` takes a game's name and blueprint, and then the arguments."""
+        """Calls `calculate` with the game's name, its blueprint and the arguments. A rule file's runs in the worker."""
         config = self._current.config
         name, blueprint = game_named(typed, config.plans.values())
         if name in GAMES:

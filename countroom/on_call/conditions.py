@@ -24,7 +24,10 @@ _MAX_GAP_SECONDS = 2
 
 
 class _Subject(NamedTuple):
-    """What one incident is about. A chain that stalls, crawls and then catches up is behind all along, and has one."""
+    """Identifies what one incident is about.
+
+    A chain that stalls, crawls and then catches up is behind all along, so it has one incident.
+    """
 
     chain: int | None
     contract: bytes | None
@@ -37,7 +40,7 @@ def _subject(chain: int | None, contract: bytes | None, receiver: str | None, ki
 
 
 class _Progress:
-    """When a chain last came closer to the present. A backfill that is advancing does, and so pages nobody."""
+    """Tracks when a chain last came closer to the present, so that a backfill that is advancing pages nobody."""
 
     def __init__(self) -> None:
         self.at = 0.0
@@ -60,17 +63,21 @@ class Conditions:
         self._progress: defaultdict[int, _Progress] = defaultdict(_Progress)
         self._since: dict[_Subject, float] = {}
         self._paged: dict[_Subject, set[str]] = {}
-        """Their duties. An operator may resolve an incident whose cause remains: it opens again only for another."""
+        """This holds the duties that each subject has paged for.
+
+        An operator may resolve an incident whose cause remains, and it then opens again only for another duty.
+        """
         self._started_at = self._now = 0.0
-        """Seconds spent watching, which neither the system's clock nor a lost database adds to."""
+        """These count seconds spent watching. Neither a change of the system's clock nor a lost database adds to them.
+        """
         self._reviewed_at = time.monotonic()
 
     def start_over(self) -> None:
-        """After a page for the database, each duty has its whole limit in which to recover."""
+        """Gives each duty its whole limit in which to recover, after a page for the database."""
         self._started_at = self._now
 
     def review(self, session: Session) -> bool:
-        """Returns whether every chain's critical faults would be seen."""
+        """Opens and resolves incidents, and returns whether every chain's critical faults would be seen."""
         connection = session.connection
         duties.wind_back(connection)
         for chain in self._own_chains(session):
@@ -111,7 +118,8 @@ class Conditions:
         failing = due.get(blind, [])
         if not incident and blind in live and any(each.severity == "critical" for each in failing):
             self._paged.pop(blind, None)
-            incidents.recast_condition(connection, incident := live[blind], _kind_of(causes))
+            incident = live[blind]
+            incidents.recast_condition(connection, incident, _kind_of(causes))
         self._page_news(connection, subject, causes + [each for each in failing if each.duty == duties.LEAD], incident)
 
     def _page_news(self, connection: Connection, subject: _Subject, causes: list[Problem], live: int | None) -> None:
@@ -123,7 +131,10 @@ class Conditions:
         return [chain for chain in session.all_chains() if chain.name in self._settings]
 
     def _is_due(self, subject: _Subject, chain: Chain | None) -> bool:
-        """What is stored may be from before a restart, so the daemon is given its own time to do better."""
+        """Says whether the problem has lasted long enough to page for.
+
+        What is stored may be from before a restart, so only the time that this daemon has been watching counts.
+        """
         watched = self._now - self._started_at
         if chain is None:
             return watched > self._lowest_limit

@@ -21,19 +21,19 @@ from verifier.errors import CountroomError
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
-"""For messages that no commit of our own followers announces."""
+"""The outbox is polled this often, for messages that no commit of our own followers announces."""
 _RETRY_SECONDS = (1, 2, 4, 8, 15, 30)
 _REFUSALS_BEFORE_OVERTAKING = 3
 _MAX_DIRECT_MESSAGES = 100
 _HELD_UP_SECONDS = 90
-"""Longer than a delivery takes, after waiting for another daemon's."""
+"""This is longer than a delivery takes, even after waiting for another daemon's."""
 
 
 class Courier:
     def __init__(self, receiver: Receiver, config: Config, database: Database) -> None:
         self.receiver = receiver
         self.failures = 0
-        """The receiver's, in a row."""
+        """This counts the attempts in a row that the receiver has failed."""
         self.wake = threading.Event()
         self._config, self._database = config, database
         self._connection: Connection | None = None
@@ -43,16 +43,19 @@ class Courier:
         self._retry_at = 0.0
         self._turned_at = time.monotonic()
         self._last_sent: str | None = None
-        """If its delivery could not be recorded, as on a full disk, only the record is tried again."""
+        """This is the last message's id.
+
+        If its delivery could not be recorded, as on a full disk, only the record is tried again.
+        """
 
     @property
     def outbox_error(self) -> str | None:
-        """Why it cannot get at its messages. No message in the outbox could say so."""
+        """Says why the courier cannot read its messages, if it cannot. No message in the outbox could report that."""
         is_held_up = time.monotonic() - self._turned_at > _HELD_UP_SECONDS
         return f"The messages for {self.receiver.name} are held up by a lock." if is_held_up else self._outbox_error
 
     def send_directly(self, message: Message) -> None:
-        """For when the outbox is what was lost."""
+        """Queues a message in memory, for use when the database, and so the outbox, is lost."""
         self._direct.append(message)
 
     def run(self, stop: threading.Event) -> None:
@@ -68,7 +71,7 @@ class Courier:
                 (stop if self._outbox_error else self.wake).wait(_POLL_SECONDS)
 
     def run_direct(self, stop: threading.Event) -> None:
-        """In a thread of its own, since a database that hangs holds up `run`."""
+        """Sends the messages that are queued in memory. It has its own thread, since a hung database holds up `run`."""
         while not stop.wait(_POLL_SECONDS):
             with suppress(DeliveryError):
                 while self._direct and time.monotonic() >= self._retry_at:
@@ -97,7 +100,10 @@ class Courier:
         return has_sent
 
     def _let_overtake(self, session: Session, rows: list[Row]) -> None:
-        """The receiver may refuse one message alone. Each time, another of the later ones is tried first."""
+        """Sends later messages ahead of one that keeps being refused, since the receiver may refuse only that one.
+
+        Each call begins with a different one of them.
+        """
         first = self.failures % len(rows) if rows else 0
         with suppress(DeliveryError):
             for row in rows[first:] + rows[:first]:

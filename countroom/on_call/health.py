@@ -24,7 +24,7 @@ _LESSER_DUTIES = {
     "silent ends": ("blind", "warning"),
     "token names": ("blind", "warning"),
 }
-"""The kind and severity of their incidents. While these fail, a new critical fault is still paged."""
+"""These duties' incidents have this kind and severity. While they fail, a new critical fault is still paged."""
 _BLINDNESS = "SELECT address, title, unverifiable_run, differences FROM contracts WHERE chain = %s"
 _IS_ACCEPTED = """
 SELECT true FROM incidents
@@ -39,7 +39,7 @@ class Problem(Struct):
     severity: str
     reason: str
     error: str | None = None
-    """Kept out of `reason`, which anyone may read."""
+    """This is kept out of `reason`, which anyone may read."""
     contract: bytes | None = None
     receiver: str | None = None
 
@@ -50,7 +50,7 @@ def lag_limit(settings: ChainSettings) -> float:
 
 
 def lowest_limit(config: Config) -> float:
-    """For the duties that belong to no one chain."""
+    """Returns the lowest lag limit of any chain, which applies to the duties that belong to no one chain."""
     return min(plan.settings.max_lag_seconds for plan in config.plans.values())
 
 
@@ -79,7 +79,7 @@ def problems(session: Session) -> list[Problem]:
         if duty["chain"] is None and duty["name"] in names and duty["seconds"] >= lowest_limit(session.config):
             reason = f"Delivery to {names[duty['name']]} {_keeps_failing(duty)}"
             found.append(
-                Problem(None, "delivery", "undelivered", "critical", reason, duty["error"], None, duty["name"])
+                Problem(None, "delivery", "undelivered", "critical", reason, duty["error"], receiver=duty["name"])
             )
     return found
 
@@ -90,7 +90,7 @@ def _keeps_failing(duty: Row) -> str:
 
 
 def age_seconds(chain: Chain) -> float:
-    """A chain that rests is as current as the last sight of its head."""
+    """Returns how old the indexed data is. A chain that makes no blocks is as current as the last sight of its head."""
     return chain.idle_seconds if chain.excuse == duties.RESTING else time.time() - (chain.indexed_time or 0)
 
 
@@ -100,7 +100,7 @@ def is_far_behind(chain: Chain, settings: ChainSettings) -> bool:
 
 
 def _behind(chain: Chain, settings: ChainSettings) -> tuple[str, str] | None:
-    """The kind of problem, and its reason."""
+    """Returns the kind of problem and its reason if the chain is behind, and None if it is current."""
     name, limit, age = chain.name, lag_limit(settings), age_seconds(chain)
     where = f"block {chain.indexed_block}" + (f" of {chain.head_block}" if chain.head_block else "")
     if chain.idle_seconds > limit:
@@ -138,7 +138,7 @@ def _unverifiable(session: Session, chain: Chain) -> Iterator[Problem]:
 
 
 def _differences(session: Session, chain: Chain, by_currency: dict[str, list[int]]) -> tuple[int, str]:
-    """The number of bets, and a sentence with their sums."""
+    """Returns how many bets differ from today's rates, and a sentence with their sums."""
     parts = [
         f"{session.token(chain.id, bytes.fromhex(currency)).short(amount)} too {direction}"
         for currency, (_, *amounts) in by_currency.items()

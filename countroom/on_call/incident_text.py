@@ -12,7 +12,7 @@ _LOSSES_NAMED = 5
 
 
 def whole_loss(losses: Sequence[Json], *, has_several_players: bool) -> str:
-    """Each party's, in all its currencies, as in "players lost 1 ETH and 20 USDC, and the pool lost 2 ETH"."""
+    """Words each party's loss, as in "players lost 1 ETH and 20 USDC, and the pool lost 2 ETH"."""
     clauses = []
     for party, own in groupby(losses, itemgetter("party")):
         amounts = list(map(_amount, own))
@@ -35,14 +35,15 @@ def _amount(loss: Json) -> str:
 
 
 def details(incident: Json) -> list[str]:
-    """An alert that is not of a stored incident lacks some of the keys."""
+    """Returns the sentences that follow the summary. An incident that is not stored lacks some of the keys."""
     sentences = []
     if by_player := incident.get("losses_by_player"):
         sentences.append(f"{_each_loss(by_player, len(by_player) + incident['more_losses_by_player'])}.")
     if latest := incident.get("last_finding_at"):
         verdict = "It is still going on. " if incident["is_ongoing"] else "It has gone quiet. "
-        is_live = incident["closed_at"] is None
-        sentences.append(f"{verdict * is_live}The latest finding is of {readable_time(latest)}.")
+        if incident["closed_at"] is not None:
+            verdict = ""
+        sentences.append(f"{verdict}The latest finding is of {readable_time(latest)}.")
     elif incident.get("is_ongoing"):
         sentences.append("It is still going on.")
     if incident.get("recurred_as"):

@@ -26,7 +26,7 @@ _QUIET_SECONDS = 3_600
 def incidents(
     session: Session, state: str | None = None, *, limit: int | None = None, after: int | None = None
 ) -> tuple[list[Json], int | None]:
-    """Newest first. The state "live" means open or acknowledged. Also returns the `after` of the next page."""
+    """Returns incidents, newest first, and the `after` of the next page. The state "live" is open or acknowledged."""
     states = STATES[:2] if state == "live" else [require_choice("state", state, STATES)] if state else STATES
     scope = {"states": list(states), "from": 0, "to": after - 1 if after else MAX_ID, "limit": limit and limit + 1}
     rows = fetch(session.connection, SQL["incidents"], scope)
@@ -55,6 +55,9 @@ def _describe(session: Session, row: Row, chain: Chain | None) -> Json:
     has_players = any(loss["party"] == "player" for loss in losses)
     players = fetch(session.connection, SQL["losses_by_player"], scope) if has_players else []
     has_several = len({each["player"] for each in players}) > 1
+    summary = _summary(row, whole_loss(losses, has_several_players=has_several), bool(chain and chain.is_stale))
+    if _is_rule_suspect(session, row):
+        summary += f" {RULE_IS_SUSPECT}"
     return {
         "id": row["id"],
         "state": row["state"],
@@ -65,8 +68,7 @@ def _describe(session: Session, row: Row, chain: Chain | None) -> Json:
         "title": row["title"],
         "count": row["count"],
         "tx_hashes": [to_hex(tx_hash) for tx_hash in dict.fromkeys(row["tx_hashes"] or []) if tx_hash],
-        "summary": _summary(row, whole_loss(losses, has_several_players=has_several), bool(chain and chain.is_stale))
-        + f" {RULE_IS_SUSPECT}" * _is_rule_suspect(session, row),
+        "summary": summary,
         "losses": losses,
         "losses_by_player": [{"player": to_hex(each["player"]), **amount(each)} for each in players],
         "more_losses_by_player": players[0]["count"] - len(players) if players else 0,
@@ -82,7 +84,10 @@ def _describe(session: Session, row: Row, chain: Chain | None) -> Json:
 
 
 def _is_ongoing(row: Row, chain: Chain | None) -> bool:
-    """By the chain's own time, so that a fault does not seem to have stopped merely because indexing has."""
+    """Says whether the fault is still going on.
+
+    It goes by the chain's own time, so that a fault does not seem to have stopped merely because indexing has.
+    """
     if row["closed_at"] or row["kind"] == "deep_reorg":
         return False
     if row["detail"] or row["kind"] == "stuck":  # These resolve themselves when they end.

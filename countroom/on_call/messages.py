@@ -13,9 +13,9 @@ _MAX_NOTES = 10
 
 class Message(msgspec.Struct):
     id: str
-    """The same for every attempt."""
+    """This is the same for every attempt to send the message."""
     dedup_key: str
-    """The same for every message about one incident."""
+    """This is the same for every message about one incident."""
     body: Json
 
     @property
@@ -39,7 +39,7 @@ def envelope(event: str, incident: Json, note: str | None = None) -> Json:
 
 
 def bare_incident(kind: str, severity: str, summary: str, *, is_ongoing: bool = False) -> Json:
-    """For an incident that is not in the database."""
+    """Describes an incident that is not in the database."""
     return {
         "id": 0,
         "kind": kind,

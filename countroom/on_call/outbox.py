@@ -20,14 +20,17 @@ def enrol(connection: Connection, receiver: Receiver) -> None:
 
 
 def waiting(connection: Connection, receiver: Receiver) -> list[Row]:
-    """Each incident's next message, oldest first."""
+    """Returns each incident's next message, oldest first."""
     severities = list(SEVERITIES[SEVERITIES.index(receiver.min_severity) :])
     rows = fetch(connection, SQL["waiting"], {"receiver": receiver.id, "severities": severities})
     return sorted(rows, key=lambda row: row["id"])
 
 
 def deliver(session: Session, receiver: Receiver, row: Row, send: Callable[[Message], None]) -> bool:
-    """`send` raises to leave the message waiting. False if it has just been withdrawn."""
+    """Sends one message and records its delivery.
+
+    Returns False if it has just been withdrawn. If `send` raises, the message stays waiting.
+    """
     connection = session.connection
     body = row["body"] or _put_into_words(session, row)
     if not body:
@@ -43,7 +46,11 @@ def deliver(session: Session, receiver: Receiver, row: Row, send: Callable[[Mess
 
 
 def _put_into_words(session: Session, row: Row) -> str | None:
-    """At the first attempt, so that it counts all the findings up to then. None if it has just been withdrawn."""
+    """Writes and stores the message's body.
+
+    Returns None if the message has just been withdrawn. This is left until the first attempt, so that the body counts
+    all the findings up to then.
+    """
     connection = session.connection
     with connection.transaction():
         connection.execute("SELECT FROM incidents WHERE id = %s FOR NO KEY UPDATE", [row["incident"]])
@@ -56,7 +63,7 @@ def _put_into_words(session: Session, row: Row) -> str | None:
 
 
 def queue_updates(connection: Connection) -> None:
-    """For open incidents that have grown or shrunk, at ever longer intervals."""
+    """Queues an update for each open incident that has grown or shrunk, at ever longer intervals."""
     connection.execute(SQL["queue_updates"])
 
 

@@ -36,7 +36,7 @@ class Receiver(ABC):
         self._attempts = Attempts()
 
     def send(self, message: Message) -> None:
-        """Raises DeliveryError."""
+        """Makes one attempt to send the message, and raises DeliveryError if it fails."""
         self._attempts.make(partial(self._send, message))
 
     @abstractmethod
@@ -44,7 +44,7 @@ class Receiver(ABC):
 
 
 class WebhookReceiver(Receiver):
-    """Standard Webhooks."""
+    """Posts JSON that is signed as the Standard Webhooks specification says."""
 
     def __init__(self, index: int, settings: AlertSettings) -> None:
         super().__init__(index, settings)
@@ -66,7 +66,7 @@ class WebhookReceiver(Receiver):
 
 
 class PagerDutyReceiver(Receiver):
-    """Events API v2."""
+    """Sends events to PagerDuty's Events API v2."""
 
     def _send(self, message: Message) -> None:
         action, data = _PAGERDUTY_ACTIONS.get(message.event, "trigger"), message.body["data"]
@@ -100,7 +100,7 @@ class PagerDutyReceiver(Receiver):
 
 
 class AppriseReceiver(Receiver):
-    """Slack, Discord, Telegram, mail and the rest."""
+    """Sends text through Apprise, to Slack, Discord, Telegram, mail and the rest."""
 
     def __init__(self, index: int, settings: AlertSettings) -> None:
         import apprise
@@ -126,7 +126,7 @@ class AppriseReceiver(Receiver):
 
 
 def _cut_to_fit(text: str, link: str, most: int) -> str:
-    """The link is kept, unless it would take half of the room."""
+    """Cuts the text to fit in `most` characters. The link is kept, unless it would take over half of the room."""
     link = link if 2 * len(link) <= most else ""
     room = max(most - len(link), 1)
     return (text if len(text) <= room else text[: room - 1] + "…") + link
@@ -139,7 +139,7 @@ def receivers(config: Config) -> list[Receiver]:
 
 
 def try_out(receiver: Receiver) -> str | None:
-    """Returns why it failed, if it did."""
+    """Sends a test message, and returns why it failed, if it did."""
     key = f"countroom-test-{uuid4()}"
     incident = bare_incident("test", "info", "A test from countroom. Nothing is wrong.")
     try:

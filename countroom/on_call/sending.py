@@ -25,7 +25,7 @@ class DeliveryError(Exception):
 
 
 class Attempts:
-    """Apprise's requests cannot be cut off, nor can a look-up in DNS. So each has a thread that can be left behind."""
+    """Runs each attempt in a thread that can be abandoned, since neither Apprise nor a DNS look-up can be cut off."""
 
     def __init__(self) -> None:
         self._unfinished: list[Future[None]] = []

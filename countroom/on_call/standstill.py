@@ -16,10 +16,10 @@ from indexer.threads import in_background
 from verifier.errors import CountroomError
 
 _ANSWER_SECONDS = 5
-"""How long a page waits for the node to say whether the chain is resting."""
+"""A page waits this long for the node to say whether the chain is resting."""
 _BLOCKS_SAMPLED = 32
 _UNEVEN = 4
-"""Pauses this many times the shortest are no missed slots."""
+"""A pause of over this many times the shortest is too long to be a few missed slots."""
 _PAUSES_PER_REST = 30
 _SAMPLE_SECONDS = 86_400
 
@@ -58,7 +58,10 @@ class Standstill:
             self._asking, self._asked_at = in_background(self._is_resting, chain), time.monotonic()
 
     def _is_resting(self, chain: Chain) -> bool:
-        """A node that has frozen shows the same head, so the chain must also be known to make blocks on demand."""
+        """Says whether the chain has simply made no new block.
+
+        A node that has frozen shows the same head too, so the chain must also be known to make blocks on demand.
+        """
         with suppress(CountroomError), Node(self._name, self._settings) as node:
             head = node.head()
             if (head.number, head.time) != (chain.indexed_block, chain.indexed_time):
@@ -73,7 +76,10 @@ class Standstill:
 
 
 def _longest_rest(node: Node, head: int) -> float:
-    """That would be no surprise. anvil and Hardhat say that they mine on demand; other chains' block times show it."""
+    """Returns the longest pause between blocks that would be no surprise on this chain, in seconds.
+
+    anvil and Hardhat say that they mine on demand. On other chains, uneven block times show it.
+    """
     if node.lookup("hardhat_getAutomine", [], bool):
         return math.inf
     headers = node.headers(range(max(head - _BLOCKS_SAMPLED, 1), head + 1))

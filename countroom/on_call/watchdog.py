@@ -49,21 +49,21 @@ class Watchdog:
                 if stop.is_set():
                     return
                 if time.monotonic() - started > self._limit:
-                    self._miss_database("It does not answer.", since=started)
+                    self._on_database_failure("It does not answer.", since=started)
             try:
                 can_see = look.result()
             except (psycopg.Error, CountroomError) as error:
                 if self._connection:
                     self._connection.close()
-                self._miss_database(str(describe(error)), since=started)
+                self._on_database_failure(str(describe(error)), since=started)
             else:
-                self._see_database()
+                self._on_database_success()
                 if can_see and self._can_page():
                     self._beat()
             stop.wait(_TICK_SECONDS)
 
     def _look(self) -> bool:
-        """Returns whether every chain's critical faults would be seen."""
+        """Reviews the duties and tends the outbox. Returns whether every chain's critical faults would be seen."""
         if self._connection is None or self._connection.closed:
             self._connection = self._database.connect()
         if self._outage_id:
@@ -78,22 +78,22 @@ class Watchdog:
             outbox.prune(self._connection)
         return can_see
 
-    def _miss_database(self, reason: str, since: float) -> None:
+    def _on_database_failure(self, reason: str, since: float) -> None:
         """A restart of Postgres or its pooler is over within the limit, and pages nobody. A full disk stays full."""
         self._failed_at, self._failing_since = time.monotonic(), self._failing_since or since
         if not self._outage_id and (self._failed_at - self._failing_since > self._limit or DISK_FULL in reason):
             self._outage_id = str(uuid4())
-            self._tell(logging.ERROR, "opened", f"countroom has lost its database, so faults go unseen. {reason}")
+            self._send_alert(logging.ERROR, "opened", f"countroom has lost its database, so faults go unseen. {reason}")
         if self._outage_id:
             self._conditions.start_over()
 
-    def _see_database(self) -> None:
+    def _on_database_success(self) -> None:
         self._failing_since = None
         if self._outage_id and time.monotonic() - self._failed_at > min(_CALM_SECONDS, self._limit):
-            self._tell(logging.INFO, "resolved", "The database is back. Indexing goes on from where it stopped.")
+            self._send_alert(logging.INFO, "resolved", "The database is back. Indexing goes on from where it stopped.")
             self._outage_id = None
 
-    def _tell(self, level: int, event: str, summary: str) -> None:
+    def _send_alert(self, level: int, event: str, summary: str) -> None:
         logger.log(level, summary)
         body = envelope(event, bare_incident("database", "critical", summary, is_ongoing=event == "opened"))
         for courier in self._couriers:

@@ -22,7 +22,10 @@ _MOST_BLOCKS_BEHIND = 1_000
 
 
 def missing(session: Session, period: Period, chain_name: str | None) -> list[Json]:
-    """Each stretch has its `chain`, its `pool` if it is one pool's, its ends where they are known, and a `message`."""
+    """Lists the stretches of the period that the index lacks.
+
+    Each has its `chain`, its `pool` if it is one pool's, its ends where they are known, and a `message`.
+    """
     covered = session.chains_covering(period, chain_name)
     unindexed = ({chain_name} if chain_name else session.config.plans.keys()) - {chain.name for chain, _ in covered}
     stretches = [_stretch(name, f"Nothing of {name} is indexed yet.") for name in sorted(unindexed)]
@@ -38,7 +41,10 @@ def missing(session: Session, period: Period, chain_name: str | None) -> list[Js
 
 
 def not_yet_final(session: Session, holder: bytes, period: Period, chain_name: str | None) -> list[Json]:
-    """For a holder who seems to have had no shares: a new LP looks for their deposit before it is final."""
+    """Lists the chains on which the holder's shares moved in blocks that are not yet final.
+
+    It is for a holder who seems to have had no shares, since a new LP looks for their deposit before it is final.
+    """
     if period.include_unfinalized or period.to_block is not None or period.before_time is not None:
         return []
     return [
@@ -80,14 +86,14 @@ def _before_start(session: Session, period: Period, chain: Chain, pool: StoredPo
 
 
 def _starts_at_deployment(chain: Chain, pool: StoredPool, start_block: int) -> bool:
-    """Then nothing happened earlier, and nothing is missing."""
+    """Says whether the pool is indexed from its deployment, in which case nothing earlier is missing."""
     if start_block == 0 or presets.is_first_block(chain.chain_id, pool.address, start_block):
         return True
     return bool(fetch_value(pool.connection, _CODE_AT, [chain.id, pool.address, start_block - 1]) == b"")
 
 
 def _skipped(session: Session, period: Period, chain: Chain, last_block: int) -> Iterator[Json]:
-    """Also one before the period, since shares may have changed hands in it."""
+    """Yields the gaps up to the period's end. One before its start counts too, since shares may have moved in it."""
     for first, last in session.gaps(chain):
         before = last_header(session.connection, chain.id, first - 1)
         is_later = period.before_time is not None and before is not None and before.time >= period.before_time

@@ -19,7 +19,7 @@ _IS_LIVE = "SELECT EXISTS (SELECT FROM incidents WHERE state IN ('open', 'acknow
 _FROM_AMOUNTS_DUE = tuple(line for line in (*BET_RESULTS, *MEMOS) if not line.endswith("_booked"))
 WITHHELD_LINES = tuple(line for line in _FROM_AMOUNTS_DUE if line != "unverified")
 """A withheld statement's JSON has 0 for these, so that its lines add up. People are shown that they are withheld."""
-_TELLING = {*_FROM_AMOUNTS_DUE, "fee_apr", "unverified_bets", "due", "low", "high"}
+_REVEALING_KEYS = {*_FROM_AMOUNTS_DUE, "fee_apr", "unverified_bets", "due", "low", "high"}
 _YEAR_9999 = int(datetime(9999, 1, 1, tzinfo=UTC).timestamp())
 WITHHELD_NOTE = (
     "Fee income and luck are withheld. For now, the result of bets is divided into fee income, luck and errors only "
@@ -37,18 +37,24 @@ def is_all_time(period: Period) -> bool:
 
 
 def without_amounts_due(rows: list[Json]) -> list[Json]:
-    """For rows of `fees` and `pools`. Honest rows lose them too, or the gaps would point at the others."""
-    return [{key: None if key in _TELLING or key.endswith("_due") else row[key] for key in row} for row in rows]
+    """Blanks the amounts due in rows of `fees` or `pools`.
+
+    Honest rows lose them too, or the blanks would point at the others.
+    """
+    return [{key: None if key in _REVEALING_KEYS or key.endswith("_due") else row[key] for key in row} for row in rows]
 
 
 def of_sums(session: Session, rows: list[Json], period: Period, *, is_grouped: bool, is_operator: bool) -> list[Json]:
-    """Rows of `fees` or `pools`, as this caller may see them."""
+    """Returns rows of `fees` or `pools` as this caller may see them."""
     is_narrowed = is_grouped or not is_all_time(period)
     return without_amounts_due(rows) if is_narrowed and is_needed(session, is_operator=is_operator) else rows
 
 
 def withhold(entries: list[Json], period: Period, by: str | None, chain: Chain, start_block: int) -> None:
-    """For one pool's statement. A loss is named by day, since each day's closing value shows it anyway."""
+    """Removes from one pool's statement what could locate a bug.
+
+    A loss is still named if the period is cut at whole days, since each day's closing value shows it anyway.
+    """
 
     def is_cut_at(is_boundary: Callable[[int], bool]) -> bool:
         start, end = period.from_time, period.before_time

@@ -16,7 +16,7 @@ from verifier.evm.logs import Header
 
 
 def read_end_blocks(session: Session, holder: bytes, period: Period, chain_name: str | None) -> None:
-    """Asks the node only for what is not stored."""
+    """Asks the node for the blocks, readings and opening shares that the statement needs and that are not stored."""
     for chain, _ in session.chains_covering(period, chain_name):
         plan = session.config.plans.get(chain.name)
         if not plan or not plan.settings.rpc:
@@ -50,7 +50,10 @@ def _find_block(node: Node, session: Session, chain: Chain, first_block: int, se
 
 
 def _read_assets(node: Node, vault: PoolBook, span: Span) -> None:
-    """A reading that is stored already is stored again, since one taken at the cursor would not last otherwise."""
+    """Stores the pool's reading at each end of the span.
+
+    One that is stored already is stored again, since a reading taken at the cursor would not last otherwise.
+    """
     pool = span.pool
     for block in (span.from_block - 1, span.to_block):
         is_empty_opening = block < span.start_block and not pool.ledger_at(block).supply

@@ -69,7 +69,10 @@ def _split_totals(keys: tuple[str, ...]) -> sa.SelectBase:
 
 
 def _parts(table: sa.Table, sum_chosen: str, keys: tuple[str, ...]) -> tuple[sa.Subquery, list[sa.ColumnElement[Any]]]:
-    """A period's rows of `table`, and the columns to group them by. Only broken runs at its ends are summed by bet."""
+    """Returns a period's rows of `table`, and the columns to group them by.
+
+    Whole runs of blocks come from the table. Only the partial runs at the period's ends are summed bet by bet.
+    """
 
     def within(block: sa.Column[int], first: str, end: str) -> sa.ColumnElement[bool]:
         is_on_chain = block.table.c.chain == sa.bindparam("chain")
@@ -97,7 +100,8 @@ def _scope(session: Session, chain: Chain, period: Period, last_block: int) -> d
     if period.to_block is not None:
         end = min(end, period.to_block + 1)
     if period.from_time is not None:
-        first = end if (block := session.first_bet_block(chain, period.from_time)) is None else block
+        block = session.first_bet_block(chain, period.from_time)
+        first = end if block is None else block
     if period.before_time is not None and (block := session.first_bet_block(chain, period.before_time)) is not None:
         end = min(end, block)
     if end > chain.indexed_block and first < end and not session.lead(chain):
@@ -109,11 +113,12 @@ def _scope(session: Session, chain: Chain, period: Period, last_block: int) -> d
 
 
 def _recipients(total: Row, split: list[Row]) -> list[Json]:
-    """What `split` does not name of the fees that left the pool went to the protocol."""
+    """Lists the fees by recipient. Whatever left the pool and is not named in `split` went to the protocol."""
     rest = [
         total[column] - sum(s[part] for s in split)
         for column, part in [("protocol_fee", "fee"), ("protocol_fee_due", "fee_due")]
     ]
     shares = [("lp", total["lp_fee"], total["lp_fee_due"]), *((s["recipient"], s["fee"], s["fee_due"]) for s in split)]
-    shares += [("protocol", rest[0], rest[1])] if any(rest) or not split else []
+    if any(rest) or not split:
+        shares.append(("protocol", rest[0], rest[1]))
     return [{"recipient": recipient, "booked": str(booked), "due": str(due)} for recipient, booked, due in shares]

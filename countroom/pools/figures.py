@@ -30,7 +30,7 @@ _YEAR = 365 * DAY
 
 
 def stored_pools(session: Session, chain: Chain) -> list[tuple[StoredPool, str, int]]:
-    """Each with its kind and start block."""
+    """Returns the chain's pools, each with its kind and start block."""
     return [
         (StoredPool(session.connection, chain.id, address, currency), kind, start_block)
         for address, currency, kind, start_block in session.connection.execute(SQL["pools"], [chain.id]).fetchall()
@@ -61,12 +61,12 @@ def pools(
 
 
 def add_risk(row: Json, risk: Risk | None) -> None:
-    """It is a part of the pool's assets, so it is unknown where they are."""
+    """Adds the risk to a row as fractions of the pool's assets. It is unknown if the opening balances are."""
     row["risk"] = as_fractions(risk, 0 if row["realised_return"] is None else int(row["assets"]))
 
 
 def flat(row: Json) -> Json:
-    """A row of `pools`, for CSV."""
+    """Flattens a row of `pools` for CSV."""
     risk: Json = row.get("risk") or as_fractions(None, 0)
     return row | risk
 
@@ -82,7 +82,7 @@ def cut_of(pool: StoredPool, block_number: int, ledger: Ledger, reading: tuple[i
 
 
 def as_read(cut: Cut) -> Ledger:
-    """The ledger, brought level with the pool's own getters where those were read."""
+    """Returns a copy of the ledger, brought level with the pool's own getters where those were read."""
     ledger = copy(cut.ledger)
     if cut.reading:
         ledger.read(cut.reading[0])
@@ -91,7 +91,7 @@ def as_read(cut: Cut) -> Ledger:
 
 
 def share_price(ledger: Ledger) -> str | None:
-    """In base units for a base unit. One far below 1 gets more places, so that it keeps its digits."""
+    """Returns the assets per share, both in base units. A price far below 1 gets more places, to keep its digits."""
     if ledger.supply <= 0:
         return None
     leading_zeros = len(str(ledger.supply // max(ledger.assets, 1))) - 1
@@ -99,7 +99,7 @@ def share_price(ledger: Ledger) -> str | None:
 
 
 def share_decimals(session: Session, pool: StoredPool, ledger: Ledger) -> int | None:
-    """By the pool's own `decimals()`. One that has none is taken to have opened at about a token for a share."""
+    """Returns the pool's own `decimals()`. A pool with none is taken to have opened at about a token for a share."""
     if ledger.owner or not (ledger.supply or ledger.share_changes):
         return None
     of_shares, of_currency = (session.currency(pool.chain, each)["decimals"] for each in (pool.address, pool.currency))
@@ -110,12 +110,12 @@ def share_decimals(session: Session, pool: StoredPool, ledger: Ledger) -> int | 
 
 
 def yearly(rate: Fraction, seconds: int) -> str | None:
-    """Less than a day says too little of a year."""
+    """Scales a rate to a year. Returns None for less than a day, which says too little about a year."""
     return decimal(rate * _YEAR / seconds) if seconds >= DAY else None
 
 
 def has_all_shares(chain: Chain, pool: StoredPool, cut: Cut) -> bool:
-    """Whether the logs and the opening reading account for the pool's supply."""
+    """Says whether the logs and the opening reading account for the pool's supply."""
     return cut.ledger.accounts_for(cut.reading[1]) if cut.reading else pool.knows_all_shares(chain.indexed_block)
 
 
@@ -152,7 +152,7 @@ def _rates(ledger: Ledger, now: int) -> dict[str, str | None]:
 
 @report
 def holders(session: Session, include_unfinalized: bool = False, chain_name: str | None = None) -> list[Json]:
-    """Every holder's part of each vault's results, then a row with no holder for the rest, so that columns add up.
+    """Lists every holder's part of each vault's results, then a row with no holder for the rest, so columns add up.
 
     The rest is rounding dust, what was earned while there were no shares, and the part of holders from before
     `start_block` who have not moved since.
@@ -169,7 +169,7 @@ def holders(session: Session, include_unfinalized: bool = False, chain_name: str
 
 @report
 def largest_holders(session: Session, figures: Json, first: int, count: int) -> tuple[list[Json], int]:
-    """For a row of `pools`: some of its holders at its last block, largest first, and how many there are."""
+    """Returns a page of the holders for a row of `pools`, largest first, and how many holders there are."""
     [chain] = session.chains(figures["chain"])
     pool = StoredPool(session.connection, chain.id, parse_address(figures["pool"]), parse_address(figures["currency"]))
     cut = cut_at(pool, figures["to_block"])

@@ -13,7 +13,7 @@ FORMATS = ("journal", "koinly", "csv")
 def table_of(
     session: Session, report: Json, format_: str, *, is_discreet: bool = False
 ) -> tuple[list[Json], Sequence[str]]:
-    """The rows and the columns, for an `lp_report`."""
+    """Returns the rows and the columns of an `lp_report` in this format."""
     if format_ == "journal":
         return journal.journal(session, report), journal.COLUMNS
     if format_ == "koinly":
@@ -23,7 +23,7 @@ def table_of(
 
 
 def name_of(format_: str, report: Json) -> str:
-    """Holds no text from the chain, since it goes into a header."""
+    """Returns the file's name. It holds no text from the chain, since it goes into an HTTP header."""
     times = [entry[end] for entry in report["pools"] for end in ("from_time", "to_time") if entry[end]]
     dates = f"-{min(times)[:10]}-to-{max(times)[:10]}" if times else ""
     return f"{'statement' if format_ == 'csv' else format_}-{report['address']}{dates}"

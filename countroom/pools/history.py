@@ -34,7 +34,7 @@ class _Point(Struct):
     cut: Cut
     ledger: Ledger
     block_time: int = 0
-    """This and the next are set where the block ends a day."""
+    """`block_time` and `next_time` are set where the block ends a day."""
     next_time: int = 0
 
 
@@ -45,7 +45,7 @@ def is_asked_for(period: Period, by: str | None) -> bool:
 
 @report
 def table_of(session: Session, wanted: Pools) -> tuple[list[Json], Sequence[str]]:
-    """The rows of `pools`, and their columns."""
+    """Returns the rows of `pools`, and their columns."""
     period, by = wanted.period, parse_calendar_unit(wanted.by)
     if not is_asked_for(period, by):
         return figures.pools(session, period.include_unfinalized, wanted.chain), figures.COLUMNS
@@ -55,21 +55,21 @@ def table_of(session: Session, wanted: Pools) -> tuple[list[Json], Sequence[str]
         if by:
             rows += _by_calendar(session, span, points, by)
         else:
-            rows.append(_whole(session, span, _with_more(span, points)) | {"period": None})
+            rows.append(_whole(session, span, _with_points_within_days(span, points)) | {"period": None})
             figures.add_risk(rows[-1], _risk(session, span, points[-1]))
     return rows, COLUMNS
 
 
 @report
 def pool_curves(session: Session, period: Period, wanted: PoolKey | None = None) -> list[Json]:
-    """A row for each pool's whole period, with a `curve`: how it stood along the way.
+    """Returns a row for each pool's whole period, with a `curve` of how the pool stood along the way.
 
     One pool that is asked for by its key also has `risk`, and what that rests on as `risk_basis`.
     """
     rows = []
     for span in spans(session, period, wanted and wanted[0]):
         if wanted is None or wanted[1:] == (to_hex(span.pool.address), to_hex(span.pool.currency)):
-            points = _with_more(span, _day_points(session, span, period))
+            points = _with_points_within_days(span, _day_points(session, span, period))
             row = _whole(session, span, points)
             has_rates = row["realised_return"] is not None and points[0].ledger.growth > 0
             row["curve"] = list(_curve(points, has_rates=has_rates))
@@ -84,7 +84,7 @@ def _risk(session: Session, span: Span, last: _Point) -> Risk | None:
 
 
 def _day_points(session: Session, span: Span, period: Period) -> list[_Point]:
-    """Before its first block, at the end of each day within it, and at its last block."""
+    """Returns the pool before the span's first block, at the end of each day within it, and at its last block."""
     chain, pool = span.chain, span.pool
 
     def point(cut: Cut, time: int, block_time: int = 0, next_time: int = 0) -> _Point:
@@ -103,8 +103,8 @@ def _day_points(session: Session, span: Span, period: Period) -> list[_Point]:
     return [opening, *days, point(closing.cut, closes_at, closing.time, closing.time)]
 
 
-def _with_more(span: Span, points: list[_Point]) -> list[_Point]:
-    """Adds points within the days, if those are few."""
+def _with_points_within_days(span: Span, points: list[_Point]) -> list[_Point]:
+    """Adds points within the days, if there are too few days to draw a curve."""
     if len(points) >= _FEW_DAYS:
         return points
     scope = span.pool.scope(first=span.from_block, last=span.to_block, steps=_STEPS_WITHIN_DAYS)
@@ -117,7 +117,10 @@ def _with_more(span: Span, points: list[_Point]) -> list[_Point]:
 
 
 def _curve(points: list[_Point], *, has_rates: bool) -> Iterator[Json]:
-    """All but the share price run from the period's start. `low` and `high` bound what chance allows of `result`."""
+    """Yields the figures at each point.
+
+    All but the share price count from the period's start. `low` and `high` bound what chance allows of `result`.
+    """
     start = points[0].ledger
     for point, fall in zip(points, _drawdowns(points), strict=True):
         earned = _earned(start, point.ledger)
@@ -144,7 +147,7 @@ def _by_calendar(session: Session, span: Span, points: list[_Point], by: str) ->
 
 
 def _whole(session: Session, span: Span, points: list[_Point]) -> Json:
-    """Up to the span's end."""
+    """Returns the figures over points that reach the span's end. They are reconciled only if that end is exact."""
     row = _between(session, span, points)
     return row | {"reconciled": row["reconciled"] and span.ends_exactly}
 
@@ -177,7 +180,7 @@ def _earned(before: Ledger, after: Ledger) -> dict[str, int]:
 
 
 def _drawdowns(points: list[_Point]) -> Iterator[Fraction]:
-    """At each point, the fall from the highest value since the first.
+    """Yields, at each point, the fall from the highest value since the first point.
 
     The ledger keeps its highest value and its deepest fall bet by bet, so neither is missed between two points.
     """

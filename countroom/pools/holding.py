@@ -19,12 +19,12 @@ class Movement(Struct):
     time: int
     line: str
     amount: int
-    """Negative where value leaves the holder's position."""
+    """This is negative where value leaves the holder's position."""
     tx_hash: bytes | None
 
 
 class Holding:
-    """Covers the blocks of `entries`, which are one pool's consecutive roll-forwards."""
+    """Reads one holder's history in the blocks of `entries`, which are one pool's consecutive roll-forwards."""
 
     def __init__(self, session: Session, address: str, entries: list[Json]) -> None:
         first, last = entries[0], entries[-1]
@@ -41,7 +41,7 @@ class Holding:
         }
 
     def flows(self) -> list[tuple[int, int]]:
-        """Each movement's block and amount, without the cost of finding its transaction."""
+        """Returns each movement's block and amount, without the cost of finding its transaction."""
         rows = self._connection.execute(SQL["flows"], self._scope).fetchall()
         return [(block, FLOWS[line] * value) for block, line, value in rows]
 
@@ -50,22 +50,24 @@ class Holding:
         return [Movement(block, time, line, FLOWS[line] * value, tx_hash) for block, time, line, value, tx_hash in rows]
 
     def losses(self, kind: str) -> list[tuple[int, int]]:
-        """Each such finding's block, and the holder's part of its loss by their shares at that block's end."""
+        """Returns the block of each finding of this kind, and the holder's part of its loss.
+
+        That part goes by their shares at the block's end.
+        """
         shortfalls = self._connection.execute(SQL["shortfalls"], self._scope | {"kind": kind}).fetchall()
         changes = self._connection.execute(SQL["share_changes"], self._scope).fetchall() if shortfalls else []
         shares, losses = self._closing_shares, []
         for block, missing, books, mover, movers_shares in shortfalls:  # Newest first, to undo later moves in turn.
             while changes and changes[-1][0] > block:
                 shares -= changes.pop()[1]
-            if (supply := decode_ledger(books).all_shares - max(movers_shares, 0)) > 0 and mover != self._scope[
-                "holder"
-            ]:
+            supply = decode_ledger(books).all_shares - max(movers_shares, 0)
+            if supply > 0 and mover != self._scope["holder"]:
                 losses.append((block, -(missing * shares // supply)))
         return losses
 
 
 def pool_losses(session: Session, figures: Json) -> list[tuple[int, int]]:
-    """For a row of a pool's history: the block and the amount of each loss that nothing explains."""
+    """Returns the block and the amount of each unexplained loss, within a row of a pool's history."""
     [chain] = session.chains(figures["chain"])
     scope = {name: parse_address(figures[name]) for name in ("pool", "currency")}
     blocks = {"chain": chain.id, "first": figures["from_block"], "last": figures["to_block"]}

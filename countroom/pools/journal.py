@@ -19,7 +19,7 @@ _LOSS_NOTE = "Loss: assets left the pool that no bet or withdrawal explains (poo
 
 @report
 def journal(session: Session, result: Json) -> list[Json]:
-    """`result` is an `lp_report`. If it is by month or day, so are the rows of earnings."""
+    """Turns an `lp_report` into the journal's rows. If it is by month or day, so are the rows of earnings."""
     return [row for entries in by_pool(result["pools"]).values() for row in _rows(session, result, entries)]
 
 
@@ -34,7 +34,9 @@ def _rows(session: Session, result: Json, entries: list[Json]) -> Iterator[Json]
         )
 
     gaps = [gap for gap in result["missing"] if gap["chain"] == first["chain"] and gap["pool"] in (None, first["pool"])]
-    notes = [gap["message"] for gap in gaps] + [WITHHELD_NOTE] * first["withheld"]
+    notes = [gap["message"] for gap in gaps]
+    if first["withheld"]:
+        notes.append(WITHHELD_NOTE)
     yield row(first["from_time"], first["from_block"], "opening_value", int(first["opening_value"]), " ".join(notes))
 
     movements = deque(Holding(session, result["address"], entries).movements())
@@ -51,8 +53,11 @@ def _rows(session: Session, result: Json, entries: list[Json]) -> Iterator[Json]
         remarks = {"unverified": WITHHELD_NOTE} if entry["withheld"] else {}
         yield from (row(*end, line, amount, remarks.get(line, "")) for line, amount in rest.items() if amount)
 
-    doubts = ["Not reconciled."] * (not first["reconciled"] or not last["reconciled"])
-    doubts += ["Not yet final."] * (not last["final"])
+    doubts = []
+    if not first["reconciled"] or not last["reconciled"]:
+        doubts.append("Not reconciled.")
+    if not last["final"]:
+        doubts.append("Not yet final.")
     basis = f"Last block {last['to_block_hash'] or 'of unknown hash'}. Rules {last['rules']}."
     yield row(
         last["to_time"], last["to_block"], "closing_value", int(last["closing_value"]), " ".join([*doubts, basis])

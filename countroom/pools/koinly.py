@@ -25,7 +25,7 @@ class _Row(Struct):
 
 @report
 def koinly(session: Session, result: Json, *, is_discreet: bool = False) -> list[Json]:
-    """`result` is an `lp_report` with one entry a pool. Earnings are by day, or by month if `is_discreet`."""
+    """Turns an `lp_report` with one entry a pool into rows. Earnings are by day, or by month if `is_discreet`."""
     rows = [row for whole in result["pools"] for row in _pool_rows(session, result["address"], whole, is_discreet)]
     return sorted(rows, key=lambda row: row["Koinly Date"])
 
@@ -77,7 +77,7 @@ def _earnings(whole: Json, parts: list[Json]) -> Iterator[_Row]:
 
 
 def _fold_in_dust(rows: list[_Row], whole: Json) -> None:
-    """Into the largest gain or loss. Fee income and movements take it only where there is none."""
+    """Adds the dust to the largest gain or loss. Fee income and movements take it only where there is none."""
     if not rows:
         rows.append(_Row(whole["to_time"] or "", "other", 0))
     largest = max(rows, key=lambda row: (row.line in EARNINGS, row.line != "fee_income", abs(row.amount)))

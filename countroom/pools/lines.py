@@ -1,4 +1,4 @@
-"""A statement's lines, by the part that they play in its sum."""
+"""A statement's lines, with their labels and the part that each plays in its sum."""
 
 from countroom.reports.shapes import Json
 from verifier.books.pools.ledger import PARTS
@@ -6,14 +6,40 @@ from verifier.books.pools.statement import FLOWS, LINES
 
 _CLOSING = LINES.index("closing_value")
 EARNINGS = tuple(line for line in LINES[1:_CLOSING] if line not in FLOWS)
-"""They add up to the gain."""
+"""These lines add up to the gain."""
 BET_RESULTS = tuple(line for line in EARNINGS if line in PARTS)
 MEMOS = LINES[_CLOSING + 1 :]
 LOSS = "pool_balance_loss"
-"""The part of `other` that a `pool_balance` finding explains."""
+"""This is the part of `other` that a `pool_balance` finding explains."""
 TIMING_LOSS = "timing_loss"
-"""What `timing` findings cost the holder. It is within `luck`, or is a gain that they never got."""
+"""This is what `timing` findings cost the holder. It is within `luck`, or is a gain that they never got."""
 LOSS_LABEL = "of which lost from the pool"
+
+LINE_LABELS = {
+    "opening_value": "Opening value",
+    "deposits": "Deposits",
+    "withdrawals": "Withdrawals",
+    "transfers_in": "Shares received",
+    "transfers_out": "Shares sent",
+    "fee_income": "Fee income",
+    "luck": "Luck",
+    "settlement_errors": "Settlement errors",
+    "unverified": "Unverified bets",
+    "other": "Other",
+    "dust": "Dust",
+    "closing_value": "Closing value",
+    "fee_income_booked": "Memo: fees as booked",
+    "edge_income": "Memo: edge in the odds",
+}
+"""The terminal and the dashboard show a statement's lines with these labels, in this order."""
+LINE_SIGNS = dict.fromkeys(LINE_LABELS, "+") | {
+    "opening_value": "",
+    "withdrawals": "−",
+    "transfers_out": "−",
+    "closing_value": "=",
+    "fee_income_booked": "",
+    "edge_income": "",
+}
 
 PoolKey = tuple[str, str, str]
 

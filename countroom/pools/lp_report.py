@@ -16,7 +16,7 @@ from verifier.books.pools.statement import FLOWS
 from verifier.evm.addresses import parse_address, to_hex
 
 Dated = list[tuple[int, int]]
-"""Amounts, each after its block's number."""
+"""Each item is a block's number and an amount."""
 
 
 @report
@@ -29,7 +29,7 @@ def lp_report(
     *,
     is_discreet: bool = False,
 ) -> Json:
-    """`is_discreet` is for a reader who must not be able to locate a bug."""
+    """Builds an LP's statement. `is_discreet` is for a reader who must not be able to locate a bug."""
     result = statement(session, address, period, by, chain_name)
     chains = {chain.name: chain for chain in session.chains(chain_name)}
     for (name, pool, _), entries in by_pool(result["pools"]).items():
@@ -67,7 +67,10 @@ def _within(amounts: Dated, entry: Json) -> Dated:
 
 
 def _average_capital(entry: Json, flows: Dated) -> Fraction:
-    """Modified Dietz, by blocks. Those before a first deposit or after a full exit had no capital, and do not count."""
+    """Returns the average capital by the Modified Dietz method, weighted by blocks.
+
+    Blocks before a first deposit or after a full exit had no capital, and do not count.
+    """
     opening = int(entry["opening_value"])
     start = flows[0][0] if flows and not opening else entry["from_block"] - 1
     end = flows[-1][0] if flows and not int(entry["closing_shares"]) else entry["to_block"]

@@ -113,7 +113,7 @@ def _line(pool: Json, name: str, scale: float = 1) -> charts.Line:
 
 
 def _listed(days: list[Json]) -> list[Json]:
-    """Over a long period, only its ends and the starts of months."""
+    """Returns the days to list in a table. A long period has only its ends and the first day of each month."""
     if len(days) <= _MOST_DAYS_LISTED:
         return days
     return [days[0], *(day for day in days[1:-1] if day["time"][8:10] == "01"), days[-1]]

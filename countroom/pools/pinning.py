@@ -41,7 +41,7 @@ def _still_holds(session: Session, address: str, entry: Json) -> bool:
 
 
 def _basis(entry: Json) -> list[object]:
-    """What does not depend on a reading of the pool, or on who is looking."""
+    """Returns the figures that depend neither on a reading of the pool nor on who is looking."""
     return [sum(int(entry[line]) for line in BET_RESULTS), *(entry[key] for key in (*FLOWS, "rules", "to_block"))]
 
 

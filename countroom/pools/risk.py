@@ -23,17 +23,17 @@ class Risk(Struct):
     """Amounts are in base units."""
 
     largest_payout: int
-    """The most that one recent bet could have won, before fees."""
+    """This is the most that one recent bet could have won, before fees."""
     bad_month: int
-    """The loss that one month in a hundred would exceed."""
+    """One month in a hundred would lose more than this."""
     bets: int
     unpriced_bets: int
-    """Those among them whose chances are not known, and whose risk is left out."""
+    """This counts those of the `bets` whose chances are not known, and whose risk is left out."""
     bets_a_month: int
 
 
 def risk_of(session: Session, chain: Chain, pool: StoredPool, ledger: Ledger, block: int, now: int) -> Risk | None:
-    """From the latest bets of the month up to this block. None if no chances are known of any."""
+    """Estimates the risk from the latest bets of the month up to this block. Returns None if none has known chances."""
     first = session.first_bet_block(chain, now - MONTH) if ledger.bets else None
     if first is None:
         return None
@@ -60,7 +60,7 @@ def risk_of(session: Session, chain: Chain, pool: StoredPool, ledger: Ledger, bl
 
 
 def as_fractions(risk: Risk | None, assets: int) -> Json:
-    """Of the pool's assets. A payout can be more than all of them, and a fall cannot."""
+    """Returns the risk as fractions of the pool's assets. A payout can exceed all of them, and a fall cannot."""
     if not risk or assets <= 0:
         return dict.fromkeys(COLUMNS)
     return {

@@ -40,7 +40,7 @@ class Span(Struct):
     from_block: int
     to_block: int
     starts_exactly: bool = True
-    """This and the next are false where a block stands in for the one at the period's time, which is not stored."""
+    """This and `ends_exactly` are false if the block at the period's time is not stored, so another stands in."""
     ends_exactly: bool = True
 
 
@@ -51,7 +51,7 @@ class End(Struct):
     block_hash: bytes | None
     time: int
     next_time: int = 0
-    """The next block's, where this one ends a day or month."""
+    """This is the next block's time, where this block ends a day or month."""
 
 
 @report
@@ -66,8 +66,8 @@ def statement(
 
 
 def restated(session: Session, address: str, entry: Json, by: str | None = None) -> list[Json]:
-    """The entries that the same pool and blocks give now."""
-    blocks = Period(None, None, entry["from_block"], entry["to_block"], include_unfinalized=True, partial=True)
+    """Returns the entries that this entry's pool and blocks give now."""
+    blocks = Period(from_block=entry["from_block"], to_block=entry["to_block"], include_unfinalized=True, partial=True)
     entries = statement(session, address, blocks, by, entry["chain"])["pools"]
     return [each for each in entries if pool_key(each) == pool_key(entry)]
 
@@ -92,7 +92,9 @@ def spans(session: Session, period: Period, chain_name: str | None) -> Iterator[
 
 
 def _last_block_before(session: Session, span: Span, seconds: int) -> tuple[int, bool]:
-    """And whether it is that very block. If that is not stored, the last with a bet or a ledger entry stands in.
+    """Returns the last block before this time, and whether it is exact.
+
+    If that block is not stored, the last with a bet or a ledger entry stands in.
 
     A later stand-in could hold yield from after the period, and would move as the chain grew.
     """
@@ -156,7 +158,7 @@ def _between(events: list[Event], before: Cut, after: Cut) -> list[Event]:
 
 
 def _opening_shares(span: Span, holder: bytes, closing: Cut) -> int | None:
-    """None if the holder had never had any."""
+    """Returns the holder's shares before the span, or None if they had never had any."""
     pool = span.pool
     at_start = pool.opening_shares(holder, closing.ledger)
     if at_start is None:
@@ -171,7 +173,7 @@ def _opening_shares(span: Span, holder: bytes, closing: Cut) -> int | None:
 
 
 def calendar_ends(span: Span, unit: str) -> Iterator[End]:
-    """The last block of each day or month that ends within the span."""
+    """Yields the last block of each day or month that ends within the span."""
     pool = span.pool
     rows = pool.connection.execute(SQL["day_ends"], pool.scope(first=span.from_block, last=span.to_block)).fetchall()
     for block, block_hash, time, next_time, books, assets, supply in rows:

@@ -7,8 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from countroom.pools import discretion
 from countroom.pools.figures import pools
-from countroom.pools.labels import LINE_LABELS, LINE_SIGNS
-from countroom.pools.lines import LOSS_LABEL, by_pool, pool_key
+from countroom.pools.lines import LINE_LABELS, LINE_SIGNS, LOSS_LABEL, by_pool, pool_key
 from countroom.pools.lp_report import lp_report
 from countroom.pools.pinning import pin, unpin
 from countroom.pools.questions import Statement

@@ -7,8 +7,7 @@ from pathlib import PurePath
 
 from countroom.cli.figures import percent
 from countroom.cli.output import heading, table
-from countroom.pools.labels import LINE_LABELS, LINE_SIGNS
-from countroom.pools.lines import LOSS, LOSS_LABEL, by_pool
+from countroom.pools.lines import LINE_LABELS, LINE_SIGNS, LOSS, LOSS_LABEL, by_pool
 from countroom.pools.wording import loss_note, whole_price, whole_shares, why_empty
 from countroom.reports.shapes import Json, token_of
 from countroom.reports.wording import readable_time
@@ -33,7 +32,8 @@ def fees(rows: Sequence[Json], by: Sequence[str] = ()) -> None:
     for number, ((chain, currency), group) in enumerate(groups.items()):
         token = token_of(group[0])
         group = [row | {"game": PurePath(row["game"]).name} if "game" in by else row for row in group]
-        heading(f"{chr(10) * bool(number)}{chain}, in {token.symbol}{'' if currency else ' of an unknown currency'}")
+        blank_line = "\n" if number else ""
+        heading(f"{blank_line}{chain}, in {token.symbol}{'' if currency else ' of an unknown currency'}")
         keys = [key.capitalize() for key in by]
         if "recipient" in by:
             cells = [
@@ -93,7 +93,8 @@ def pools(rows: Sequence[Json]) -> None:
         print("No pool is indexed in this period.")
     for number, row in enumerate(rows):
         token = token_of(row)
-        heading(f"{chr(10) * bool(number)}{checksummed(row['pool'])} on {row['chain']}, to block {row['to_block']}")
+        blank_line = "\n" if number else ""
+        heading(f"{blank_line}{checksummed(row['pool'])} on {row['chain']}, to block {row['to_block']}")
         if "from_time" in row:
             print(f"From {readable_time(row['from_time'])} to {readable_time(row['to_time'])}")
         rates = {
@@ -122,7 +123,8 @@ def pool_history(rows: Sequence[Json]) -> None:
         print("No pool is indexed in this period.")
     for number, ((chain, pool, _), own) in enumerate(by_pool(list(rows)).items()):
         token = token_of(own[0])
-        heading(f"{chr(10) * bool(number)}{checksummed(pool)} on {chain}, in {token.symbol}")
+        blank_line = "\n" if number else ""
+        heading(f"{blank_line}{checksummed(pool)} on {chain}, in {token.symbol}")
         table(
             ["", "Bets>", *(f"{name}>" for name in _POOL_AMOUNTS.values()), "Share price>", "Fee APR>", "Return>"],
             (

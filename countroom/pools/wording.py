@@ -9,7 +9,7 @@ from verifier.evm.tokens import Token
 
 
 def whole_price(share_price: str | None, pool: Json) -> str | None:
-    """In tokens for a whole share, from base units for a base unit."""
+    """Converts a share price from base units for a base unit to tokens for a whole share."""
     if share_price is None:
         return None
     decimals = pool["decimals"] or 0

@@ -13,7 +13,10 @@ from verifier.errors import require_choice
 
 
 def conditions(table: sa.Table, chains: Collection[int], period: Period, **equal: Any) -> list[sa.ColumnElement[bool]]:
-    """`equal` gives values by column. One that is None or empty narrows nothing."""
+    """Returns SQL conditions for the chains, the period and the columns in `equal`.
+
+    A value that is None or empty narrows nothing.
+    """
     column = table.c
     tests = [
         *((eq, column[name], value) for name, value in equal.items()),

@@ -16,9 +16,9 @@ from verifier.errors import InputError
 
 Key = tuple[Any, ...]
 Listing = Iterator[tuple[Key, Json]]
-"""Rows, each after its place in the order. Read it within the snapshot that it was made in."""
+"""A listing yields each row's key and then the row. Read it within the snapshot that it was made in."""
 Lister = Callable[[str | None], Listing]
-"""Takes the marker to go on after."""
+"""A lister takes a marker, and lists the rows after it."""
 
 _FIRST_READ, _LARGEST_READ = 32, 2_048
 _NOT_A_MARKER = "`after` is not a page marker. Take it from the Link header of the page before."
@@ -40,7 +40,7 @@ def key_of(marker: str | None, *kinds: type) -> Key | None:
 def in_order(
     connection: Connection, query: sa.Select[Any], order: Sequence[Any], after: Key | None, newest_first: bool
 ) -> Iterator[tuple[Key, Row]]:
-    """`order` names columns of the query which together are unique."""
+    """Yields the query's rows with their keys, in ever larger reads. The columns in `order` must together be unique."""
     query, size = query.order_by(*(map(sa.desc, order) if newest_first else order)), _FIRST_READ
     while True:
         rest = query.where((lt if newest_first else gt)(sa.tuple_(*order), after)) if after else query
@@ -58,14 +58,14 @@ def rows_of(listing: Listing, limit: int | None = None) -> Iterator[Json]:
 
 
 def first_page(listing: Listing, limit: int | None) -> tuple[list[Json], str | None]:
-    """Also returns the `after` of the next page, if there is one."""
+    """Returns the first rows, and the `after` of the next page if there is one."""
     entries = list(islice(listing, limit and limit + 1))
     marker = marker_of(entries[limit - 1][0]) if limit and len(entries) > limit else None
     return [row for _, row in entries[:limit]], marker
 
 
 def latest(listers: Sequence[Lister], limit: int, after: str | None = None) -> tuple[list[Json], str | None]:
-    """A page of several lists, each of them newest first, in one order of time. Its marker holds one for each."""
+    """Merges several lists into one page, newest first. The next page's marker joins a marker for each list."""
     markers = after.split("_") if after else [""] * len(listers)
     if len(markers) != len(listers):
         raise InputError(_NOT_A_MARKER)

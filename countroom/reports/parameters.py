@@ -6,7 +6,6 @@ annotation lists the parameters that make up a `Period`. This module is quick to
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
-from types import UnionType
 from typing import Annotated, Any, TypeVar, get_args
 
 from countroom.reports.period import Period, parse_period
@@ -21,9 +20,9 @@ class Parameter:
     help: str
     metavar: str | None = None
     bounds: tuple[int, int] | None = None
-    """The least and the most, for a number."""
+    """A number must be within these, inclusive."""
     name: str = ""
-    """As a query spells it. This and the next two are taken from the field, if there is one."""
+    """This is the name in a query. It, `type` and `default` are taken from the field, if there is one."""
     type: Any = str | None
     default: Any = None
 
@@ -33,11 +32,8 @@ class Parameter:
 
     @property
     def keyword(self) -> str:
-        """As Python can spell it."""
+        """Returns the name with an underscore after it, since Python reserves names such as `from`."""
         return f"{self.name}_"
-
-    def accepts(self, kind: Any) -> bool:
-        return kind in (get_args(self.type) if isinstance(self.type, UnionType) else (self.type,))
 
 
 _ENDS = (
@@ -71,7 +67,7 @@ def parameters_of(question: type[Any]) -> Iterator[Parameter]:
 
 
 def ask(question: type[Q], given: Mapping[str, Any]) -> Q:
-    """`given` has values by their parameter's keyword. Raises InputError for a period that makes no sense."""
+    """Builds a question from values by their parameter's keyword. Raises InputError for a senseless period."""
     values = {each.name: given.get(each.keyword, each.default) for each in parameters_of(question)}
     if "from" in values:
         values["period"] = parse_period(*[values.pop(each.name) for each in _ENDS + _OF_SUMS if each.name in values])

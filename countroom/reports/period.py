@@ -65,5 +65,5 @@ def parse_calendar_unit(by: str | None) -> str | None:
 
 
 def calendar_name(seconds: int, unit: str | None) -> str | None:
-    """Of the day or month that holds this time."""
+    """Returns the name of the day or month that holds this time, such as 2026-03-31 or 2026-03."""
     return (date(1970, 1, 1) + timedelta(seconds // DAY)).isoformat()[: _NAME_LENGTHS[unit]] if unit else None

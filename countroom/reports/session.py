@@ -46,9 +46,9 @@ class Chain(Struct):
     error: str | None
     now: datetime
     excuse: str | None
-    """Why no block has been indexed since `advanced_at`, if the watchdog has found a good reason."""
+    """This says why no block has been indexed since `advanced_at`, if the watchdog has found a good reason."""
     active_at: datetime
-    """When it last advanced or was excused."""
+    """This is when the chain last advanced or was excused."""
     end_block: int | None = None
 
     @property
@@ -82,7 +82,7 @@ class Session:
                 self._is_in_snapshot = False
 
     def all_chains(self) -> list[Chain]:
-        """Also those that another daemon's configuration follows."""
+        """Returns every stored chain, including stale ones and those that another daemon's configuration follows."""
         chains = [Chain(**row) for row in fetch(self.connection, SQL["chains"])]
         for chain in chains:
             if plan := self.config.plans.get(chain.name):
@@ -104,11 +104,11 @@ class Session:
         return segments.gaps_of(self.segments(chain))
 
     def contracts(self, chain: Chain) -> list[tuple[bytes, str, str]]:
-        """Each one's address, kind and title."""
+        """Returns each contract's address, kind and title."""
         return self.connection.execute(SQL["contracts"], [chain.id]).fetchall()
 
     def chains(self, name: str | None = None) -> list[Chain]:
-        """Refuses chains whose verdicts are not those of the configuration."""
+        """Returns the chains to report on. Raises StaleError if one's verdicts are not the configuration's."""
         chains = self.all_chains()
         names = sorted({chain.name for chain in chains} | self.config.plans.keys())
         if name is not None and name not in names:
@@ -126,7 +126,7 @@ class Session:
         return chains
 
     def chains_covering(self, period: Period, name: str | None = None) -> list[tuple[Chain, int]]:
-        """Each chain with the last block that the report may read. Refuses a period that ends beyond it.
+        """Returns each chain with the last block that the report may read. Refuses a period that ends beyond it.
 
         A chain that is not in the configuration may have stopped at any time, so it counts only when it is named.
         """
@@ -151,7 +151,7 @@ class Session:
         return covered
 
     def first_bet_block(self, chain: Chain, seconds: int) -> int | None:
-        """Of the first settlement at or after this time."""
+        """Returns the block of the first settlement at or after this time."""
         block: int | None = fetch_value(self.connection, SQL["first_bet_block"], {"chain": chain.id, "time": seconds})
         return block
 
@@ -168,6 +168,8 @@ class Session:
 
 
 def report(build: Callable[Concatenate[Session, P], T]) -> Callable[Concatenate[Session, P], T]:
+    """Makes a report run within one snapshot of the database."""
+
     @wraps(build)
     def in_snapshot(session: Session, /, *args: P.args, **kwargs: P.kwargs) -> T:
         with session.snapshot():

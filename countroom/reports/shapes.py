@@ -30,7 +30,10 @@ def checks_of(draw: bool | None, amounts: bool | None, cash: bool | None) -> dic
 
 
 def verdict_fields(row: Mapping[str, Any]) -> Json:
-    """Of a closed bet. `reason` explains its status, and `unchecked` has the reason of each check that was not made."""
+    """Returns a closed bet's verdict.
+
+    `reason` explains its status, and `unchecked` has the reason for each check that was not made.
+    """
     reasons = {
         "draw": row["draw_reason"] or NO_DRAW.reason,
         "amounts": row["reason"] or "its terms are outside the rules",
@@ -38,7 +41,7 @@ def verdict_fields(row: Mapping[str, Any]) -> Json:
     }
     return {
         "status": row["status"],
-        "reason": row["cash_reason"] or row["draw_reason"] if row["status"] == "partial" else row["reason"],
+        "reason": (row["cash_reason"] or row["draw_reason"]) if row["status"] == "partial" else row["reason"],
         "checks": checks_of(row["draw_ok"], row["amounts_ok"], row["cash_ok"]),
         "unchecked": {check: reason for check, reason in reasons.items() if row[f"{check}_ok"] is None},
     }
@@ -77,14 +80,14 @@ def currency_fields(currency: bytes | None, token: Token | None) -> Json:
 
 
 def token_of(row: Mapping[str, Any]) -> Token:
-    """For showing the amounts of a row that has `currency_fields`."""
+    """Returns the token in which to show the amounts of a row that has `currency_fields`."""
     if row["symbol"] is not None:
         return Token(row["symbol"], row["decimals"])
     return Token(f"base units of {checksummed(row['currency'])}", 0) if row["currency"] else UNKNOWN_TOKEN
 
 
 def place_fields(chain: str | None, row: Mapping[str, Any]) -> Json:
-    """Where and when a stored row happened."""
+    """Returns the fields that say where and when a stored row happened."""
     return {
         "chain": chain,
         "block_number": row["block_number"],
@@ -116,7 +119,7 @@ def derived_finding(chain: str | None, finding: "Finding") -> Json:
 
 
 def totals_owed(rows: Sequence[Json]) -> list[Json]:
-    """By chain and currency."""
+    """Sums the debts by chain and currency."""
     found: dict[tuple[str, str], Json] = {}
     for row in rows:
         total = found.setdefault((row["chain"], row["currency"]), row | {"amount": "0", "creditors": 0})

@@ -10,12 +10,12 @@ def readable_time(time: str | None) -> str:
 
 
 def notes_at(bet: Json, round_number: int | None) -> list[str]:
-    """What is wrong in one round or, with None, in no particular round."""
+    """Returns what is wrong in one round or, given None, in no particular round."""
     return [mark["note"] for mark in bet["marks"] if mark["round"] == round_number]
 
 
 def coverage_notes(chain: Json) -> Iterator[str]:
-    """What a reader of any report should know of a chain, from its entry in `status`."""
+    """Yields what a reader of any report should know about a chain, from its entry in `status`."""
     if (first := chain["recent_from_block"]) is not None:
         yield (
             f"History is loaded to block {chain['indexed_block']}, and new bets are checked from block {first} on. "

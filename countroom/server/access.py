@@ -32,7 +32,7 @@ class Access:
         hide(self.ops_token)
 
     def role_of(self, token: str) -> Role:
-        """ANYONE for a token that is not ours."""
+        """Returns the token's role, which is ANYONE for a token that is not ours."""
         for role, ours in ((Role.OPERATOR, self.ops_token), (Role.READER, self.read_token)):
             if ours and compare_digest(token.encode(errors="replace"), ours.encode()):
                 return role

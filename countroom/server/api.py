@@ -84,7 +84,7 @@ Limit = Annotated[int, Query(ge=1, le=MAX_PAGE, description="The next page's URL
 
 
 def asked(question: type[Any]) -> Any:
-    """A dependency that gives this question, from the query parameters that it declares."""
+    """Returns a dependency that builds this question from the query parameters that it declares."""
 
     async def read(**given: Any) -> Any:
         return ask(question, given)

@@ -18,7 +18,7 @@ from countroom.web import pages
 from verifier.errors import CountroomError
 
 MAX_BODY_BYTES = 64 * 1024
-"""A body is read before its token is checked."""
+"""Bodies are limited, since one is read before its token is checked."""
 
 
 def create_app(context: Context) -> FastAPI:

@@ -1,4 +1,4 @@
-"""Listens, in a thread of its own."""
+"""Runs the HTTP server in a thread of its own."""
 
 import socket
 import threading
@@ -53,7 +53,7 @@ class Service:
         return self
 
     def _prepare_searches(self) -> None:
-        """On a replica, or with the database down, vacuum does it later."""
+        """Brings the search indexes up to date. If the database is a replica or is down, vacuum does it later."""
         with suppress(ServiceError, psycopg.Error), self._context.session() as session:
             prepare_lookups(session.connection)
 

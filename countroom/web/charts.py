@@ -14,17 +14,18 @@ from msgspec import Struct
 from verifier.evm.logs import DAY
 
 Line = Sequence[tuple[str, float]]
-"""Levels, each after its ISO time."""
+"""Each point of a line is an ISO time and a level."""
 _LABELS = 5
-"""As many as fit under a chart on a phone."""
+"""This many labels fit under a chart on a phone."""
 _SHADES = 9
 
 
 class Scale:
-    """From one round number to another, taking in all the values and, by default, zero."""
+    """Runs from one round number to another, and takes in all the values and, by default, zero."""
 
     def __init__(self, values: Sequence[float], *, is_from_zero: bool = True) -> None:
-        low, high = min([*values, *[0] * is_from_zero]), max([*values, *[0] * is_from_zero])
+        covered = [*values, 0] if is_from_zero else values
+        low, high = min(covered), max(covered)
         rough = max(high - low, abs(high) / 10_000) / 4 or 0.25
         power = 10.0 ** floor(log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
@@ -46,7 +47,7 @@ class Bar(Struct):
     x: float
     width: float
     spans: list[tuple[float, float]]
-    """The top and height of each series' part, from the bottom up."""
+    """These are the top and the height of each series' part, from the bottom up."""
 
 
 class Chart(Struct):
@@ -56,11 +57,11 @@ class Chart(Struct):
     bars: list[Bar] = []
     lines: list[str] = []
     band: str = ""
-    """The outline of an area behind the lines."""
+    """This is the outline of an area behind the lines."""
 
 
 def columns(names: Sequence[str], *series: Sequence[float], unit: str = "", labels: int = _LABELS) -> Chart:
-    """One bar a name, with the series stacked in it."""
+    """Draws a bar for each name, with the series stacked in it."""
     stacks = [list(accumulate(values, initial=0.0)) for values in zip(*series, strict=True)]
     scale, slot = Scale([stack[-1] for stack in stacks]), 100 / len(names)
     width = round(min(0.72 * slot, 8), 2)
@@ -74,7 +75,7 @@ def columns(names: Sequence[str], *series: Sequence[float], unit: str = "", labe
 
 
 def running_totals(names: Sequence[str], *series: Sequence[float]) -> Chart:
-    """One line a series, from zero through its total at the end of each name."""
+    """Draws a line for each series, from zero through its running total at the end of each name."""
     totals = [list(accumulate(values, initial=0.0)) for values in series]
     scale = Scale([level for line in totals for level in line])
     xs = [round(100 * n / len(names), 2) for n in range(len(names) + 1)]
@@ -86,12 +87,13 @@ def running_totals(names: Sequence[str], *series: Sequence[float]) -> Chart:
 def over_time(
     lines: Sequence[Line], unit: str = "", *, is_from_zero: bool = True, band: tuple[Line, Line] = ((), ())
 ) -> Chart | None:
-    """`band` has a lower and an upper edge. Returns None if there is nothing to draw."""
+    """Draws lines against time, or returns None if there is nothing to draw. `band` has a lower and an upper edge."""
     lines = [*lines, [*band[0], *reversed(band[1])]]
     timed = [[(datetime.fromisoformat(time).timestamp(), level) for time, level in line] for line in lines]
     times = [time for line in timed for time, _ in line]
-    if not times or not (length := max(times) - (start := min(times))):
+    if not times or min(times) == max(times):
         return None
+    start, length = min(times), max(times) - min(times)
     scale = Scale([level for line in timed for _, level in line], is_from_zero=is_from_zero)
     drawn = [" ".join(f"{100 * (t - start) / length:.2f},{scale.y(level)}" for t, level in line) for line in timed]
     pattern = (
@@ -114,13 +116,13 @@ def gauge(low: float, expected: float, high: float, observed: float) -> dict[str
 
 
 def shades(values: Sequence[float]) -> list[int]:
-    """The style sheet's shade for each value, lightest for the least."""
+    """Returns the style sheet's shade for each value, lightest for the least."""
     low, high = min(values), max(values)
     return [round((_SHADES - 1) * (value - low) / ((high - low) or 1)) for value in values]
 
 
 def compact(value: float) -> str:
-    """At most three digits."""
+    """Formats a number to at most three significant digits, as in 1.25k."""
     value = float(f"{value:.3g}")
     thousands = floor(log10(abs(value)) / 3 + 1e-9) if abs(value) >= 1 else 0
     digits = f"{value / 1000**thousands:.3g}{' kMBT'[thousands]}" if thousands < 5 else f"{value:.3g}"

@@ -23,7 +23,7 @@ _OPTIONS = {
 
 
 def figure(amount: str | None, row: Json) -> str:
-    """Cut short, in the currency of `row`."""
+    """Shows an amount to a few digits, in the currency of `row`."""
     if amount is None:
         return NOTHING
     token = token_of(row)
@@ -32,7 +32,7 @@ def figure(amount: str | None, row: Json) -> str:
 
 
 def exact(amount: str | None, row: Json, places: int | None = None) -> str:
-    """Every digit, with those past the fourth place set back so that the eye can skip them."""
+    """Shows every digit, with those past the fourth place set back so that the eye can skip them."""
     if amount is None:
         return NOTHING
     token = token_of(row)
@@ -41,7 +41,7 @@ def exact(amount: str | None, row: Json, places: int | None = None) -> str:
 
 
 def places_needed(bet: Json) -> int:
-    """The fewest that show all of a bet's amounts exactly."""
+    """Returns the fewest decimal places, and at least two, that show all of a bet's amounts exactly."""
     amounts = [*(bet["expected"] or {}).values(), *(bet["actual"] or {}).values()]
     amounts += [each[key] for each in bet["rounds"] for key in ("due", "paid")]
     amounts += [bet["staked"], bet["refunded"], *(each[key] for each in bet["cash"] for key in ("due", "moved"))]
@@ -50,7 +50,7 @@ def places_needed(bet: Json) -> int:
 
 
 def plain(amount: str, row: Json) -> str:
-    """Every digit but trailing zeros, and the symbol."""
+    """Shows every digit but trailing zeros, and then the symbol."""
     token = token_of(row)
     return f"{_signed(token.exact(int(amount)))} {token.symbol}"
 
@@ -60,13 +60,13 @@ def percent(ratio: str | None, places: int = 2) -> str:
 
 
 def part_of(count: int, total: int) -> str:
-    """Rounded down, so that only all of them is 100%."""
+    """Shows a count as a percentage. It is rounded down, so that only the whole total is 100%."""
     tenths = 1_000 * count // total
     return f"{tenths // 10}%" if tenths % 10 == 0 or 100 <= tenths < 990 else f"{tenths // 10}.{tenths % 10}%"
 
 
 def chance(ratio: str) -> str:
-    """With three digits, however small it is."""
+    """Shows a chance as a percentage with at least three digits, however small it is."""
     return percent(ratio, max(2, -Decimal(ratio).adjusted()))
 
 
@@ -86,7 +86,7 @@ def moment(iso_time: str | None, pattern: str = "%b %Y, %H:%M") -> str:
 
 
 def period_name(period: str) -> str:
-    """Of a day, 2026-03-31, or a month, 2026-03."""
+    """Names a day such as 2026-03-31 "31 Mar", and a month such as 2026-03 "Mar 2026"."""
     day = datetime.fromisoformat(f"{period}-01"[:10])
     return f"{day:%b %Y}" if len(period) < 10 else f"{day.day} {day:%b}"
 
@@ -96,7 +96,7 @@ def abridged(digits: str) -> str:
 
 
 def price(share_price: str | None, pool: Json) -> str:
-    """Of a whole share, with five digits however small it is."""
+    """Shows the price of a whole share with at least five digits, however small it is."""
     tokens = whole_price(share_price, pool)
     return NOTHING if tokens is None else number(tokens, max(4, 4 - Decimal(tokens).adjusted()))
 
@@ -114,7 +114,7 @@ def pool_path(row: Json) -> str:
 
 
 def prose(message: str) -> str:
-    """A message that was written for a terminal: its commands, addresses and options, fitted to a page."""
+    """Fits a terminal's message to a page, by setting its commands and addresses apart and renaming its options."""
     for option, field in _OPTIONS.items():
         message = message.replace(option, field)
     pieces = _SET_APART.split(message)

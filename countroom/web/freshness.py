@@ -8,7 +8,10 @@ from countroom.reports.shapes import Json, iso_time
 
 
 def freshness(session: Session, *, is_operator: bool) -> Json:
-    """By the chain that is furthest behind. A server that answers may yet be reading an index that has stopped."""
+    """Returns the age of the chain that is furthest behind and, for an operator, the problems.
+
+    A server that answers may yet be reading an index that has stopped.
+    """
     chains = [chain for chain in session.all_chains() if chain.name in session.config.plans]
     following = [chain for chain in chains if not chain.has_ended]
     # While history loads, new blocks are read by the chain's lead.

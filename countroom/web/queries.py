@@ -21,12 +21,12 @@ PAGE_SIZE = 25
 
 
 def given(request: Request, name: str) -> str | None:
-    """A form sends its empty fields too."""
+    """Returns a query parameter, or None if it is blank, since a form sends its empty fields too."""
     return request.query_params.get(name, "").strip() or None
 
 
 def asked(request: Request, question: type[Q], **fixed: object) -> Q:
-    """`fixed` has the parameters that the page's path decides."""
+    """Builds a question from the page's query. `fixed` has the parameters that the page's path decides."""
     values = {each.keyword: _value(request, each) for each in parameters_of(question) if given(request, each.name)}
     return ask(question, values | {f"{name}_": value for name, value in (fixed | {"partial": True}).items()})
 
@@ -42,7 +42,7 @@ def _value(request: Request, parameter: Parameter) -> Any:
 
 
 def period_of(request: Request, session: Session, span: Span) -> Period:
-    """The dates that are given, or else the span. That counts back from the data, which may have stopped."""
+    """Returns the dates that are given, or else the span. A span counts back from the data, which may have stopped."""
     period = parse_period(given(request, "from"), given(request, "to"), partial=True)
     if period.from_time is not None or period.before_time is not None or span == "all":
         return period
@@ -60,7 +60,7 @@ def day_of(seconds: int) -> date:
 
 
 def shown(session: Session, period: Period, *, is_final: bool = True) -> Json:
-    """What a page says of its period: the `first` and `last` moments that it shows."""
+    """Returns the `first` and `last` moments of the period for which the page has data."""
     chains = session.chains()
     starts = [start for chain in chains for start in first_times(session, chain.id, [0]) if start]
     end = max(((chain.final_time if is_final else chain.indexed_time) or 0 for chain in chains), default=0)
@@ -70,7 +70,7 @@ def shown(session: Session, period: Period, *, is_final: bool = True) -> Json:
 
 
 def dates_for_links(request: Request, period: Period) -> dict[str, str]:
-    """The query that gives another page the same period."""
+    """Returns the query that gives another page the same period."""
     dates = {name: text for name in ("from", "to") if (text := given(request, name))}
     if not dates and period.from_time is not None:
         dates["from"] = str(day_of(period.from_time))
@@ -78,7 +78,7 @@ def dates_for_links(request: Request, period: Period) -> dict[str, str]:
 
 
 def choices_of(config: Config) -> dict[str, dict[str, str]]:
-    """By field, each value with its label. A chain is offered only where there are several."""
+    """Returns each form field's values with their labels. A chain is offered only where there are several."""
     contracts = [contract for plan in config.plans.values() for contract in plan.contracts]
     games = {each.settings.kind: each.title for each in contracts if not each.blueprint.is_pool}
     return ({"chain": as_labels(config.plans)} if len(config.plans) > 1 else {}) | {"game": games}

@@ -50,7 +50,7 @@ _templates.globals["static"] = {  # A browser keeps each file until its content 
 
 
 def render(request: Request, template: str, status_code: int | None = None, /, **values: object) -> Response:
-    """By default, a page that has an `error` is a 400."""
+    """Renders a template. By default, a page that has an `error` gets the status 400."""
 
     def link(path: str = "", **changes: object) -> str:
         """Keeps this page's query, with changes. None drops a parameter."""
@@ -91,7 +91,7 @@ def error_page(request: Request, status_code: int, message: str, note: str = "")
 
 
 async def _typed_note(request: Request) -> str:
-    """Not from another site's form, whose words would then stand in one of ours."""
+    """Returns the note of a refused form. Another site's form gives none, or its words would stand in one of ours."""
     if request.method != "POST" or not is_from_our_page(request):
         return ""
     try:

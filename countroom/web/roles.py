@@ -15,7 +15,7 @@ _HAS_HELD = "SELECT EXISTS (SELECT FROM share_moves WHERE (chain, pool, holder) 
 
 class Roles(Struct):
     pools: list[Json] = []
-    """Those that it keeps, each with `chain`, `pool` and its currency."""
+    """These are the pools at this address, each with `chain`, `pool` and its currency."""
     is_lp: bool = False
     is_contract: bool = False
     is_player: bool = False

@@ -14,7 +14,7 @@ from verifier.evm.addresses import to_hex
 
 router = APIRouter(route_class=Page, dependencies=[READER])
 _HEX = re.compile(r"(?<![0-9a-z])(?:0x)?([0-9a-f]{64}|[0-9a-f]{40})(?![0-9a-z])")
-"""By itself, among words, or in an explorer's link."""
+"""This finds a hash or an address by itself, among words, or in an explorer's link."""
 
 
 @router.get("/search")
@@ -30,12 +30,15 @@ def search(request: Request, context: Ctx, q: str = "") -> Response:
     with context.session() as session:
         roles = roles_of(session, bytes.fromhex(digits[1]), is_operator=visitor_of(request).is_operator)
     address = to_hex(bytes.fromhex(digits[1]))
-    places = [
-        *[(f"/contracts/{address}", "Contract", "Its bets, findings and changes.")] * roles.is_contract,
-        *[(f"/players/{address}", "Player", "Their bets, and what they won or lost.")] * roles.is_player,
-        *[(pool_path(p), f"{token_of(p).symbol} pool", f"On {p['chain']}: earnings and holders.") for p in roles.pools],
-        *[(f"/lp?address={address}", "Liquidity provider", "Their statement.")] * roles.is_lp,
-    ]
+    places = []
+    if roles.is_contract:
+        places.append((f"/contracts/{address}", "Contract", "Its bets, findings and changes."))
+    if roles.is_player:
+        places.append((f"/players/{address}", "Player", "Their bets, and what they won or lost."))
+    for pool in roles.pools:
+        places.append((pool_path(pool), f"{token_of(pool).symbol} pool", f"On {pool['chain']}: earnings and holders."))
+    if roles.is_lp:
+        places.append((f"/lp?address={address}", "Liquidity provider", "Their statement."))
     if len(places) == 1:
         return redirect(places[0][0])
     return render(request, "search.html", 200 if places else 404, address=address, places=places)

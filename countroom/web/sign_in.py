@@ -17,11 +17,9 @@ _LOCAL_PATH = re.compile(r"/(?!/)[\w/?=&%.+:,~-]*", re.ASCII)
 
 @router.get("/sign-in")
 async def form_or_link(request: Request, context: Ctx, token: str | None = None, next: str = "/") -> Response:
-    return (
-        _sign_in(request, context, token, next)
-        if token is not None
-        else render(request, "sign_in.html", next=next, note="")
-    )
+    if token is None:
+        return render(request, "sign_in.html", next=next, note="")
+    return _sign_in(request, context, token, next)
 
 
 @router.post("/sign-in", dependencies=[SAME_ORIGIN])
@@ -42,7 +40,9 @@ def _sign_in(request: Request, context: Context, token: str, destination: str, n
         return render(
             request, "sign_in.html", 401, next=destination, note=note, error="That is not a token of this server."
         )
-    given_pass, destination = new_pass(token), destination if _LOCAL_PATH.fullmatch(destination) else "/"
+    given_pass = new_pass(token)
+    if not _LOCAL_PATH.fullmatch(destination):
+        destination = "/"
     response = redirect(destination)
     if note:
         response = render(

@@ -25,7 +25,7 @@ _FOREIGN_FORM = "This form did not come from this dashboard, or is out of date."
 class Visitor(Struct):
     role: Role
     form_key: str | None = None
-    """Known only to the pages shown to this pass. None unless signed in."""
+    """Only the pages shown to this pass know this key. It is None unless the visitor is signed in."""
 
     @property
     def is_operator(self) -> bool:
@@ -63,7 +63,7 @@ def _needs(role: Role) -> Any:
 
 
 def is_from_our_page(request: Request) -> bool:
-    """SameSite alone would let in a page on another port or subdomain."""
+    """Checks where a request came from, since SameSite alone would let in a page on another port or subdomain."""
     if site := request.headers.get("sec-fetch-site"):
         return site in ("same-origin", "none")
     # Browsers send that header only over https and to localhost.
