@@ -10,7 +10,7 @@ from statistics import NormalDist
 
 ONE_IN = 100
 _MOST_JUMPS = 20
-"""A month's prizes beyond the largest so many are frequent enough to count as normal."""
+"""Only the largest this many prizes of a month are jumps. The rest are frequent enough to count as normal."""
 _CELLS = 256
 
 Jump = tuple[float, float]
@@ -18,7 +18,10 @@ Jump = tuple[float, float]
 
 
 def loss_exceeded(income: float, variance: float, jumps: Sequence[Jump]) -> float:
-    """`income` and `variance` are those of a month's result, with its jumps. A gain gives 0."""
+    """Returns the loss that one month in ONE_IN exceeds, or 0 if even that month gains.
+
+    `income` and `variance` are the mean and the variance of a month's result, jumps included.
+    """
     largest = _largest(jumps)
     rest = NormalDist(0, sqrt(max(variance - sum(rate * size**2 for size, rate in largest), 0)) or 1e-9)
     cell = _reach(largest) / _CELLS
@@ -54,7 +57,10 @@ def _reach(jumps: Sequence[Jump]) -> float:
 
 
 def _chances_by_cell(jumps: Sequence[Jump], cell: float) -> list[float]:
-    """Of the jumps' sum, by Panjer's recursion. A jump between two cells is shared, which keeps its mean."""
+    """Returns the chances of the jumps' sum, by Panjer's recursion.
+
+    A jump between two cells is shared between them, which keeps its mean.
+    """
     rates: dict[int, float] = {}
     for size, rate in jumps:
         below, beyond = divmod(min(size / cell, _CELLS + 1), 1)

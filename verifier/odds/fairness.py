@@ -55,7 +55,7 @@ _MAX_RETURN_BITS = 24
 _ALARM = 1 << _WEALTH_BITS - 1
 """A wealth lane holds log-wealth plus an offset that sets this bit when the wealth reaches the threshold."""
 _MOST_LOSSES = 1 << 21
-"""More at once could take a wealth lane below zero."""
+"""At most this many losses are charged at once, since more could take a wealth lane below zero."""
 
 
 class Watch:
@@ -81,7 +81,7 @@ class Watch:
         return self._review(updated) if (tally ^ updated) & self._watched else (updated, None)
 
     def scored(self, tally: int, score: int) -> int:
-        """With no top-up and no look at the alarm, which are then the caller's to do."""
+        """Returns the new tally, and leaves the top-up and the alarm to the caller."""
         return (tally + score) & self._lanes
 
     def alarm(self, tally: int) -> str | None:
@@ -94,7 +94,7 @@ class Watch:
         return not (after & self._alarms or (before ^ after) & self._watched)
 
     def after_losing(self, tally: int, rounds: int) -> int:
-        """Every gambler loses all that they staked, which is the worst that a round can do to any of them."""
+        """Returns the tally after rounds in which every gambler loses their whole stake, the worst that can happen."""
         return tally + min(rounds, _MOST_LOSSES) * self._loss
 
     def with_wealth_of(self, tally: int, other: int) -> int:
@@ -116,7 +116,7 @@ class Watch:
         return tally & ~renewed | fresh & renewed, self.alarm(tally)
 
     def _fresh_purses(self, tally: int) -> int:
-        """The first purse of 1/2, and these for periods 1, 2, 3, ..., add up to 1."""
+        """Returns every gambler's purse for this period. The first purse of 1/2 and all later ones add up to 1."""
         period = _ROUNDS.read(tally) >> _TOP_UP_BITS
         return self._purse(1 / (2 * period * (period + 1))) * self._ones if period else 0
 
@@ -125,7 +125,7 @@ class Watch:
 
 
 MOST_SIZES = 100
-"""Of the stakes in one contract. Their tests share a tenth of its chance of a false alarm."""
+"""A contract is allowed this many sizes of stake. Their tests share a tenth of its chance of a false alarm."""
 PLAYER = Watch(_FOR_PLAYER, _FOR_PLAYER[-1].end, ONE_IN)
 CONTRACT = Watch(_FOR_PLAYER + _AGAINST_PLAYER, _BAND_EXPECTED[-1].end, ONE_IN / 0.9)
 SIZE = Watch(_FOR_PLAYER + _AGAINST_PLAYER, _AGAINST_PLAYER[-1].end, ONE_IN * 10 * MOST_SIZES)
@@ -177,7 +177,10 @@ def scores(chances: tuple[tuple[int, int], ...], unit: int, is_fixed: bool = Tru
 
 @lru_cache(maxsize=64)
 def _log_growth(gain: float) -> int:
-    """`gain` has mean zero and is at least −1. Flooring only ever makes an alarm less likely."""
+    """Returns every gambler's gain in log-wealth, each in its lane.
+
+    `gain` has mean zero and is at least −1. Flooring only ever makes an alarm less likely.
+    """
     lanes = 0
     for share in reversed(SHARES):
         lanes = (lanes << _WEALTH_BITS) + floor(_ONE * log(1 + share * gain))
@@ -196,7 +199,7 @@ class Summary(Struct):
     expected: float
     low: float
     high: float
-    """With `low`, three standard deviations around the expected return."""
+    """`low` and `high` lie three standard deviations either side of the expected return."""
     bands: list[tuple[str, int, float]]
     """Name, rounds seen and rounds expected. Only a contract's tally has them."""
 

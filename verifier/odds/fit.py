@@ -59,7 +59,7 @@ class Fit:
         return 1 - self.end[0], 1 - self.start[0]
 
     def plainest_edge(self) -> tuple[int, Fraction]:
-        """The house edge in the range that has the fewest decimal places, after that number of places."""
+        """Returns the fewest decimal places that a house edge in this range needs, and that edge."""
         middle = (self.start[0] + self.end[0]) / 2
         for places in count():
             # A range can be one number, which need not end in decimals.
@@ -70,7 +70,10 @@ class Fit:
 
 
 def best_fits(observations: Mapping[Observation, int], most_places: int) -> list[Fit]:
-    """Every fit that explains the most rows, the one with the plainest house edge first. Takes each one's row count."""
+    """Returns every fit that explains the most rows, the one with the plainest house edge first.
+
+    `observations` maps each observation to the number of rows that show it.
+    """
     roundings = [Rounding(mode, places) for places in range(most_places + 1) for mode in MODES]
     fits = [fit for rounding in roundings for fit in _sweep(rounding, observations)]
     most = max((fit.rows for fit in fits), default=0)

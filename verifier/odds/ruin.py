@@ -8,13 +8,13 @@ Round = Sequence[tuple[int, int]]
 """Pairs of a number of ways and the payout that they give."""
 _CELLS = 256
 _LARGEST = 64
-"""So many rounds are taken one by one. The rest are taken as alike, each with the mean of their chances."""
+"""The largest this many rounds are taken one by one. The rest are taken as alike, with the mean of their chances."""
 Spread = dict[int, float]
 """Chances by cell of the total payout. The cell after the last holds all that is beyond it."""
 
 
 def exceeds(rounds: Sequence[tuple[Round, int]], limit: int, one_in: int) -> bool:
-    """Whether they have over one chance in so many of paying more than the limit. Each comes with its count."""
+    """Whether the rounds have over one chance in `one_in` of paying more than the limit. Each comes with its count."""
     if most_paid(rounds) <= limit:
         return False
     return limit <= 0 or (not _is_bounded(rounds, limit, one_in) and chance_above(rounds, limit) * one_in > 1)
@@ -25,7 +25,7 @@ def most_paid(rounds: Sequence[tuple[Round, int]]) -> int:
 
 
 def chance_above(rounds: Sequence[tuple[Round, int]], limit: int) -> float:
-    """For rounds that are drawn apart."""
+    """Returns the chance that the rounds pay more than the limit in all, if they are drawn independently."""
     total: Spread = {0: 1.0}
     rest, left, others = Counter[int](), _LARGEST, 0
     for each, count in sorted(rounds, key=lambda each: -_top(each[0])):
@@ -47,7 +47,7 @@ def _top(one: Round) -> int:
 
 
 def _is_bounded(rounds: Sequence[tuple[Round, int]], limit: int, one_in: int) -> bool:
-    """By Chernoff's bound, which is quick and settles most cases."""
+    """Whether Chernoff's bound shows the chance to be at most one in `one_in`. It is quick, and settles most cases."""
     rate, growth = 2 * log(one_in), 0.0
     for each, count in rounds:
         mean = sum(ways * exp(min(rate * (payout / limit), 99)) for ways, payout in each if ways)
@@ -56,7 +56,7 @@ def _is_bounded(rounds: Sequence[tuple[Round, int]], limit: int, one_in: int) ->
 
 
 def _spread(one: Round, limit: int) -> Spread:
-    """A payout between two cells is shared between them, which keeps its mean."""
+    """Returns one round's chances by cell. A payout between two cells is shared between them, which keeps its mean."""
     spread, all_ways = Counter[int](), sum(ways for ways, _ in one)
     for ways, payout in one:
         cell, beyond = divmod(payout * _CELLS, limit) if payout <= limit else (_CELLS + 1, 0)
