@@ -19,6 +19,6 @@ KINDS: dict[str, type[Rule]] = {
     "betswirl.weighted": betswirl.Weighted,
     "betswirl.bank": betswirl_bank.Bank,
 }
-"""For `[[contracts]]`."""
+"""These are the built-in values of `kind` in `[[contracts]]`."""
 TABLE_GAMES: dict[str, type[Game]] = {"roobet-mines": roobet.Mines}
-"""Played on no chain."""
+"""These games are played on no chain."""

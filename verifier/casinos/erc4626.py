@@ -21,7 +21,8 @@ class Erc4626(Pool):
     @on("Deposit")
     def deposit(self, sender: bytes, owner: bytes, assets: int, shares: int) -> Deposit:
         is_minted = any(
-            each.from_ == _NOBODY and _fits(each.to, each.value, owner, shares) for each in self._beside("Transfer")
+            each.from_ == _NOBODY and _fits(each.to, each.value, owner, shares)
+            for each in self._others_in_tx("Transfer")
         )
         return Deposit(assets, owner, shares, payer=sender, mints=not is_minted)
 
@@ -29,7 +30,7 @@ class Erc4626(Pool):
     def withdraw(self, receiver: bytes, owner: bytes, assets: int, shares: int) -> Withdrawal:
         burners = [
             each.from_
-            for each in self._beside("Transfer")
+            for each in self._others_in_tx("Transfer")
             if each.to == _NOBODY and _fits(each.from_, each.value, owner, shares)
         ]
         is_burned = any(burner == owner or burner != self.address for burner in burners)
@@ -38,10 +39,10 @@ class Erc4626(Pool):
     @on("Transfer")
     def transfer(self, from_: bytes, to: bytes, value: int) -> Shares | Deposit | Withdrawal:
         """The cash of a mint or burn is in the transaction's Deposit or Withdraw, if it has one."""
-        if from_ == _NOBODY and to not in (_NOBODY, self.address) and value and not self._beside("Deposit"):
+        if from_ == _NOBODY and to not in (_NOBODY, self.address) and value and not self._others_in_tx("Deposit"):
             return Deposit(None, to, value, mints=True)
         if to == _NOBODY and from_ != _NOBODY and value:
-            withdrawals = self._beside("Withdraw")
+            withdrawals = self._others_in_tx("Withdraw")
             if from_ != self.address and not withdrawals:
                 return Withdrawal(None, from_, shares=value, burns=True)
             if from_ == self.address:
@@ -50,7 +51,7 @@ class Erc4626(Pool):
                 return Shares(from_, owners[0] if owners else to, value)
         return Shares(from_, to, value)
 
-    def _beside(self, event: str) -> list[Any]:
+    def _others_in_tx(self, event: str) -> list[Any]:
         return [each.args for each in (*self.earlier(event), *self.later(event)) if known(each.args)]
 
     def assets(self) -> int:

@@ -62,9 +62,10 @@ class Mines(Game):
 
     def figures(self, bet: Bet, options: Mapping[str, Any]) -> Mapping[str, Fraction | bool]:
         uncapped = MAX_WIN * self.unit / bet.prize
-        return {"max_uncapped_stake": uncapped // CENT * CENT} | (
-            {"is_capped": bet.dollars > uncapped} if bet.dollars else {}
-        )
+        figures: dict[str, Fraction | bool] = {"max_uncapped_stake": uncapped // CENT * CENT}
+        if bet.dollars:
+            figures["is_capped"] = bet.dollars > uncapped
+        return figures
 
     def notes(self, bet: Bet, options: Mapping[str, Any]) -> Sequence[str]:
         figures, cap = self.figures(bet, options), f"${int(MAX_WIN):,}"

@@ -24,7 +24,7 @@ from verifier.evm.logs import Log
 from verifier.evm.signatures import parse_signature
 
 Entry = Mapping[str, Any]
-"""Of a JSON ABI."""
+"""An event or a function in a JSON ABI."""
 
 _BITS = "|".join(map(str, range(8, 257, 8)))
 _DECODABLE = re.compile(rf"(u?int({_BITS})|bool|address|string|bytes([1-9]|[12]\d|3[0-2])?|\[([1-9]\d*)?\]|[(),])+")
@@ -85,13 +85,16 @@ class Function(Member):
 
     @lru_cache(maxsize=1024)  # noqa: B019
     def result(self, reply: bytes) -> Any:
-        """Several outputs come as Fields."""
+        """Decodes a reply. One output is returned by itself, and several as `Fields`."""
         values = _decode_call(self.outputs, reply)
         return values[0] if len(values) == 1 else values
 
 
 def _decode_call(parameters: Sequence[Parameter], data: bytes) -> Fields:
-    """Bytes may follow the values, as a forwarder adds them. Arrays become tuples, since the result is shared."""
+    """Decodes a call's arguments or its reply.
+
+    Extra bytes may follow the values, as a forwarder adds them. Arrays become tuples, since the result is shared.
+    """
     sizes = list(map(static_words, parameters))
     if all(sizes):
         values = decoder(parameters)(_NO_TOPICS, data[: 32 * sum(filter(None, sizes))])
@@ -101,8 +104,10 @@ def _decode_call(parameters: Sequence[Parameter], data: bytes) -> Fields:
 
 
 def _frozen(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return (tuple if isinstance(value, list) else type(value))(map(_frozen, value))
+    if isinstance(value, list):
+        return tuple(map(_frozen, value))
+    if isinstance(value, tuple):
+        return type(value)(map(_frozen, value))
     return value
 
 
@@ -117,13 +122,13 @@ M = TypeVar("M", bound=Member)
 
 class Abi:
     def __init__(self, entries: Iterable[Entry | str]) -> None:
-        """Takes signatures too. Several versions of a contract may be joined."""
+        """Takes JSON entries or signatures. They may come from several versions of a contract."""
         parsed = [parse_signature(each) if isinstance(each, str) else each for each in entries]
         self.events = _distinct(Event(each) for each in parsed if each.get("type") == "event")
         self.functions = _distinct(Function(each) for each in parsed if each.get("type", "function") == "function")
 
     def events_named(self, pattern: str) -> list[Event]:
-        """By name, where * stands for anything, or by signature."""
+        """Finds events by name, where * stands for anything, or by signature."""
         plain = pattern.replace(" ", "")
         found = [each for each in self.events if fnmatchcase(each.name, plain) or each.signature == plain]
         if not found:
@@ -132,7 +137,7 @@ class Abi:
         return found
 
     def getter(self, name: str, argument_count: int | None) -> Function:
-        """By name, or by a whole signature, which need not be in the ABI."""
+        """Finds a getter by its name, or by a whole signature, which need not be in the ABI."""
         getters = [each for each in self.functions if each.outputs]
         found = [each for each in getters if name in (each.name, each.signature)]
         if not found and "(" in name and (spelt_out := Function(parse_signature(name))).outputs:
@@ -153,7 +158,7 @@ class Abi:
 
     @cached_property
     def by_topic(self) -> dict[bytes, list[Event]]:
-        """Versions of one event can differ in what they index."""
+        """The events by their first topic. One topic can have several versions, which differ in what they index."""
         events: dict[bytes, list[Event]] = {}
         for event in self.events:
             events.setdefault(event.topic, []).append(event)

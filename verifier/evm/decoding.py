@@ -43,9 +43,9 @@ class Fields(tuple[Any, ...]):
 
 
 def names_of(parameters: Sequence[Parameter]) -> tuple[str, ...]:
-    """As Python can spell them."""
+    """Returns the parameters' names as Python can spell them: `from` becomes `from_`, and a blank one `arg0`."""
     names = (each.get("name") or f"arg{number}" for number, each in enumerate(parameters))
-    return tuple(name + "_" * iskeyword(name) for name in names)
+    return tuple(f"{name}_" if iskeyword(name) else name for name in names)
 
 
 def fields_of(parameters: Sequence[Parameter]) -> type[Fields]:
@@ -54,7 +54,7 @@ def fields_of(parameters: Sequence[Parameter]) -> type[Fields]:
 
 @cache
 def _fields_class(names: tuple[str, ...]) -> type[Fields]:
-    """A field hides the tuple's method of its name, such as `count`."""
+    """Makes a `Fields` class with these names. A field hides any tuple method of the same name, such as `count`."""
     fields = {name: property(itemgetter(names.index(name))) for name in names if not name.startswith("__")}
     return type("Fields", (Fields,), fields | {"_names": names})
 
@@ -67,7 +67,7 @@ def type_of(parameter: Parameter) -> str:
 
 
 def static_words(parameter: Parameter) -> int | None:
-    """Its size, if it is made of single words alone."""
+    """Returns a parameter's size in words, or None unless it is made of single words alone."""
     name = parameter["type"]
     if fixed := _FIXED_ARRAY.fullmatch(name):
         size = static_words({**parameter, "type": fixed[1]})
@@ -79,7 +79,7 @@ def static_words(parameter: Parameter) -> int | None:
 
 
 def decoder(parameters: Sequence[Parameter], wanted: Sequence[int] | None = None) -> Decoder:
-    """Gives the values at the `wanted` places, or all of them."""
+    """Returns a decoder that gives the values at the `wanted` places, or all of them."""
     wanted = range(len(parameters)) if wanted is None else wanted
     is_simple = all(
         _WORD.fullmatch(each["type"])
@@ -94,7 +94,10 @@ def decoder(parameters: Sequence[Parameter], wanted: Sequence[int] | None = None
 
 
 def decode_ahead(layouts: Layouts) -> Callable[[Log], Sequence[Any] | None]:
-    """The function gives a log's `values`. One that does not decode is left for its handler to report."""
+    """Returns a function that gives a log's `values`.
+
+    It gives None for a log that does not decode, which is left for its handler to report.
+    """
     decoders = {key: decoder(parameters) for key, parameters in layouts.items()}
 
     def values(log: Log) -> Sequence[Any] | None:
@@ -108,7 +111,7 @@ def decode_ahead(layouts: Layouts) -> Callable[[Log], Sequence[Any] | None]:
 
 
 def _compile(parameters: Sequence[Parameter], wanted: Sequence[int]) -> Decoder:
-    """Only positions and bit widths go into the source, never text from the ABI."""
+    """Writes a decoder's source and compiles it. Only positions and bit widths go in, never text from the ABI."""
     lines: list[str] = []
     too_large: list[str] = []
     structs: list[type[Fields]] = []
@@ -172,7 +175,7 @@ def _bits(name: str) -> int:
 
 
 def _numbers(words: bytes) -> list[int]:
-    """Most arrays hold nothing above 64 bits, and `struct` reads those five times as fast."""
+    """Decodes an array of integers. Most hold nothing above 64 bits, and `struct` reads those five times as fast."""
     whole, low = _layouts(len(words) >> 5)
     numbers = low.unpack(words)
     return list(numbers if low.pack(*numbers) == words else map(int.from_bytes, whole.unpack(words)))
@@ -184,7 +187,7 @@ def _layouts(words: int) -> tuple[struct.Struct, struct.Struct]:
 
 
 def general_decoder(parameters: Sequence[Parameter]) -> Decoder:
-    """Any event, through eth-abi. An indexed value that is not a single word is its hash."""
+    """Returns a decoder for any event, through eth-abi. An indexed string, array or struct is given as its hash."""
     hashed = re.compile(r"string|bytes|tuple|.*\]")
     indexed = [each for each in parameters if each.get("indexed")]
     in_topics = [{"type": "bytes32"}] + [{"type": "bytes32"} if hashed.fullmatch(p["type"]) else p for p in indexed]
@@ -222,4 +225,6 @@ def _plain(parameter: Parameter, value: Any) -> Any:
         return [_plain(item, each) for each in value]
     if name == "tuple":
         return fields_of(parameter["components"])(map(_plain, parameter["components"], value))
-    return bytes.fromhex(value[2:]) if name == "address" else int(value) if name == "bool" else value
+    if name == "address":
+        return bytes.fromhex(value[2:])
+    return int(value) if name == "bool" else value

@@ -13,7 +13,7 @@ TRANSFER = bytes.fromhex("ddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a
 Transfer = tuple[bytes, bytes, bytes, int]
 """Token, sender, receiver and amount."""
 REFUSED = b"\xff" * 20
-"""In place of a token, for a payment of the coin that its receiver refused."""
+"""Stands in a `Transfer` in place of the token, for a payment of the coin that its receiver refused."""
 ALWAYS = -2
 _TRANSFER = struct.Struct("20s20s20s32s")
 
@@ -36,7 +36,7 @@ def unpack_transfers(packed: bytes) -> list[Transfer]:
 
 
 class Kind(StrEnum):
-    """Every kind of question, with its subject and its answer. The values are stored."""
+    """Every kind of question. Each is described below as "its subject: its answer". The values are stored."""
 
     CALL = "call"
     """A contract's address and then the call's data: what the getter returns."""
@@ -53,7 +53,7 @@ class Kind(StrEnum):
     """
     HASH = "hash"
     TIME = "time"
-    """No subject: the block's."""
+    """HASH and TIME have no subject: they give the block's hash and its time."""
     TRANSACTION = "transaction"
     """A transaction's hash: its sender, receiver, value and input, end to end."""
     VALUE = "value"
@@ -81,7 +81,7 @@ class Kind(StrEnum):
 
 
 class Question(Struct, frozen=True, gc=False):
-    """About the end of a block, or about a transaction in it."""
+    """A question for the node, about the end of a block or about a transaction in it."""
 
     kind: Kind
     subject: bytes
@@ -91,7 +91,7 @@ class Question(Struct, frozen=True, gc=False):
     changed_by: tuple[bytes, ...] = ()
     """The topics of the events that announce a change of the answer."""
     quiet_from: int | None = None
-    """For a rate, which a stretch may answer: the last block whose events may have announced a change of it."""
+    """Set for a rate that a stretch may answer. It is the last block whose events may have announced a change."""
 
 
 Ask = Callable[[Question], bytes | None]
@@ -100,20 +100,20 @@ Ids = Callable[[], Sequence[bytes]]
 
 
 class Search(Struct, frozen=True):
-    """For logs of contracts that are not followed.
+    """A search for logs of contracts that are not followed.
 
     At the address NATIVE it is for the payments of the coin from and to the addresses in `topics[0]`. Each transaction
     that it shows then has one log, whose data are those payments, packed.
     """
 
     topics: tuple[tuple[bytes, ...], ...]
-    """For each place, those that a log may have there. None at all means any."""
+    """For each topic's place, the values that a log may have there. An empty tuple allows any."""
     scope: bytes = b""
     """Tells apart the searches that are narrowed to ids."""
     is_confirmed: bool = False
     """Whether to ask again until a reply adds nothing, as for followed contracts."""
     ids_from: "Search | None" = None
-    """For one that is narrowed: the search whose logs' data begin with the ids."""
+    """If this search is narrowed to ids, this is the search whose logs' data begin with those ids."""
     has_fallback: bool = False
     """Whether a log that it lacks is looked for in a receipt, so that a short search need not be confirmed."""
 
@@ -148,7 +148,7 @@ class Found(Struct):
 
     logs: list[Seen] = []
     searched: dict[bytes, list[range]] = {}
-    """By contract, the blocks whose logs these are."""
+    """The blocks that were searched, by contract."""
     missed: list[range] = []
     """The runs of blocks that were asked for, and that could not be searched for some contract."""
 

@@ -35,7 +35,7 @@ class Header(Struct, frozen=True):
 
 
 NO_HEADER = Header(-1, b"", 0)
-"""Lies before every block."""
+"""Stands for a block before all others."""
 
 
 class Log(Struct, gc=False):
@@ -67,7 +67,7 @@ class Log(Struct, gc=False):
 
 
 def moment_in(block: Header, log_index: int = MAX_LOG_INDEX) -> Log:
-    """Stands for a place in a block at which there is no log, by default its end."""
+    """Returns a stand-in log for a place in a block at which there is none, by default the block's end."""
     return Log(block.number, log_index, block.hash, block.time, b"", b"", b"", b"")
 
 
@@ -78,7 +78,7 @@ class PackedLogs(Struct):
 
     @staticmethod
     def of(logs: Sequence[Log], decode: Callable[[Log], Any]) -> "PackedLogs":
-        """A log that is decoded gives up its data, which is most of its size."""
+        """Decodes and packs logs. A log that is decoded gives up its data, which is most of its size."""
         for log in logs:
             log.values = decode(log)
             if log.values is not None:
@@ -95,7 +95,7 @@ class PackedLogs(Struct):
 Logs = Sequence[Log] | PackedLogs
 _FIRST_CHUNK_LOGS, _CHUNK_LOGS = 8, 64
 _PLAIN_MARSHAL = 2
-"""Later versions look for repeated objects, which is slower. msgpack has no integers above 64 bits."""
+"""Later formats of marshal look for repeated objects, which is slower. MessagePack has no integers above 64 bits."""
 
 
 def _unpack(chunk: bytes) -> list[Log]:
@@ -109,7 +109,7 @@ def first_and_last(logs: Logs) -> list[Log]:
 
 
 def in_chunks(logs: Logs) -> Iterator[Sequence[Log]]:
-    """Short runs of whole transactions."""
+    """Yields the logs in short runs of whole transactions."""
     if isinstance(logs, PackedLogs):
         yield from map(_unpack, logs.chunks)
         return
@@ -123,7 +123,7 @@ def in_chunks(logs: Logs) -> Iterator[Sequence[Log]]:
 
 
 class WireLog(Struct, rename="camel", gc=False):
-    """As `eth_getLogs` sends it."""
+    """A log as `eth_getLogs` sends it."""
 
     address: str
     topics: list[str]
@@ -136,7 +136,7 @@ class WireLog(Struct, rename="camel", gc=False):
     removed: bool | None = False
 
     def parse(self) -> Log:
-        """Raises ValueError if the log cannot be placed on a chain. Its payload is never a reason."""
+        """Raises ValueError if the log's place on the chain is malformed. Garbled topics or data raise nothing."""
         time = self.block_timestamp or 0
         try:
             data = a2b_hex(self.data[2:])

@@ -10,7 +10,7 @@ _NOT_A_NAME = {"indexed", "memory", "calldata", "storage", "payable"}
 
 
 def parse_signature(text: str) -> dict[str, Any]:
-    """With no keyword, it is a function's."""
+    """Returns a signature's entry in a JSON ABI. A signature with no keyword is taken to be a function's."""
     tokens = _TOKEN.findall(text)[::-1]
     try:
         kind = tokens.pop() if tokens[-2] != "(" else "function"

@@ -24,7 +24,7 @@ class Token(Struct, frozen=True):
         return self.distinct([amount])[0]
 
     def distinct(self, amounts: Sequence[int]) -> list[str]:
-        """Cuts the amounts to as few places as tell them apart, and keep three digits of the smallest."""
+        """Cuts the amounts to the fewest places, from four, that tell them apart and keep three digits of each."""
         places = min(4, self.decimals)
         while places < self.decimals:
             step = 10 ** (self.decimals - places)
@@ -44,5 +44,8 @@ UNKNOWN_TOKEN = Token("base units", 0)
 
 
 def plain_text(text: str, limit: int = 32) -> str:
-    """Strangers write token symbols. Control characters could steer a terminal, and Postgres refuses NUL."""
+    """Makes text that a stranger wrote, such as a token's symbol, safe to store and show.
+
+    Control characters could steer a terminal, and Postgres refuses NUL.
+    """
     return "".join(character for character in text if character.isprintable()).strip()[:limit]

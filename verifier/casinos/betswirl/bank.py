@@ -39,16 +39,16 @@ class Entry:
     new_balance: int
     is_win: bool
     affiliate: bytes | None = None
-    """Who was credited with that fee."""
+    """Who was credited with the affiliate's fee."""
 
     @property
     def least_change(self) -> int:
-        """In the bankroll. A win also brings in the fee on its stake, which the Bank's logs do not show."""
+        """The least that the bankroll changed by. A win also brings in the fee on its stake, which no log shows."""
         return self.amount - sum(self.fees.values()) + self.fees.get("lp", 0)
 
 
 def entry_of(movement: Emitted, before: Iterable[Emitted]) -> Entry:
-    """From a Payout or CashIn, and the events before it. Its fees are in the Bank's last, if that allocates any."""
+    """Reads a Payout or CashIn. Its fees are in the Bank's last event `before` it, if that event allocates any."""
     args, is_win = movement.args, movement.name == "Payout"
     entry = Entry({}, -args.profit if is_win else args.amount, args.newBalance, is_win)
     for event in before:

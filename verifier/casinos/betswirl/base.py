@@ -86,7 +86,7 @@ class BetSwirlGame(Game):
     needs_history = False
     choice_name: ClassVar[str]
     token_edges: dict[bytes, tuple[int, int]] = {}
-    """Each with the block that set it."""
+    """Each token's house edge, with the block that set it."""
     affiliate_edges: dict[tuple[bytes, bytes], int] = {}
     first_edges: dict[bytes, int] = {}
     """The block that gave each token its first edge, if that was seen."""
@@ -130,10 +130,10 @@ class BetSwirlGame(Game):
         return bet
 
     def table(self, token: bytes, choice: int) -> Any:
-        """What the contract holds for the game, beyond the bet."""
+        """Returns the game's own configuration for this bet, such as Keno's number of balls, if it has any."""
 
     def _edge(self, bet_id: int, token: bytes, affiliate: bytes) -> Any:
-        """The affiliate's edge if it is not 0, else the token's."""
+        """Returns the bet's house edge: the affiliate's if that is not 0, and otherwise the token's."""
         before_start = self.settings.start_block - 1
         token_edge, since = self.token_edges.get(token, (None, before_start))
         edge = self.affiliate_edges.get((token, affiliate))
@@ -147,10 +147,12 @@ class BetSwirlGame(Game):
                     return unknown(_NO_EDGE)
                 edge = None
         edge = edge or (self.read("tokens", token, since=before_start) if token_edge is None else token_edge)
-        return edge if known(edge) else 0 if self.is_from_deployment else self._stored_edge(bet_id)
+        if known(edge):
+            return edge
+        return 0 if self.is_from_deployment else self._stored_edge(bet_id)
 
     def _stored_edge(self, bet_id: int) -> Any:
-        """The bet keeps its edge for good, so this needs no old state. It costs a call for each bet."""
+        """Reads the edge that the contract stored with the bet. This needs no old state, but costs a call a bet."""
         stored = self.constant("bets", bet_id)
         return stored.houseEdge if known(stored) and stored.id == bet_id else unknown(_NO_EDGE)
 
@@ -267,7 +269,10 @@ class BetSwirlGame(Game):
 
 
 def _nearest_edge(wagered: int, gross: int, paid: int) -> int:
-    """For an edge that is unknown. A loss needs none, and a payout that no edge allows is held against the nearest."""
+    """Stands in for an edge that is not known, and raises UnknownError if the verdict would depend on it.
+
+    A loss needs no edge, and a payout that no edge allows is held against the nearest edge.
+    """
     if paid > gross or not gross:
         return 0
     if paid < min(gross, wagered) - house_fee(wagered, min(gross, wagered), MAX_HOUSE_EDGE_BPS):

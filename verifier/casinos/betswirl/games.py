@@ -103,7 +103,7 @@ class Roulette(BetSwirlGame):
 
 
 class Keno(BetSwirlGame):
-    """Its table is the number of balls, and of those drawn."""
+    """A bet's table is the number of balls in all, and the number drawn."""
 
     abi = abi_of("keno", "function tokenConfigurations(address) returns (uint128, uint128)")
     choice_name, unit = "numbers", BPS
@@ -151,13 +151,13 @@ class Keno(BetSwirlGame):
 
 @lru_cache(maxsize=256)
 def _keno_chances(balls: int, draws: int, picks: int) -> Chances:
-    """By the number of matches, each of which returns the same share of the stake on average."""
+    """Returns the chances by the number of matches. Each number returns the same share of the stake on average."""
     ways = [comb(picks, matches) * comb(balls - picks, draws - matches) for matches in range(picks + 1)]
     return tuple((way, BPS * comb(balls, draws) // (way * (picks + 1)) if way else 0) for way in ways)
 
 
 class Weighted(BetSwirlGame):
-    """Its table is each segment's weight and multiplier."""
+    """A bet's table is each segment's weight and multiplier."""
 
     title = "The weighted game"
     abi = abi_of(

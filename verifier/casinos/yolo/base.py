@@ -164,12 +164,12 @@ class YoloGame(Game):
         return kelly_fraction(self, self.priced(rules, choice))
 
     def rules_of(self, options: Mapping[str, Any]) -> Rules:
-        """For the calculator: the latest configured rates, with its options, in the units that `sample` writes."""
+        """Returns the calculator's rules: the latest configured rates and its options, in the units of `sample`."""
         given = {name: options[name] for name in FEE_OPTIONS if options[name] is not None}
         return replace(RuleHistory(self.settings).latest, multiplier_unit=BPS, laserblast_first_risk=1, **given)
 
     def priced(self, rules: Rules, choice: Sequence[int], **terms: Any) -> Bet:
-        """With a stake of which every multiple and fee is whole."""
+        """Returns a bet for working out odds, with a stake of which every multiple and fee is whole."""
         return Bet(0, NATIVE, NATIVE, rules.multiplier_unit * BPS, rules=rules, choice=choice, **terms)
 
     def describe(self, bet: Bet) -> Mapping[str, Any]:

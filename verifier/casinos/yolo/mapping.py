@@ -21,7 +21,7 @@ _PER_ROUND = ("results", "revealed", "payouts")
 _NAMES_A_BLOCK = re.compile(r"(?i).*block_?(number|num|no|height)?")
 _NAMES_A_STOP = re.compile(r"(?i)stop|take_?profit|(loss|win|gain|profit)_?limit|max_?loss")
 _FITTING = {"address": "address", "bool": r"bool|uint\d+", "uint256": r"uint\d+", "int256": r"u?int\d+"}
-"""Their types that can stand for each of ours."""
+"""Maps each of YOLO's types to a pattern of the casino's types that can stand for it."""
 _ONE_FEE = "For one combined fee, name it once, and set its whole rate in the rules and the other fee's rate to 0."
 
 Field = dict[str, Any]
@@ -29,7 +29,10 @@ Getter = Callable[[Sequence[Any]], Any]
 
 
 class FieldMapping:
-    """What does not fit, would do nothing, or would raise findings against an honest contract, is refused."""
+    """Maps a casino's events ("theirs") to YOLO's ("ours").
+
+    It refuses a setting that does not fit, would do nothing, or would raise findings against an honest contract.
+    """
 
     def __init__(
         self, settings: "ContractSettings", rules: RuleHistory, ours: list[Event], theirs: list[Event]
@@ -38,7 +41,7 @@ class FieldMapping:
         self._ours = {role: next(e for e in ours if e.name.endswith(end)) for role, end in _ROLES.items()}
         self._check_keys()
         self.events = {role: event for role in _ROLES if (event := self._find(role, theirs))}
-        """Theirs, by role."""
+        """The casino's own events, by role."""
         self.settled, self.refunded = self.events["settled"], self.events.get("refunded")
         self.pairs_by_player = all(self._index(role, "player") is not None for role in self.events)
         self._check_events()
@@ -108,7 +111,7 @@ class FieldMapping:
         return next((index for index, field in enumerate(inputs) if their_name and field["name"] == their_name), None)
 
     def _field(self, role: str, name: str) -> Field | None:
-        """Theirs, by our name for it."""
+        """Returns the field of their event that has this name in ours, or None if theirs lacks it."""
         index = self._index(role, name)
         return None if index is None else self.events[role].inputs[index]
 
@@ -148,7 +151,7 @@ class FieldMapping:
         return itemgetter(index)
 
     def _stand_in(self, role: str, event: Event, name: str) -> Getter:
-        """For a field that their event lacks."""
+        """Returns a getter for a field that their event lacks. Raises InputError if nothing can stand in for it."""
         their_name, their_names = self._their_name(role, name), [field["name"] for field in event.inputs]
         is_declared_absent = their_name == _NOT_REPORTED
         results = self._index("settled", "results")

@@ -36,7 +36,7 @@ class Rules(Struct, frozen=True, eq=False):
     laserblast_result: Literal["path", "slot"] = "path"
     laserblast_first_risk: int = 1
     paytables: Paytables = {}
-    """Take the place of the published ones of the same risk and rows."""
+    """These take the place of the published paytables of the same risk and rows."""
 
     def lp_fee(self, risk: str | None = None) -> int:
         if isinstance(self.lp_fee_bps, int):
