@@ -20,10 +20,12 @@ class EarlierBet(Struct, gc=False):
     player: bytes | None
     currency: bytes | None
     was_placed: bool = True
-    """Whether its placement was seen."""
+    """Whether the log that placed the bet was seen."""
 
 
 class ClosedBets:
+    """Finds closed bets by contract and id, and optionally by player."""
+
     def __init__(self) -> None:
         self._by_id: dict[tuple[bytes, int], dict[bytes | None, EarlierBet]] = {}
 
@@ -41,7 +43,7 @@ class ClosedBets:
 
 
 class Archive:
-    """This one is in memory, and has no node from which to fill in a figure."""
+    """The base archive keeps everything in memory. It has no node, so it cannot fill in a missing figure."""
 
     keeps_tallies = False
     """Whether a batch's `resting_tallies` are stored."""
@@ -54,11 +56,14 @@ class Archive:
         self._closed.add(bets)
 
     def earlier_bet(self, contract: Contract, bet_id: int, player: bytes | None, before: Log) -> EarlierBet | None:
-        """With this id, and this player if given, from an earlier batch: the last that was paired, else the first."""
+        """Finds a closed bet of an earlier batch by its id, and by its player if one is given.
+
+        Of several, it returns the last whose placement was seen, or else the first.
+        """
         return self._closed.find(contract, bet_id, player)
 
     def logs_left_open(self, addresses: Sequence[bytes], before_block: int) -> list[Log]:
-        """The transactions that placed the bets which were open when an earlier segment ended."""
+        """Returns the logs of the transactions that placed the bets left open when an earlier segment ended."""
         return []
 
     def resting_tallies(self, players: Collection[bytes]) -> Mapping[bytes, bytes]:
@@ -80,5 +85,5 @@ class Archive:
         """Keeps what a holder had before the pool's start block, for statements."""
 
     def last_block_before(self, seconds: int, low: Header, high: Header) -> tuple[Header, int] | None:
-        """Also returns the next block's time."""
+        """Returns the last block before this time, and the time of the block after it."""
         return None

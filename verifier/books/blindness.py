@@ -10,7 +10,7 @@ def blindness_of(memory: Memory, address: bytes) -> Blindness:
 
 
 class BlindnessCount:
-    """One game's."""
+    """Counts one game's unchecked payments in a row, and sums how its bets differ from today's rates."""
 
     def __init__(self, address: bytes, book: Book) -> None:
         self.payments: list[BetRow | None] = []
@@ -23,11 +23,11 @@ class BlindnessCount:
         self._count.differences[currency.hex()] = bets + 1, over + max(difference, 0), under + max(-difference, 0)
 
     def finish_batch(self) -> None:
-        """Call it once the batch's cash has been checked."""
+        """Updates the count of unchecked payments in a row. Call it once the batch's cash has been checked."""
         count, memory, run = self._count, self._book.memory, 0
         for row in reversed(self.payments):
             if row and row.amounts_ok is None and row.checks[1].faults:
-                continue  # It has a finding, so it is no blindness, and it is no sight either.
+                continue  # It already has a finding, so it neither lengthens the run nor ends it.
             if row and row.status in ("verified", "mismatched"):
                 count.run = 0
                 break

@@ -14,16 +14,18 @@ from verifier.evm.logs import NO_HEADER, Log, Position
 
 
 class Book:
+    """Collects the current batch's rows and findings, for all of one chain's games and pools."""
+
     def __init__(self, chain_id: int, source: Source, memory: Memory) -> None:
         self.chain_id, self.source, self.memory = chain_id, source, memory
         self.archive = source.archive
         self.batch = Batch()
         self.batch_start, self.batch_end = NO_HEADER, -1
-        """The block before the batch, and the number of its last."""
+        """These are the header of the block before the batch, and the number of the batch's last block."""
         self.opened: dict[Placement, None] = {}
         """The bets that were placed in this batch, and are still open."""
         self.ignored: Counter[str] = Counter()
-        """Logs that bear on no bet, by reason."""
+        """Counts the logs that concern no bet, by the reason."""
         self.is_posting = True
         """False while logs are handled only to learn which bets are open, or what the rules will ask the node."""
         # Only explain and try need each round's figures. Dropping them makes a sync 20% faster.
@@ -40,7 +42,7 @@ class Book:
         currency: bytes | None = None,
         part: int = 0,
     ) -> None:
-        """Each different fault about one bet has a finding of its own."""
+        """Adds a finding, unless the last one of this kind about the same bet and log was identical."""
         if self.is_posting:
             self.batch.disputed_blocks.add(log.block_number)
             earlier = self._reported.setdefault(finding_id(self.chain_id, contract.address, log, fault.kind, part), [])
@@ -50,7 +52,7 @@ class Book:
                 self._ids.setdefault((contract.address, log.position, part), []).append(self.batch.findings[-1].id)
 
     def dispute(self, placement: Placement) -> None:
-        """For a bet that seems wrong, perhaps only by the rates that were taken for its placement or its turns."""
+        """Marks the blocks of a bet's placement and turns as disputed, since the rates taken there may be wrong."""
         self.batch.disputed_blocks.update(log.block_number for log in (placement.log, *placement.turns))
 
     def findings_at(self, contract: Contract, position: Position, part: int) -> list[bytes]:
@@ -58,7 +60,7 @@ class Book:
         return self._ids.get((contract.address, position, part), [])
 
     def report_open(self, placement: Placement, fault: Fault) -> None:
-        """At the log that placed the bet."""
+        """Reports a fault of an open bet, at the log that placed it."""
         bet = placement.bet
         self.report(placement.contract, placement.log, fault, bet.player, bet.currency, placement.part)
 

@@ -38,7 +38,7 @@ _STANDARD = {
         "VrfCoordinatorChanged(address)": ("coordinator", "coordinator"),
     }.items()
 }
-"""By topic: the kind and the name. The event ends with the new value."""
+"""Maps an event's topic to the kind and the name of its change. The event's last field is the new value."""
 _GRANTED, _REVOKED, _ROLE_ADMIN = (
     function(signature).topic
     for signature in (
@@ -51,6 +51,7 @@ _GRANTED, _REVOKED, _ROLE_ADMIN = (
     ["event DiamondCut((address facet, uint8 action, bytes4[] selectors)[] cuts, address init, bytes data)"]
 ).events
 OF_CONTROLLERS = (*_STANDARD, _GRANTED, _REVOKED, _ROLE_ADMIN, _CUT.topic)
+"""The topics of the standard events that change who controls a contract, or what code it runs."""
 CONTROLLER = b"change in a controlling contract"
 """The topic of a log that we write ourselves, for one of those events in a contract that is not followed."""
 _OWNER_TOPICS = {topic for topic, (_, name) in _STANDARD.items() if name == "owner"}
@@ -63,10 +64,12 @@ _MAX_TEXT = 2_000
 
 
 class Changes:
+    """Lists each change that an event, a getter or a `@remember` handler reveals, and reports the dangerous ones."""
+
     def __init__(self, book: Book, context: RuleContext) -> None:
         self._book, self._context, self._memory = book, context, book.memory
         self._watched = self._memory.get(b"watched", dict[bytes, tuple[str | None, int, int]], {})
-        """By address and call: its value, the last block that had it, and how many readings in a row were new."""
+        """Maps an address and call to the last value, the block of that reading, and how often in a row it changed."""
 
     def note_first_bet(self, addresses: Sequence[bytes]) -> None:
         """From now on, a dangerous change to any of these contracts is a finding."""
@@ -76,7 +79,10 @@ class Changes:
     def enter(
         self, contract: Contract, log: Log, kind: str, name: str, old: Any, new: Any, *, fault: Fault | None = None
     ) -> None:
-        """With no `old`, it is the last that was entered under this name. `fault` replaces the usual finding."""
+        """Enters a change that an event announced.
+
+        If `old` is None, the value last entered under this name is used. `fault` replaces the usual finding.
+        """
         key = b"value:" + log.address + name.encode()
         before, after = self._memory.get(key, str | None, None) if old is None else as_text(old), as_text(new)  # type: ignore[arg-type]
         self._memory.put(key, after)
@@ -96,7 +102,10 @@ class Changes:
         *,
         is_reported: bool = True,
     ) -> None:
-        """`place` is for a change that was made before the log at which it is noticed."""
+        """Adds the change's row, and an `admin` finding if the change is dangerous and the contract has had a bet.
+
+        `place` says where the change was made, if that was before the log at which it was noticed.
+        """
         if old == new or not self._book.is_posting:
             return
         place = place or (*log.position, log.block_time, log.tx_hash)
@@ -110,7 +119,10 @@ class Changes:
             self._book.report(contract, log, Fault("admin", literal(words)), part=part)
 
     def read_standard(self, contract: Contract, log: Log, name_source: Callable[[bytes], Fault | None] | None) -> None:
-        """Enters an event of the usual libraries, whatever the ABI lists. `name_source` hears of a new coordinator."""
+        """Enters a standard ownership, role, upgrade or coordinator event, whether or not the ABI lists it.
+
+        `name_source` is called with a new coordinator's address, and may return the fault to report.
+        """
         whose = ""
         if log.topics == CONTROLLER and log.log_index >= FIRST_OWN_INDEX:
             role, address, topics, data = msgpack.decode(log.data)
@@ -126,8 +138,10 @@ class Changes:
             with suppress(UndecodableError):
                 self._add(contract, log, "implementation", f"{whose}facets", None, _cut_text(_CUT.decode(log)))
         elif topic in (_GRANTED, _REVOKED) and len(words) == 3:
-            name, holder = f"role {to_hex(words[0])}" if any(words[0]) else "default admin role", as_text(words[1][12:])
-            self._add(contract, log, "role", whose + name, *((None, holder) if topic == _GRANTED else (holder, None)))
+            name = f"role {to_hex(words[0])}" if any(words[0]) else "default admin role"
+            holder = as_text(words[1][12:])
+            old_holder, new_holder = (None, holder) if topic == _GRANTED else (holder, None)
+            self._add(contract, log, "role", whose + name, old_holder, new_holder)
         elif topic == _ROLE_ADMIN and len(words) == 3:
             self.enter(contract, log, "role", f"{whose}admin of role {to_hex(words[0])}", words[1], words[2])
 
@@ -153,17 +167,19 @@ class Changes:
             )
             time = self._context.time_of(block) or log.block_time
             name = f"{getter.name}({', '.join(map(_text, getter.arguments(data)))})".removesuffix("()")
-            kind = kind_of(value) if not is_keeper or getter.inputs else "owner" if name == "owner" else "role"
+            kind = kind_of(value)
+            if is_keeper and not getter.inputs:
+                kind = "owner" if name == "owner" else "role"
             self._add(contract, log, kind, name, old, new, (block, MAX_LOG_INDEX, time, None))
             if as_text(self._context.call(address, getter, data, block - 1)) == old:  # A jackpot changes all the time.
                 self._memory.put(_READ_CHANGE + contract.address, block)
 
     def last_read_change(self, contract: Contract) -> int:
-        """The block in which a getter that its rule reads was last seen to change."""
+        """Returns the last block in which a getter that the contract's rule reads was seen to change, or -1."""
         return self._memory.get(_READ_CHANGE + contract.address, int, -1)
 
     def read_keepers(self, game: Game, getters: Sequence[str], log: Log) -> None:
-        """At the first bet of each hour."""
+        """Reads the getters of privileged addresses at the first bet of each hour, so that a change is noticed."""
         key, hour = b"keepers read:" + game.address, log.block_time // 3_600
         if hour != self._memory.get(key, int, -1):
             self._memory.put(key, hour)
@@ -172,7 +188,10 @@ class Changes:
                     game.read(getter)
 
     def remembering(self, contract: Contract, rule: Rule) -> Callable[[Log], None]:
-        """Call it before a `@remember` handler, and what it returns after: it enters what the handler changed."""
+        """Copies a rule's public attributes before a `@remember` handler runs.
+
+        Call the returned function afterwards, to enter whatever the handler changed.
+        """
         before = {name: _copied(value) for name, value in vars(rule).items() if not name.startswith("_")}
 
         def enter_changes(log: Log) -> None:
@@ -197,14 +216,16 @@ def _cut_text(args: Any) -> str | None:
     cuts = [
         f"{len(each.selectors)} functions {verbs.get(each.action, 'of')} {to_hex(each.facet)}" for each in args.cuts
     ]
-    return as_text("; ".join(cuts + [f"{to_hex(args.init)} was called"] * any(args.init)))
+    if any(args.init):
+        cuts.append(f"{to_hex(args.init)} was called")
+    return as_text("; ".join(cuts))
 
 
 def keepers_of(game: Game) -> list[str]:
-    """Getters of addresses that can change with no event."""
+    """Returns the names of the getters of privileged addresses, such as the owner, that can change with no event."""
     abi = game._binding.abis[""]
     has_owner = any(each.signature == "owner()" for each in abi.functions) and not _OWNER_TOPICS & abi.by_topic.keys()
-    return ["owner"] * has_owner + list(game.keepers)
+    return ["owner", *game.keepers] if has_owner else list(game.keepers)
 
 
 def kind_of(value: Any) -> str:

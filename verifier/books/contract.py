@@ -21,7 +21,7 @@ class Contract(Struct, frozen=True):
 
     @property
     def currency(self) -> bytes:
-        """That of a record which names none: the only one that is configured, or else the coin."""
+        """The currency of a record that names none: the only one that is configured, or else the coin."""
         settings = self.settings
         return settings.currency or (settings.currencies[0] if len(settings.currencies) == 1 else NATIVE)
 

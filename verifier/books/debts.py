@@ -34,13 +34,17 @@ class _Claim(Struct):
 
 
 def owed_by_creditor(entries: Mapping[bytes, bytes]) -> dict[tuple[bytes, bytes], int]:
-    """From the memory's entries: by currency and address, what is still owed. The address is empty if it is unknown."""
+    """Reads from the memory's entries what is still owed, by currency and address. An unknown address is empty."""
     keys = {key.removeprefix(DEBTS): int(value) for key, value in entries.items() if key.startswith(DEBTS)}
     return {(key[:20], key[20:]): amount for key, amount in keys.items() if amount}
 
 
 class Debts:
-    """One chain's. The faults of one bet are netted: an event that says too little is no loss if the right sum came."""
+    """Keeps one chain's debts.
+
+    The faults of one bet are netted, since an event that reports too little costs nobody anything if the right sum was
+    sent.
+    """
 
     def __init__(self, book: Book) -> None:
         self._book = book
@@ -49,7 +53,7 @@ class Debts:
     def add(
         self, contract: Contract, log: Log, part: int, currency: bytes, owed: tuple[str, bytes | None, int]
     ) -> None:
-        """`owed` is a line, an address, and how much too little it got. That is negative if it got too much."""
+        """Notes a shortfall. `owed` holds a line, an address, and how much too little it got (negative if too much)."""
         line, address, amount = owed
         claim = _Claim(contract, log, _ROLES.get(line, line))
         self._claims.setdefault((log.position, part, currency, address or line), claim).amount += amount
@@ -57,7 +61,11 @@ class Debts:
     def add_verdict(
         self, contract: Contract, log: Log, part: int, player: bytes | None, currency: bytes, verdict: Verdict
     ) -> None:
-        """Of each line, the first fault counts. That of a wrong draw already says what the true results pay."""
+        """Notes the shortfalls in a verdict's faults.
+
+        Only the first fault of each line counts, since the fault of a wrong draw already says what the true results
+        pay.
+        """
         addresses: dict[str, Any] = {PAYOUT: player, **(verdict.recipients or {})}
         first_faults = {line: fault for fault in reversed(verdict.faults) for line in fault.expected | fault.actual}
         for line, fault in first_faults.items():
@@ -67,7 +75,7 @@ class Debts:
                 self.add(contract, log, part, currency, (line, address, shortfall))
 
     def repay(self, contract: Contract, log: Log) -> tuple[bytes, int]:
-        """For a log with the topic REPAID. Returns the currency and the amount."""
+        """Enters a log with the topic REPAID, and returns its currency and amount."""
         currency, address, word = REPAID_DATA.unpack(log.data)
         self.clear(contract, log, currency, address, int.from_bytes(word))
         return currency, int.from_bytes(word)
@@ -77,7 +85,7 @@ class Debts:
         self._claims.setdefault((log.position, -1, currency, address), claim).amount += amount
 
     def finish_batch(self) -> None:
-        """Call it once the batch's cash has been checked."""
+        """Turns the batch's shortfalls and repayments into rows. Call it once the batch's cash has been checked."""
         book, claims, self._claims = self._book, self._claims, {}
         for (position, part, currency, creditor), claim in sorted(claims.items(), key=lambda each: each[0][:2]):
             address, log = creditor if isinstance(creditor, bytes) else None, claim.log

@@ -1,4 +1,4 @@
-"""The line: logs → records → pair → judge → post → rows. It does no I/O but through its Source."""
+"""Takes a batch through every step: logs → records → pair → judge → post → rows. All I/O is through its Source."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -30,8 +30,8 @@ from verifier.rules.context import source_failures
 VERSION = 12
 """Raise it when the same logs would give other rows: every database then derives again."""
 _FIRST_DRY_RUN_CHUNKS = 8
-_TIES = ("_binding", "_context", "_open_bets", "_delivered_words")
-"""A rule's attributes that are the engine's."""
+_ENGINE_ATTRIBUTES = ("_binding", "_context", "_open_bets", "_delivered_words")
+"""The engine sets these attributes of a rule, so a copy of the rule must keep its own."""
 _READ_AT_START = b"read at start:"
 _NO_ROUTES: dict[bytes, Any] = {}
 
@@ -60,7 +60,7 @@ class Deriver:
                 game.poster.excuses.may_have_skipped_rates = True
 
     def derive(self, logs: Logs, end: Header | None = None) -> Batch:
-        """`logs` are whole blocks. `end` is the last block that they cover, if its header is known."""
+        """Returns the rows of these whole blocks of logs. `end` is the header of the last block covered, if known."""
         with source_failures():
             self._start_batch(logs, end)
             self._handle(self._fetched_ahead(logs))
@@ -97,7 +97,10 @@ class Deriver:
             self._read_at_start()
 
     def _read_at_start(self) -> None:
-        """The answers are stored, and serve every later bet. If the rule fails here, it asks again for a bet."""
+        """Runs each rule's `read_at_start` once, so that its answers are stored for every later bet.
+
+        A failure is ignored, since the rule asks again when a bet needs the answer.
+        """
         for rule in self.context.rules:
             start_block, key = rule.settings.start_block, _READ_AT_START + rule.address
             is_due = type(rule).read_at_start is not Rule.read_at_start and start_block <= self.book.batch_end
@@ -132,7 +135,7 @@ class Deriver:
         return [placement for game in self.games.values() for placement in game.open]
 
     def overdue(self, now: int, limit_seconds: int) -> list[Placement]:
-        """Open bets that wait for the casino, and not for their player."""
+        """Returns the bets that have waited `limit_seconds` or more for the casino, and not for their player."""
         games = [game for game in self.games.values() if not game.game.player_settles]
         return [p for game in games for p in game.open if p.log.block_time + limit_seconds <= now and not p.outcome]
 
@@ -146,7 +149,11 @@ class Deriver:
                 if log.log_index >= FIRST_OWN_INDEX and log.position in of_bets:
                     self._unhandled.enter(log)
                 for route in self.routes.get(log.address, _NO_ROUTES).get(log.topics[:32], ()):
-                    if log.position in (of_rules if route.remembers else of_bets if route.is_a_games else ()):
+                    if route.remembers:
+                        is_needed = log.position in of_rules
+                    else:
+                        is_needed = route.belongs_to_game and log.position in of_bets
+                    if is_needed:
                         route.handle(log)
         for game in self.games.values():
             game.poster.forget_evidence()
@@ -154,6 +161,7 @@ class Deriver:
         book.is_posting = True
 
     def _pair_apart(self, contract: Contract, logs: Sequence[Log]) -> tuple[OpenBets, UnreadLogs]:
+        """Pairs one game's logs in a fresh deriver with no node, and returns its open bets and unread logs."""
         apart = Deriver(self.book.chain_id, [contract], Source())
         apart.derive(logs)
         game = apart.games[contract.address]
@@ -162,7 +170,10 @@ class Deriver:
     # Rates.
 
     def remembered_topics(self, *, only_needed: bool = False) -> dict[bytes, set[bytes]]:
-        """By address. The needed ones are those without whose history some rule goes wrong."""
+        """Returns the topics that `@remember` handlers listen to, by address.
+
+        `only_needed` leaves out the rules that work without the history of those events.
+        """
         topics: dict[bytes, set[bytes]] = {}
         for rule in self.context.rules:
             for listener in marked_listeners(rule, rule._binding) if rule.needs_history or not only_needed else ():
@@ -171,7 +182,10 @@ class Deriver:
         return topics
 
     def doubt_rates(self, addresses: Collection[bytes], reason: str) -> None:
-        """For when some of their remembered events were not read. A bet that then seems wrong is unverifiable."""
+        """Notes that some remembered events of these contracts were not read.
+
+        A bet that then seems wrong is reported as unverifiable.
+        """
         for game in self._games_that_hear(addresses):
             game.poster.excuses.unknown_rates = reason
 
@@ -185,7 +199,7 @@ class Deriver:
     # Working ahead.
 
     def layouts(self) -> Layouts:
-        """Of the events that can be decoded ahead: those with one handler, in one version."""
+        """Returns the inputs of the events that can be decoded ahead: one handler, one version, and no struct."""
         return {
             (address, topic): routes[0].layout
             for address, by_topic in self.routes.items()
@@ -194,7 +208,10 @@ class Deriver:
         }
 
     def _fetched_ahead(self, logs: Logs) -> Iterator[Sequence[Log]]:
-        """While the rules need the node for many bets, ever more logs get a dry run, to learn what they ask."""
+        """Yields the logs in chunks, and fetches ahead what the rules will ask the node about them.
+
+        For as long as the rules ask often, ever longer runs of chunks get a dry run to learn the questions.
+        """
         source, chunks = self.book.source, in_chunks(logs)
         for chunk in chunks:
             yield chunk
@@ -210,14 +227,14 @@ class Deriver:
         copy._handle(chunks)
 
     def working_copy(self, source: Source) -> "Deriver":
-        """With copies of the rules and the open bets, for work that must leave this one alone."""
+        """Returns a deriver with copies of the rules and the open bets, for work that must leave this one alone."""
         copy = self._with_copied_rules(source)
         for address, game in self.games.items():
             copy.games[address].copy_from(game)
         return copy
 
     def copied_pools(self) -> Pools:
-        """Whose getters may be read in another thread."""
+        """Returns pools with copies of the rules, so that their getters may be read in another thread."""
         return self._with_copied_rules(Source()).pools
 
     def _with_copied_rules(self, source: Source) -> "Deriver":
@@ -226,7 +243,7 @@ class Deriver:
         stand_ins: dict[int, object] = {id(rule): its_copy for rule, its_copy in pairs}
         with suppress(*RULE_FAILURES):  # A rule may keep something that cannot be copied. It then asks one by one.
             for rule, its_copy in pairs:
-                kept = {name: value for name, value in vars(rule).items() if name not in _TIES}
+                kept = {name: value for name, value in vars(rule).items() if name not in _ENGINE_ATTRIBUTES}
                 vars(its_copy).update(deepcopy(kept, stand_ins))
         copy.context.last_events = dict(self.context.last_events)
         return copy

@@ -1,4 +1,8 @@
-"""Sums what early moves gained. They also happen by chance, so only a sum that chance does not explain is reported."""
+"""Sums what early moves gained, and reports a sum that chance does not explain.
+
+An early move is a deposit, a withdrawal, a refund or a change that was made when a bet's result could already be known.
+Such moves also happen by chance, so no single one is reported.
+"""
 
 from msgspec import Struct
 
@@ -11,12 +15,12 @@ from verifier.evm.addresses import checksummed
 from verifier.evm.logs import Log, Position
 
 _MATERIAL = 100
-"""A sum is material from one part in so many of the pool."""
+"""A sum is worth reporting once it reaches one part in this many of the pool."""
 _FEWEST_MOVES, _ONE_SIDED = 3, 4
-"""One mover's are suspect when there are so many, and their gains are so many times their losses."""
+"""One mover is suspect after this many moves, if their gains are at least this many times their losses."""
 _SURPRISE = 16
-"""Otherwise, when the square of their sum is so many times their spread. By Bercu and Touati's inequality, a sum of
-fair moves gets there with a chance of about e⁻⁸."""
+"""A sum is also suspect once its square is this many times its spread. By Bercu and Touati's inequality, a sum of fair
+moves gets there with a chance of about e⁻⁸."""
 
 
 class Move(Struct):
@@ -27,7 +31,10 @@ class Move(Struct):
     variance: int
     what: str
     capital: int = 0
-    """What it put into the pool, which must not make its own gain look small."""
+    """What the move put into the pool.
+
+    It is left out of the pool's size, so that it cannot make the gain look small.
+    """
 
 
 class _Sum(Struct, array_like=True):
@@ -61,12 +68,17 @@ class EarlyMoves:
         self._book, self._memory = book, book.memory
 
     def enter(self, move: Move, game: Contract, pool: PoolBook | None, currency: bytes, log: Log) -> None:
-        """`log` closes the bet. Addresses are free, so the moves of all who are not the house are summed too."""
+        """Adds a move to its mover's sum, and reports the sum if it is suspect.
+
+        `log` closes the bet. Anyone can use a new address for each move, so the moves of all but the house are also
+        summed together.
+        """
         is_house = move.mover == game.address
         contract = pool.contract if pool and not is_house else game
         material = max((pool.ledger.assets - move.capital) // _MATERIAL if pool else 0, 1)
         of_all = EARLY_MOVES + contract.address + currency
-        sums = {key: self._memory.get(key, _Sum, _Sum()) for key in [of_all + move.mover, *[of_all] * (not is_house)]}
+        keys = [of_all + move.mover] if is_house else [of_all + move.mover, of_all]
+        sums = {key: self._memory.get(key, _Sum, _Sum()) for key in keys}
         for each in sums.values():
             each.add(move)
         own, everyones = sums[of_all + move.mover], sums.get(of_all)
@@ -74,11 +86,11 @@ class EarlyMoves:
             who = "gained" if is_house else f"let {checksummed(move.mover)} gain"
             words, found = f"{who} {{}} by {move.what} {own.moves} times, each when a result could be known", own
         elif move.gain > 0 and everyones and everyones.net >= material and everyones.is_surprising:
-            words = f"lost {{}} to {everyones.moves} moves that were made when a result could be known"
-            words, found = (
-                f"{words}, which is more than chance explains. The last was {checksummed(move.mover)}'s",
-                everyones,
+            words = (
+                f"lost {{}} to {everyones.moves} moves that were made when a result could be known, "
+                f"which is more than chance explains. The last was {checksummed(move.mover)}'s"
             )
+            found = everyones
         else:
             found = None
         if found:

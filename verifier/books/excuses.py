@@ -1,4 +1,4 @@
-"""Law 4: each reason for which something that looks wrong accuses nobody, with the limit of that reason."""
+"""Law 3, that doubt has limits: each reason not to report something that looks wrong, and that reason's limit."""
 
 from collections.abc import Hashable, Sequence
 
@@ -27,27 +27,27 @@ class Cause(Struct):
 
     excuse: Check | None = None
     earlier: EarlierBet | None = None
-    """The bet with its key that was closed before, if it may be closing that again."""
+    """An already closed bet with the same key, which the record may be closing a second time."""
     placed: Sequence[Bet] = ()
-    """The bets that it may close, where the earlier logs show all that there is to know of them."""
+    """The bets from before the start that the record may close, if the earlier logs show all of their terms."""
 
 
 class _Kept(Struct, omit_defaults=True):
     """What the excuses must remember. A gap clears it."""
 
     first_time: int | None = None
-    """Of the game's first record in this run of blocks."""
+    """The time of the game's first record in this run of blocks."""
     numbering: tuple[int, int] | None = None
     """The first block number that the contract gave for a placement, and the block that it was really in."""
     placed_earlier: dict[str, int] = {}
-    """By key: how many closing records have been put down to a bet that the earlier logs show."""
+    """Counts, by key, the closing records that have been put down to a bet from before the start."""
     have_rates_agreed: bool = False
     has_missed: bool = False
-    """As `OpenBets.has_missed`."""
+    """Keeps `OpenBets.has_missed` across restarts."""
 
 
 class Excuses:
-    """One game's."""
+    """Decides whether one game's apparent fault may be due to logs or rates that we have not read."""
 
     def __init__(self, contract: Contract, game: Game, open_bets: OpenBets, book: Book, pair: Pair) -> None:
         self.unread = UnreadLogs(contract.address, book.memory)
@@ -84,7 +84,10 @@ class Excuses:
             self._book.memory.put(self._key, self._kept)
 
     def for_verdict(self, placement: Placement, verdict: Verdict, log: Log, founder: Position | None) -> Check | None:
-        """What stands in for the amounts check of a verdict that cannot be trusted. `founder` is of the bet's group."""
+        """Returns the check that replaces the amounts check of a verdict that cannot be trusted, or else None.
+
+        `founder` is the position of the first bet in this bet's group.
+        """
         if founder and self._is_cut(placement.bet.group, founder, differs=not verdict.fits):
             return CUT_GROUP
         if verdict.fits:
@@ -105,7 +108,10 @@ class Excuses:
         return self._is_cut(group, self._context.log.position, differs=True) or self.unread.names(group)
 
     def _is_cut(self, group: Hashable, founder: Position, *, differs: bool) -> bool:
-        """Whether the group has bets from before the first block. That it only may have excuses only a difference."""
+        """Whether the group has bets from before the first block that was read.
+
+        If that is possible but not shown, the answer is yes only for a bet that `differs` from its rule.
+        """
         if not self._book.source.is_gapless:  # A file may begin in the middle of its first groups.
             return differs and not (self._first_group_closed and self._first_group_closed < founder)
         if self._starts_at_deployment():
@@ -115,6 +121,7 @@ class Excuses:
         return differs and self._may_be_from_unread_blocks(self._context.log)
 
     def for_unpaired(self, settlement: Settlement, log: Log) -> Cause:
+        """Works out why a closing record has no open bet, and counts the excuse as used if there is one."""
         key, placed_at = settlement.key, settlement.placed_at
         if unread := self.unread.about(key):
             unread.has_excused = True
@@ -134,9 +141,10 @@ class Excuses:
         return Cause(None, earlier)
 
     def is_placed_earlier(self, settlement: Settlement, log: Log, *, was_key_seen: bool) -> bool:
-        """Whether the earlier logs show a bet with its key that has not been closed since.
+        """Whether the logs before the start show a bet with this record's key that has not been closed since.
 
-        If a bet with that key was seen, this is nearly always a plain fault, whose page is held up only near the start.
+        If a bet with that key was seen, the record is nearly always a plain fault. So the search, which delays the
+        alert, is then made only near the start.
         """
         start_block, used = self._contract.settings.start_block, self._kept.placed_earlier.get(repr(settlement.key), 0)
         if not self._book.source.is_gapless or self._would_have_seen(settlement.placed_at, log):
@@ -146,7 +154,10 @@ class Excuses:
         return self._look_back.open_with(settlement.key, used + 1) > used
 
     def _known_in_full(self, key: Hashable) -> list[Bet]:
-        """None of them, if a rate, a turn or another bet of a group may be missing from any."""
+        """Returns the bets with this key from before the start.
+
+        It returns none if any of them may lack a rate, a turn or another bet of its group.
+        """
         found = self._look_back.found_with(key)
         remembers = any(each.remembers for each in marked_listeners(self._game, self._game._binding))
         is_in_doubt = remembers or self._kept.has_missed or self._open.has_missed or key in self._open.by_key
@@ -157,12 +168,13 @@ class Excuses:
         return [each.bet for each in found]
 
     def own_block(self, placed_at: int | None, log: Log) -> int | None:
-        """`placed_at`, if it is a block of this chain. On Arbitrum, a contract's `block.number` is another chain's."""
+        """Returns `placed_at` if it is a block of this chain. On Arbitrum, `block.number` is another chain's."""
         numbering = self._kept.numbering
         is_own = placed_at is not None and placed_at <= log.block_number and (not numbering or len(set(numbering)) == 1)
         return placed_at if is_own else None
 
     def _would_have_seen(self, placed_at: int | None, log: Log) -> bool:
+        """Whether the bet must have been placed within the blocks that were read."""
         if not self._book.source.is_gapless:
             return False
         numbering, block = self._kept.numbering, self.own_block(placed_at, log)
@@ -180,12 +192,18 @@ class Excuses:
         return block is not None and self._is_soon_after(block + 1, log)
 
     def _is_soon_after(self, block_number: int, log: Log) -> bool:
-        """Where the node has dropped that block, the time of the game's first record since stands in for its own."""
+        """Whether a bet from this block could still be open at the log.
+
+        If the node has dropped the block, the time of the game's first record stands in for the block's time.
+        """
         time = self._context.time_of(block_number) or self._kept.first_time
         return log.block_time <= (time or log.block_time) + self._seconds
 
     def _earlier_bet(self, key: Hashable, log: Log) -> EarlierBet | None:
-        """The batch's own rows are indexed only on demand, as an honest contract never needs that."""
+        """Finds a closed bet with this key.
+
+        This batch's rows are indexed on demand, as honest contracts never need it.
+        """
         (bet_id, player), rows = split_key(key), self._book.batch.rows
         self._closed.add(rows[self._rows_indexed :])
         self._rows_indexed = len(rows)

@@ -20,7 +20,7 @@ class MisfitError(Exception):
 
 
 def failure_of(error: BaseException, function: Callable[..., Any]) -> Check:
-    """`function` is blamed where the error names no line of the rule."""
+    """Turns an error from a rule into a check. `function` is blamed if the traceback has no line of the rule."""
     if isinstance(error, UnknownError):
         return unchecked(one_line(str(error)))
     if isinstance(error, InvalidBetError):

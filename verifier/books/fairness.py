@@ -21,7 +21,7 @@ from verifier.rules.code import RULE_FAILURES
 from verifier.rules.records import copy_of
 
 MOST_PLAYERS = 20_000
-"""In the memory. Beyond that the older half are put to rest in the database."""
+"""The memory holds the tallies of this many players. Beyond that, the older ones move to the database."""
 _WAITING_PREFIX = b"waiting:"
 _UNIT = 1 << 20
 """Payouts are turned into multipliers of this unit, so that bets of any stake share their scores."""
@@ -30,7 +30,7 @@ _ALARM_SECONDS = 86_400
 
 
 def read_tallies(memory: Memory, prefix: bytes) -> dict[bytes, bytes]:
-    """By address."""
+    """Returns the encoded tallies whose keys have this prefix, by address."""
     return {key.removeprefix(prefix): value for key, value in memory.entries.items() if key.startswith(prefix)}
 
 
@@ -39,12 +39,12 @@ def has_raised(memory: Memory, prefix: bytes, address: bytes) -> bool:
 
 
 def rank(memory: Memory, player: bytes, tally: bytes) -> float:
-    """Those who have raised a finding come first, and then those furthest above expectation."""
+    """Ranks players: those who have raised a finding are highest, and then those furthest above expectation."""
     return has_raised(memory, PLAYER, player) * _ABOVE_ANY_LUCK + fairness.excess(int.from_bytes(tally))
 
 
 class _Tallies(dict[bytes, int]):
-    """Those that the current batch has touched."""
+    """Holds the tallies that the current batch has touched, by address. Any other is read from the memory."""
 
     def __init__(self, memory: Memory, prefix: bytes, watch: fairness.Watch) -> None:
         self._memory, self._prefix, self._watch = memory, prefix, watch
@@ -81,7 +81,10 @@ class _Tallies(dict[bytes, int]):
         return alarm
 
     def is_news(self, address: bytes, alarm: str, now: int) -> bool:
-        """Rigging that goes on would raise the alarm every few dozen rounds."""
+        """Whether an alarm is new or a day old, and if so notes it.
+
+        Continued rigging would otherwise raise it every few dozen rounds.
+        """
         key = RAISED + self._prefix + address
         last_alarm, raised_at = self._memory.get(key, tuple[str, int], ("", 0))
         if alarm == last_alarm and now < raised_at + _ALARM_SECONDS:
@@ -91,7 +94,9 @@ class _Tallies(dict[bytes, int]):
 
     def save(self) -> None:
         prefix = self._prefix
-        self._memory.update({prefix + key: tally.to_bytes(tally.bit_length() + 7 >> 3) for key, tally in self.items()})
+        self._memory.update(
+            {prefix + key: tally.to_bytes((tally.bit_length() + 7) // 8) for key, tally in self.items()}
+        )
         self.clear()
         for address in sorted(self._waiting_changed):
             waiting = self._waiting.get(address)
@@ -100,7 +105,11 @@ class _Tallies(dict[bytes, int]):
 
 
 class Tallies:
-    """Once some are at rest, bets wait for the end of their batch, when all that they need is fetched at once."""
+    """Keeps a chain's fairness tallies: one for each player, each contract, and each size of stake.
+
+    Once some players' tallies have moved to the database, calls are queued until the batch ends, so that all the
+    tallies that they need can be fetched at once.
+    """
 
     def __init__(self, book: Book) -> None:
         memory = book.memory
@@ -109,12 +118,12 @@ class Tallies:
         self._contracts = _Tallies(memory, CONTRACT, fairness.CONTRACT)
         self._sizes = _Tallies(memory, STAKES, fairness.SIZE)
         self._waiting: dict[Placement, bytes] = {}
-        """Each with the key of its size."""
+        """Maps each bet that waits to the key of the tally for its size of stake."""
         self._queue: list[tuple[Any, ...]] | None = [] if RESTING in memory.entries else None
-        """Each a method, and its arguments."""
+        """Each queued call is a method and its arguments. The queue is None while calls are made at once."""
 
     def open(self, placement: Placement, rounds: int) -> None:
-        """For a bet that waits."""
+        """Starts a bet's wait, during which the tests take it to be lost. `waiting.py` says why."""
         if self._queue is not None:
             return self._queue.append((self.open, placement, rounds))
         place, size = placement.place, self._waiting.setdefault(placement, _size_key(placement))
@@ -123,7 +132,7 @@ class Tallies:
         return self._contracts.open(placement.contract.address, place, rounds)
 
     def close(self, placement: Placement) -> None:
-        """Its result is known, or never will be."""
+        """Ends a bet's wait, because its result is known or never will be."""
         if self._queue is not None:
             self._queue.append((self.close, placement))
         elif size := self._waiting.pop(placement, None):
@@ -172,7 +181,7 @@ class Tallies:
         self._sizes.save()
 
     def put_to_rest(self) -> list[tuple[float, bytes, bytes]]:
-        """If there are too many, takes the tallies that have been in the memory longest out of it."""
+        """If the memory has too many players' tallies, removes the oldest and returns each with its rank and player."""
         memory = self._memory
         keys = [key for key in memory.entries if key.startswith(PLAYER)] if len(memory.entries) > MOST_PLAYERS else []
         if len(keys) <= MOST_PLAYERS:
@@ -206,14 +215,16 @@ class Scorer:
             self._in_line[placement] = None
 
     def resume(self, placement: Placement) -> None:
-        """For each bet that is open at a restart, in order."""
+        """Takes back a bet that was open at a restart. Call it for each such bet, in the order of their placement."""
         if placement.place < self._memory.get(self._key, tuple[int, int, int], (-1, 0, 0)):
             self._tallies.open(placement, placement.bet.rounds)
         else:
             self.open(placement)
 
     def close(self, placement: Placement) -> None:
-        if self._in_line.pop(placement, self) is self:
+        if placement in self._in_line:
+            del self._in_line[placement]
+        else:
             self._tallies.close(placement)
 
     def save(self) -> None:
@@ -221,7 +232,7 @@ class Scorer:
             self._memory.put(self._key, self._last_served.place)
 
     def count(self, placement: Placement, log: Log, verdict: Verdict) -> None:
-        """Chances that cannot be scored are the rule's error, and leave the verdict's amounts unchecked."""
+        """Scores a bet's results. Chances that cannot be scored are the rule's error, and are added to its verdict."""
         play, chances = verdict.play, verdict.chances
         if not (chances and play and play.prizes and play.stake):
             return

@@ -49,7 +49,7 @@ class Fault(Struct):
     losses: dict[str, int] = {}
     """Who is worse off, and by how much: `pool`, `player`, or a fee's recipient."""
     severity: str | None = None
-    """In place of its kind's usual one."""
+    """If set, it replaces the usual severity of this kind of fault."""
     caveat: str | None = None
     """A last sentence, which says what the evidence lacks."""
 
@@ -72,6 +72,6 @@ def literal(text: str) -> str:
 
 
 def wrong_payout(kind: str, template: str, paid: int, due: int) -> Fault:
-    """The template takes what was paid, and then what was due."""
+    """Returns a fault that names who lost by the payout. The template takes what was paid, and then what was due."""
     losses = {"player" if paid < due else "pool": abs(due - paid)} if paid != due else {}
     return Fault(kind, template, (paid, due), {"payout": due}, {"payout": paid}, losses)

@@ -44,7 +44,7 @@ class Finding(Struct):
 
 
 def finding_id(chain_id: int, contract: bytes, log: Log, kind: str, part: int = 0, repeat: int = 0) -> bytes:
-    """It depends only on where and what, so that deriving again pages nobody twice.
+    """Returns an id that depends only on where and what the fault is, so that deriving again pages nobody twice.
 
     `part` tells apart the bets of one log, and `repeat` counts the earlier findings of this kind about the same bet.
     """

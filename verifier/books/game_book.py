@@ -1,4 +1,4 @@
-"""Takes one game's records through the line: pair, judge, post."""
+"""Takes one game's records through three steps: pair, judge and post."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import product
@@ -27,7 +27,7 @@ from verifier.rules.context import RuleContext
 from verifier.rules.records import Record, copy_of
 from verifier.rules.rule import Handler
 
-_FIXED_BY_A_RESULT = ("player", "currency", "stake", "rounds")
+_FIXED_ONCE_DECIDED = ("player", "currency", "stake", "rounds")
 _NOT_DECIDED = failed(Fault("invalid_bet", "honoured a claim on a bet that had no result yet"))
 _RESULT_NOT_SEEN = unchecked("it was claimed, and its result was not seen")
 
@@ -47,7 +47,10 @@ class GameBook:
         self._last_decided_at: Log | None = None
 
     def enter(self, record: Record, log: Log, handler: Handler, alternative: Any = None) -> None:
-        """`alternative` is the same record by the second candidates of the rates that its handler read."""
+        """Moves a bet on by one record.
+
+        `alternative` is the record that the handler gave when it was run again with the second candidates of its rates.
+        """
         flaw = vet(record, handler)
         if flaw and record.key is None:
             return self.enter_unread(log, flaw)
@@ -60,20 +63,20 @@ class GameBook:
         if not (placement := self.open.next_to_move(record.key)):
             return self.poster.report_flaw(log, flaw)
         if flaw:
-            return self._spoil(placement, log, flaw)
+            return self._mark_flawed(placement, log, flaw)
         if isinstance(record, Turn):
             return self._amend(placement, record.terms, log, alternative and alternative.terms)
         return self._decide(placement, Settlement(record.key, record.result), log)
 
     def collect_copies(self, lent: Mapping[Placement, Bet], records: Sequence[Any], log: Log, handler: Handler) -> None:
-        """Of the bets that a handler looked at. What it did to its copy of one counts as a turn."""
+        """Takes back the copies of bets that a handler was lent. Any change that it made to one counts as a turn."""
         has_changed = False
         for placement, copy in lent.items():
             turn = Turn(placement.bet.key)
             turn.terms = changed_terms(placement.bet, copy)
             has_changed |= bool(turn.terms)
             if turn.terms and (flaw := vet(turn, handler)):
-                self._spoil(placement, log, flaw)
+                self._mark_flawed(placement, log, flaw)
             elif turn.terms:
                 self._amend(placement, turn.terms, log)
         if has_changed or any(type(record) in (Bet, Turn) for record in records):
@@ -85,7 +88,7 @@ class GameBook:
         return any(map(self.poster.excuses.lacks_bets_of, set(self.open.groups_read)))
 
     def enter_unread(self, log: Log, why: Check) -> None:
-        """For a log that could not be decoded, or whose handler failed. Nothing says what it did.
+        """Enters a log that could not be decoded, or whose handler failed, so that nothing says what it did.
 
         If it names an open bet, it is taken to close that one. Failing that, it is taken to close one that could not
         be judged anyway. Should it have been a mere turn, the bet's real closing record is excused when it comes.
@@ -120,7 +123,7 @@ class GameBook:
     ) -> None:
         bet, staked = placement.bet, placement.staked
         if placement.outcome and self._changes_the_win(bet, terms, placement.outcome):
-            return self._move_back(placement, log, f"changed the {' and '.join(terms)} of a bet")
+            return self._report_late_change(placement, log, f"changed the {' and '.join(terms)} of a bet")
         if other_terms or placement.alternative:
             placement.alternative = placement.alternative or copy_of(bet)
             vars(placement.alternative).update(other_terms or terms, key=bet.key, group=bet.group)
@@ -131,14 +134,16 @@ class GameBook:
         return self.poster.post_stake(placement, log, placement.staked - staked)
 
     def _changes_the_win(self, bet: Bet, terms: Mapping[str, Any], decided: Verdict) -> bool:
-        """A later term may still say how much was won, as a pot's size does, but not that it was a loss."""
-        if any(terms[name] != getattr(bet, name) for name in _FIXED_BY_A_RESULT if name in terms):
+        """Whether new terms undo a decided win. They may change its size, as a pot's does, but not make it a loss."""
+        if any(terms[name] != getattr(bet, name) for name in _FIXED_ONCE_DECIDED if name in terms):
             return True
-        vars(changed := copy_of(bet)).update(terms)
+        changed = copy_of(bet)
+        vars(changed).update(terms)
         due = self.judge.settlement(changed, Settlement(bet.key, results=decided.results or None)).due
         return bool(decided.due and due and not due.payout)
 
-    def _spoil(self, placement: Placement, log: Log, flaw: Check) -> None:
+    def _mark_flawed(self, placement: Placement, log: Log, flaw: Check) -> None:
+        """Marks a bet as one that cannot be judged, because a record about it was flawed."""
         placement.flaw = placement.flaw or replace(flaw, faults=())
         self._note_turn(placement, log)
         self.poster.post_flaw(placement, log, flaw)
@@ -162,17 +167,17 @@ class GameBook:
         return self._note_turn(placement, log)
 
     def _decide_again(self, placement: Placement, decided: Verdict, result: Settlement, log: Log) -> None:
-        """The first result stands."""
+        """Reports a second result for a decided bet, if it differs from the first. The first result stands."""
         try:
             is_repeated = result.result is None or is_same_result(list(decided.results), [result.result])
         except Exception:  # One of the two is unknown.
             is_repeated = True
         if not is_repeated:
-            self._move_back(placement, log, f"decided a bet again, as {result.result},")
+            self._report_late_change(placement, log, f"decided a bet again, as {result.result},")
 
-    def _move_back(self, placement: Placement, log: Log, what: str) -> None:
+    def _report_late_change(self, placement: Placement, log: Log, what: str) -> None:
         """Reports a move that is not allowed. The bet stays as it was decided."""
-        placement.has_moved_back = True
+        placement.has_late_change = True
         self._note_turn(placement, log)
         fault = Fault("double_settlement", literal(f"{what} after its result had been announced"))
         self._book.report(self.contract, log, fault, placement.bet.player, placement.bet.currency)
@@ -246,7 +251,10 @@ class GameBook:
         return self._by_todays_rates(placement, records, verdict) if lacks_rate else verdict
 
     def _by_other_evidence(self, placement: Placement, records: list[Settlement], verdict: Verdict) -> Verdict:
-        """A search may have garbled the seed. And of a rate that changed within a block, either value may be right."""
+        """Judges a failed bet again by other evidence, and returns the first verdict that fits, or else the old one.
+
+        A search may have garbled the seed. And if a rate changed within a block, either value may be right.
+        """
         draws = self.poster.draws
         if draws and verdict.draw.passed is False and draws.was_garbled(placement.bet):
             verdict = self.judge.settlement(placement.bet, records[0])
@@ -254,7 +262,10 @@ class GameBook:
         return next((other for other in others if other.fits and other.due), verdict)
 
     def _by_todays_rates(self, placement: Placement, records: list[Settlement], verdict: Verdict) -> Verdict:
-        """A bet that agrees with them passes. The rates may have changed since, so one that differs accuses nobody."""
+        """Judges a bet whose own rates are not known by today's rates.
+
+        A bet that agrees with them passes. The rates may have changed since, so one that differs is only unchecked.
+        """
         for other in self._by_other_values(placement, records):
             if other.due and not other.due.unchecked:
                 if other.fits:
@@ -263,7 +274,7 @@ class GameBook:
         return verdict
 
     def _by_other_values(self, placement: Placement, records: list[Settlement]) -> Iterator[Verdict]:
-        """Yields nothing unless some rate has a second candidate."""
+        """Yields a verdict for each combination of the rates' candidates, or nothing if no rate has a second one."""
         bets = [placement.bet] if placement.alternative is None else [placement.bet, placement.alternative]
         if self._context.has_other_value or len(bets) > 1 or len(records) > 1:
             for bet, record, reads_other_values in product(bets, records, (False, True)):
@@ -294,7 +305,7 @@ class GameBook:
                     self._book.batch.turns.append(TurnRow(log.block_number, founder, log.position))
 
     def silent_end(self, placement: Placement, block_number: int, ask: Ask | None = None) -> Refund | Forfeit | None:
-        """How the contract's storage says that the bet had ended by the end of this block, if it had."""
+        """Returns how the contract's storage says the bet had ended by the end of this block, or None if it had not."""
         try:
             with self._context.at_end_of(block_number, ask):
                 record = self.game.ended_silently(copy_of(placement.bet))
@@ -339,7 +350,7 @@ class GameBook:
 
 
 def _as_settlement(record: Any) -> Settlement:
-    """Every closing record is handled in this one form."""
+    """Converts any closing record to a `Settlement`, so that later steps handle only one form."""
     if type(record) is Settlement:
         return record
     if type(record) is Refund:
@@ -352,6 +363,7 @@ def _as_settlement(record: Any) -> Settlement:
 
 
 def _distance(verdict: Verdict) -> tuple[bool, int]:
+    """Returns a sort key that puts first the verdict whose record is nearest to what was due."""
     if verdict.refunded is not None:
         return False, sum(loss for fault in verdict.faults for loss in fault.losses.values())
     due = verdict.due

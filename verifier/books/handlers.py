@@ -24,7 +24,7 @@ from verifier.rules.payments import PAYMENT, REPAYMENT
 from verifier.rules.records import Record
 from verifier.rules.rule import Arrange, Listener
 
-_OF_GAMES = frozenset(get_args(Record))
+_BET_RECORDS = frozenset(get_args(Record))
 _UNDECODABLE = "a log that may be about it could not be decoded"
 
 _PAYMENT_UNKNOWN = unchecked("the amount of another payment that its log calls for is not known")
@@ -48,7 +48,7 @@ class Destination:
         self.book, self.changes, self.pools, self.cash = book, changes, pools, cash
 
     def enter(self, record: Any, log: Log, handler: Callable[..., Any]) -> None:
-        """For any record that is not about a bet."""
+        """Enters any record that is not about a bet."""
         kind = type(record)
         if kind is Change and record.kind not in KINDS:
             self.report(log, failure_of(MisfitError(handler, f"a Change's kind is one of {', '.join(KINDS)}"), handler))
@@ -71,7 +71,10 @@ class Destination:
             self.pools.enter(self.contract, record, log)
 
     def _enter_payment(self, payment: Payment, log: Log, handler: Callable[..., Any]) -> None:
-        """One that is no part of a bet. Its amount may be summed from a group's bets, and then needs all of them."""
+        """Enters a payment that is no part of a bet.
+
+        Its amount may be a sum over a group's bets, so it is left unchecked if some of those were not seen.
+        """
         contract, flaw = self.contract, vet(payment, handler)
         if not self.cash or not self.book.is_posting:
             return
@@ -92,7 +95,7 @@ class Destination:
         self.pools.book_gain(contract, log, currency, self.cash.expect(payment, like, self.rule))
 
     def fail(self, log: Log, why: Check) -> None:
-        """For a log whose records are not known."""
+        """Enters a log whose records are not known, because it could not be decoded or its handler failed."""
         if self.game:
             self.game.enter_unread(log, why)
         elif self.book.is_posting:
@@ -109,7 +112,7 @@ class Route:
 
     def __init__(self, versions: Sequence[Listener], destination: Destination) -> None:
         self.remembers = versions[0].remembers
-        self.is_a_games = destination.game is not None
+        self.belongs_to_game = destination.game is not None
         self.layout = versions[0].event.inputs if len(versions) == 1 else None
         self._name, self._handler = versions[0].event.name, versions[0].handler
         self._decoders = list(map(_decoder, versions))
@@ -129,7 +132,7 @@ class Route:
         self._open.groups_read = ()
         try:
             returned = handler(*values)
-            records = [returned] if type(returned) in _OF_GAMES else listed(returned)
+            records = [returned] if type(returned) in _BET_RECORDS else listed(returned)
         except RULE_FAILURES as error:
             self._open.lent = None
             return self._to.fail(log, failure_of(error, handler))
@@ -139,14 +142,14 @@ class Route:
             game.collect_copies(lent, records, log, handler)
         for record in records:
             alternative = alternatives and alternatives.pop(0)
-            if game and type(record) in _OF_GAMES:
+            if game and type(record) in _BET_RECORDS:
                 game.enter(record, log, handler, alternative)
             else:
                 self._to.enter(record, log, handler)
         return None
 
     def _decode(self, log: Log) -> Sequence[Any] | None:
-        """By the first version of the event that fits."""
+        """Decodes a log by the first version of its event that fits. If none does, reports that and returns None."""
         errors = []
         for decode in self._decoders:
             try:
@@ -163,7 +166,7 @@ class Route:
         return None
 
     def _by_other_values(self, values: Sequence[Any], count: int) -> list[Any] | None:
-        """What the handler returns by the second candidates of the rates that it read."""
+        """Runs the handler again with the second candidates of the rates that it read, and returns its records."""
         self._open.lent = {}
         try:
             with self._context.reading_other_values():
@@ -173,7 +176,7 @@ class Route:
         return records if len(records) == count else None
 
     def _remember(self, log: Log, values: Sequence[Any]) -> None:
-        """What the handler changed is listed, in its own words if it returns any."""
+        """Runs a `@remember` handler, and enters the `Change`s that it returns, or else the attributes it changed."""
         to = self._to
         self._context.note_event()
         to.book.batch.rule_logs.append(log.position)
@@ -193,12 +196,13 @@ class Route:
             return
         if enter_differences and not changes:
             enter_differences(log)
-        for change in changes if enter_differences else ():
-            to.enter(change, log, self._handler)
+        if enter_differences:
+            for change in changes:
+                to.enter(change, log, self._handler)
 
 
 def _decoder(listener: Listener) -> Decoder:
-    """Gives the handler's arguments, in its own order."""
+    """Returns a decoder that gives the handler's arguments, in the handler's order."""
     event = listener.event
     if not listener.takes_names and not listener.arrange:
         return decoder(event.inputs)
@@ -210,7 +214,7 @@ def _decoder(listener: Listener) -> Decoder:
 
 
 def _arranger(listener: Listener) -> Arrange:
-    """From all of the event's values to the handler's arguments."""
+    """Returns a function that picks the handler's arguments from all of the event's values."""
     if not listener.takes_names:
         return listener.arrange or tuple
     fields, parameters = listener.event.fields, inspect.signature(listener.handler).parameters

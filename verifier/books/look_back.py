@@ -9,7 +9,10 @@ from verifier.books.unread import UnreadLogs
 from verifier.evm.logs import Log
 
 _FIRST_REACH, _GROWTH = 128, 16
-"""In blocks. Nearly every bet is found by the first search, and a whole chain takes only a few more."""
+"""The first search covers this many blocks, and each later one this many times more.
+
+Nearly every bet is found by the first, and a whole chain takes only a few more.
+"""
 _MOST_LOGS = 50_000
 
 Pair = Callable[[Sequence[Log]], tuple[OpenBets, UnreadLogs]]
@@ -17,7 +20,7 @@ Pair = Callable[[Sequence[Log]], tuple[OpenBets, UnreadLogs]]
 
 
 class LookBack:
-    """It searches only when it is asked, and only as far back as the question needs."""
+    """Searches the logs before a game's start block, only when asked and only as far back as the question needs."""
 
     def __init__(self, contract: Contract, source: Source, pair: Pair) -> None:
         self._contract, self._source, self._pair = contract, source, pair
@@ -29,31 +32,34 @@ class LookBack:
         self._is_refused = False
 
     def open_with(self, key: Hashable, wanted: int) -> int:
-        """How many bets with this key were open. The search ends when it has found as many as are wanted."""
+        """Counts the bets with this key that were open at the start. The search ends once it has found `wanted`."""
         while self._count(key) < wanted and self._search_on():
             pass
         return self._count(key)
 
     def found_with(self, key: Hashable) -> list[Placement]:
-        """By the searches so far."""
+        """Returns the open bets with this key that the searches so far have found."""
         return self._open.get(key, [])
 
     def _count(self, key: Hashable) -> int:
         return len(self.found_with(key)) or int(bool(self._unread and self._unread.about(key)))
 
     def has_group(self, group: Hashable, *, is_thorough: bool) -> bool:
-        """Unless `is_thorough`, the search ends at the game's last logs before the start."""
+        """Whether a bet of this group was open at the start.
+
+        Unless `is_thorough`, the search ends as soon as it has found any of the game's logs.
+        """
         while group not in self._groups and (is_thorough or not self._logs) and self._search_on():
             pass
         return group in self._groups
 
     @property
     def last_unread_block(self) -> int | None:
-        """After a search that found nothing: the newest block that it could not read. None if it read them all."""
+        """The newest block before the start that has not been searched, or None if all have been."""
         return self._searched_from - 1 if self._searched_from > 0 else None
 
     def _search_on(self) -> bool:
-        """Returns False if there is no more to be had."""
+        """Searches the next range of earlier blocks. Returns False if none is left, or the source refuses."""
         addresses = [self._contract.address, *self._contract.heard_links]
         if self._logs is None:  # Before a gap, the bets that were left open are stored.
             self._take_in(self._source.archive.logs_left_open(addresses, self._searched_from))

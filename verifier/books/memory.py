@@ -20,7 +20,11 @@ class Checkpoint(msgspec.Struct):
 
 
 class Memory:
-    """A checkpoint holds what changed. Once those outweigh the state, the next holds it all, so loading stays short."""
+    """Holds the running state as keys and encoded values.
+
+    A checkpoint usually holds only what changed. Once the changes add up to twice the state, the next checkpoint holds
+    all of it, so that loading stays quick.
+    """
 
     def __init__(self, entries: dict[bytes, bytes] | None = None, changes_since_whole: int = 0) -> None:
         self.entries = entries or {}
@@ -41,7 +45,10 @@ class Memory:
         self._changed.update(entries)
 
     def remove(self, keys: Iterable[bytes]) -> list[bytes]:
-        """Returns their values. Only a whole checkpoint can say that they have gone."""
+        """Removes the keys and returns their values.
+
+        Only a whole checkpoint can record a removal, so this brings the next whole one forward.
+        """
         self._changes_since_whole += 2 * len(self.entries)
         return [self.entries.pop(key) for key in keys]
 
@@ -54,7 +61,7 @@ class Memory:
         return Checkpoint(dict(self.entries), is_whole=True)
 
     def across_gap(self) -> Checkpoint:
-        """To go on from, after blocks that were not read."""
+        """Returns the checkpoint to go on from after blocks that were not read."""
         lasting = LEDGER, PLAYER, CONTRACT, RAISED, HAS_BETS, RESTING, BLINDNESS, DEBTS, TRUST, EARLY_MOVES, STAKES
         kept = {key: value for key, value in self.entries.items() if key.startswith(lasting)}
         return Checkpoint(kept | {_AFTER_GAP: b"true"}, is_whole=True)

@@ -14,7 +14,7 @@ from verifier.rules import Bet
 from verifier.rules.records import copy_of
 
 MOST_CANDIDATES = 100
-"""Of the bets that share a key, only the oldest so many open ones, and as many closed ones, are tried."""
+"""Of the bets that share a key, at most this many open ones (the oldest) and this many closed ones are tried."""
 BetPlace = tuple[int, int, int]
 """A log's position, and which of that log's bets is meant."""
 Fits = dict[BetPlace, int]
@@ -36,19 +36,19 @@ class Placement(Struct, gc=False, eq=False):
     """Set once it is decided: the verdict on a win that waits for its claim."""
     decided_at: int | None = None
     decided_in: int | None = None
-    """The time of that, and its block."""
+    """These are the time and the number of the block in which it was decided."""
     earlier_terms: tuple[tuple[Log, Bet], ...] = ()
-    """In a game with a draw: each turn, with the bet as it was before."""
-    has_moved_back: bool = False
-    """Whether it was changed or decided again after that, which has been reported already."""
+    """In a game with a draw, this pairs each turn's log with the bet as it was before that turn."""
+    has_late_change: bool = False
+    """Whether it was changed or decided again after it had been decided. That has been reported already."""
     turns: tuple[Log, ...] = ()
     """The logs that changed or decided it."""
     cash: Check = PASSED
     """The check of what it has moved so far."""
     shares_draw: bool = False
-    """With an earlier bet of its group, so that it is no new test of the contract's fairness."""
+    """Whether an earlier bet has the same draw, so that this one is no new test of the contract's fairness."""
     shares_own_draw: bool = False
-    """With an earlier bet of its own player, so that it is none of theirs either."""
+    """Whether that earlier bet is the same player's, so that this one is no new test of the player's luck either."""
 
     @property
     def place(self) -> BetPlace:
@@ -56,15 +56,16 @@ class Placement(Struct, gc=False, eq=False):
 
     @property
     def staked(self) -> int:
-        """For all rounds, played or not."""
+        """The stake of all rounds together, played or not."""
         return self.bet.stake * self.bet.rounds
 
 
 class _Group(Struct):
     founder: Position
+    """The position of the log that placed the group's first bet."""
     members: dict[Placement, None] = {}
     players: dict[bytes, int] = {}
-    """Each with the block of their first bet in it."""
+    """Maps each player to the block of their first bet in the group."""
 
 
 class SharedKey:
@@ -86,10 +87,10 @@ class SharedKey:
 
     def candidates(self, queue: list[Placement]) -> list[Placement]:
         """The open bets, oldest first, and then the closed ones whose record could move on."""
-        return queue[:MOST_CANDIDATES] + [self._closed[place][0] for place in self._ways_on(queue)]
+        return queue[:MOST_CANDIDATES] + [self._closed[place][0] for place in self._possible_rematches(queue)]
 
-    def _ways_on(self, queue: list[Placement]) -> dict[BetPlace, BetPlace]:
-        """For each closed bet that could be freed: the bet that its record would move to, towards an open one."""
+    def _possible_rematches(self, queue: list[Placement]) -> dict[BetPlace, BetPlace]:
+        """Maps each closed bet that could be freed to the bet that its record would move to, towards an open one."""
         ways: dict[BetPlace, BetPlace] = {}
         reached = {placement.place for placement in queue[:MOST_CANDIDATES]}
         while further := {
@@ -106,7 +107,7 @@ class SharedKey:
 
         Also returns how much more was wagered than the rows of the records that moved have said.
         """
-        ways = self._ways_on(queue) if chosen.place in self._closed else {}
+        ways = self._possible_rematches(queue) if chosen.place in self._closed else {}
         bets = {each.place: each for each in queue[:MOST_CANDIDATES]} | {at: c[0] for at, c in self._closed.items()}
         place, correction = chosen.place, 0
         while place in ways:
@@ -122,19 +123,19 @@ class SharedKey:
 
 
 class OpenBets:
-    """One game's, by key and by group."""
+    """Holds one game's open bets, by key and by group."""
 
     def __init__(self) -> None:
         self.by_key: dict[Hashable, list[Placement]] = {}
         self.shared: dict[Hashable, SharedKey] = {}
         self.lent: dict[Placement, Bet] | None = None
-        """While a handler runs: the copies that it was given, so that running it changes no bet."""
+        """While a handler runs, this holds the copies that it was given, so that it cannot change the real bets."""
         self.groups_read: tuple[Hashable, ...] = ()
-        """By the last handler that ran."""
+        """The groups whose bets the last handler looked at."""
         self.has_missed = False
         """Whether a turn or a handler has looked for a bet that was not seen, and so may have meant to change it."""
         self.awaiting_draws: dict[Placement, None] = {}
-        """Those whose randomness may yet be delivered. A lottery's tickets have no request of their own, and leave."""
+        """The bets whose randomness may yet be delivered. A lottery's tickets have no request, and so drop out."""
         self._groups: dict[Hashable, _Group] = {}
 
     def __contains__(self, placement: Placement) -> bool:
@@ -166,12 +167,13 @@ class OpenBets:
         return next((each for each in queue if not each.outcome), queue[0]) if queue else None
 
     def founders(self, bet: Bet) -> list[Position]:
-        """The logs that placed the first bet of its group, and the first with which it shares its key."""
+        """Returns the positions of the first bet in this bet's group, and of the first that shares its key, if any."""
         sets = self._groups.get(bet.group), self.shared.get(bet.key)
         return [each.founder for each in sets if each]
 
     def add(self, placement: Placement) -> None:
-        bet, self.awaiting_draws[placement] = placement.bet, None
+        bet = placement.bet
+        self.awaiting_draws[placement] = None
         if queue := self.by_key.get(bet.key):
             if bet.key not in self.shared:
                 self.shared[bet.key] = SharedKey(queue[0])
@@ -186,10 +188,14 @@ class OpenBets:
             group.players.setdefault(bet.player, placement.log.block_number)
 
     def take_over(self, former: "OpenBets", placements: Sequence[Placement], last_block: int) -> None:
-        """Adds some of `former`'s as they stood at the end of a block. None shares its key, or its group with ours."""
+        """Adds some of `former`'s bets as they stood at the end of a block.
+
+        None of them may share its key with another bet, or its group with a bet that is here already.
+        """
         for placement in placements:
             bet = placement.bet
-            self.by_key[bet.key], self.awaiting_draws[placement] = [placement], None
+            self.by_key[bet.key] = [placement]
+            self.awaiting_draws[placement] = None
             if bet.group is not None and bet.group not in self._groups:
                 old = former._groups[bet.group]
                 players = {player: block for player, block in old.players.items() if block <= last_block}
@@ -213,7 +219,7 @@ class OpenBets:
 
 
 def changed_terms(original: Bet, copy: Bet) -> dict[str, Any]:
-    """What a handler set on the copy that it was lent, or did to its lists."""
+    """Returns the terms that a handler set on the copy that it was lent, or changed in place."""
     before = vars(original)
     return {
         name: value
@@ -227,7 +233,7 @@ def _terms(bet: Bet) -> str:
 
 
 def split_key(key: Any) -> tuple[int, bytes | None]:
-    """A key as `bets` holds it: a number, and the player if the key is a pair that ends in an address."""
+    """Splits a key as `bets` stores it: a number, and the player if the key is a pair that ends in an address."""
     if type(key) is int:
         return key, None
     if isinstance(key, tuple) and len(key) == 2 and type(key[1]) is bytes and len(key[1]) == 20:

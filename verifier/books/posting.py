@@ -51,15 +51,15 @@ class Closing(Struct, gc=False):
     record: Settlement
     log: Log
     others: Sequence[Verdict] = ()
-    """Its verdicts as the other bets with its key that it fits just as well."""
+    """The record's verdicts against the other bets with its key that it fits just as well."""
     stake_correction: int = 0
-    """How much more was wagered than earlier rows said, where it shows that they had the wrong bets."""
+    """How much more was wagered than earlier rows said, if this record shows that they were matched to wrong bets."""
     is_fair_sample: bool = True
     """False if its result may have decided which bet it was matched to."""
 
 
 class Poster:
-    """Nothing is posted while `Book.is_posting` is false. The open bets are kept all the same."""
+    """Posts one game's bets. While `Book.is_posting` is false it posts nothing, though the open bets are still kept."""
 
     def __init__(
         self,
@@ -120,7 +120,7 @@ class Poster:
             self._changes.read_keepers(self._game, self._keepers, log)
 
     def resume(self, placement: Placement) -> None:
-        """For a bet that is open at a restart."""
+        """Tells the cash check, the pool and the fairness tests of a bet that is open at a restart."""
         self._dues.resume(placement)
         if not placement.flaw:
             self._exposure.open(placement, is_new=False)
@@ -128,7 +128,7 @@ class Poster:
             self._scorer.resume(placement)
 
     def post_stake(self, placement: Placement, log: Log, amount: int) -> None:
-        """For a turn that raises or lowers it."""
+        """Posts the amount by which a turn raises a bet's stake or, if negative, lowers it."""
         if self._book.is_posting and amount:
             self._pools.take_stake(self.contract, placement.bet, log, amount)
             if not placement.flaw:
@@ -144,12 +144,15 @@ class Poster:
                 self._book.report(self.contract, log, fault, bet.player, bet.currency, placement.part)
 
     def report_flaw(self, log: Log, flaw: Check | None) -> None:
-        """Of a log that is about no open bet."""
+        """Reports the flaw, if any, of a log that is about no open bet."""
         for fault in flaw.faults if flaw else ():
             self._book.report(self.contract, log, fault)
 
     def post_unread(self, log: Log, why: Check, closed: Placement | None) -> None:
-        """`closed` is the bet that the log was taken to close, whose row then has its finding."""
+        """Posts a log that could not be read.
+
+        `closed` is the bet that the log was taken to close, whose row then carries the finding.
+        """
         if not self._book.is_posting:
             return
         self.excuses.note_time(log)
@@ -163,7 +166,7 @@ class Poster:
                 self.blindness.payments.append(None)
 
     def post_win(self, placement: Placement, verdict: Verdict, log: Log) -> None:
-        """Its amounts are judged when it is claimed. A wrong draw cannot wait for that."""
+        """Posts a win that waits for its claim. A wrong draw is reported now, and the amounts when it is claimed."""
         if self._book.is_posting:
             self._scorer.count(placement, log, verdict)
             self._scorer.close(placement)
@@ -174,7 +177,10 @@ class Poster:
                 )
 
     def narrowed_by_cash(self, fitting: dict[Placement, Verdict], log: Log) -> dict[Placement, Verdict]:
-        """Bets that fit one record can have other players, or other stakes to return. The cash then tells which."""
+        """Narrows the bets that fit a record to those whose payment was really made, if there are any.
+
+        The bets may have different players, or different stakes to return.
+        """
         if len({verdict.payment for verdict in fitting.values()}) < 2:
             return fitting
         paid = {each: v for each, v in fitting.items() if self._dues.sent_to(each.bet, log) == v.sent}
@@ -184,7 +190,9 @@ class Poster:
         book, record, log = self._book, closing.record, closing.log
         if not book.is_posting:
             return
-        if book.opened.pop(placement, self) is self:
+        if placement in book.opened:
+            del book.opened[placement]
+        else:
             book.batch.closed.append(placement)
         bet = verdict.bet or placement.bet
         if closing.move is Refund:
@@ -199,7 +207,7 @@ class Poster:
             verdict = self._excused(verdict, closing, excuse)
         if (self.timing.has_draw or placement.log.tx_hash == log.tx_hash) and closing.move not in (Refund, Forfeit):
             self.timing.check_result(placement, verdict, log)
-        if placement.has_moved_back:
+        if placement.has_late_change:
             verdict.amounts = verdict.amounts.and_also(failed())
         self.excuses.note_closed(placement, record, verdict, log)
 
@@ -214,7 +222,7 @@ class Poster:
             self._exposure.close(placement)
             if pool and pool.capital_moves and verdict.refunded is None:
                 self.timing.check_capital(pool, placement, verdict, row, log)
-            if self._dues.reroutes:
+            if self._dues.reroutes_payments:
                 self._pools.book_stake_gains(self.contract, log, bet)
             if verdict.due is None or verdict.is_by_todays_rates or closing.others or closing.stake_correction:
                 self._allow_for(row, verdict, closing, placement)
@@ -241,7 +249,7 @@ class Poster:
         return excused
 
     def post_unpaired(self, closing: Closing, flaw: Check | None) -> None:
-        """For a closing record that has no open bet."""
+        """Posts a closing record that has no open bet. It is a finding unless it has an excuse."""
         record, log, is_refund = closing.record, closing.log, closing.move is Refund
         if not self._book.is_posting:
             return
@@ -269,11 +277,14 @@ class Poster:
             self._allow_for(row, verdict, closing, None)
 
     def may_close_earlier_bet(self, closing: Closing) -> bool:
-        """For a record that fits no open bet with its key."""
+        """Whether a record that fits no open bet with its key may close a bet from before the start."""
         return self._book.is_posting and self.excuses.is_placed_earlier(closing.record, closing.log, was_key_seen=True)
 
     def _against_earlier_bets(self, bets: Sequence[Bet], record: Settlement) -> Check | None:
-        """Their stakes were not seen to move, so none can pass. But amounts that fit none of them are wrong."""
+        """Returns a failed check if the record's amounts are wrong for every one of these bets from before the start.
+
+        It never returns a pass, since their stakes were not seen to move.
+        """
         checks = [self._judge.settlement(bet, record).amounts for bet in bets]
         is_wrong = all(check.passed is False and check.faults[0].losses for check in checks)
         return checks[0] if is_wrong else None
@@ -344,7 +355,7 @@ class Poster:
         self.excuses.finish_batch()
 
     def forget_evidence(self) -> None:
-        """After a recall, whose searches were of other blocks than the next batch's."""
+        """Forgets what a recall looked for, since its searches covered other blocks than the next batch's."""
         self._open.has_missed = False
         if self.draws:
             self.draws.start_batch()

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
     from verifier.books.checks.cash.due import Due
 
 _COLUMNS = {"lp", "protocol"}
-"""The fees that need no `split`."""
+"""These fees have columns of their own. Any other goes in `split`."""
 
 
 class TurnRow(Struct):
     """Ties a log to a placement, so that recalling that bet after a restart handles this log again too."""
 
     block_number: int
-    """In which the tie was made."""
+    """The block in which the tie was made."""
     log: Position
     placement: Position
     is_outcome: bool = False
@@ -33,7 +33,7 @@ class UnusedDraw(Struct):
     """A delivery of randomness that did not close its bet. The fields are the columns of `unused_draws`."""
 
     block_number: int
-    """In which this was noticed."""
+    """The block in which this was noticed."""
     tx_hash: bytes
     drawn_in: int
     placed_block: int
@@ -72,7 +72,7 @@ class DebtRow(Struct):
 
 
 class BetRow(Struct, gc=False):
-    """All that is stored of a closed bet. But for the last, the fields are the columns of `bets`."""
+    """All that is stored of a closed bet. Every field but `checks` is a column of `bets`."""
 
     block_number: int
     log_index: int
@@ -109,16 +109,16 @@ class BetRow(Struct, gc=False):
     """Why the amounts are unchecked."""
     draw_reason: str | None = None
     cash_reason: str | None = None
-    """The same for the other two. To keep rows short, the reasons of NO_DRAW and NO_CASH are left out."""
+    """Why the other two checks were not made. To keep rows short, the reasons of NO_DRAW and NO_CASH are left out."""
     arrived: int | None = None
     """What reached the player in place of `paid`, where the cash failed and the evidence shows that."""
     spread: int | None = None
-    """This and the next three are of a bet that a pool bears, and whose chances are known. See `Prospect`."""
+    """This and the next three are set for a bet that a pool bears, and whose chances are known. See `Prospect`."""
     top_prize: int | None = None
     top_chance: float | None = None
     rounds_placed: int | None = None
     staked: int | None = None
-    """This and the next are of a refund."""
+    """This and the next are set only for a refund."""
     refunded: int | None = None
     checks: tuple[Check, Check, Check] = (PASSED, PASSED, PASSED)
 
@@ -136,7 +136,7 @@ class BetRow(Struct, gc=False):
 def bet_row(
     contract: Contract, log: Log, part: int, bet_id: int, player: bytes | None, currency: bytes | None, verdict: Verdict
 ) -> BetRow:
-    """With its amounts, and not yet its placement, its pool or its checks."""
+    """Returns a bet's row with its amounts. The caller fills in its placement, its pool and its checks."""
     booked, due = verdict.booked, verdict.due
     has_due = due is not None or (verdict.refunded is not None and verdict.amounts.passed is not None)
     row = BetRow(
@@ -205,9 +205,9 @@ class Blindness(Struct, omit_defaults=True):
     """How much of what one contract pays goes unchecked."""
 
     run: int = 0
-    """The bets in a row that it has paid with a check missing."""
+    """How many bets in a row the contract has paid with a check missing."""
     differences: dict[str, tuple[int, int, int]] = {}
-    """By currency, in hexadecimal: the bets that differ from today's rates, and what they paid over and under."""
+    """Maps a currency, in hexadecimal, to how many bets differ from today's rates, and the sums over- and underpaid."""
 
 
 class Batch(Struct):
@@ -215,14 +215,14 @@ class Batch(Struct):
 
     rows: list[BetRow] = []
     bets: list[ClosedBet] = []
-    """One for each row, if the book keeps them."""
+    """There is one for each row if `Book.keeps_bets` is set, and otherwise none."""
     dues: "list[Due]" = []
-    """Likewise, what each log said should move."""
+    """What each log said should move. These too are kept only if `Book.keeps_bets` is set."""
     findings: list[Finding] = []
     opened: list[Placement] = []
-    """Placed in this batch, and still open at its end."""
+    """The bets that were placed in this batch, and are still open at its end."""
     closed: list[Placement] = []
-    """Placed before this batch."""
+    """The bets that were placed before this batch, and closed in it."""
     turns: list[TurnRow] = []
     unused_draws: list[UnusedDraw] = []
     changes: list[ChangeRow] = []
@@ -234,10 +234,10 @@ class Batch(Struct):
     missing_placements: list[tuple[int, int]] = []
     """Ranges of blocks in which to look again for bets that were settled but not seen."""
     disputed_blocks: set[int] = set()
-    """Those on whose rates a finding may rest."""
+    """The blocks whose rates a finding may depend on."""
     unsplit_fees: int = 0
     checkpoint: Checkpoint | None = None
     resting_tallies: list[tuple[float, bytes, bytes]] = []
-    """Those that the checkpoint no longer holds: each with its rank and its player."""
+    """The tallies that the checkpoint no longer holds, each as a rank, a player and the tally."""
     blindness: dict[bytes, Blindness] = {}
-    """By contract, for those whose figures changed."""
+    """The new figures of each contract whose figures changed."""

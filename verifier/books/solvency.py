@@ -12,9 +12,9 @@ from verifier.evm.logs import Log
 HOLDINGS = b"holdings that were read".ljust(32)
 """The topic of a log that we write ourselves, when the house turns out to hold too little, or enough again."""
 UNBACKED = b"assets that are not there".ljust(32)
-"""Likewise, when a pool's balance first falls below the assets that it reports."""
+"""The topic of a log that we write ourselves, when a pool's balance first falls below the assets that it reports."""
 _READING = struct.Struct("20s32s32s?")
-"""The data of both: the currency, what is held, what should be, and whether the contract logged anything there."""
+"""Both logs hold the currency, what is held, what should be, and whether the contract logged anything in the block."""
 _SHORT, _UNBACKED = b"short of:", b"unbacked:"
 _DUST = 10**9
 """A token that keeps its balances as shares rounds them. A pool may lack one part in so many of its assets."""
@@ -47,7 +47,8 @@ def note_loan(memory: Memory, pool: bytes, currency: bytes) -> None:
 
 
 def enter_reading(book: Book, contract: Contract, log: Log) -> None:
-    (currency, held, due), has_event = figures_of(log), log.data[-1]
+    currency, held, due = figures_of(log)
+    has_event = log.data[-1]
     fault = None
     if log.topics == HOLDINGS:
         book.memory.put(_SHORT + currency, max(due - held, 0))
@@ -60,9 +61,7 @@ def enter_reading(book: Book, contract: Contract, log: Log) -> None:
         if not (was_unbacked or is_covered(held, due)) and (fault := loss_of(due, held, is_complete=True)):
             fault.template = "has a balance of {} where it reports assets of {}, and the two had agreed until then"
             if has_event:
-                fault.severity, fault.caveat = (
-                    "warning",
-                    "It logged an event in that block, and may have invested them.",
-                )
+                fault.severity = "warning"
+                fault.caveat = "It logged an event in that block, and may have invested them."
     if fault:
         book.report(contract, log, fault, currency=currency)

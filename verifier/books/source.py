@@ -10,7 +10,7 @@ from verifier.rules.context import History
 
 
 class Source(History):
-    """What the chain says. This one has no chain behind it, as for a file: nothing can be read."""
+    """Answers questions about the chain. This base class has no chain behind it, as for a file, and knows nothing."""
 
     is_dry_run = False
     """Whether it only notes what the rules ask, so that nothing else need be worked out."""
@@ -31,11 +31,15 @@ class Source(History):
     def logs(
         self, search: Search, blocks: Mapping[bytes, Sequence[int]], ids: Ids | None = None, *, may_fetch: bool = True
     ) -> Found:
-        """`blocks` are in order, by contract. `ids` gives the values to which the search's next topic is narrowed."""
+        """Searches other contracts' logs.
+
+        `blocks` gives each contract's blocks, in order. `ids` gives the values to which the search's next topic is
+        narrowed.
+        """
         return Found(missed=[range(numbers[0], numbers[-1] + 1) for numbers in blocks.values()])
 
     def earlier_logs(self, addresses: Sequence[bytes], first: int, last: int, most: int) -> list[Log] | None:
-        """All of these contracts' in blocks that are not followed. None if they are over `most`, or cost too much."""
+        """Returns these contracts' logs in blocks that are not followed, or None if over `most` or too costly."""
         return None
 
     def fetch_ahead(self, step: Callable[[Ask], object]) -> int:
@@ -51,7 +55,7 @@ class Source(History):
         return [], ()
 
     def keep_accruals(self, address: bytes, rows: Sequence[Sequence[Any]], unread_blocks: Sequence[int]) -> None:
-        """Each row begins with its block. They replace the earlier rows, from their first block to their last."""
+        """Stores rows that each begin with a block number, in place of any from their first block to their last."""
 
 
 class DryRun(Source):

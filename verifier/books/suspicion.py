@@ -14,7 +14,9 @@ CHECK_OF_KIND = {
 
 
 def suspect_checks(first_bets: Sequence[tuple[bool | None, bool | None, int]]) -> list[str]:
-    """Takes a contract's first bets that were judged: whether the draw and the amounts passed, and what was paid.
+    """Returns the checks that have failed so early and so often that the rule is the first suspect.
+
+    Each of `first_bets` says whether a judged bet's draw and amounts passed, and what it paid.
 
     Nearly any rule is right about the amounts of a loss, so those prove nothing.
     """

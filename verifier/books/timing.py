@@ -1,4 +1,4 @@
-"""Nobody acts on a known result: when each of a game's results became known, and what each early move gained."""
+"""Checks that nobody acts on a known result: finds when each result became known, and what any later move gained."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -35,7 +35,7 @@ class _Late(Struct):
 
 
 class Timing:
-    """One game's."""
+    """Reports one game's bets, turns, refunds and changes of rate that came when a result could be known."""
 
     def __init__(
         self,
@@ -67,7 +67,8 @@ class Timing:
         if not verdict.due or verdict.draw.faults:
             return None
         gain = _net(verdict)
-        is_instant = placement.log.tx_hash == log.tx_hash != (seed and seed.tx_hash)
+        is_delivered_here = seed and seed.tx_hash == log.tx_hash
+        is_instant = placement.log.tx_hash == log.tx_hash and not is_delivered_here
         if gain > 0 and seed and seed.public < placement.log.position:
             who = checksummed(bet.player)
             words = f"took a bet from {who} whose result had been public since block {seed.public[0]}, and it gained"
@@ -86,7 +87,7 @@ class Timing:
         return None
 
     def _could_revert(self, placement: Placement) -> bool:
-        """Whether the player's own transaction, or the player's own contract, stood around the call."""
+        """Whether the bet came through a contract of the player's, or one they called, which could revert a loss."""
         log, player, ask = placement.log, placement.bet.player, self._context.ask
         reply = placement.bet.charged != 0 and ask(Question(Kind.TRANSACTION, log.tx_hash, log.block_number))
         if not reply or (receiver := reply[20:40]) in self._contract.with_links or receiver in self._pools.addresses:
@@ -94,7 +95,7 @@ class Timing:
         return player in (reply[:20], receiver) or bool(ask(Question(Kind.CODE, player, log.block_number)))
 
     def before_change_of_rate(self, log: Log) -> None:
-        """For a log that a rule is about to remember."""
+        """Notes how each open bet whose result can be known would be settled now, before this log changes a rate."""
         for placement in self._open if self.has_draw else ():
             if (
                 not placement.flaw
@@ -104,7 +105,7 @@ class Timing:
                 self._before_rates[placement] = late
 
     def _late_change(self, placement: Placement, seed: Seed | None, log: Log) -> _Late | None:
-        """A turn, a rate that was remembered, or one that a getter shows."""
+        """Finds a change made after the bet's result could be known: a turn, a remembered rate, or a getter's rate."""
         if placement.earlier_terms and (late := self._late_turn(placement, log)):
             return late
         if self._before_rates and (late := self._before_rates.get(placement)):
@@ -117,7 +118,10 @@ class Timing:
         return None
 
     def _late_turn(self, placement: Placement, closing_log: Log) -> _Late | None:
-        """The first. One in the delivery's own transaction, or the closing one, is a part of the settlement."""
+        """Finds the first turn made after the bet's result could be known.
+
+        A turn in the transaction that delivers the randomness, or that closes the bet, is a part of the settlement.
+        """
         for turn, bet in placement.earlier_terms:
             late = self._if_late(turn, bet) if turn.tx_hash != closing_log.tx_hash else None
             if late and late.seed.tx_hash != turn.tx_hash:
@@ -125,7 +129,10 @@ class Timing:
         return None
 
     def check_refund(self, placement: Placement, verdict: Verdict, log: Log) -> None:
-        """To call off a win that is public is a theft. Any other refund of a known result may be routine."""
+        """Fails a refund that calls off a public win.
+
+        Any other refund of a known result may be routine, and is summed.
+        """
         if placement.flaw or not (late := self._late_turn(placement, log) or self._if_late(log, placement.bet)):
             return
         seed, staked, gain = late.seed, placement.staked, -_net(late.fair)
@@ -139,7 +146,10 @@ class Timing:
             self._sum_for_both(placement, late, gain, "having bets refunded", log)
 
     def _sum_for_both(self, placement: Placement, late: _Late, gain: int, what: str, log: Log) -> None:
-        """The player or the house may be behind such a move. `gain` is the player's."""
+        """Enters a move in both the player's sum and the house's, as either may be behind it.
+
+        `gain` is the player's.
+        """
         bet = placement.bet
         pool = self._pools.backing(self._contract, bet.currency, bet.pool)
         for mover, own_gain in (bet.player, gain), (self._contract.address, -gain):
@@ -147,12 +157,12 @@ class Timing:
             self._early_moves.enter(move, self._contract, pool, bet.currency, log)
 
     def _variance(self, verdict: Verdict) -> int:
-        """Of what the bet pays, by its chances. It is 0 if the rule gives none."""
+        """Returns the variance of what the bet pays, or 0 if the rule gives no chances."""
         prospect = prospect_of(verdict, self._contract)
         return prospect.spread**2 if prospect else 0
 
     def _if_late(self, log: Log, bet: Bet) -> _Late | None:
-        """For a log that touched the bet, if its result was foreseeable then."""
+        """Returns how the bet should have been settled, if its result was already foreseeable at this log."""
         with self._context.at_end_of(log.block_number):
             draws = self._draws
             if draws and draws.is_in_use and not isinstance(draws.fulfilment(bet), Fulfilment):
@@ -164,21 +174,25 @@ class Timing:
     # Moves that touch its pool.
 
     def check_capital(self, pool: PoolBook, placement: Placement, verdict: Verdict, row: BetRow, log: Log) -> None:
-        """With no seed to say otherwise, a result is foreseeable from the start of the block that announces it."""
+        """Enters the deposits and withdrawals that were made while this bet's result was foreseeable.
+
+        With no seed to say otherwise, that is from the start of the block that announces the result.
+        """
         seed = seed_of(verdict.bet)
         foreseeable = seed.foreseeable if seed else (placement.decided_in or log.block_number, 0)
         since, result = max(foreseeable, placement.log.position), row.wagered - verdict.booked.outflow
         for each in reversed(pool.capital_moves):
             if each.position < since:
                 break
-            gain, variance = result * each.assets // each.of, self._variance(verdict) * each.assets**2 // each.of**2
+            gain = result * each.assets // each.pool_assets
+            variance = self._variance(verdict) * each.assets**2 // each.pool_assets**2
             move = Move(each.holder, each.position, gain, variance, "depositing or withdrawing", max(each.assets, 0))
             self._early_moves.enter(move, self._contract, pool, pool.currency, log)
 
     # Results that were public, and not used.
 
     def finish_batch(self) -> None:
-        """A draw that could not be delivered may never come again, so its bet is stuck already."""
+        """Reports as stuck each bet whose draw came and failed to settle it, since the draw may never come again."""
         if self._before_rates:
             self._before_rates = {each: late for each, late in self._before_rates.items() if each in self._open}
         if not (draws := self._draws):
@@ -199,7 +213,7 @@ class Timing:
         draws.finish_batch()
 
     def _note_unused(self, placement: Placement, tx_hash: bytes, drawn_in: int, block_number: int) -> None:
-        """So that `explain` can find the bet from the delivery's transaction, in which its game may have no log."""
+        """Records the delivery, so that `explain` can find the bet from a transaction in which its game has no log."""
         placed = placement.log
         self._book.batch.unused_draws.append(
             UnusedDraw(block_number, tx_hash, drawn_in, placed.block_number, placed.tx_hash)

@@ -13,11 +13,11 @@ from verifier.books.wiring import Wiring
 from verifier.evm.logs import FIRST_OWN_INDEX, NOT_HEX, Log
 
 UNRECOGNISED_AFTER = 10
-"""Transactions in a row in which a contract emitted only unknown events."""
+"""A contract is reported after this many transactions in a row in which it emitted only unknown events."""
 SILENT_END = b"ended with no event".ljust(32)
 """The topic of a log that we write ourselves, for a bet whose contract closed it in silence."""
 SILENT_PLACE = struct.Struct(">qii")
-"""That log's data: the bet's place."""
+"""That log's data is the bet's `BetPlace`."""
 _UNKNOWN_RUN = b"unknown:"
 
 

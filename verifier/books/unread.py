@@ -22,37 +22,42 @@ class UnreadLog(Struct, array_like=True):
     words: bytes
     """Its first fields, as they were logged."""
     reason: str | None
-    """None if the rule refused it as an invalid bet."""
+    """Why it could not be read, or None if the rule refused it as an invalid bet."""
     closed: str | None = None
     """The key of the bet that it was taken to close, as text. It is then about no other."""
     has_excused: bool = False
 
     def holds(self, key: Hashable) -> bool:
+        """Whether every part of the key is among the log's first fields."""
         words = {self.words[at : at + 32] for at in range(0, len(self.words), 32)}
         return all(_as_word(part) in words for part in (key if isinstance(key, tuple) else (key,)))
 
     @property
     def check(self) -> Check:
-        """Of the amounts of a bet that it placed. Its own finding has been raised already."""
+        """The amounts check of a bet that this log placed. It has no faults, since the log has its own finding."""
         return unchecked(self.reason) if self.reason else failed()
 
 
 class UnreadLogs:
-    """Each excuses one closing record at most, and a difference only in the bets that it can have changed."""
+    """Keeps one game's latest unread logs.
+
+    Each excuses at most one closing record that has no bet, and excuses a mismatch only in a bet that it could have
+    changed.
+    """
 
     def __init__(self, address: bytes, memory: Memory) -> None:
         self._memory, self._key = memory, b"unread:" + address
         self._logs = memory.get(self._key, list[UnreadLog], [])
 
     def add(self, log: Log, reason: str | None, closed: Hashable, fields: Mapping[str, Any]) -> None:
-        """`fields` is empty for a log that could not be decoded."""
+        """Keeps a log. `closed` is the key of the bet it was taken to close. `fields` is empty if it did not decode."""
         words = b"".join(filter(None, map(_as_word, fields.values()))) or log.topics[32:] + (log.data or b"")
         words = words[: 32 * _WORDS_KEPT]
         self._logs.append(UnreadLog(log.position, log.event, words, reason, None if closed is None else repr(closed)))
         del self._logs[:-_MOST_KEPT]
 
     def about(self, key: Hashable) -> UnreadLog | None:
-        """The first that names this bet, and has excused nothing yet."""
+        """Returns the first log that names this bet, and has excused nothing yet."""
         text = repr(key)
         return next((e for e in self._unused() if (e.closed == text if e.closed else e.holds(key))), None)
 
@@ -66,7 +71,7 @@ class UnreadLogs:
         return (each for each in self._logs if not each.has_excused)
 
     def bearing_on(self, placement: Placement, closing: Log, group_founder: Position | None) -> UnreadLog | None:
-        """One that may have been a turn of this bet, or the placement of another bet of its group."""
+        """Returns a log that may have been a turn of this bet, or the placement of another bet of its group."""
         for each in self._logs:
             if each.closed or each.position >= closing.position:
                 continue

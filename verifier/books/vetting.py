@@ -22,7 +22,7 @@ from verifier.rules import (
 )
 from verifier.rules.rule import Handler
 
-# Each kind of field has a test of its `value`, and the words for what that asks.
+# Each kind of field has a test of its `value` as source code, and the words that say what the test demands.
 _KEY = "type(value) is int or is_key(value)", "an integer, bytes or text, or a tuple of those"
 _ADDRESS = (
     "type(value) is bytes and len(value) == 20",
@@ -52,7 +52,7 @@ _OWN_KINDS: dict[tuple[type, str], tuple[str, str]] = {
     (Payment, "amount"): _COUNT,
     (Payment, "line"): ("type(value) is str", "text"),
 }
-"""Where one kind of record differs."""
+"""These take the place of `_KINDS` for one field of one kind of record."""
 _SEVERAL = (list, tuple, GeneratorType)
 _KEY_PARTS = (int, bytes, str)
 _BET_FIELDS = ("key", "player", "currency", "stake", "rounds", "group", "charged", "pool")
@@ -77,14 +77,14 @@ _TEST = """
 
 
 def listed(returned: Any) -> list[Any]:
-    """A rule may return one record, several, or None."""
+    """Makes a list of what a rule returned, which may be one record, several, or None."""
     if type(returned) in _SEVERAL:
         return [each for each in returned if each is not None]
     return [] if returned is None else [returned]
 
 
 def vet(record: Any, handler: Handler) -> Check | None:
-    """Sets each field that is unknown or of the wrong kind to None. Returns what the first such means for its bet."""
+    """Sets each field that is unknown or of the wrong kind to None. Returns the first one's flaw, as a check."""
     flaw = None
     for name in _unfit_fields(type(record))(record):  # type: ignore[arg-type]
         flaw = flaw or _flaw(record, name, getattr(record, name), handler)
@@ -129,14 +129,17 @@ def _is_key(value: Any) -> bool:
 
 
 def _flaw(record: Any, name: str, value: Any, handler: Handler) -> Check | None:
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
-    for part in [value.holder] if type(value) is Account else parts:
+    if type(value) is Account:
+        parts: Collection[Any] = [value.holder]
+    elif isinstance(value, dict):
+        parts = value.values()
+    else:
+        parts = value if isinstance(value, list | tuple) else [value]
+    for part in parts:
         if type(part) is Unknown:
-            return (
-                None
-                if name in _DISPENSABLE and type(record) is not Payment
-                else failure_of(UnknownError(part.why), handler)
-            )
+            if name in _DISPENSABLE and type(record) is not Payment:
+                return None
+            return failure_of(UnknownError(part.why), handler)
     wanted = _wanted(type(record), name)[1]
     problem = f"the {name} of a {type(record).__name__} is a {type(value).__name__}, and must be {wanted}"
     return failure_of(MisfitError(handler, problem), handler)

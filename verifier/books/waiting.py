@@ -1,7 +1,7 @@
 """Fairness where a bet's result may decide when it is settled, as when winners play on or the casino makes them wait.
 
 The bets settled so far are then no fair sample. So the gamblers are held to every bet placed, and until a bet is
-settled they are taken to have lost it.
+settled they are taken to have lost it. `verifier/odds/fairness.py` explains the gamblers, their purses and top-ups.
 """
 
 from msgspec import Struct
@@ -15,7 +15,7 @@ _BEFORE_ALL: BetPlace = (-1, 0, 0)
 
 
 class TopUp(Struct, array_like=True):
-    """One that waits for the bets that were open when it fell due.
+    """A top-up of the gamblers' purses, which waits for the bets that were open when it fell due.
 
     Given at once, it would wipe out the losses that came early and keep the wins that come late.
     """
@@ -23,11 +23,11 @@ class TopUp(Struct, array_like=True):
     due_time: int
     last_earlier_bet: BetPlace
     tally: int
-    """Of the gamblers with the fresh purses, who bet only on what was placed later."""
+    """The tally of the gamblers with fresh purses, who bet only on what was placed later."""
 
 
 class Progress(Struct, array_like=True):
-    """What is saved. The open bets are not, as they are placed again at a restart."""
+    """The part of `Waiting` that is saved. The open bets are not, as they are placed again at a restart."""
 
     top_up: TopUp | None = None
     last_written_off: BetPlace = _BEFORE_ALL
@@ -37,7 +37,7 @@ _NO_PROGRESS = Progress()
 
 
 class _Rounds(dict[BetPlace, int]):
-    """Keeps their sum, since a lottery has too many open bets to add up at each settlement."""
+    """Holds each open bet's rounds and keeps their sum, since a lottery has too many to add up at each settlement."""
 
     total = 0
 
@@ -73,7 +73,7 @@ class Waiting:
         self._later.remove(place)
 
     def add(self, tally: int, score: int, place: BetPlace | None, now: int) -> tuple[int, str | None]:
-        """As `Watch.add`. `place` is None for a bet that has not waited."""
+        """Scores a bet as `Watch.add` does, but allows for the open bets. `place` is None if the bet has not waited."""
         watch, progress, before = self._watch, self.progress or Progress(), tally
         tally = watch.scored(tally, score)
         if progress == _NO_PROGRESS and watch.is_uneventful(before, tally):
@@ -98,10 +98,10 @@ class Waiting:
         alarm = watch.alarm(watch.after_losing(tally, self._earlier.total + later_rounds))
         if progress.top_up:
             alarm = alarm or watch.alarm(watch.after_losing(progress.top_up.tally, later_rounds))
-        if alarm:  # Or the winners' wealth would in the end overflow its lane.
+        if alarm:  # Without fresh purses, the winners' wealth would in the end overflow its lane.
             tally = watch.with_fresh_purses(tally)
             if progress.top_up:
                 progress.top_up.tally = tally
-        # Kept while any bet is open, so that an alarm which only that bet holds back is looked at again.
+        # Progress is kept while any bet is open, so that an alarm which only that bet holds back is looked at again.
         self.progress = progress if self._earlier or self._later or progress != Progress() else None
         return tally, alarm

@@ -52,7 +52,7 @@ class Wiring:
         self.pools = Pools(book, self.cash)
         self.games: dict[bytes, GameBook] = {}
         self.routes: dict[bytes, dict[bytes, list[Route]]] = {}
-        """By address and topic. A known event that is of no concern has none."""
+        """Holds the routes by address and topic. An event that is in the ABI and has no handler has an empty list."""
         self._contracts, self._book, self._pairer = contracts, book, pairer
 
         context.rules = [each.blueprint.rule(each.blueprint.bind(context, each.settings)) for each in contracts]

@@ -49,7 +49,7 @@ def not_called_for(reason: str) -> Check:
 NO_DRAW = not_called_for("the way in which its results are drawn is not known")
 NO_CASH = not_called_for("check_transfers is false")
 NO_PAYOUT = unchecked("no event says what was paid")
-"""For amounts that only the cash can bear out. They pass if it does."""
+"""The amounts check where only the cash can show what was paid. It becomes a pass if the cash passes."""
 DIFFERS = unchecked("it differs from what today's rates give, and the node lacks those of its own time")
 
 

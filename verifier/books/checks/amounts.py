@@ -27,7 +27,7 @@ def require_same_bet(bet: Bet, settlement: Settlement) -> None:
 
 
 def reported_payout(settlement: Settlement, unplayed_stakes: int) -> int | None:
-    """None if no event gives it."""
+    """Returns the payout that the events report, without any returned stakes, or None if no event gives it."""
     payout = settlement.payout
     if payout is None:
         if settlement.payouts is None:
@@ -37,7 +37,7 @@ def reported_payout(settlement: Settlement, unplayed_stakes: int) -> int | None:
 
 
 def as_booked(settlement: Settlement, paid: int | None, due: Amounts) -> Amounts:
-    """What the contract reports. What it does not report is taken to be as due, and so is left to the cash."""
+    """Returns what the contract reports. An amount that it does not report is taken as due, for the cash to check."""
     fees = settlement.fees
     if fees is None or fees == due.fees:
         return due if paid is None or paid == due.payout else Amounts(paid, due.fees)
@@ -59,7 +59,7 @@ def check_payouts(
 
 
 def check_stop(played: int, rounds: int, stopped_at: int | None) -> Check:
-    """`stopped_at` is the first round after which a stop was reached, if any was."""
+    """Checks that play ended when it should. `stopped_at` is the first round after which a stop was reached, if any."""
     if stopped_at is None and played < rounds:
         return failed(Fault("stop_rule", f"played {played} of {rounds} rounds, though no stop was reached"))
     if stopped_at is not None and stopped_at < played:

@@ -26,7 +26,9 @@ class DrawCheck:
             drawn = self.results_of(bet, len(results))
         except (UnknownError, RiggedError) as error:
             return failure_of(error, self._game.draw) if results else _NO_ROUND
-        for number, (reported, due) in enumerate(zip(results, drawn, strict=True), 1) if results != drawn else ():
+        if results == drawn:
+            return PASSED
+        for number, (reported, due) in enumerate(zip(results, drawn, strict=True), 1):
             if not is_same_result(reported, due):
                 place = f" in round {number}" if len(drawn) > 1 else ""
                 words = f"reported the result {_plain(reported)}{place}, where its randomness gives {_plain(due)}"
@@ -34,7 +36,7 @@ class DrawCheck:
         return PASSED
 
     def results_of(self, bet: Bet, rounds: int) -> list[Any]:
-        """Those that the bet's randomness gives, for so many rounds. Raises if the rule cannot say."""
+        """Returns the results that the bet's randomness gives for this many rounds. Raises if the rule cannot say."""
         words: Any = self._game.randomness(bet)
         if type(words) is Unknown:
             raise UnknownError(words.why)

@@ -35,7 +35,7 @@ class Verdict(Struct, gc=False):
     """What a closing record reports, what was due, and the checks as far as the bet's own logs show them."""
 
     bet: Bet | None
-    """A copy, with the terms that its settlement and its rule have added. None if its placement was not seen."""
+    """A copy of the bet, with the terms that its settlement and its rule added. None if its placement was not seen."""
     draw: Check
     amounts: Check
     rounds: int
@@ -46,7 +46,7 @@ class Verdict(Struct, gc=False):
     results: Sequence[Any] = ()
     play: Play | None = None
     payouts: Sequence[int] | None = None
-    """Each round's, where the contract reports that."""
+    """Each round's payout, where the contract reports that."""
     chances: Chances | None = None
     recipients: Mapping[str, Any] | None = None
     """The address that each fee is due to."""
@@ -55,7 +55,7 @@ class Verdict(Struct, gc=False):
     refunded: int | None = None
     is_payout_known: bool = True
     is_by_todays_rates: bool = False
-    """If so, an amount that no event reports is only a guess."""
+    """Whether it was judged by today's rates. If so, an amount that no event reports is only a guess."""
     difference: int | None = None
     """How much more left the pool than today's rates give, for a bet that does not agree with them."""
 
@@ -77,12 +77,12 @@ class Verdict(Struct, gc=False):
 
     @property
     def payment(self) -> tuple[bytes, bytes, int] | None:
-        """To whom that is, in what currency, and how much. None if it is nothing."""
+        """The player, the currency and the amount of `sent`, or None if nothing is sent."""
         return (self.bet.player, self.bet.currency, self.sent) if self.bet and self.sent else None
 
 
 class Judge:
-    """For one game."""
+    """Holds one game's closing records against their bets, by the game's rule."""
 
     def __init__(self, game: Game, blueprint: Blueprint) -> None:
         self._game = game
@@ -126,7 +126,9 @@ class Judge:
         wagered, unplayed = settlement.wagered, 0
         if bet and bet.rounds:
             played = min(played, bet.rounds)
-            wagered, unplayed = bet.stake * played if wagered is None else wagered, bet.stake * (bet.rounds - played)
+            unplayed = bet.stake * (bet.rounds - played)
+            if wagered is None:
+                wagered = bet.stake * played
         paid = reported_payout(settlement, unplayed)
         fees = {name: fee for name, fee in (settlement.fees or {}).items() if fee is not None}
         verdict = Verdict(bet, self._undrawn, why, played, wagered or 0, Amounts(paid or 0, fees))
@@ -136,7 +138,7 @@ class Judge:
         return verdict
 
     def refund(self, bet: Bet, refund: Settlement, decided: Verdict | None) -> Verdict:
-        """`decided` is the verdict on the bet's result, if that had been announced."""
+        """Judges a refund. `decided` is the verdict on the bet's result, if that had been announced."""
         staked = bet.stake * bet.rounds
         amount = staked if refund.payout is None else refund.payout
         amounts = PASSED
@@ -153,7 +155,10 @@ class Judge:
         return Verdict(bet, REFUNDED, amounts, 0, 0, Amounts(0), refunded=amount)
 
     def forfeit(self, placed: Bet, claimable: Verdict | None) -> Verdict:
-        """`claimable` is the verdict on a win that its player should still have been able to claim."""
+        """Judges a forfeit.
+
+        `claimable` is the verdict on a win that its player should still have been able to claim.
+        """
         amounts, due = PASSED, Amounts(0)
         if claimable and claimable.due:
             words, due = "paid {} for a win of {}, which it forfeited before it could lapse", claimable.due
@@ -161,15 +166,17 @@ class Judge:
         return Verdict(placed, _FORFEITED, amounts, placed.rounds, placed.stake * placed.rounds, Amounts(0), due)
 
     def by_draw(self, bet: Bet) -> Verdict | None:
-        """How a bet should be settled, if its randomness is known."""
+        """Returns how a bet should be settled by its randomness, or None if that is not known."""
         verdict = self.settlement(bet, Settlement(bet.key))
         return verdict if verdict.due and verdict.fits else None
 
     def payouts_by_chance(self, bet: Bet) -> list[tuple[int, int]]:
-        """Pairs of ways and what one round then wins, before fees. It is empty where the rule cannot say."""
+        """Returns pairs of ways and what one round then wins before fees. It is empty if the rule cannot say."""
         try:
-            self._game.prepare(bet := copy_of(bet))
-            stake, unit = bet.stake, (bet.unit or self._game.unit) * self._uses_multipliers
+            bet = copy_of(bet)
+            self._game.prepare(bet)
+            stake = bet.stake
+            unit = (bet.unit or self._game.unit) if self._uses_multipliers else 0
             chances = self._game.chances(bet) or ()
             return [
                 (index(ways), index(stake * prize // unit if unit else prize)) for ways, prize in chances if ways > 0
@@ -190,7 +197,7 @@ class Judge:
         return Play(bet.stake, prizes, unit if self._uses_multipliers else 0, paid)
 
     def _results_by_draw(self, bet: Bet) -> list[Any]:
-        """For a contract whose events give no result: those of the rounds that are played before a stop."""
+        """Draws the results of the rounds that are played before a stop, for a contract whose events give none."""
         results = self._check_draw.results_of(bet, bet.rounds)
         if bet.rounds == 1 and bet.stop_gain is None and bet.stop_loss is None:
             return results
@@ -204,7 +211,7 @@ class Judge:
         try:
             due = game.amounts(bet, play)
             if type(due) is not Amounts or type(sum(due.fees.values(), due.payout)) is not int:
-                self._refuse(due)
+                self._require_amounts(due)
         except UnknownError as error:  # The stop can still be checked.
             due_by_round = play.payouts
             verdict = self.unjudged(bet, replace(settlement, results=results), failure_of(error, game.amounts))
@@ -231,7 +238,7 @@ class Judge:
             verdict.chances = None
         return verdict
 
-    def _refuse(self, due: object) -> None:
+    def _require_amounts(self, due: object) -> None:
         method = self._game.amounts
         if type(due) is Unknown:
             raise UnknownError(due.why)
@@ -244,12 +251,16 @@ class Judge:
         """Says in the finding what the true results would have paid."""
         if (fair := self.by_draw(bet)) and fair.due:
             # Rounds that a stop would have left unplayed keep their stakes.
-            due, [fault] = fair.due.payout + verdict.wagered - fair.wagered, verdict.draw.faults
+            due = fair.due.payout + verdict.wagered - fair.wagered
+            [fault] = verdict.draw.faults
             verdict.draw = failed(replace(wrong_payout("draw", fault.template, verdict.booked.payout, due), amounts=()))
 
 
 def _blame_the_draw(verdict: Verdict) -> None:
-    """Where no event gives the result, a win paid as a loss, or the reverse, is all that shows a wrong one."""
+    """Moves a wrong outcome to the draw check.
+
+    Where no event gives the result, a win paid as a loss, or the reverse, is the only sign of a wrong draw.
+    """
     first = verdict.amounts.faults[0]
     if first.kind == "outcome":
         verdict.draw = failed(replace(first, kind="draw", template=f"{first.template} by its randomness"))

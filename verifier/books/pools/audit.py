@@ -9,13 +9,13 @@ DEAREST_FEE = 10
 """An entry or exit fee is taken to be at most one part in this many."""
 _GRAVE = 10
 """A fall of over one part in this many is critical in any pool, and nothing that is unknown excuses it."""
-_UNBOOKED = "Bets that could not be booked in full may explain a part of this."
+_UNBOOKED_CAVEAT = "Bets that could not be booked in full may explain a part of this."
 
 
 def loss_of(
     expected: int, held: int, *, is_complete: bool, most_unbooked: int = 0, has_unknown: bool = False, where: str = ""
 ) -> Fault | None:
-    """None if the pool holds enough, or lacks no more than its ledger may have missed."""
+    """Returns the pool's loss as a fault, or None if it lacks no more than its ledger may have missed."""
     missing, grave_from = expected - held, expected // _GRAVE
     if missing <= most_unbooked + (grave_from if has_unknown else 0):
         return None
@@ -29,7 +29,7 @@ def loss_of(
         actual={"assets": held},
         losses={"pool": missing},
         severity=severity,
-        caveat=_UNBOOKED if most_unbooked or has_unknown else None,
+        caveat=_UNBOOKED_CAVEAT if most_unbooked or has_unknown else None,
     )
 
 
@@ -44,11 +44,12 @@ class Reconciliation(Struct):
 
     @property
     def by_logs(self) -> int:
+        """The assets that the pool should hold by the first reading and the logs since."""
         return self.assets_before + self.after.explained - self.before.explained
 
     @property
     def rounding(self) -> int:
-        """That of the deposits and withdrawals between the two."""
+        """The most that the deposits and withdrawals between the two readings can have been rounded by."""
         changes = self.after.share_changes - self.before.share_changes
         return changes * max(self.before.most_rounding, self.after.most_rounding)
 
@@ -82,7 +83,10 @@ class Reconciliation(Struct):
         return min(surplus, self.after.requested - self.before.requested)
 
     def loss(self, unpaid: int, *, is_complete: bool, lacks_bets: bool, where: str) -> Fault | None:
-        """`unpaid` is what earlier withdrawals may still take. `lacks_bets` says that a game was not yet followed."""
+        """Returns the pool's loss as a fault, if it has one.
+
+        `unpaid` is what earlier withdrawals may still take. `lacks_bets` says that a game was not yet followed.
+        """
         return loss_of(
             self.expected - unpaid,
             self.assets,

@@ -32,12 +32,12 @@ class CapitalMove(Struct, array_like=True, order=True):
     holder: bytes
     assets: int
     """It is negative for a withdrawal."""
-    of: int
-    """The pool's assets with those."""
+    pool_assets: int
+    """The pool's assets with the moved amount in them: after a deposit, or before a withdrawal."""
 
 
 class PoolBook:
-    """Pools differ in two ways, and this serves them all.
+    """Keeps the ledger and the share moves of any kind of pool. Pools differ in two ways.
 
     A pool has shares, or else an owner, who counts as the holder of its only share. And its assets are read by a
     getter, or else stated in its logs.
@@ -48,14 +48,14 @@ class PoolBook:
         self.getters = Getters(rule, currency)
         self.has_shares, self.states_assets = has_shares(rule), states_assets(rule)
         self.games: list[Contract] = []
-        """Those that the configuration says it backs."""
+        """The games that the configuration says this pool backs."""
         self.key = LEDGER + contract.address + currency
         self.is_open = self.key in book.memory.entries
         self.ledger = book.memory.get(self.key, Ledger, Ledger())
         self.capital_moves = book.memory.get(_CAPITAL_MOVES + self.key, list[CapitalMove], [])
         """The latest deposits and withdrawals, in order."""
         self.history: dict[int, Ledger] | None = None
-        """If it is given a dictionary, it fills it with the ledger before each block's logs."""
+        """A caller may set this to a dictionary, which is then filled with the ledger before each block's logs."""
         self._block_opening = (-1, 0)
         """The current block, and `explained` before its logs."""
         self._supply_before = b"", 0
@@ -76,7 +76,7 @@ class PoolBook:
         return self.is_open and (not memory.is_after_gap or _STATED + self.key in memory.entries)
 
     def account_of(self, holder: bytes) -> bytes:
-        """Tells a holder's shares in this pool from those in the contract's others."""
+        """Returns the key for a holder's shares, which includes the currency if the contract has a pool for each."""
         return holder + self.currency if self.contract.settings.currencies else holder
 
     def reading(self, block_number: int) -> Reading | None:
@@ -86,12 +86,12 @@ class PoolBook:
         return self.book.archive.pool_reading(self.contract.address, self.currency, block_number, read)
 
     def assets_before(self, log: Log) -> int | None:
-        """By a reading, which also holds the yield that no log shows."""
+        """Returns the assets just before a log, from a reading, which also holds the yield that no log shows."""
         before = self.reading(log.block_number - 1)
         return before[0] + self.ledger.explained - self._block_opening[1] if before else None
 
     def rule_errors(self, now: int) -> list[Finding]:
-        """Of its getters. There is one at most, at its first block, however often they fail."""
+        """Returns the failure of the pool's getters as one finding at its start block, however often they failed."""
         check, start = self.getters.failure.check, moment_in(Header(self.contract.settings.start_block, b"", now))
         return [self.book.finding(self.contract, start, check.faults[0], None, self.currency)] if check else []
 
@@ -109,7 +109,7 @@ class PoolBook:
                 self.history[block.number] = self.standing
 
     def _open_at_start(self) -> None:
-        """After a late start, what the pool already holds is its holders' opening value."""
+        """Opens the ledger. After a late start, what the pool already holds is its holders' opening value."""
         ledger, source, before = self.ledger, self.book.source, self.contract.settings.start_block - 1
         self.is_open = True
         self.book.archive.token(self.currency)
@@ -186,7 +186,7 @@ class PoolBook:
             self._top_up(before, reading[0])
 
     def find_owner(self, log: Log) -> None:
-        """A pool that states its assets is asked again whose it is, until it can say."""
+        """Asks who owns a pool that states its assets, unless that is known already."""
         if self.states_assets and not self.ledger.owner and (owner := self.getters.owner()):
             self.hand_over(log, owner)
 
@@ -212,17 +212,21 @@ class PoolBook:
         self._unentered, self._closing_assets = log, assets
 
     def note_supply(self, log: Log) -> None:
-        """Before shares are minted or burned in a log of their own, which may come ahead of their price's."""
+        """Notes the supply before a mint or burn that has its own log, which may precede the log with its price."""
         if self._supply_before[0] != log.tx_hash:
             self._supply_before = log.tx_hash, self.ledger.supply
 
     def supply_before(self, log: Log) -> int:
-        """The shares that go with the ledger's assets, at a deposit or a withdrawal."""
+        """Returns the supply that goes with the ledger's assets at a deposit or withdrawal, before its mint or burn."""
         (tx_hash, supply), self._supply_before = self._supply_before, (b"", 0)
         return supply if tx_hash == log.tx_hash else self.ledger.supply
 
     def note_capital(self, log: Log, holder: bytes, assets: int) -> None:
-        """Before the ledger has it. Of too many, the largest are kept, so that dust cannot push one out."""
+        """Remembers a deposit or withdrawal for the timing check.
+
+        Call it before the ledger has the move. If there are too many, the largest are kept, so that dust cannot push
+        one out.
+        """
         if (whole := max(self.ledger.assets, self.ledger.assets + assets)) > 0 and assets:
             moves = [each for each in self.capital_moves if each.position[0] > log.block_number - _EARLY_BLOCKS]
             moves = sorted(moves, key=lambda each: abs(each.assets))[1 - _MOST_CAPITAL_MOVES :]
@@ -239,7 +243,10 @@ class PoolBook:
     def book_bet(
         self, log: Log, row: BetRow, verdict: Verdict, staked: int | None, stated: tuple[Log, Balance] | None
     ) -> None:
-        """`staked` is None if the placement was not seen. `stated` gives the pool's assets after the bet."""
+        """Enters a closed bet in the ledger.
+
+        `staked` is None if the placement was not seen. `stated` gives the pool's assets after the bet.
+        """
         if not stated and not self.begin(log):
             return
         ledger, holds_stakes = self.ledger, self.rule.takes_stakes_at_placement
@@ -254,7 +261,9 @@ class PoolBook:
             change = ledger.count(row.wagered, booked, due, row.edge or 0, row.spread or 0)
             self.state(*stated, None if verdict.faults else change)
         else:
-            held = (row.wagered if staked is None else staked) if holds_stakes else 0
+            held = 0
+            if holds_stakes:
+                held = row.wagered if staked is None else staked
             ledger.enter_bet(row.wagered, booked, due, row.edge or 0, row.spread or 0, held)
             # A bet's row does not say what the pool held of it, so reports could not replay such a bet.
             if held or ledger.bets % _BETS_PER_ENTRY == 0 or self._entered_at == log.position:
@@ -265,7 +274,7 @@ class PoolBook:
                 self.find_owner(log)
 
     def spend(self, log: Log, amount: int) -> None:
-        """A cost that is no part of a bet's result or, if negative, such an income."""
+        """Books a cost that is no part of a bet's result. A negative amount is an income."""
         if self.begin(log):
             self.ledger.spend(amount)
             self.add_entry(log)
@@ -300,7 +309,7 @@ class PoolBook:
     # Rows.
 
     def move(self, log: Log, holder: bytes, shares: int, line: str | None = None, value: int = 0) -> None:
-        """`line` is the line of the holder's statement to which `value` belongs."""
+        """Records a change in a holder's shares. `line` is the line of their statement to which `value` belongs."""
         self._add_move(log.position, holder, shares, line, value)
         if self.ledger.opening_supply:
             # A statement needs what the holder had before we began, and the node may not keep that for long.

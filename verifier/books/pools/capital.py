@@ -20,19 +20,17 @@ _NOBODY = bytes(20)
 
 
 class Capital:
-    """One pool's. `liability` gives what the open bets could win from it."""
+    """Books one pool's deposits, withdrawals and other flows. `liability` gives what open bets could win from it."""
 
     def __init__(self, pool: PoolBook, cash: CashCheck | None, liability: Callable[[PoolBook], int]) -> None:
-        self._pool, self._ledger, self._book, self._cash, self._liability = (
-            pool,
-            pool.ledger,
-            pool.book,
-            cash,
-            liability,
-        )
+        self._pool, self._ledger, self._book = pool, pool.ledger, pool.book
+        self._cash, self._liability = cash, liability
 
     def enter(self, record: Flow, log: Log) -> None:
-        """The cash check hears of it even where the ledger cannot book it, so that it is not taken for a bet's."""
+        """Books a flow, and tells the cash check of it.
+
+        The cash check is told even if the ledger cannot book the flow, so that its transfer is not taken for a bet's.
+        """
         pool, ledger, is_booked = self._pool, self._ledger, self._pool.begin(log)
         match record:
             case Deposit():
@@ -81,7 +79,8 @@ class Capital:
 
     def _deposit(self, record: Deposit, log: Log) -> int:
         ledger, holder, shares = self._ledger, self._holder(record, log), record.shares or 0
-        assets, minted = self._paid_for(shares, log) if record.assets is None else record.assets, shares * record.mints
+        assets = self._paid_for(shares, log) if record.assets is None else record.assets
+        minted = shares * record.mints
         self._check_terms(log, holder, assets, record.shares)
         if minted:
             ledger.mint(minted)
@@ -91,9 +90,10 @@ class Capital:
         return assets
 
     def _withdraw(self, record: Withdrawal, log: Log) -> int:
-        """Returns what is sent now."""
+        """Books a withdrawal, and returns how much of it is sent now."""
         ledger, holder, shares = self._ledger, self._holder(record, log), record.shares or 0
-        burned, priced = shares * record.burns, record.shares and -record.shares
+        burned = shares * record.burns
+        priced = None if record.shares is None else -record.shares
         if record.assets is None:
             assets, sent = self._redeem(holder or _NOBODY, shares, log)
         else:
@@ -104,9 +104,8 @@ class Capital:
         if burned:
             ledger.mint(-burned)
         ledger.withdraw(assets)
-        if (
-            self._pool.states_assets
-        ):  # It paid this out, so a plain transfer must have brought in what the ledger lacks.
+        if self._pool.states_assets:
+            # It paid this out, so a plain transfer must have brought in what the ledger lacks.
             ledger.fund(max(-ledger.assets, 0))
         self._move(log, holder, -burned, "withdrawals", assets)
         if self._book.source.is_gapless and (left := self._left_after(record, log)) is not None:
@@ -114,7 +113,10 @@ class Capital:
         return sent
 
     def _check_terms(self, log: Log, holder: bytes | None, assets: int, shares: int | None) -> None:
-        """Before the ledger has the move. Both amounts are negative for a withdrawal."""
+        """Checks a move's share price, and notes the move for the timing check.
+
+        Call it before the ledger has the move. Both amounts are negative for a withdrawal.
+        """
         pool = self._pool
         if pool.has_shares and holder and self._book.source.is_gapless:
             pool.note_capital(log, holder, assets)
@@ -128,7 +130,10 @@ class Capital:
             self._pool.add_entry(log)
 
     def _left_after(self, withdrawal: Withdrawal, log: Log) -> int | None:
-        """The ledger of an owner's pool lacks the day's top-ups, unless its logs state its assets."""
+        """Returns the pool's assets after a withdrawal, from the ledger if that is current, or else from a reading.
+
+        The ledger of an owner's pool lacks the day's top-ups, unless its logs state its assets.
+        """
         pool = self._pool
         if pool.are_assets_current and (pool.has_shares or pool.states_assets):
             return max(self._ledger.assets, withdrawal.balance or 0)
@@ -136,7 +141,10 @@ class Capital:
         return reading[0] if reading else None
 
     def _check_cover(self, log: Log, amount: int, left: int) -> None:
-        """A pool that could never pay its open bets' largest prizes is reported only if it is more than halved."""
+        """Reports a withdrawal that leaves less than the open bets could win.
+
+        If the pool could not have paid that before either, it is reported only if it was more than halved.
+        """
         needed = self._liability(self._pool)
         if left < needed and (needed <= left + amount or left < amount):
             template = "was left with {} by a withdrawal of {}, where its open bets could win {}"
@@ -159,13 +167,15 @@ class Capital:
             pool.move(log, receiver, shares, "transfers_in", pool.value_of(shares))
 
     def _paid_for(self, shares: int, log: Log) -> int:
-        """0 for shares that were given for nothing, as a manager's fee is."""
+        """Estimates what was paid for minted shares. It is 0 if they were given for nothing, as a manager's fee is."""
         worth, change = self._appraise(shares, log)
         if (paid := self._transfer_near(log, worth, is_in=True)) is not None:
             return paid
         if worth is None:
             return max(change, 0)
-        return change if _is_near(change, worth) else worth if change > worth else 0
+        if _is_near(change, worth):
+            return change
+        return worth if change > worth else 0
 
     def _redeem(self, holder: bytes, shares: int, log: Log) -> tuple[int, int]:
         """What burned shares fetch, and how much of that was seen to be sent. The rest waits in the queue."""
@@ -182,7 +192,7 @@ class Capital:
         return self._book.memory.get(self._pool.key + holder, tuple[int, int], (0, 0))
 
     def _leave_queue(self, holder: bytes, shares: int) -> int | None:
-        """If these shares were burned earlier, what was then booked as withdrawn for them."""
+        """Takes shares that were burned earlier out of the queue. Returns what was booked for them, or None."""
         queued_shares, queued_assets = self._queued(holder)
         if not queued_shares:
             return None
@@ -215,5 +225,5 @@ class Capital:
 
 
 def _is_near(amount: int, worth: int) -> bool:
-    """Near enough to be the price of those shares, after a fee or yield that the ledger has not seen."""
+    """Whether an amount is from about half to twice the shares' worth, which allows for a fee or for unseen yield."""
     return amount > 0 and worth <= 2 * amount <= 4 * worth + 2

@@ -30,7 +30,8 @@ class Exposure:
     ) -> None:
         self._contract, self._game, self._judge, self._open = contract, game, judge, open_bets
         self._pools, self._book = pools, book
-        self._caps_stakes, self._has_fees = map(contract.blueprint.defines, ("max_stake", "amounts"))
+        self._caps_stakes = contract.blueprint.defines("max_stake")
+        self._has_fees = contract.blueprint.defines("amounts")
         self._risks: dict[Placement, Risk] = {}
         self._has_chances = contract.blueprint.defines("chances")
         pools.liabilities.append(self._liability)
@@ -67,9 +68,8 @@ class Exposure:
             cap = None if cap is None else self._cap_below(placement, _assets_at(pool, placement.log))
         except RULE_FAILURES as error:
             failure = failure_of(error, self._game.max_stake)
-            return (
-                failure if failure.reason and failure.faults else None
-            )  # An invalid bet is reported when it is settled.
+            # An invalid bet has no reason, and is reported when it is settled.
+            return failure if failure.reason and failure.faults else None
         if cap is not None:
             template = "took a stake of {} a round, where the pool's cap was {}"
             fault = Fault("over_max_bet", template, (bet.stake, cap), {"stake": cap}, {"stake": bet.stake})
@@ -122,7 +122,10 @@ class Exposure:
 
 
 def _assets_at(pool: PoolBook, log: Log) -> int | None:
-    """Yield may have come in this very block. The closing share price shows it, and later deposits leave that alone."""
+    """Returns the pool's assets at a log, allowing for yield that came earlier in the same block.
+
+    The block's closing share price shows such yield, and later deposits do not change that price.
+    """
     if (before := pool.assets_before(log)) is None:
         return None
     after = pool.reading(log.block_number)

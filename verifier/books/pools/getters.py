@@ -22,7 +22,7 @@ def states_assets(rule: Pool) -> bool:
 
 
 class Getters:
-    """Each gives None where the node or the rule cannot say."""
+    """Calls a pool rule's getters. Each method returns None where the node or the rule cannot say."""
 
     def __init__(self, rule: Pool, currency: bytes) -> None:
         self._rule, self._currency = rule, currency
@@ -45,7 +45,10 @@ class Getters:
         return None if assets is None or supply is None else (assets, supply)
 
     def owner(self) -> bytes | None:
-        """At the log in hand. Without an owner there is no statement, and all else is as right as before."""
+        """Returns the owner at the current log.
+
+        A failure is not reported, since it costs only the owner's statement.
+        """
         owner = None
         with suppress(*RULE_FAILURES):
             owner = self._rule.owner(self._currency)

@@ -51,7 +51,7 @@ class Ledger(Struct, omit_defaults=True):
     growth: int = RATIO_SCALE
     """What one unit left in the pool from the start has become."""
     unit_shares: int = 0
-    """The shares which that unit holds, or 0 while the pool has none."""
+    """The shares which that one unit holds, or 0 while the pool has none."""
     peak_growth: int = RATIO_SCALE
     worst_drawdown: int = 0
     opened_at: int | None = None
@@ -73,7 +73,7 @@ class Ledger(Struct, omit_defaults=True):
     founding_price: int = 0
     """A share's price at the last of those, less `gain_per_share` then. Scaled by SHARE_SCALE."""
     owner: bytes | None = None
-    """Of a pool with no shares. They count as the holder of its only one."""
+    """The owner of a pool that has no shares. They count as the holder of its only one."""
     lacks_capital: bool = False
     """Whether what its owner put in is still unknown, so that no rate of return can be worked out."""
 
@@ -96,23 +96,23 @@ class Ledger(Struct, omit_defaults=True):
         return assets, 1 if self.owner else supply
 
     def accounts_for(self, supply: int) -> bool:
-        """A pool's supply can fall with no log, as locked profit is released. It cannot rise so."""
+        """Whether the logs explain this supply. It can fall with no log, as locked profit is released, but not rise."""
         return supply <= self.supply + self.unlogged_burns
 
     @property
     def is_invested(self) -> bool:
-        """What is left in a vault after its last share is nobody's capital, and has no rate of return."""
+        """Whether the pool has a rate of return. What is left in a vault after its last share is nobody's capital."""
         return self.assets > 0 and not self.lacks_capital and (self.supply > 0 or not self.share_changes)
 
     @property
     def most_rounding(self) -> int:
-        """A vault rounds a deposit or withdrawal to a whole share and a whole base unit."""
+        """The most that one deposit or withdrawal is rounded by: a whole share, and a whole base unit."""
         return min(value_of(1, self.assets, self.supply), _DEAREST_DUST_SHARE) + 2
 
     def enter_bet(
         self, wagered: int, booked: Booking, due: Booking | None, edge: int = 0, spread: int = 0, held: int = 0
     ) -> None:
-        """`held` is the stake, if the pool took it in when the bet was placed."""
+        """Enters a settled bet, and changes the assets by it. `held` is any stake that the pool took at placement."""
         released = self._share_out((0, -held)) if held else 0
         self.revalue(self.assets + released + self.count(wagered, booked, due, edge, spread))
 
@@ -127,7 +127,10 @@ class Ledger(Struct, omit_defaults=True):
         return self._share_out(parts)
 
     def take_stake(self, amount: int) -> None:
-        """It is in the share price at once, so it counts as luck until its bet is closed."""
+        """Adds a stake to the assets.
+
+        It is in the share price at once, so it counts as luck until its bet is closed.
+        """
         self.revalue(self.assets + self._share_out((0, amount)))
 
     def return_stake(self, staked: int, refunded: int) -> None:
@@ -145,7 +148,7 @@ class Ledger(Struct, omit_defaults=True):
         return change
 
     def fund(self, amount: int) -> None:
-        """A deposit, or if negative a withdrawal: neither is a return."""
+        """Adds a deposit or, if negative, a withdrawal. Neither counts as a return."""
         self.assets += amount
         self.explained += amount
 
@@ -158,12 +161,12 @@ class Ledger(Struct, omit_defaults=True):
         self.withdrawn += amount
 
     def spend(self, amount: int) -> None:
-        """A cost that is no part of a bet's result."""
+        """Books a cost that is no part of a bet's result."""
         self.explained -= amount
         self.revalue(self.assets - amount)
 
     def mint(self, shares: int) -> None:
-        """Or if negative, burn."""
+        """Adds shares to the supply. A negative number burns them."""
         rounding = self.most_rounding
         self.supply += shares
         self.share_changes += 1
@@ -204,7 +207,11 @@ class Ledger(Struct, omit_defaults=True):
 
 
 def _first_price(assets: int, shares: int) -> int:
-    """Vaults open at a power of ten, so a first deposit that paid a little more than that paid an entry fee."""
+    """Returns the opening share price.
+
+    Vaults open at a power of ten, so a first deposit that paid a little more than one is taken to have paid an entry
+    fee.
+    """
     paid = assets * SHARE_SCALE // shares
     power = len(str(assets)) - len(str(shares))
     prices = (SHARE_SCALE * 10 ** max(each, 0) // 10 ** max(-each, 0) for each in (power, power - 1))
@@ -212,5 +219,5 @@ def _first_price(assets: int, shares: int) -> int:
 
 
 def value_of(shares: int, assets: int, supply: int) -> int:
-    """Books that miss a pool's yield can run below zero once it is withdrawn, but a share cannot."""
+    """Returns what shares are worth. It is never negative, though books that miss a pool's yield can be."""
     return shares * max(assets, 0) // supply if supply > 0 else 0

@@ -28,13 +28,13 @@ class Pools:
     def __init__(self, book: Book, cash: CashCheck | None) -> None:
         self.addresses: dict[bytes, tuple[Contract, Pool]] = {}
         self.books: dict[tuple[bytes, bytes], PoolBook] = {}
-        """By contract and currency."""
+        """Each pool's book, by its contract and currency."""
         self.backers: dict[tuple[bytes, bytes | None], PoolBook] = {}
-        """By game and currency."""
+        """The pool that backs each game, by the game's address and the currency."""
         self.liabilities: list[Callable[[PoolBook], int]] = []
         """For each game: what its open bets could win from a pool."""
         self.block = Header(*book.memory.get(_LAST_BLOCK, tuple[int, bytes, int], (-1, b"", 0)))
-        """The last that the books were told of."""
+        """The last block that the books were told of."""
         self._book, self._cash = book, cash
         self._risks: dict[PoolBook, Risk] = {}
         self._stated: tuple[PoolBook, Log, Balance] | None = None
@@ -42,11 +42,14 @@ class Pools:
 
     @property
     def with_getters(self) -> list[PoolBook]:
-        """Those whose assets are read, and not stated."""
+        """The pools whose assets are read by a getter, and not stated in their logs."""
         return [pool for pool in self.books.values() if not pool.states_assets]
 
     def add(self, contract: Contract, rule: Pool, games: Sequence[Contract]) -> None:
-        """A pool that states its assets has a book for any currency that it names, and its bets name it."""
+        """Adds a pool's contract, with a book for each configured currency.
+
+        A pool that states its assets gets a book whenever a currency turns up, and its bets name it as their pool.
+        """
         settings, prefix = contract.settings, LEDGER + contract.address
         self.addresses[contract.address] = contract, rule
         if states_assets(rule):
@@ -84,7 +87,7 @@ class Pools:
         return pool
 
     def backing(self, game: Contract, currency: bytes | None, named: bytes | None) -> PoolBook | None:
-        """`named` is the pool that the rule gives, if it gives one."""
+        """Returns the pool that bears a bet: the one that its rule `named`, or else the game's configured pool."""
         return (named and self.book_of(named, currency)) or self.backers.get((game.address, currency))
 
     @staticmethod
@@ -92,7 +95,8 @@ class Pools:
         """Whether such a pool's handlers may return such a record."""
         if kind is Balance:
             return states_assets(rule)
-        return kind in (Deposit, Withdrawal, Loan, Expense, *((Shares, Reward) if has_shares(rule) else (Owner,)))
+        own_kinds = (Shares, Reward) if has_shares(rule) else (Owner,)
+        return kind in (Deposit, Withdrawal, Loan, Expense) or kind in own_kinds
 
     def enter(self, contract: Contract, record: Flow | Owner | Balance, log: Log) -> None:
         self._audit_stated()
@@ -109,13 +113,13 @@ class Pools:
             Capital(pool, self._cash, self._liability).enter(record, log)
 
     def enter_reading(self, log: Log) -> None:
-        """For a log with the topic READ_BALANCE."""
+        """Enters a log with the topic READ_BALANCE."""
         self._audit_stated()
         if pool := self.book_of(log.address, log.data[:20]):
             pool.state(log, Balance(pool.currency, int.from_bytes(log.data[20:]), least_change=0))
 
     def enter_unread(self, contract: Contract, log: Log) -> None:
-        """For a log of the pool's own that its rule could not read."""
+        """Enters a log of the pool's own that its rule could not read."""
         if self._cash:
             self._cash.unknown.append(log)
         self.allow_for(contract, log, None, None)
@@ -130,9 +134,13 @@ class Pools:
         return sum(liability(pool) for liability in self.liabilities)
 
     def _audit_stated(self) -> None:
-        """No followed game's settlement came after it, so it is of a bet that only the pool tells of."""
+        """Audits the waiting `Balance`, if any.
+
+        No followed game's settlement came after it, so it belongs to a bet that only the pool tells of.
+        """
         if stated := self._stated:
-            self._stated, (pool, log, balance) = None, stated
+            self._stated = None
+            pool, log, balance = stated
             pool.state(log, balance)
             if balance.paid_out and self._cash:
                 self._cash.expect_of_pool(pool.contract, log, pool.currency, None, balance.paid_out)
@@ -142,7 +150,10 @@ class Pools:
             pool.take_stake(log, amount)
 
     def book_gain(self, contract: Contract, log: Log, currency: bytes, gain: int, of_stake: Bet | None = None) -> None:
-        """For what the house gains or loses beside its bets' results. A stake's part waits until the pool has that."""
+        """Books what the house gains or loses beside its bets' results.
+
+        A gain on a stake waits until the bet is closed, unless the pool takes stakes at placement.
+        """
         own = self.book_of(contract.address, currency) if contract.blueprint.is_pool else None
         pool = own or self.backing(contract, currency, of_stake.pool if of_stake else None)
         if not gain or not pool:
@@ -155,7 +166,7 @@ class Pools:
             pool.spend(log, -gain)
 
     def book_stake_gains(self, game: Contract, log: Log, bet: Bet) -> None:
-        """When the bet is closed."""
+        """Books the gains on a bet's stake that `book_gain` held back until the bet was closed."""
         for (address, _), pool in self.backers.items():
             key = _STAKE_GAIN + pool.key + repr(bet.log.position).encode()
             if address == game.address and key in self._book.memory.entries:
@@ -164,11 +175,9 @@ class Pools:
     def book_bet(
         self, game: Contract, log: Log, row: BetRow, verdict: Verdict, named: bytes | None, staked: int | None
     ) -> PoolBook | None:
-        """Returns the pool, if one bears it."""
-        if (
-            not (pool := self.backing(game, row.currency, named))
-            or log.block_number < pool.contract.settings.start_block
-        ):
+        """Enters a closed bet in the pool that bears it, and returns that pool, or None if there is none."""
+        pool = self.backing(game, row.currency, named)
+        if not pool or log.block_number < pool.contract.settings.start_block:
             return None
         stated = self._stated
         if stated and stated[0] is pool and stated[1].tx_hash == log.tx_hash and verdict.refunded is None:

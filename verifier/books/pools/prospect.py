@@ -11,7 +11,7 @@ from verifier.rules.unknowns import UnknownError
 
 
 class Prospect(Struct, gc=False):
-    """Of a bet's winnings before fees, in base units."""
+    """What a bet could be expected to win before fees, and how widely that varies, in base units."""
 
     mean: int
     spread: int
@@ -22,7 +22,7 @@ class Prospect(Struct, gc=False):
 
 
 def prospect_of(verdict: Verdict, game: Contract) -> Prospect | None:
-    """None if the rule gives no chances. The fairness tally reports those that make no sense as the rule's error."""
+    """Returns None if the rule gives no chances, or ones that make no sense. `Scorer` reports those as its error."""
     rule, play, bet, rounds = game.blueprint.rule, verdict.play, verdict.bet, verdict.rounds
     assert issubclass(rule, Game)
     if not (verdict.chances and verdict.due and bet):

@@ -12,10 +12,10 @@ from verifier.odds import ruin
 
 ONE_IN = 1_000
 _PPM = 10**6
-_ASKS_FROM = _PPM // 20
-"""The load from which the node is asked for rates that the chances need."""
-_FEW = 200
-"""Open bets, which are weighed in finer steps from that load on."""
+_HIGH_LOAD = _PPM // 20
+"""From this load on, the node may be asked for the rates that the chances need."""
+_FEW_BETS = 200
+"""From that load on, up to this many open bets are weighed again after a smaller rise in the load."""
 
 Chances = Callable[[Placement, bool], tuple[ruin.Round, int] | None]
 """Gives a bet's round and how many it has. It is told whether it may ask the node."""
@@ -28,7 +28,11 @@ class _Kept(Struct, omit_defaults=True):
 
 
 class Risk:
-    """One pool's. It is weighed again when its load has grown by an eighth, so a lottery costs little for each bet."""
+    """Warns when one pool's open bets could well ruin it.
+
+    They are weighed again only once the load has grown by an eighth (by a 64th near the danger), so that a lottery
+    costs little for each bet.
+    """
 
     def __init__(self, pool: PoolBook) -> None:
         self._pool, self._key = pool, b"risk:" + pool.key
@@ -37,7 +41,7 @@ class Risk:
         self._staked = 0
 
     def add(self, placement: Placement, chances: Chances) -> None:
-        """Also after a turn."""
+        """Adds an open bet, or updates its stake after a turn."""
         self._staked += placement.staked - self._open.get(placement, (None, 0))[1]
         self._open[placement] = chances, placement.staked
 
@@ -51,21 +55,23 @@ class Risk:
         return self._staked * _PPM // max(self._pool.ledger.assets, 1)
 
     def weigh(self, newest: Placement) -> None:
-        """Bets pay about their stakes, so by Markov's inequality a small load is no risk."""
+        """Warns if the open bets have over one chance in ONE_IN of winning more than the pool holds.
+
+        Bets pay about their stakes on average, so by Markov's inequality a small load is no risk, and is skipped.
+        """
         pool, kept, load, log = self._pool, self._kept, self._load, newest.log
-        step = 64 if load >= _ASKS_FROM and len(self._open) <= _FEW else 8
+        step = 64 if load >= _HIGH_LOAD and len(self._open) <= _FEW_BETS else 8
         if load * ONE_IN < _PPM or load <= kept.load + kept.load // step or log.block_time < kept.warned_at + DAY:
             return
         kept.load = load
-        rounds = [found for each, (chances, _) in self._open.items() if (found := chances(each, load >= _ASKS_FROM))]
+        rounds = [found for each, (chances, _) in self._open.items() if (found := chances(each, load >= _HIGH_LOAD))]
         stakes = 0 if pool.rule.takes_stakes_at_placement else self._staked
         if not ruin.exceeds(rounds, pool.ledger.assets + stakes, ONE_IN):
             return
         # The ledger misses yield and top-ups.
         assets = pool.assets_before(log)
-        if assets is None and not (
-            pool.are_assets_current and (pool.has_shares or (pool.states_assets and pool.ledger.bets))
-        ):
+        is_ledger_reliable = pool.are_assets_current and (pool.has_shares or (pool.states_assets and pool.ledger.bets))
+        if assets is None and not is_ledger_reliable:
             return
         assets = max(assets or 0, pool.ledger.assets)
         if ruin.exceeds(rounds, assets + stakes, ONE_IN):

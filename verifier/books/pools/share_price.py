@@ -12,13 +12,13 @@ _FREE_SHARES, _MONTH = b"free shares:", 30 * DAY
 
 
 def check_price(pool: PoolBook, log: Log, holder: bytes, assets: int, shares: int) -> None:
-    """`assets` and `shares` are negative for a withdrawal.
+    """Reports a deposit or withdrawal at a wrong share price. `assets` and `shares` are negative for a withdrawal.
 
     The ledger misses yield and donations, so the price must also be wrong by the readings around the block.
     """
     ledger, supply = pool.ledger, pool.supply_before(log)
     key, is_free = _FREE_SHARES + pool.key, shares > 0 and not assets
-    if is_free:  # Those of a month are judged together.
+    if is_free:  # A month's free shares are judged together.
         since, earlier = pool.book.memory.get(key, tuple[int, int], (0, 0))
         since, earlier = (since, earlier) if log.block_time < since + _MONTH else (log.block_time, 0)
         shares, supply = shares + earlier, supply - earlier
@@ -26,8 +26,11 @@ def check_price(pool: PoolBook, log: Log, holder: bytes, assets: int, shares: in
     if supply <= 0 or (due := _wrong_worth(assets, shares, ledger.assets, supply)) is None:
         return
     before, after = pool.assets_before(log), pool.reading(log.block_number)
-    totals = [(before, supply)] if before is not None else []
-    totals += [(after[0] - assets, after[1] - shares)] if after and after[1] > shares else []
+    totals = []
+    if before is not None:
+        totals.append((before, supply))
+    if after and after[1] > shares:
+        totals.append((after[0] - assets, after[1] - shares))
     if not totals:  # Yield only raises the price, and only a complete pool's ledger has all that lowers it.
         is_cheap = shares > 0 and assets < due
         if shares and not (is_cheap and pool.contract.settings.complete and pool.are_assets_current):

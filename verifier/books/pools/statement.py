@@ -79,7 +79,7 @@ def roll_forward(
 
 
 def _most_rounding(shares: int, opening: Ledger, moves: Sequence[Move], closing: Ledger) -> int:
-    """That of the statement's own lines, of the holder's moves, and their part in that of everyone else's."""
+    """Returns the most that rounding can explain: in the statement's lines, the holder's moves, and others' moves."""
     ledgers = [opening, *(move.ledger for move in moves), closing]
     own = sum(move.ledger.most_rounding for move in moves)
     others = _accrued(_changes(shares, moves), [ledger.rounding_per_share for ledger in ledgers])
@@ -87,12 +87,12 @@ def _most_rounding(shares: int, opening: Ledger, moves: Sequence[Move], closing:
 
 
 def _changes(shares: int, moves: Sequence[Move]) -> list[int]:
-    """As if the holder bought in at the opening and sold out at the close."""
+    """Returns the changes in a holder's shares, as if they bought in at the opening and sold out at the close."""
     changes = [shares, *(move.shares for move in moves)]
     return [*changes, -sum(changes)]
 
 
 def _accrued(changes: Sequence[int], per_share: Sequence[int]) -> int:
-    """A share earns a running sum's value when it leaves, less that when it came. The total is rounded once."""
+    """Returns what the shares earned. Each earns the rise in a running sum while it is held. It rounds only once."""
     scaled: int = -sum(map(mul, changes, per_share))
     return (scaled + SHARE_SCALE // 2) // SHARE_SCALE

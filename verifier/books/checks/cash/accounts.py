@@ -23,13 +23,13 @@ from verifier.rules.payments import PAYMENT
 UNREAD = "the fees accrued in its block could not be read"
 _UNREAD_ACCOUNT = "the account that it was paid through could not be read in its block"
 _NO_GETTER = "it was paid through an account that no getter shows. Define `held`"
-_BOOKS, _TOTAL, _UNKNOWN = b"account:", b"accounts' total:", b"logs with unknown dues:"
+_BALANCE, _TOTAL, _UNKNOWN = b"account:", b"accounts' total:", b"logs with unknown dues:"
 
 
 class Entry(Struct, gc=False):
     account: Account
     due: Due
-    """It takes the ruling."""
+    """Any ruling on this entry is made against this due."""
     amount: int
     """It is negative for what leaves the account."""
     is_fee: bool = False
@@ -45,11 +45,13 @@ class _Key(Struct, frozen=True, gc=False):
         return self.currency + (self.holder or b"") + self.name.encode()
 
     def title(self, is_fee: bool) -> str:
-        return literal(self.name + " fees" * is_fee + (f" of {checksummed(self.holder)}" if self.holder else ""))
+        fees = " fees" if is_fee else ""
+        holder = f" of {checksummed(self.holder)}" if self.holder else ""
+        return literal(self.name + fees + holder)
 
 
-class _Books(Struct, array_like=True):
-    """One account's."""
+class _Balance(Struct, array_like=True):
+    """What the logs so far say that one account holds."""
 
     held: int = 0
     is_complete: bool = False
@@ -59,20 +61,20 @@ class _Books(Struct, array_like=True):
 
 
 class _Change(Struct, gc=False):
-    """Of an account in one block, by its getter."""
+    """By how much an account changed in one block, according to its getter."""
 
     amount: int
     is_exact: bool
-    """If not, a stretch of blocks around it changed as it should."""
+    """Whether this block was read alone. If not, only a stretch around it was read, and that changed as it should."""
     before: int | None = None
 
 
 Stretch = tuple[_Key, list[int]]
-"""Blocks in which the account should have changed."""
+"""An account, and the blocks in which it should have changed."""
 
 
 def totals_of(memory: Memory) -> dict[tuple[bytes, bytes], int]:
-    """By contract and currency, what its complete accounts come to.
+    """Returns the sum of each contract's complete accounts, by contract and currency.
 
     A contract is left out once it has had a log whose dues are not known, since that may have emptied any of them.
     """
@@ -81,7 +83,7 @@ def totals_of(memory: Memory) -> dict[tuple[bytes, bytes], int]:
 
 
 class Accounts:
-    """One contract's."""
+    """Collects a batch's entries in one contract's accounts, and checks them when the batch ends."""
 
     def __init__(self, rule: Rule, source: Source, memory: Memory) -> None:
         self._rule, self._context, self._source, self._memory = rule, rule._context, source, memory
@@ -108,7 +110,7 @@ class Accounts:
         unread = {block for key, blocks in expected.items() for block in blocks if (key, block) not in actual}
         losses = _losses(expected, actual)
         for key, own in entries.items():
-            overdrawn = list(self._keep_books(key, own, expected[key], actual, blocks))
+            overdrawn = list(self._update_balance(key, own, expected[key], actual, blocks))
             yield from overdrawn
             changes = {block: actual.get((key, block)) for block in expected[key]}
             wrong = {block for block, change in changes.items() if not change or change.amount != expected[key][block]}
@@ -128,7 +130,7 @@ class Accounts:
                     yield _wrong_change(key, first, change.amount, expected[key][block], lost)
                     yield from doubt(dues[1:], "its account is wrong in its block, which may be another bet's doing")
 
-    def _keep_books(
+    def _update_balance(
         self,
         key: _Key,
         entries: Sequence[Entry],
@@ -137,33 +139,40 @@ class Accounts:
         unknown: "_UnknownBlocks",
     ) -> Iterator[Ruling]:
         """Finds what no event explains between two blocks and, from the logs alone, more paid out than was held."""
-        rule, place, is_pool = self._rule, _BOOKS + self._rule.address + key.stored, isinstance(self._rule, Pool)
-        if not (books := self._memory.get(place, _Books | None, None)):  # type: ignore[arg-type]
+        rule = self._rule
+        place, is_pool = _BALANCE + rule.address + key.stored, isinstance(rule, Pool)
+        if not (balance := self._memory.get(place, _Balance | None, None)):  # type: ignore[arg-type]
             is_new = self._source.starts_at_deployment(rule.address, rule.settings.start_block)
-            books = _Books(is_complete=is_pool, sure_at=0 if is_new else None)
-        counted, block, correction = books.held * books.is_complete, None, 0
+            balance = _Balance(is_complete=is_pool, sure_at=0 if is_new else None)
+        counted = balance.held if balance.is_complete else 0
+        block, correction = None, 0
         for entry in entries:
-            books.is_complete |= not entry.is_fee
+            balance.is_complete |= not entry.is_fee
             if not entry.is_fee and entry.due.log.block_number != block:
-                books.held, block = books.held + correction, entry.due.log.block_number
+                balance.held, block = balance.held + correction, entry.due.log.block_number
                 change, correction = actual.get((key, block)), 0
                 if change and change.before is not None:
-                    if books.sure_at == unknown.count_to(block) and change.before != books.held:
-                        yield _unexplained(key, entry.due, change.before, books.held)
-                    books.held, books.sure_at = change.before, unknown.count_to(block + 1)
+                    if balance.sure_at == unknown.count_to(block) and change.before != balance.held:
+                        yield _unexplained(key, entry.due, change.before, balance.held)
+                    balance.held, balance.sure_at = change.before, unknown.count_to(block + 1)
                     correction = change.amount - expected[block]
-            is_sure = books.is_complete and books.sure_at == unknown.count_to(entry.due.log.block_number + 1)
-            if books.held + entry.amount < 0 and is_sure and not correction:
-                yield _overdrawn(key, entry, books.held)
-            books.held = max(books.held + entry.amount, -max(correction, 0))
-        books.held += correction
-        self._memory.put(place, books)
+            is_sure = balance.is_complete and balance.sure_at == unknown.count_to(entry.due.log.block_number + 1)
+            if balance.held + entry.amount < 0 and is_sure and not correction:
+                yield _overdrawn(key, entry, balance.held)
+            balance.held = max(balance.held + entry.amount, -max(correction, 0))
+        balance.held += correction
+        self._memory.put(place, balance)
         total = _TOTAL + rule.address + key.currency
-        self._memory.put(total, self._memory.get(total, int, 0) + books.held * books.is_complete - counted)
+        now_counted = balance.held if balance.is_complete else 0
+        self._memory.put(total, self._memory.get(total, int, 0) + now_counted - counted)
 
     def _changes(self, due: dict[_Key, dict[int, int]]) -> dict[tuple[_Key, int], _Change]:
-        """What each account changed by in each block. One that was read in a stretch that agrees changed as due."""
-        first, last = (limit(limit(blocks) for blocks in due.values()) for limit in (min, max))
+        """Returns what each account changed by in each block.
+
+        A block within a stretch whose total agrees is taken to have changed as it should.
+        """
+        first = min(min(blocks) for blocks in due.values())
+        last = max(max(blocks) for blocks in due.values())
         rows, refused = self._source.accruals(self._rule.address, first, last)
         stored = {(row[0], row[1]): _Change(int(row[2]), row[3], int(row[4]) if row[4:] else None) for row in rows}
         known: dict[tuple[_Key, int], _Change] = {}
@@ -175,7 +184,8 @@ class Accounts:
                     known[key, block] = change
                 elif block not in refused:
                     unread.append(block)
-            stretches += [(key, unread)] if unread else []
+            if unread:
+                stretches.append((key, unread))
         if stretches:
             found, unread = self._bisect(stretches, due)
             stored |= {(block, key.stored): change for (key, block), change in found.items()}
@@ -191,7 +201,10 @@ class Accounts:
     def _bisect(
         self, stretches: list[Stretch], due: dict[_Key, dict[int, int]]
     ) -> tuple[dict[tuple[_Key, int], _Change], list[int]]:
-        """Also returns the blocks that could not be read."""
+        """Reads the getter at both ends of each stretch, and halves any stretch whose change is not what was due.
+
+        Returns the changes that it found, and the blocks that could not be read.
+        """
         found: dict[tuple[_Key, int], _Change] = {}
         unread: list[int] = []
         while stretches:
@@ -232,14 +245,17 @@ class _UnknownBlocks:
             memory.put(key, self._earlier + len(own))
 
     def count_to(self, block_number: int) -> int:
-        """Those before this block."""
+        """Returns how many such logs came before this block."""
         return self._earlier + bisect_left(self._blocks, block_number)
 
 
 def _losses(
     due: dict[_Key, dict[int, int]], actual: dict[tuple[_Key, int], _Change]
 ) -> dict[tuple[bytes, int], dict[str, int]]:
-    """By currency and block. What one account got of another's money costs the pool nothing, but any more does."""
+    """Returns who lost how much, by currency and block.
+
+    Money that one account got in place of another costs the pool nothing, but any excess beyond that does.
+    """
     changes: dict[tuple[bytes, int], Counter[str]] = {}
     for (key, block), change in actual.items():
         if excess := change.amount - due[key][block]:
@@ -250,7 +266,7 @@ def _losses(
 
 
 def _wrong_change(key: _Key, entry: Entry, change: int, due: int, losses: dict[str, int]) -> Ruling:
-    what = f"{'accrued ' * entry.is_fee}{key.title(entry.is_fee)}"
+    what = f"accrued {key.title(is_fee=True)}" if entry.is_fee else key.title(is_fee=False)
     if not entry.is_fee:
         losses = {"pool" if party == "pool" else "holder": loss for party, loss in losses.items()}
     template = f"had the {what} change by {{}} where the events say {{}}"
@@ -261,7 +277,7 @@ def _wrong_change(key: _Key, entry: Entry, change: int, due: int, losses: dict[s
 
 
 def _unexplained(key: _Key, noticed_at: Due, held: int, due: int) -> Ruling:
-    """It was there before this log, so the log's own bet does not answer for it."""
+    """Rules on a balance that was wrong before this log. The fault is not held against the log's own bet."""
     template = f"had {{}} in the {key.title(False)} before this block, where the events leave {{}}"
     losses = {"pool" if held > due else "holder": abs(held - due)}
     fault = Fault("transfer", template, (held, due), {key.name: due}, {key.name: held}, losses)

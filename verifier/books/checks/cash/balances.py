@@ -11,7 +11,7 @@ from verifier.evm.evidence import Kind, Question
 
 NO_EVIDENCE = unchecked("the node has neither call traces nor balances for its block")
 Gains = dict[tuple[int, bytes], int | None]
-"""By block and address."""
+"""Maps a block and an address to how much that balance rose in the block, or to None if it is not known."""
 
 
 def compare_balances(
@@ -53,12 +53,15 @@ def _gains(source: Source, wanted: Sequence[tuple[int, bytes]], *, may_fetch: bo
 
 
 class _Block:
-    """Other transactions move the same balances, so only what they cannot explain is a fault."""
+    """Holds one block's dues against its balances.
+
+    Other transactions move the same balances, so only a difference that they cannot explain is a fault.
+    """
 
     def __init__(
         self, number: int, dues: list[Due], house: Collection[bytes], source: Source, has_unknown: bool
     ) -> None:
-        self.number, self._source, self._has_unknown = number, source, has_unknown
+        self.number, self._source = number, source
         self._dues = [due for due in dues if due.party not in house]
         checked = [due for due in self._dues if due.is_checked and due.line != CAPITAL]
         self._stakes = [due for due in checked if due.is_paid_in]
@@ -86,7 +89,7 @@ class _Block:
         return bool(self._stakes or self._unaudited or self.differs(gains))
 
     def lacks(self, gains: Gains) -> int | None:
-        """What the house holds less than the dues say. It is negative if it holds more."""
+        """Returns how much less the house gained than the dues say (negative if more), or None if that is unknown."""
         house_gains = [gains.get((self.number, address)) for address in self.house]
         return None if None in house_gains else -sum(due.amount for due in self._dues) - sum(filter(None, house_gains))
 
@@ -114,7 +117,7 @@ class _Block:
             yield from self._judge_excess(payee, gain, lacks)
 
     def _judge_excess(self, payee: bytes, gain: int, lacks: int | None) -> Iterator[Ruling]:
-        """It came from the house only if the house lacks just as much."""
+        """Judges a payee who gained too much. The house is blamed only if it lacks exactly that much."""
         dues, owed = self.payees[payee], self._owed[payee]
         if self._is_whole and gain - owed == lacks:
             yield from blame(dues, owed, gain)
@@ -153,7 +156,7 @@ class _Block:
         return lacks is not None and 0 <= -lacks - shortage <= sum(due.most_randomness_fee for due in self._stakes)
 
     def _may_be_wrapped(self, dues: Sequence[Due], payee: bytes) -> bool:
-        """Whether a token was sent in its place: just as much, or in parts that come to no less."""
+        """Whether the payee may have been sent a token in place of the coin: just as much, or parts that cover it."""
         for due, transfers in zip(dues, transfers_of(self._source, [due.log for due in dues]), strict=True):
             if transfers is None:
                 return True
@@ -186,7 +189,10 @@ class _Block:
                 yield from doubt(dues, "the casino's balance rose by less in its block than the logs explain")
 
     def _judge_unaudited(self, lacks: int) -> Iterator[Ruling]:
-        """With no pool followed, the game must have paid the winners itself, and may pass on its stakes and no more."""
+        """Doubts the dues of games whose balance no audit watches, if the house's balance does not fit them.
+
+        With no pool followed, the game must have paid the winners itself, and may pass on its stakes and no more.
+        """
         unbacked = [due for due in self._unaudited + self._stakes if not due.pool]
         kept = -lacks - sum(due.most_randomness_fee for due in self._stakes)
         not_its_own = [due for due in unbacked if 0 < due.amount <= kept]

@@ -30,34 +30,41 @@ _NO_RECEIPT = "the node has no receipt of its transaction"
 
 
 class CashCheck:
-    """One for a chain, since a transaction can hold the bets of several games. `house` is the casino's contracts."""
+    """Checks one chain's cash.
+
+    It serves all of the chain's games, since one transaction can hold the bets of several. `house` is the casino's
+    contracts.
+    """
 
     def __init__(self, book: Book, house: Collection[bytes], debts: Debts) -> None:
         self.dues: list[Due] = []
-        """Those that transfers should bear out."""
+        """The dues that transfers should bear out."""
         self.credits: list[Due] = []
         """Fees that are credited to an account, and that its getter should bear out."""
         self.unknown: list[Log] = []
         """The logs whose dues are not known."""
         self.closed: list[tuple[Placement, BetRow]] = []
         self.payments_in_doubt: dict[Position, Check] = {}
-        """By log. Such a payment, as a round's fee is, belongs to no one bet, so all that the log closes share it."""
+        """The checks of payments that belong to no one bet, by log. Every bet that the log closes takes its check."""
         self._book, self._source, self._house = book, book.source, frozenset(house)
         self.debts = debts
         self._moves = Moves(book.source, self._house)
         self._accounts: dict[bytes, Accounts] = {}
         self._ends: Sequence[Log] = ()
         self._stakes = book.memory.get(_STAKES, dict[str, tuple[bool | None, str | None]], {})
-        """The checks that did not pass of the open bets' stakes, by their place."""
+        """The checks of open bets' stakes that did not pass, by the bet's place."""
 
     def start_batch(self, ends: Sequence[Log]) -> None:
-        """`ends` are its first and last log."""
+        """Begins a batch whose first and last logs are `ends`."""
         self._ends = ends
         vars(self).pop("sees_coin", None)
 
     @cached_property
     def sees_coin(self) -> bool:
-        """Most nodes can show nothing of the coin in old blocks, so a backfill saves making dues there."""
+        """Whether the node may have traces or balances for this batch.
+
+        Most nodes have neither for old blocks, so a backfill saves time by making no dues in the coin there.
+        """
         first, last = self._ends[0].block_number, self._ends[-1]
         if self._moves.has_searched_traces(range(first, last.block_number + 1)):
             return True
@@ -114,12 +121,12 @@ class CashCheck:
     def expect_of_pool(
         self, pool: Contract, log: Log, currency: bytes, party: bytes | None, amount: int, *, is_named: bool = False
     ) -> None:
-        """A pool's own business. A payment whose event names its receiver must go to nobody else."""
+        """Adds a due for a pool's own business. It is checked only if its event names the receiver."""
         is_checked = is_named and (currency != NATIVE or self.sees_coin)
         self.dues.append(Due(pool, log, currency, CAPITAL, party, amount, pool, is_checked=is_checked))
 
     def check_of_stakes(self, placement: Placement) -> Check:
-        """Of a bet that was placed in an earlier batch."""
+        """Returns the check of the stakes of a bet that was placed in an earlier batch."""
         kept = self._stakes.get(str(placement.place)) if self._stakes else None
         return Check(*kept) if kept else PASSED
 
@@ -144,7 +151,10 @@ class CashCheck:
         for due in sorted({ruling.due: None for ruling in rulings}, key=lambda due: (due.log.position, due.part)):
             placement = due.placement
             for fault in due.check.faults:
-                player = placement.bet.player if placement else due.party if due.line in (CAPITAL, PAYMENT) else None
+                if placement:
+                    player: bytes | None = placement.bet.player
+                else:
+                    player = due.party if due.line in (CAPITAL, PAYMENT) else None
                 book.report(due.contract, due.log, fault, player, due.currency, due.part)
             if placement and due.check.faults:
                 book.dispute(placement)
@@ -235,15 +245,13 @@ class CashCheck:
                 yield from doubt([due for due in groups[key] if due.is_checked], _NO_RECEIPT)
 
         if blocks := {log.block_number for log in untraced}:
-            of_coin, unseen = (
-                [due for due in dues if due.currency == NATIVE],
-                {log.tx_hash for log in coins} - traces.keys(),
-            )
+            of_coin = [due for due in dues if due.currency == NATIVE]
+            unseen = {log.tx_hash for log in coins} - traces.keys()
             by_coin = compare_balances(of_coin, blocks, self._source, self._house, unknown_blocks)
             yield from (ruling for ruling in by_coin if ruling.due.log.tx_hash in unseen)
 
     def _not_borne_out(self, by_transaction: Mapping[bytes, Sequence[Due]]) -> list[Log]:
-        """A log of each transaction that needs its own trace, since the search of traces does not bear its dues out."""
+        """Returns a log of each transaction that needs its own trace, since the search does not bear its dues out."""
         searched = self._moves.coin_of_the_house([own[0].log for own in by_transaction.values()])
         return [
             own[0].log
@@ -268,8 +276,13 @@ def _through_the_house(moves: Sequence[Move], dues: Sequence[Due]) -> Sequence[M
     if not (pairs := {(due.sender, due.party) for due in dues if due.sender}):
         return moves
     house = dues[0].contract.address
-    legs = ([(a, house, amount), (house, b, amount)] if (a, b) in pairs else [(a, b, amount)] for a, b, amount in moves)
-    return [move for each in legs for move in each]
+    routed: list[Move] = []
+    for sender, receiver, amount in moves:
+        if (sender, receiver) in pairs:
+            routed += [(sender, house, amount), (house, receiver, amount)]
+        else:
+            routed.append((sender, receiver, amount))
+    return routed
 
 
 def _without_receipt(ruling: Ruling) -> Ruling:

@@ -20,7 +20,7 @@ USUAL_RANDOMNESS_FEE = 10**16
 
 
 class Due(Struct, gc=False, eq=False):
-    """Between the house and one party."""
+    """A payment that should be made between the house and one party."""
 
     contract: Contract
     log: Log
@@ -35,9 +35,9 @@ class Due(Struct, gc=False, eq=False):
     placement: Placement | None = None
     """The bet whose cash check this is a part of."""
     part: int = 0
-    """Which of its log's bets that is."""
+    """The bet's number among the bets of its log."""
     is_checked: bool = True
-    """If not, it only explains what else its transaction moved."""
+    """If this is false, the due is not judged, and only explains some of what its transaction moved."""
     leeway: int = 0
     """By how much it may be off, where the record that closed its bet fits another bet as well."""
     other_stake: int = 0
@@ -48,7 +48,7 @@ class Due(Struct, gc=False, eq=False):
     """Whether its amount follows from today's rates alone. The cash can then bear it out, and cannot disprove it."""
     check: Check = PASSED
     moved: int | None = None
-    """In place of `amount`, where it failed."""
+    """What really moved in place of `amount`, if the check failed."""
 
     @property
     def is_paid_in(self) -> bool:
@@ -62,12 +62,14 @@ class Due(Struct, gc=False, eq=False):
 
     @property
     def most_randomness_fee(self) -> int:
+        if self.line != STAKE:
+            return 0
         limit = self.contract.settings.max_randomness_fee
-        return 0 if self.line != STAKE else USUAL_RANDOMNESS_FEE if limit is None else limit
+        return USUAL_RANDOMNESS_FEE if limit is None else limit
 
 
 class Ruling(Struct, gc=False):
-    """On a due that the evidence does not bear out."""
+    """What the evidence says about a due that it does not bear out."""
 
     due: Due
     check: Check
@@ -88,9 +90,9 @@ def doubt(dues: Iterable[Due], why: Check | str) -> list[Ruling]:
 
 
 def blame(dues: Sequence[Due], owed: int, moved: int, more: str = "") -> Iterator[Ruling]:
-    """For dues in one direction whose sum is wrong. One answers for it, and the others cannot be told right or wrong.
+    """Rules on dues in one direction whose sum is wrong. One fails, and those of other bets are left unchecked.
 
-    `owed` and `moved` are sizes. `more` goes on with the finding's sentence.
+    `owed` and `moved` are sizes, whichever way the money goes. `more` is added to the finding's sentence.
     """
     missing = owed - moved
     culprit = next((due for due in dues if abs(due.amount) == missing), max(dues, key=lambda due: abs(due.amount)))
@@ -101,10 +103,12 @@ def blame(dues: Sequence[Due], owed: int, moved: int, more: str = "") -> Iterato
         template, loser = "sent the player {} where its event says {}", "player" if missing > 0 else "pool"
     elif line == PAYMENT and culprit.party:
         whom, is_in = checksummed(culprit.party), culprit.is_paid_in
-        template = (
-            f"received {{}} from {whom} where {{}} was due" if is_in else f"sent {{}} to {whom} where {{}} was due"
-        )
-        loser = "pool" if (missing > 0) == is_in else "sender" if is_in else "receiver"
+        if is_in:
+            template = f"received {{}} from {whom} where {{}} was due"
+            loser = "pool" if missing > 0 else "sender"
+        else:
+            template = f"sent {{}} to {whom} where {{}} was due"
+            loser = "receiver" if missing > 0 else "pool"
     else:
         whom = checksummed(culprit.party) if culprit.party else "others than the player"
         what = "" if line == CAPITAL else "in fees "

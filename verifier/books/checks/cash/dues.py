@@ -31,15 +31,19 @@ _UNREADABLE_FEES = unchecked("its fees accrue where they cannot be read")
 
 
 class Dues:
-    """A check that a method returns is as it stands now. The evidence may still change it when the batch ends."""
+    """Turns one game's stakes, payouts and fees into dues for the cash check.
+
+    A check that a method returns is provisional: the evidence may still change it when the batch ends.
+    """
 
     def __init__(self, contract: Contract, game: Game, cash: CashCheck | None, pools: Pools, book: Book) -> None:
         self._contract, self._game, self._cash, self._pools, self._book = contract, game, cash, pools, book
         self._is_checked = contract.settings.check_transfers and cash is not None
         self._not_checked = _NO_NODE if contract.settings.check_transfers else NO_CASH
-        self._has_fees, self._keeps_fees = map(contract.blueprint.defines, ("amounts", "accrued"))
+        self._has_fees = contract.blueprint.defines("amounts")
+        self._keeps_fees = contract.blueprint.defines("accrued")
         self._do_fees_accrue = game.accrued_fees or self._keeps_fees
-        self.reroutes = contract.blueprint.defines("payments")
+        self.reroutes_payments = contract.blueprint.defines("payments")
 
     def resume(self, placement: Placement) -> None:
         if self._cash:
@@ -50,11 +54,11 @@ class Dues:
         return self._cash.sent_to(bet.player, bet.currency, log) if self._cash and is_known else None
 
     def expect_stake(self, placement: Placement, log: Log, amount: int) -> None:
-        """A stake that is lowered, by a negative amount, is due back."""
+        """Adds the due for a stake. A negative amount lowers the stake, and is due back to the player."""
         cash, bet = self._cash, placement.bet
         if not cash:
             return
-        if bet.currency == NATIVE and self._is_checked and not cash.sees_coin and not self.reroutes:
+        if bet.currency == NATIVE and self._is_checked and not cash.sees_coin and not self.reroutes_payments:
             placement.cash = placement.cash.and_also(NO_EVIDENCE)
         elif amount:
             pool, line = self._pool_of(bet, None), STAKE if amount > 0 else PAYOUT
@@ -63,8 +67,11 @@ class Dues:
             self._expect(cash, due, bet)
 
     def _expect(self, cash: CashCheck, due: Due, bet: Bet) -> None:
-        """As the rule says that it is really paid. What that costs the house beyond the due is its pool's expense."""
-        if not self.reroutes:
+        """Adds a due, or else the payments that the rule's `payments` method makes of it.
+
+        Whatever those cost the house beyond the due is its pool's expense.
+        """
+        if not self.reroutes_payments:
             return cash.dues.append(due)
         if (payments := self._payments(due, bet)) is None:
             return None
@@ -74,15 +81,14 @@ class Dues:
             like = due if currency == due.currency else replace(due, pool=self._pool_in(currency, None))
             gains[currency] = gains.get(currency, 0) + cash.expect(payment, like, self._game)
         if not any(each.line == due.line and due.party in (each.sender, each.receiver) for each in payments):
-            cash.expect(
-                Payment(self._contract.address, due.party, 0, line=PAYOUT), due, self._game
-            )  # Nothing may move.
+            # The due's party is paid, or pays, in some other way, so nothing may move between them directly.
+            cash.expect(Payment(self._contract.address, due.party, 0, line=PAYOUT), due, self._game)
         for currency, gain in gains.items():
             self._pools.book_gain(self._contract, due.log, currency, gain, bet if due.line == STAKE else None)
         return None
 
     def _payments(self, due: Due, bet: Bet) -> list[Payment] | None:
-        """None if the rule cannot say."""
+        """Returns the payments that the rule makes of a due, or None if the rule cannot say."""
         house, method = self._contract.address, self._game.payments
         ends = (bet.player, house) if due.line == STAKE else (house, due.party)
         try:
@@ -101,7 +107,7 @@ class Dues:
         return None
 
     def expect_unknown(self, placement: Placement | None, log: Log, reason: str | None = None) -> Check:
-        """For a log whose dues are not known. Other bets' transfers in its transaction then prove less."""
+        """Notes a log whose dues are not known. Other bets' transfers in its transaction then prove less."""
         if self._cash:
             self._cash.unknown.append(log)
         if not self._is_checked:
@@ -123,7 +129,7 @@ class Dues:
         if is_misdirected or not is_known or (placement.flaw and placement.turns):
             return self.expect_unknown(None, log)
         is_blind = bet.currency == NATIVE and self._is_checked and not cash.sees_coin
-        if is_blind and not self._do_fees_accrue and not self.reroutes:
+        if is_blind and not self._do_fees_accrue and not self.reroutes_payments:
             return NO_EVIDENCE
         sent = verdict.sent if record.sent is None else record.sent
         payout = Due(
@@ -176,7 +182,7 @@ class Dues:
         return PASSED
 
     def _take_credit(self, cash: CashCheck, payout: Due) -> Check:
-        """The fees that another contract has just credited are this bet's, which then answers for them."""
+        """Makes this bet answer for the fees that another contract has just credited in the same transaction."""
         credit = cash.credits[-1] if cash.credits else None
         if (
             not credit
@@ -184,16 +190,12 @@ class Dues:
             or (credit.log.tx_hash, credit.currency) != (payout.log.tx_hash, payout.currency)
         ):
             return _UNREADABLE_FEES
-        credit.contract, credit.log, credit.placement, credit.part = (
-            self._contract,
-            payout.log,
-            payout.placement,
-            payout.part,
-        )
+        credit.contract, credit.log = self._contract, payout.log
+        credit.placement, credit.part = payout.placement, payout.part
         return PASSED
 
     def allow_for_others(self, log: Log, verdict: Verdict, others: Sequence[Verdict]) -> None:
-        """For a record that fits other bets too, whose payments and stakes may be other."""
+        """Loosens the last payout's due, as its record also fits other bets whose payments or stakes may differ."""
         recent = self._cash.dues[-1 - len(verdict.booked.fees) :] if self._cash else []
         for due in [due for due in recent if due.log is log and due.line == PAYOUT][-1:]:
             due.other_stake = max(other.bet.stake * other.bet.rounds if other.bet else 0 for other in others)

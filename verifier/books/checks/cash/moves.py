@@ -23,13 +23,13 @@ from verifier.evm.tokens import NATIVE
 Key = tuple[bytes, bytes]
 """A transaction and a currency."""
 Wanted = Mapping[Key, Log]
-"""Each with a log of that transaction, in order."""
+"""Maps each wanted transaction and currency to a log of that transaction. They are in the chain's order."""
 _FEW = 2
-"""Transactions, whose receipts cost no more calls than a search."""
+"""For up to this many transactions, fetching their receipts costs no more calls than a search."""
 
 
 class Moves:
-    """Each method leaves out the transactions that its evidence cannot show."""
+    """Fetches transactions' transfers. Each method leaves out the transactions that its evidence cannot show."""
 
     def __init__(self, source: Source, house: Collection[bytes]) -> None:
         self._source, self._house = source, house
@@ -37,7 +37,7 @@ class Moves:
         self._of_coin = Search((tuple(sorted(house)),))
 
     def of_the_house(self, wanted: Wanted) -> dict[Key, list[Move]]:
-        """A token's transfers from and to the house, by ranges of blocks. A node may have left one out."""
+        """Searches ranges of blocks for a token's transfers from and to the house. A node may have left one out."""
         found = self._search(wanted, b"", may_fetch=False)
         rest = {key: log for key, log in wanted.items() if key not in found}
         if len(rest) > _FEW:  # When they were first judged, it may have been a few at a time, and by their receipts.
@@ -46,7 +46,7 @@ class Moves:
         return found | self._search(rest, b"", may_fetch=True) if len(rest) > _FEW else found
 
     def of_the_house_again(self, wanted: Wanted) -> dict[Key, list[Move]]:
-        """The same, asked for until a reply adds nothing. It stands in for a receipt that the node no longer has."""
+        """Searches as `of_the_house` does, until a reply adds nothing. It stands in for a receipt that has gone."""
         found: dict[Key, list[Move]] = {}
         for key, log in wanted.items():
             found |= self._search({key: log}, b"confirmed", may_fetch=True)
@@ -70,7 +70,7 @@ class Moves:
         return found
 
     def coin_of_the_house(self, logs: Sequence[Log]) -> dict[bytes, list[Transfer]]:
-        """Its payments of the coin by transaction, from a search of traces by ranges of blocks."""
+        """Returns the house's payments of the coin by transaction, from a search of traces by ranges of blocks."""
         found = self._search_traces(logs, may_fetch=False)
         rest = [log for log in logs if log.tx_hash not in found]
         if len(rest) > _FEW:
@@ -88,16 +88,17 @@ class Moves:
         return {e.tx_hash: unpack_transfers(e.data) for e in seen if blocks.get(e.tx_hash) == e.block_number}
 
     def traces(self, logs: Sequence[Log], *, may_fetch: bool = True) -> dict[bytes, list[Transfer]]:
-        """Payments of the coin, by transaction."""
+        """Returns the payments of the coin in each log's transaction, from that transaction's own trace."""
         blocks = {log.tx_hash: log.block_number for log in logs}
         questions = [Question(Kind.TRACE, tx_hash, block) for tx_hash, block in blocks.items()]
         replies = self._source.get(questions, may_fetch=may_fetch)
         return {tx: unpack_transfers(reply) for tx, reply in zip(blocks, replies, strict=True) if reply is not None}
 
     def in_full(self, wanted: Wanted, traces: Mapping[bytes, list[Transfer]]) -> dict[Key, list[Move] | Check]:
-        """Everyone's transfers, or else why they cannot be told. A token's need the receipt.
+        """Returns everyone's transfers in each transaction, or a check that says why they cannot be told.
 
-        So do the coin's where a receiver refused it, or the house dealt with someone who may be its wrapper.
+        A token's transfers need the receipt. For the coin, the receipt shows what was wrapped or unwrapped, and it is
+        needed only if a receiver refused a payment.
         """
         logs = [log for (tx_hash, currency), log in wanted.items() if currency != NATIVE or traces[tx_hash]]
         receipts = dict(zip((log.tx_hash for log in logs), transfers_of(self._source, logs), strict=True))

@@ -1,4 +1,4 @@
-"""Before a token whose logs we may not understand is accused, its balances are asked."""
+"""Asks for a party's balances before a payment fails, in case its token logs transfers in a way we cannot read."""
 
 from collections.abc import Iterator, Sequence
 

@@ -100,7 +100,7 @@ class _Leftovers:
         self._outside = [(a, b, amount) for a, row in left.items() for b, amount in row.items() if amount]
 
     def _shift(self, giver: bytes, taker: bytes, amount: int) -> None:
-        """What `giver` got from the house went to `taker`, or what `taker` paid in came from `giver`."""
+        """Credits `taker` with what `giver` passed on to them, whether from the house or towards a payment in."""
         self._surplus[giver] -= amount
         self._surplus[taker] += amount
         passed_on = min(amount, max(self._paid_out[giver] - self._owed_out[giver], 0))
@@ -110,7 +110,7 @@ class _Leftovers:
         self._paid_in[giver] += amount - passed_on
 
     def _overpaid_in(self, party: bytes) -> int:
-        """Never what it was paid too little, which must not be mistaken for a payment of its own."""
+        """Returns how much more a party paid in than was due. Being paid too little never counts as paying in."""
         return max(min(-self._surplus[party], self._paid_in[party] - self._owed_in[party]), 0)
 
     def _let_others_pay_in(self) -> None:
@@ -126,7 +126,10 @@ class _Leftovers:
                     self._sponsors[payer] = party
 
     def _allow_fee_for_randomness(self) -> Iterator[Ruling]:
-        """A stake of the coin may come with one. Unless the configuration gives a limit, more is only unchecked."""
+        """Allows a stake in the coin to come with a fee for randomness.
+
+        More than the usual fee is only unchecked. More than a configured limit is not allowed at all.
+        """
         stakes = [due for due in self._checked if due.line == STAKE and due.currency == NATIVE]
         if not stakes:
             return
@@ -144,7 +147,7 @@ class _Leftovers:
             self._spare += extra
 
     def _strangers(self) -> dict[bytes, int]:
-        """Those who got more than was due to them, and whose own dues do not answer for that."""
+        """Returns the surplus of each address that got too much, and has no checked due that could answer for it."""
         return {
             party: amount
             for party, amount in self._surplus.items()
@@ -214,7 +217,10 @@ class _Leftovers:
         yield from blame(payments, owed, owed + surplus + sum(from_outside), more)
 
     def _judge_withdrawals(self, party: bytes, payments: list[Due], surplus: int) -> Iterator[Ruling]:
-        """What stays in the pool may wait in a queue, and too much is for the audit. But it must go to nobody else."""
+        """Fails a withdrawal that went to somebody else.
+
+        One that stayed in the pool may be waiting in a queue, and one that paid too much is left to the audit.
+        """
         owed, strangers = self._owed_out[party], self._strangers()
         is_paid_from_outside = any(to == party for _, to, _ in self._outside)
         is_diverted = min(-surplus, sum(strangers.values())) > owed // _DEAREST_EXIT_FEE
@@ -222,7 +228,10 @@ class _Leftovers:
             yield from blame(payments, owed, owed + surplus, f", and paid {_named(strangers)}")
 
     def _judge_strangers(self, shortages: int) -> Iterator[Ruling]:
-        """`shortages` were reported as missing elsewhere, and where they went is no second fault."""
+        """Fails money that went to strangers, beyond what the allowances cover.
+
+        `shortages` have been reported as missing elsewhere, so where they went is no second fault.
+        """
         bets = [due for due in self._checked if due.line != CAPITAL]
         if not bets or self._has_unknown:
             return

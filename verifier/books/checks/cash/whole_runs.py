@@ -9,7 +9,7 @@ from verifier.evm.evidence import Kind, Question
 from verifier.evm.tokens import NATIVE
 
 _LONGEST, _SHORTEST = 64, 4
-"""Blocks in a run."""
+"""A run has at most and at least this many blocks."""
 
 
 def agreeing_blocks(
@@ -51,7 +51,7 @@ def _search(blocks: Sequence[int], paid: Mapping[int, int], house: Collection[by
 
 
 def _held(source: Source, house: Collection[bytes], blocks: Sequence[int]) -> list[int | None]:
-    """By the whole house, at the end of each block."""
+    """Returns the whole house's balance of the coin at the end of each block, or None where it is not known."""
     replies = source.get([Question(Kind.BALANCE, address, block) for block in blocks for address in house])
     by_block = [replies[at : at + len(house)] for at in range(0, len(replies), len(house))]
     return [sum(int.from_bytes(each or b"") for each in own) if all(own) else None for own in by_block]

@@ -20,7 +20,10 @@ def may_be_wrapped(receipt: Sequence[Transfer], token: bytes) -> bool:
 
 
 def coin_moves(trace: Sequence[Transfer], receipt: Sequence[Transfer], house: Collection[bytes]) -> list[Move]:
-    """What the house wraps stays its own. A receiver who refuses the coin may be sent as much of the token."""
+    """Returns a transaction's moves of the coin, without the house's own wrapping and unwrapping.
+
+    If a receiver refused the coin and was sent as much of the wrapped token, that counts as a move of the coin.
+    """
     moves = moves_in(trace, NATIVE)
     tokens = {token for token, *_ in receipt}
     for sender, receiver, amount in moves_in(trace, REFUSED):
@@ -38,7 +41,7 @@ def coin_moves(trace: Sequence[Transfer], receipt: Sequence[Transfer], house: Co
 def token_moves(
     trace: Sequence[Transfer] | None, receipt: Sequence[Transfer], token: bytes, house: Collection[bytes]
 ) -> list[Move] | Check:
-    """Where the token was wrapped or unwrapped, the coin's moves stand in for those two steps."""
+    """Returns a token's moves. Where it was wrapped or unwrapped, the coin's moves stand in for those steps."""
     moves = moves_in(receipt, token)
     if trace is None:
         is_exchanged = any(MINT in move[:2] and (move[0] in house or move[1] in house) for move in moves)
@@ -69,7 +72,7 @@ def token_moves(
 
 
 def _exchanges(moves: Sequence[Move], coin: Sequence[Move], token: bytes) -> list[tuple[Move, Move]]:
-    """Each mint or burn of the token for which just as much of the coin went the other way, with that leg."""
+    """Pairs each mint or burn of the token with a move of just as much of the coin in the other direction."""
     left, exchanges = list(coin), []
     for sender, receiver, amount in moves:
         leg = (receiver, token, amount) if sender == MINT else (token, sender, amount) if receiver == MINT else None
