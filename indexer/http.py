@@ -22,12 +22,14 @@ _WATCH_SECONDS = 0.25
 
 
 def proxy_for(url: str) -> str | None:
-    """By HTTPS_PROXY, HTTP_PROXY and NO_PROXY. A plain URL on this machine is never sent through one."""
+    """Returns the proxy that HTTPS_PROXY, HTTP_PROXY and NO_PROXY choose. Plain HTTP to this machine uses none."""
     target = urllib3.util.parse_url(url)
     proxy = getproxies().get(target.scheme or "")
     if not proxy or proxy_bypass(target.netloc or "") or (target.scheme == "http" and target.host in _LOOPBACK):
         return None
-    hide_url(proxy := proxy if "://" in proxy else f"http://{proxy}")
+    if "://" not in proxy:
+        proxy = f"http://{proxy}"
+    hide_url(proxy)
     return proxy
 
 
@@ -50,7 +52,7 @@ def _manager_for(url: str, options: dict[str, Any]) -> urllib3.PoolManager:
 
 
 def json_headers(url: str) -> dict[str, str]:
-    """With any credentials that the URL holds."""
+    """Returns the headers of a JSON request, with any credentials that the URL holds."""
     auth = urllib3.util.parse_url(url).auth
     headers = urllib3.make_headers(user_agent="countroom", basic_auth=auth and unquote(auth))
     return headers | {"content-type": "application/json"}
@@ -65,7 +67,7 @@ class _Deadline:
 
 @contextmanager
 def cut_off_after(seconds: float) -> Iterator[None]:
-    """For all of a request that this thread makes through `pool_for`. Raises TimeoutError."""
+    """Limits the whole time of a request that this thread makes through `pool_for`, and raises TimeoutError."""
     deadlines, deadline = _deadlines(), _Deadline(seconds)
     deadlines[threading.get_ident()] = deadline
     try:
@@ -78,7 +80,10 @@ def cut_off_after(seconds: float) -> Iterator[None]:
 
 @cache
 def _deadlines() -> dict[int, _Deadline]:
-    """By thread. One more watches them all, since a timer for each reply would cost as much as reading it."""
+    """Returns each thread's deadline, and on first use starts one thread that enforces them all.
+
+    A timer for each reply would cost as much as reading it.
+    """
     deadlines: dict[int, _Deadline] = {}
 
     def watch() -> None:

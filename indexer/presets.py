@@ -11,7 +11,7 @@ class Deployed(msgspec.Struct):
     kind: str
     address: str
     first_blocks: dict[int, int] = {}
-    """By chain id."""
+    """This holds the contract's first block, by chain id."""
 
 
 class Preset(msgspec.Struct):
@@ -32,7 +32,7 @@ def catalogue() -> Catalogue:
 
 
 def is_first_block(chain_id: int, address: bytes, block_number: int) -> bool:
-    """Whether the block is known to lie between the start of the contract's deployment and its own first block."""
+    """Says whether the block is known to lie between the start of the contract's deployment and its own first block."""
     for deployment in catalogue().deployments.values():
         firsts = {
             bytes.fromhex(c.address[2:]): c.first_blocks[chain_id] for c in deployment if chain_id in c.first_blocks

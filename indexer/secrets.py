@@ -6,7 +6,7 @@ from urllib.parse import unquote
 _MIN_LENGTH = 6
 """Shorter parts of a URL are words like "v2" and "rpc"."""
 _WORDS = re.compile(r"[a-z]{1,12}\d{0,2}([-_]([a-z]{1,12}|\d{1,2}))?")
-"""In a path: such as "polygon" and "eth-mainnet"."""
+"""This matches the ordinary words in a path, such as "polygon" and "eth-mainnet"."""
 _secrets: set[str] = set()
 _names: set[str] = set()
 
@@ -29,25 +29,25 @@ def hide_url(url: str) -> None:
 
 
 def without_host(text: str, url: str) -> str:
-    """For what a server said, or what went wrong in reaching it. Any one label of its name may be the key."""
+    """Hides each label of the host's name in a server's reply or a connection's error. Any of them may be the key."""
     labels = [re.escape(label) for label in _parts(url)[1].split(".") if len(label) >= _MIN_LENGTH]
     return re.sub("|".join(labels), "***", text, flags=re.IGNORECASE) if labels else text
 
 
 def _parts(url: str) -> tuple[str, str, str]:
-    """The credentials, the host's name and the rest. An address, or this machine's own name, counts as no name."""
+    """Returns the credentials, the host's name and the rest. An IP address or localhost counts as no name."""
     credentials, host, rest = re.findall(r"^(?:[^/]*//)?(?:([^/]*)@)?([^/?#]*)(.*)", url, re.DOTALL)[0]
     name = re.sub(r":\d*$", "", host)
     return credentials, "" if re.fullmatch(r"localhost|[\d.]+|\[.*\]", name) else name, rest
 
 
 def note_name(name: str) -> None:
-    """For a word that the user means to see, such as a chain's name, even if a URL has it too."""
+    """Keeps a word visible that the user means to see, such as a chain's name, even if a URL has it too."""
     _names.add(name)
 
 
 def known() -> list[str]:
-    """Longest first, since one may hold another."""
+    """Returns the secrets, longest first, since one may hold another."""
     return sorted(_secrets - _names, key=len, reverse=True)
 
 

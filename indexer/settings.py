@@ -41,7 +41,7 @@ Seconds = Annotated[float, Field(gt=0, le=10**10)]
 
 
 def socket_url(url: str) -> str:
-    """Where a provider usually has the WebSocket that goes with an HTTP URL."""
+    """Returns where a provider usually has the WebSocket that goes with an HTTP URL."""
     return "ws" + re.sub(r"(\.infura\.io)/v3/", r"\1/ws/v3/", url[4:])
 
 
@@ -70,5 +70,8 @@ class ChainSettings(Table):
     @field_validator("ws", mode="before")
     @classmethod
     def _of_first_rpc(cls, value: object, info: ValidationInfo) -> object:
+        """Turns `ws = true` into the WebSocket that goes with the first `rpc`, and `ws = false` into none."""
+        if not isinstance(value, bool):
+            return value
         rpc = info.data.get("rpc")
-        return (socket_url(rpc[0].url) if value and rpc else None) if isinstance(value, bool) else value
+        return socket_url(rpc[0].url) if value and rpc else None

@@ -25,7 +25,7 @@ def in_background(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Fu
 
 
 def tune_interpreter(switch_seconds: float = 0.0002) -> None:
-    """Our records hold no cycles to collect, and a thread that waits on a socket should get its turn soon."""
+    """Makes garbage collection rare, since our records hold no cycles, and gives waiting threads their turn sooner."""
     gc.freeze()
     gc.set_threshold(2_000_000)
     sys.setswitchinterval(switch_seconds)

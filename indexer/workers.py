@@ -16,9 +16,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _FIRST_IMPORT = "countroom.own_packages"
-"""It puts our packages before any of the user's that have the same names."""
+"""This import puts our packages before any of the user's that have the same names."""
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
-"""Parameters of glibc's `mallopt`."""
+"""These are parameters of glibc's `mallopt`."""
 
 
 class Worker:
@@ -38,7 +38,7 @@ class Worker:
         return self._pool.submit(job, *args, **kwargs)
 
     def close(self) -> None:
-        """Does not wait for a job, since its request may hang."""
+        """Kills the process without waiting for its job, since a request may hang."""
         pid = None if self._pid.exception() else self._pid.result()
         for child in multiprocessing.active_children():
             if child.pid == pid:
@@ -47,7 +47,7 @@ class Worker:
 
 
 def _settle_in() -> int:
-    """A worker ends when its parent does, and leaves Ctrl-C to that."""
+    """Makes the worker end when its parent does and leave Ctrl-C to the parent. Returns its process id."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if parent := multiprocessing.parent_process():
         in_background(parent.join).add_done_callback(lambda _: os._exit(0))

@@ -68,8 +68,7 @@ class Conditions:
         An operator may resolve an incident whose cause remains, and it then opens again only for another duty.
         """
         self._started_at = self._now = 0.0
-        """These count seconds spent watching. Neither a change of the system's clock nor a lost database adds to them.
-        """
+        """These count seconds spent watching, to which neither the system's clock nor a lost database adds."""
         self._reviewed_at = time.monotonic()
 
     def start_over(self) -> None:

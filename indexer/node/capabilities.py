@@ -1,4 +1,4 @@
-"""What a node can do, found by trying it, for `init` and `new` to tell and to write settings by."""
+"""Finds what a node can do by trying it, so that `init` and `new` can describe it and choose settings."""
 
 import re
 import time
@@ -29,12 +29,12 @@ _NO_SUCH_TRANSACTION = re.compile("not found|no result|unable to find|unknown tr
 
 class Capabilities(Struct):
     max_blocks: int | None
-    """In one request for logs. None if no limit was met."""
+    """One request for logs may cover this many blocks. It is None if no limit was met."""
     state_blocks: int | None
-    """How far back it has state. None if as far as it was tried."""
+    """The node has state for this many blocks. It is None if it has state as far back as was tried."""
     has_traces: bool
     searches_traces: bool
-    """Whether it has `trace_filter`."""
+    """This is true if the node has `trace_filter`."""
     socket_failure: str | None
     request_seconds: float
 
@@ -44,7 +44,7 @@ class _Block(Struct):
 
 
 def try_out(node: Node, addresses: Collection[bytes], first_block: int) -> Capabilities:
-    """Raises ServiceError if it serves no logs. `addresses` have existed since `first_block`."""
+    """Tries the node, and raises ServiceError if it serves no logs. `addresses` have existed since `first_block`."""
     node.head()
     started = time.monotonic()
     head, seconds = node.head(), time.monotonic() - started
@@ -59,7 +59,7 @@ def try_out(node: Node, addresses: Collection[bytes], first_block: int) -> Capab
 
 
 def _max_blocks(node: Node, addresses: Collection[bytes], head: Header) -> int | None:
-    """A topic that no event has keeps the replies small."""
+    """Finds the node's limit on a range of logs. It asks for a topic that no event has, to keep replies small."""
     reader, starts = LogReader(node, [[bytes(32)]], is_confirmed=False), dict.fromkeys(addresses, 0)
     list(reader.ranges(starts, head.number, head.number, NO_HEADER))
     with suppress(NoHistoryError):
@@ -75,15 +75,13 @@ def _state_blocks(node: Node, address: bytes, first_block: int, head: Header) ->
     if not blocks or node.code(address, blocks.start):
         return None
     oldest = blocks.start + bisect_left(blocks, True, key=lambda block: bool(node.code(address, block)))
-    return (
-        None
-        if node.code(address, oldest - 1) == b"" and is_undeployed(node, address, oldest - 1)
-        else head.number - oldest
-    )
+    if node.code(address, oldest - 1) == b"" and is_undeployed(node, address, oldest - 1):
+        return None
+    return head.number - oldest
 
 
 def _has_traces(node: Node, head: Header) -> bool:
-    """By a recent transaction, or else by whether it looks for one that does not exist."""
+    """Traces a recent transaction. If there is none, it sees whether the node looks for one that does not exist."""
     numbers = range(head.number, max(head.number - _BLOCKS_FOR_A_TRANSACTION, -1), -1)
     blocks = (node.lookup("eth_getBlockByNumber", [hex(number), False], _Block) for number in numbers)
     tx_hash = next((block.transactions[-1] for block in blocks if block and block.transactions), None)

@@ -4,7 +4,10 @@ _MAX_PATIENCE = 1_024
 
 
 class Ceiling:
-    """It is tested again ever more rarely, since a passing fault can look like a limit and a daemon runs for months."""
+    """Holds a limit that a node has imposed, and tests it again ever more rarely.
+
+    A passing fault can look like a limit, and a daemon runs for months.
+    """
 
     def __init__(self, highest: int, patience: int) -> None:
         self.value = self._highest = highest

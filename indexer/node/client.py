@@ -28,7 +28,7 @@ _BATCHES_IN_FLIGHT = 6
 _MAY_PASS = (Cause.UNKNOWN_BLOCK, Cause.OTHER, Cause.DROPPED)
 _REPLICA_LAG_BLOCKS = 16
 _EMPTY_HEIGHTS = (2, 48)
-"""How far to look on each side of a height that has no block."""
+"""We look this far on each side of a height that has no block, first near and then further."""
 CANNOT_ANSWER = (Cause.NO_HISTORY, Cause.REVERTED, Cause.UNSUPPORTED, Cause.NO_BLOCK)
 
 
@@ -45,11 +45,11 @@ class Node(Failover):
 
     @property
     def highest_block(self) -> int:
-        """That any endpoint has shown so far, or −1."""
+        """Returns the highest block that any endpoint is known to have, or −1."""
         return max(endpoint.head_block for endpoint in self.endpoints)
 
     def head(self) -> Header:
-        """While the head stands still the other endpoints are asked too, and one that is ahead takes over."""
+        """Returns the head. While it stands still the other endpoints are asked too, and one ahead takes over."""
         highest = self.highest_block
         answered, best = self.ask(lambda endpoint: (endpoint, _latest(endpoint)))
         if best.hash != self._head_hash:  # After a reorg the others may be lower than they last said.
@@ -67,7 +67,7 @@ class Node(Failover):
         return best
 
     def still_has(self, number: int, block_hash: bytes, head: Header) -> bool:
-        """Whether an endpoint that is not behind `head` has this block. If so, it takes over."""
+        """Says whether an endpoint that is not behind `head` has this block. If so, that endpoint takes over."""
 
         def has_block(endpoint: Endpoint) -> bool:
             return _header(endpoint, hex(number)).hash == block_hash and _latest(endpoint).number >= head.number
@@ -79,13 +79,15 @@ class Node(Failover):
         return False
 
     def finalized(self, head: Header, first_block: int) -> Header | None:
-        """A depth in blocks stands in on a node that does not know the tag. None if that lies before `first_block`."""
+        """Returns the last final block.
+
+        On a node that does not know the tag, the block `finality_depth` below the head stands in, or None if that lies
+        before `first_block`.
+        """
         if self._knows_finality or time.monotonic() >= self._ask_finality_at:
-            doubt = [
-                Cause.UNKNOWN_BLOCK,
-                Cause.OTHER,
-                *([] if self._knows_finality else [Cause.OVERLOADED, Cause.DROPPED]),
-            ]
+            doubt = [Cause.UNKNOWN_BLOCK, Cause.OTHER]
+            if not self._knows_finality:
+                doubt += [Cause.OVERLOADED, Cause.DROPPED]
             with suppress(RefusalError):
                 final = self.ask(lambda endpoint: _header(endpoint, "finalized"), pass_on=CANNOT_ANSWER, doubt=doubt)
                 self._knows_finality = True
@@ -110,11 +112,12 @@ class Node(Failover):
         return self.headers([number])[number]
 
     def headers(self, numbers: Iterable[int]) -> dict[int, Header]:
-        """A height with no block has the hash and time of the last block before it."""
+        """Returns headers by number. A height with no block gets the hash and time of the last block before it."""
         wanted = sorted(set(numbers))
         headers = self._headers(wanted)
         if missing := [number for number in wanted if number not in headers]:
-            headers |= self._headers(missing, may_fail=True) if len(wanted) > 1 else {}
+            if len(wanted) > 1:
+                headers |= self._headers(missing, may_fail=True)
             for number in missing:
                 headers[number] = headers.get(number) or self._stand_in(number)
         return headers
@@ -127,19 +130,20 @@ class Node(Failover):
         return {}
 
     def _stand_in(self, number: int) -> Header:
-        """Only the next block's parent tells an empty height from a node that lags."""
+        """Makes a header for a height with no block. Only the next block's parent tells that from a node that lags."""
         for reach in _EMPTY_HEIGHTS if number < self.highest_block else ():
             heights = range(max(number - reach, 0), min(number + reach, self.highest_block) + 1)
             near = self._headers(heights, may_fail=True)
             if number in near:
                 return near[number]
-            before, after = ([near[n] for n in sorted(near) if (n > number) == is_after] for is_after in (False, True))
+            before = [near[n] for n in sorted(near) if n < number]
+            after = [near[n] for n in sorted(near) if n > number]
             if before and after and after[0].parent_hash == before[-1].hash:
                 return Header(number, before[-1].hash, before[-1].time, before[-1].hash)
         raise ChainMovedError(f"The node of chains.{self.name} does not have block {number}.")
 
     def receipt_logs(self, tx_hashes: Sequence[bytes]) -> list[list[Log] | None]:
-        """None for a transaction that the node does not have."""
+        """Returns each transaction's logs, or None for one that the node does not have."""
         try:
             receipts = self._many("eth_getTransactionReceipt", [[to_hex(tx)] for tx in tx_hashes], WireReceipt)
             return [[log.parse() for log in receipt.logs] for receipt in receipts]
@@ -150,13 +154,13 @@ class Node(Failover):
         return self.receipt_logs(tx_hashes[:middle]) + self.receipt_logs(tx_hashes[middle:])
 
     def lookup(self, method: str, params: list[Any], result_type: type[T]) -> T | None:
-        """None for a block or transaction that the node does not have."""
+        """Makes one call. Returns None if the node refuses it, as for a block or transaction that it does not have."""
         with suppress(RefusalError):
             return self.ask(lambda each: each.call(method, params, result_type), pass_on=CANNOT_ANSWER, doubt=_MAY_PASS)
         return None
 
     def try_many(self, method: str, calls: list[list[Any]], result_type: type[T]) -> Sequence[T | None]:
-        """In batches. None for each call that failed, for whatever reason."""
+        """Makes the calls in batches, and gives None for each that the node refused, for whatever reason."""
         with suppress(RefusalError):
             return self._many(method, calls, result_type, may_fail=True)
         return [None] * len(calls)
@@ -193,19 +197,19 @@ class Node(Failover):
         return results
 
     def call(self, address: bytes, data: bytes, block_number: int | None, *, insist: bool = False) -> bytes | None:
-        """None if the getter reverts or the node no longer has that block's state."""
+        """Calls a getter. Returns None if it reverts, or if the node no longer has that block's state."""
         return self._read_state("eth_call", {"to": to_hex(address), "data": to_hex(data)}, block_number, insist)
 
     def code(self, address: bytes, block_number: int | None, *, insist: bool = False) -> bytes | None:
         return self._read_state("eth_getCode", to_hex(address), block_number, insist)
 
     def oldest_state(self, address: bytes, pruned_block: int) -> int:
-        """The first block after `pruned_block` whose state the node keeps."""
+        """Returns the first block after `pruned_block` whose state the node keeps."""
         blocks = range(pruned_block + 1, self.highest_block)
         return blocks.start + bisect_left(blocks, True, key=lambda block: self.code(address, block) is not None)
 
     def lacks_contract(self, address: bytes) -> bool:
-        """On every endpoint that is up, since one that lags may not have reached the deployment."""
+        """Says whether no endpoint that is up shows code here. One that lags may not have reached the deployment."""
         empty = RefusalError(Cause.NO_HISTORY, "no code")
 
         def has_code(endpoint: Endpoint) -> None:
@@ -219,7 +223,11 @@ class Node(Failover):
         return False
 
     def _read_state(self, method: str, subject: object, block_number: int | None, insist: bool) -> bytes | None:
-        """With `insist`, for a reply that bets depend on, a failure that may pass is waited out and is never None."""
+        """Reads state at a block.
+
+        `insist` is for a reply that bets depend on: a failure that may pass is then waited out or raised, and never
+        becomes None.
+        """
 
         def read(number: int | None, *doubt: Cause) -> bytes:
             params = [subject, "latest" if number is None else hex(number)]

@@ -34,7 +34,7 @@ _PING_SECONDS = 10
 
 @contextmanager
 def subscribed(settings: ChainSettings, addresses: Collection[bytes], meter: Meter) -> Iterator[ClientConnection]:
-    """Raises ServiceError. The headers of an `rpc` on the same host are sent too."""
+    """Subscribes to these contracts' logs, or raises ServiceError. It sends the headers of an `rpc` on its host."""
     url = settings.ws or ""
 
     def call(method: str, *params: object) -> Any:
@@ -78,21 +78,24 @@ class Doorbell:
         self._last_rung = -1
         self._missed_at: float | None = None
         self._silences = 0
-        """Subscriptions in a row that missed a log."""
+        """This counts the subscriptions in a row that missed a log."""
         self._closed = threading.Event()
         in_background(self._keep_listening)
 
     @property
     def subscription(self) -> object | None:
-        """Stands for the current one, if it can be relied on. After two silent ones, the next must ring first."""
+        """Returns an object that identifies the current subscription, or None if that cannot be relied on.
+
+        After two in a row have missed a log, the next is relied on only once it has pushed one.
+        """
         return self._subscription if self._missed_at is None and self._silences < 2 else None
 
     def take(self) -> set[Position]:
-        """The logs that were pushed since the last time."""
+        """Returns the positions of the logs that were pushed since the last call."""
         return {self._rung.pop() for _ in range(len(self._rung))}
 
     def expect(self, block_number: int) -> None:
-        """For a block that proved to have a log."""
+        """Notes that this block proved to have a log. If no push follows soon, the subscription is replaced."""
         if block_number > self._last_rung:
             self._missed_at = self._missed_at or time.monotonic()
 

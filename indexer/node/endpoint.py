@@ -27,9 +27,9 @@ T = TypeVar("T")
 
 MAX_REPLY_BYTES = 24 * 2**20
 MAX_BLOCK_REPLY_BYTES = 256 * 2**20
-"""For the logs of one block, which cannot be asked for in parts."""
+"""This limit is for the logs of one block, which cannot be asked for in parts."""
 _MEANINGS = {"-32601": "method not found", "3": "reverted"}
-"""Of the only error codes on which providers agree."""
+"""These are the only error codes on whose meaning providers agree."""
 _TIMEOUTS_PER_REPLY = 6
 """A reply that keeps trickling in is given this many times `timeout_seconds`."""
 
@@ -45,7 +45,7 @@ def _reply_decoder(result_type: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(_Reply[result_type] | list[_Reply[result_type]])
 
 
-class _Turns:
+class _RateLimiter:
     def __init__(self) -> None:
         self._next_at, self._lock = 0.0, threading.Lock()
 
@@ -57,34 +57,34 @@ class _Turns:
 
 
 @cache
-def _turns_at(url: str) -> _Turns:
-    """A daemon's two cursors share one rate."""
-    return _Turns()
+def _rate_limiter_for(url: str) -> _RateLimiter:
+    """Returns the URL's one rate limiter, so that a daemon's history and its lead share the rate."""
+    return _RateLimiter()
 
 
 class Endpoint:
     def __init__(self, name: str, rpc: "Rpc", settings: "ChainSettings", meter: Meter) -> None:
         parts = urllib3.util.parse_url(rpc.url)
         self.name, self.rpc = name, rpc
-        """Its place in the configuration, and what stands there."""
+        """`name` is the endpoint's place in the configuration, and `rpc` is what stands there."""
         self.window = Window()
         self.is_chain_checked = False
         self.head_block = -1
         self.has_omitted_logs = False
         self.block_hash_refusals = 0
-        """In a row, of requests for one block's logs by its hash."""
+        """This counts the refusals in a row of requests for one block's logs by its hash."""
         self.batch_size = Ceiling(100, patience=16)
         self.failures = 0
         self.is_rate_limited = False
         self.ready_at = 0.0
         self.shunned_until = 0.0
-        """After it hung. Until then it is asked only if every other endpoint is down."""
+        """This is set when it hangs or its allowance is spent. Until then it is asked only if all others are down."""
         self._settings, self._meter = settings, meter
         self._state_check = StateCheck(lambda method, params: self._batch(method, [params], str, MAX_REPLY_BYTES)[0])
         self._url = parts._replace(auth=None, fragment=None).url
         self._headers = urllib3.make_headers(accept_encoding="gzip") | json_headers(rpc.url) | rpc.headers
         self._pool = pool_for(rpc.url, maxsize=MOST_IN_FLIGHT, timeout=settings.timeout_seconds)
-        self._turns = _turns_at(rpc.url)
+        self._rate_limiter = _rate_limiter_for(rpc.url)
 
     def close(self) -> None:
         self._pool.clear()
@@ -101,7 +101,10 @@ class Endpoint:
         *,
         may_fail: bool = False,
     ) -> list[T]:
-        """A null result is a refusal: it never means "nothing". With `may_fail`, a call that fails alone is None."""
+        """Makes the calls in one request.
+
+        A null result is a refusal: it never means "nothing". With `may_fail`, a call that fails alone gives None.
+        """
         with self.window.slot() as sent_at:
             try:
                 results = self._batch(method, calls, result_type, max_bytes, may_fail)
@@ -146,7 +149,7 @@ class Endpoint:
 
     def _post(self, payload: object, max_bytes: int) -> tuple[int, str, bytes]:
         if rate := self._settings.max_requests_per_second:
-            self._turns.wait(1 / rate)
+            self._rate_limiter.wait(1 / rate)
         request, longest_seconds = msgspec.json.encode(payload), _TIMEOUTS_PER_REPLY * self._settings.timeout_seconds
         try:
             with cut_off_after(longest_seconds):
@@ -170,7 +173,7 @@ class Endpoint:
 
 
 def _read(response: urllib3.BaseHTTPResponse, max_bytes: int) -> bytes:
-    """In one call, which costs a third of reading in chunks."""
+    """Reads the body in one call, which costs a third as much as reading it in chunks."""
     is_oversized = (response.length_remaining or 0) > max_bytes
     body = b"" if is_oversized else response.read(max_bytes + 1)
     if is_oversized or len(body) > max_bytes:
@@ -188,7 +191,7 @@ def _error_text(error: Any) -> str:
 
 
 def _page_text(body: bytes) -> str:
-    """Scrubbed before it is cut to length, or half a key could remain."""
+    """Returns an error page's text. Secrets are scrubbed before it is cut to length, or half a key could remain."""
     return safe(body[:65_536].decode(errors="replace"))
 
 

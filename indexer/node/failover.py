@@ -19,7 +19,7 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 12
-"""For each endpoint. With the pauses between them, that is about half a minute."""
+"""Each endpoint gets this many attempts. With the pauses between them, that is about half a minute."""
 _FIRST_CONTACT_ATTEMPTS = 5
 _DOUBTS = 5
 _MAX_SPAN = 2_000_000
@@ -35,7 +35,7 @@ class NodeError(ServiceError):
     """No endpoint would answer."""
 
     may_pass = False
-    """Whether the node was in trouble, as opposed to refusing the request."""
+    """This is true if the node was in trouble, and false if it refused the request itself."""
 
 
 class NoHistoryError(NodeError):
@@ -50,7 +50,7 @@ class Failover:
         self.settings = settings
         self.meter = Meter()
         self.span_cap = Ceiling(_MAX_SPAN, patience=512)
-        """The most blocks whose logs may be asked for at once."""
+        """This is the most blocks whose logs may be asked for at once."""
         self.endpoints = [
             Endpoint(f"chains.{name}.rpc[{n}]", rpc, settings, self.meter) for n, rpc in enumerate(settings.rpc)
         ]
@@ -91,7 +91,8 @@ class Failover:
                 return self._try(endpoint, request)
             except RefusalError as refusal:
                 self.last_refusal = refusal
-                doubts[endpoint] += refusal.cause in doubt
+                if refusal.cause in doubt:
+                    doubts[endpoint] += 1
                 if refusal.cause in pass_on or doubts[endpoint] >= _DOUBTS:
                     passed, endpoint.failures = refusal, 0
                     candidates.remove(endpoint)
@@ -101,15 +102,20 @@ class Failover:
                         raise self._failure(endpoint, refusal) from None
                 else:
                     waited = time.monotonic() - started
-                    attempts += not _is_worth_waiting(refusal) or waited > _MAX_RATE_LIMITED_SECONDS
+                    if not _is_worth_waiting(refusal) or waited > _MAX_RATE_LIMITED_SECONDS:
+                        attempts += 1
                     is_new = not any(each.is_chain_checked for each in self.endpoints)
                     patience = _FIRST_CONTACT_ATTEMPTS if is_new else MAX_ATTEMPTS
                     if attempts >= patience * len(self.endpoints) or (is_new and attempts and waited > 15):
                         raise self._failure(endpoint, refusal) from None
-                    self._rest(endpoint, refusal)
+                    self._back_off(endpoint, refusal)
 
     def _next(self, candidates: list[Endpoint], avoid: Endpoint | None) -> Endpoint:
-        """Waits for the first that is ready, or briefly for a second opinion. Other threads may lengthen the wait."""
+        """Returns the first endpoint that is ready, after waiting if none is.
+
+        Given one to `avoid`, it waits briefly for another, to get a second opinion. Other threads may lengthen the
+        wait.
+        """
         while not self._is_closed:
             now = time.monotonic()
             others = [
@@ -137,7 +143,7 @@ class Failover:
             try:
                 return self._try(endpoint, request)
             except RefusalError as refusal:
-                self._rest(endpoint, refusal)
+                self._back_off(endpoint, refusal)
         return None
 
     def _try(self, endpoint: Endpoint, request: Callable[[Endpoint], T]) -> T:
@@ -156,7 +162,7 @@ class Failover:
         endpoint.failures, endpoint.shunned_until, endpoint.is_rate_limited = 0, 0, False
         return result
 
-    def _rest(self, endpoint: Endpoint, refusal: RefusalError) -> None:
+    def _back_off(self, endpoint: Endpoint, refusal: RefusalError) -> None:
         pause = min(0.02 * 2 ** min(endpoint.failures, 10), _MAX_PAUSE_SECONDS)
         endpoint.is_rate_limited = _is_worth_waiting(refusal)
         if endpoint.is_rate_limited:
@@ -164,7 +170,8 @@ class Failover:
         elif (refusal.cause is Cause.TIMEOUT or refusal.is_allowance_spent) and len(self.endpoints) > 1:
             self.endpoints = sorted(self.endpoints, key=lambda each: each is endpoint)
             endpoint.shunned_until = time.monotonic() + _SHUNNED_SECONDS
-        endpoint.failures += endpoint.ready_at <= time.monotonic()  # Requests that fail together count once.
+        if endpoint.ready_at <= time.monotonic():  # Requests that fail together count once.
+            endpoint.failures += 1
         endpoint.ready_at = max(endpoint.ready_at, time.monotonic() + (refusal.wait_seconds or pause))
         level = logging.INFO if endpoint.failures == _DOUBTS and not endpoint.is_rate_limited else logging.DEBUG
         logger.log(level, "node refused", extra={"chain": self.name, "node": endpoint.name, "reason": str(refusal)})
@@ -184,5 +191,5 @@ def _is_worth_waiting(refusal: RefusalError) -> bool:
 
 
 def _is_down(endpoint: Endpoint) -> bool:
-    """Not worth waiting for, where another endpoint answers."""
+    """Says whether the endpoint is failing so badly that it is not worth waiting for while another answers."""
     return endpoint.shunned_until > time.monotonic() or (endpoint.failures >= _DOUBTS and not endpoint.is_rate_limited)

@@ -17,12 +17,12 @@ from verifier.evm.tokens import NATIVE
 
 _FIRST_SPAN, _WIDEST_SPAN = 2_000, 1_000_000
 _CALLS_PER_REPLY = 5_000
-"""What we aim for."""
+"""Ranges are sized so that a reply holds about this many calls."""
 _TOO_LARGE = (Cause.TOO_MANY_BLOCKS, Cause.TOO_MANY_LOGS, Cause.TIMEOUT)
 _UNSUPPORTED_SECONDS = 600
 
 Path = tuple[int, ...]
-"""Which call of the transaction it is, then which call of that one's, and so on."""
+"""A path says which call of the transaction this is, then which call within that one, and so on."""
 
 
 class _Action(Struct, rename="camel", gc=False):
@@ -33,12 +33,12 @@ class _Action(Struct, rename="camel", gc=False):
     address: str | None = None
     refund_address: str | None = None
     balance: str | None = None
-    """These three are of a contract that destroys itself."""
+    """`address`, `refund_address` and `balance` are set for a contract that destroys itself."""
 
 
 class _Result(Struct, gc=False):
     address: str | None = None
-    """Of a contract that was created."""
+    """This is set if the call created a contract."""
 
 
 class FlatCall(Struct, rename="camel", gc=False):
@@ -66,7 +66,7 @@ class FlatCall(Struct, rename="camel", gc=False):
 
 
 def payments(calls: Iterable[FlatCall]) -> Iterator[Transfer]:
-    """Of one transaction. A call inside one that reverted shows no error of its own."""
+    """Yields one transaction's payments. Calls inside one that reverted are skipped, though they show no error."""
     failed: Path | None = None
     for call in sorted(calls, key=lambda each: each.trace_address):
         if failed is not None and call.trace_address[: len(failed)] == failed:
@@ -76,8 +76,8 @@ def payments(calls: Iterable[FlatCall]) -> Iterator[Transfer]:
             yield REFUSED if call.error else NATIVE, call.sender, call.receiver, value
 
 
-def _tell_all(calls: dict[Path, FlatCall], house: Collection[bytes]) -> bool:
-    """Whether a transaction's calls from and to the house show all that it paid and was paid.
+def _show_all_payments(calls: dict[Path, FlatCall], house: Collection[bytes]) -> bool:
+    """Says whether a transaction's calls from and to the house show all that it paid and was paid.
 
     Any call that is not among them may have reverted, and undone those inside it. Only a call around all of them
     cannot have, since the house's log still stands. And each call that the house made must be there.
@@ -101,7 +101,9 @@ class TraceSearcher:
         self._retry_at = 0.0
 
     def fetch(self, house: Collection[bytes], blocks: range, most_calls: int) -> list[Seen] | None:
-        """One entry for each transaction that the node shows in full. None if it refuses, or takes more calls.
+        """Returns an entry for each transaction that the node shows in full.
+
+        Returns None if the node refuses, or if the search would take over `most_calls`.
 
         Each transaction's own trace can stand in for this, so no failure is waited out.
         """
@@ -150,5 +152,5 @@ def _by_transaction(calls: Sequence[FlatCall], house: Collection[bytes], blocks:
         if number in blocks and call.transaction_hash and (call.sender in house or call.receiver in house):
             transactions.setdefault((number, call.transaction_hash), {})[call.trace_address] = call
     for place, ((number, tx_hash), own) in enumerate(sorted(transactions.items())):
-        if _tell_all(own, house):
+        if _show_all_payments(own, house):
             yield Seen(number, place, a2b_hex(tx_hash[2:]), NATIVE, b"", pack_transfers(list(payments(own.values()))))

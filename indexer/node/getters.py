@@ -1,4 +1,4 @@
-"""What every token can tell. Each gives None where the node or the contract cannot answer."""
+"""Reads a token's symbol and decimals."""
 
 from indexer.node.client import Node
 from verifier.evm.abi import function
@@ -9,6 +9,7 @@ _MAX_DECIMALS = 77
 
 
 def read_token(node: Node, address: bytes) -> Token | None:
+    """Returns None if the node or the contract gives no usable decimals."""
     decimals, reply = (
         node.call(address, function(name).call_data(), None) or b"" for name in ("decimals()", "symbol()")
     )

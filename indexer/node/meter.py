@@ -17,7 +17,7 @@ class Meter:
             self.total += sum(calls.values())
 
     def take(self) -> Counter[str]:
-        """By method, since the last time."""
+        """Returns the calls by method since this was last called."""
         with self._lock:
             taken, self._untaken = self._untaken, Counter()
         return taken

@@ -21,15 +21,15 @@ from verifier.evm.addresses import to_hex
 from verifier.evm.evidence import ALWAYS, Ask, Kind, Question
 
 _ALONE = 2
-"""The newest are asked for alone, to learn whether the node has any."""
+"""This many of the newest are asked for one by one, to learn whether the node has any."""
 _FIRST_RUN, _LONGEST_RUN = 20, 2_000
 _UNSUPPORTED_SECONDS = 600
 _NEW_BLOCKS, _LATE_RECEIPT_PAUSES = 64, (0.25, 0.5, 1, 2, 4)
 """A receipt that is missing this near the head is asked for again after each of these pauses, in seconds."""
 _MOST_RANGES = 200
-"""Of the search for a change between a bet and the head."""
+"""The search for a change between a bet and the head gives up if it would take more requests than this."""
 _DELEGATES = bytes.fromhex("ef0100")
-"""Begins the code of a wallet that delegates, by EIP-7702."""
+"""The code of a wallet that delegates, by EIP-7702, begins with these bytes."""
 _DOUBTFUL = (Cause.UNKNOWN_BLOCK, Cause.OTHER, Cause.TOO_MANY_BLOCKS, Cause.TOO_MANY_LOGS)
 _FOR_TRACES = (Cause.TIMEOUT, Cause.OVERLOADED, Cause.DROPPED)
 
@@ -42,7 +42,7 @@ class Answer(Struct, gc=False):
     first_block: int
     last_block: int
     data: bytes | None
-    """None where the node was asked, and could not say."""
+    """This is None where the node was asked, and could not say."""
 
     @staticmethod
     def to(question: Question, data: bytes | None) -> "Answer":
@@ -54,20 +54,22 @@ class Answer(Struct, gc=False):
 
 
 def once(node: Node) -> Ask:
-    """For a reading that can be taken again later, and so is neither insisted on nor stored."""
+    """Returns an `Ask` that neither insists on an answer nor stores it, for readings that can be taken again later."""
 
     def ask(question: Question) -> bytes | None:
         request = REQUESTS.get(question.kind)
         if question.kind is Kind.CALL:
             return node.call(question.subject[:20], question.subject[20:], question.block_number)
-        params = request.params(question.subject, hex(question.block_number)) if request else []
-        return request.answer(question, node.lookup(request.method, params, request.result_type)) if request else None
+        if not request:
+            return None
+        params = request.params(question.subject, hex(question.block_number))
+        return request.answer(question, node.lookup(request.method, params, request.result_type))
 
     return ask
 
 
 class Questioner:
-    """For answers that bets depend on. A failure that may pass is waited out or raised, and is never an answer."""
+    """Gets the answers that bets depend on. A failure that may pass is waited out or raised, and is never an answer."""
 
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -77,7 +79,7 @@ class Questioner:
         self._retry_at: dict[str, float] = {}
 
     def answers(self, questions: Sequence[Question]) -> dict[Question, Answer]:
-        """Leaves out the questions about state that the node is known to have dropped."""
+        """Answers the questions, except those about state that the node is known to have dropped."""
         answers: dict[Question, Answer] = {}
         for kind, group in groupby(sorted(questions, key=attrgetter("kind", "block_number")), attrgetter("kind")):
             asked = list(group)
@@ -98,7 +100,10 @@ class Questioner:
         return answers
 
     def in_batches(self, questions: Sequence[Question]) -> dict[Question, bytes]:
-        """Those that one try answers. Zero and nothing are left out, since a node says so of state that it lacks."""
+        """Returns the answers that one try gives.
+
+        Empty ones are left out, since a node says that of state that it lacks.
+        """
         answers: dict[Question, bytes] = {}
         for kind, group in groupby(sorted(questions, key=attrgetter("kind")), attrgetter("kind")):
             request, asked = REQUESTS.get(kind), list(group)
@@ -114,25 +119,29 @@ class Questioner:
     # State.
 
     def _of_state(self, questions: list[Question]) -> Iterator[tuple[Question, bytes | None]]:
-        """The oldest goes first and alone, to learn how far back the node has state."""
-        if self._has_hope(questions[0]):
+        """Reads getters or code. The oldest question goes first and alone, to learn how far back the node has state."""
+        if self._may_have_state(questions[0]):
             yield questions[0], self._read_state(questions[0])
-        rest = list(filter(self._has_hope, questions[1:]))
+        rest = list(filter(self._may_have_state, questions[1:]))
         batched = self.in_batches(rest) if len(rest) > 1 else {}
         for question in rest:
             if question in batched:
                 yield question, batched[question]
-            elif self._has_hope(question):
+            elif self._may_have_state(question):
                 yield question, self._read_state(question)
 
-    def _has_hope(self, question: Question) -> bool:
+    def _may_have_state(self, question: Question) -> bool:
         return question.block_number >= self._oldest_state or question.since == ALWAYS
 
     def _read_state(self, question: Question) -> bytes | None:
         node, address, data, block = self.node, question.subject[:20], question.subject[20:], question.block_number
         if question.kind is Kind.CODE:
             code = node.code(address, block, insist=True)
-            return code[:1] if code else code if code is None or is_undeployed(node, address, block) else None
+            if code is None:
+                return None
+            if code:
+                return code[:1]
+            return b"" if is_undeployed(node, address, block) else None
         reply = None
         if block >= self._oldest_state and (reply := node.call(address, data, block, insist=True)) is None:
             if node.code(address, block) is None:
@@ -142,7 +151,10 @@ class Questioner:
         return node.call(address, data, None) if not reply and question.since == ALWAYS else reply
 
     def _today(self, question: Question) -> Answer:
-        """It holds up to the head. If the value has changed on the way, the lack of one holds up to that change."""
+        """Reads a getter at the head, as an answer that holds from the question's block to there.
+
+        If an event may have changed the value on the way, the answer has no data, and holds up to that event.
+        """
         node, address, head = self.node, question.subject[:20], self.node.head()
         answer = Answer(Kind.TODAY, question.subject, question.block_number, head.number, None)
         reply, reader = node.call(address, question.subject[20:], head.number), LogReader(node, [question.changed_by])
@@ -163,8 +175,10 @@ class Questioner:
         node, address, block_number = self.node, question.subject, question.block_number
         code = node.code(address, block_number)
         delegates = bool(code and code.startswith(_DELEGATES))
-        if code is None or (code and not delegates):
-            return code and b""
+        if code is None:
+            return None
+        if code and not delegates:
+            return b""
         if not (block := node.lookup("eth_getBlockByNumber", [hex(block_number), True], WireBlock)):
             return None
         value = fees = 0
@@ -173,12 +187,15 @@ class Questioner:
                 return None
             value += int(transaction.value, 16)
             fees += receipt.fees
-        return value.to_bytes(32) + fees.to_bytes(32) + b"\1" * delegates
+        return value.to_bytes(32) + fees.to_bytes(32) + (b"\1" if delegates else b"")
 
     # Blocks and transactions.
 
     def _of_receipts(self, questions: list[Question]) -> dict[Question, bytes | None]:
-        """A new transaction's may be null for some seconds, and an old one's may be found only through its block."""
+        """Answers questions from receipts.
+
+        A new transaction's receipt may be null for some seconds, and an old one's may be found only through its block.
+        """
         request = REQUESTS[questions[0].kind]
         answers = self._of_recent_blocks(questions, request)
         for pause in _LATE_RECEIPT_PAUSES:
@@ -218,12 +235,19 @@ class Questioner:
         return [self._one(request.method, call, request.result_type) for call in calls]
 
     def _one(self, method: str, params: list[Any], result_type: type[Any]) -> Any:
-        """Providers refuse traces in any words, and some traces never finish. Neither may stop a sync."""
+        """Makes one call, and returns None if it is refused.
+
+        Providers refuse traces in any words, and some traces never finish. Neither may stop a sync.
+        """
         if time.monotonic() < self._retry_at.get(method, 0):
             return None
         is_trace = "trace" in method
         is_untried = is_trace and method not in self._supported
-        doubt = [*_DOUBTFUL, *_FOR_TRACES * is_trace, *[Cause.RATE_LIMIT] * is_untried]
+        doubt = list[Cause](_DOUBTFUL)
+        if is_trace:
+            doubt += _FOR_TRACES
+        if is_untried:
+            doubt.append(Cause.RATE_LIMIT)
         try:
             result = self.node.ask(
                 lambda each: each.call(method, params, result_type), pass_on=CANNOT_ANSWER, doubt=doubt

@@ -17,7 +17,7 @@ from verifier.evm.addresses import to_hex
 from verifier.evm.logs import MAX_BLOCK, MAX_LOG_INDEX, Header, Log, Position, WireLog
 
 LOGS_PER_REPLY = 3_000
-"""What we aim for. Larger replies save little time and cost memory."""
+"""Ranges are sized so that a reply holds about this many logs. Larger replies save little time and cost memory."""
 _FIRST_SPAN = 2_000
 _IN_FLIGHT_WHEN_DENSE = 3
 """Thinner replies are fetched further ahead, as far as the node allows, up to as many logs and bytes as these hold."""
@@ -28,20 +28,20 @@ _WHATEVER_THE_SIZE = (Cause.RATE_LIMIT, Cause.UNREACHABLE, Cause.UNKNOWN_BLOCK, 
 _UNEXPLAINED_TRIES = 3
 
 Starts = Mapping[bytes, int]
-"""The contracts to ask for, each with its first block."""
+"""This maps each contract to ask for to its first block."""
 Topics = Sequence[Sequence[bytes]]
-"""For each place, the topics that a log may have there. None at all means any."""
+"""This lists, for each place, the topics that a log may have there. An empty list allows any."""
 IsEnough = Callable[[Sequence[Log]], bool]
-"""Whether a reply holds what was expected of it on other grounds, and so need not be confirmed by a second."""
+"""Says whether a reply holds what was expected of it on other grounds, and so need not be confirmed by a second."""
 
 
 def is_empty(logs: Sequence[Log]) -> bool:
-    """Is enough where another witness, such as the socket, saw no logs."""
+    """Accepts an empty reply. Use it where another witness, such as the socket, saw no logs."""
     return not logs
 
 
 def reaches(last_seen: Position) -> IsEnough:
-    """For where another witness saw logs, of which this was the last."""
+    """Accepts a reply that ends in the block of the last log that another witness saw, at that log or later."""
     return lambda logs: bool(logs) and logs[-1].block_number == last_seen[0] and logs[-1].log_index >= last_seen[1]
 
 
@@ -57,13 +57,13 @@ class LogReader:
         self._was_refused = False
         self._ahead = _IN_FLIGHT_WHEN_DENSE
         self._widest_served = 0
-        """Since the last failure for no known reason."""
+        """This is the widest span served since the last failure that had no known reason."""
         self._unexplained: int | None = None
-        """The last span that kept failing for no known reason, until one as wide is served."""
+        """This is the last span that kept failing for no known reason, until one as wide is served."""
 
     @property
     def span(self) -> int:
-        """The blocks that one request is expected to cover."""
+        """Returns how many blocks one request is expected to cover."""
         return min(self._span, self._span_cap.value)
 
     @property
@@ -87,7 +87,9 @@ class LogReader:
                 span = self._span if is_trial else min(self._span, self._widest_served or self._span)
                 end = min(first + span - 1, last)
                 in_flight.append((end, in_background(self._read, starts, first, end, tip, is_enough)))
-                first, trial = end + 1, in_flight[-1][1] if is_trial else trial
+                first = end + 1
+                if is_trial:
+                    trial = in_flight[-1][1]
             asked_end, future = in_flight.popleft()
             end, logs = future.result()
             self._adapt_ahead(len(logs))
@@ -96,7 +98,7 @@ class LogReader:
                 yield from self.ranges(starts, end + 1, asked_end, tip, is_enough)
 
     def peek(self, starts: Starts, first: int) -> list[Log] | None:
-        """Up to wherever the head is, in one call, and so with no proof. None if the node will not say."""
+        """Asks for the logs up to the head in one call, and so with no proof. Returns None if the node refuses."""
         query = {"address": [to_hex(address) for address in starts], "fromBlock": hex(first), "toBlock": "latest"}
         with suppress(RefusalError):
             return self._node.ask(
@@ -106,7 +108,7 @@ class LogReader:
         return None
 
     def _adapt_ahead(self, log_count: int) -> None:
-        """While ranges can still grow, more requests would only cost more."""
+        """Sets how many requests are in flight: few while ranges can still grow, as more would only cost more."""
         most = 3 * self._node.endpoints[0].window.size // 2 if self._span >= self._span_cap.value // 2 else 0
         if rate := self._node.settings.max_requests_per_second:  # Or every other request would queue behind these.
             most = min(most, int(rate) // 4)
@@ -116,7 +118,7 @@ class LogReader:
     def _read(
         self, starts: Starts, first: int, last: int, tip: Header, is_enough: IsEnough | None
     ) -> tuple[int, list[Log]]:
-        """As much of the range as the node will give at once: the last block read, and the logs."""
+        """Reads as much of the range as the node will give at once. Returns the last block read, and the logs."""
         while True:
             wanted = {address: start for address, start in starts.items() if start <= last}
             begin = max(first, min(wanted.values(), default=last + 1))
@@ -229,7 +231,7 @@ class LogReader:
             self._ahead = _IN_FLIGHT_WHEN_DENSE
 
     def _adapt_span(self, span: int, log_count: int) -> None:
-        """Grows quickly until the first refusal, and slowly after it."""
+        """Sizes the next range. It grows quickly until the first refusal, and slowly after it."""
         self._span_cap.note_success(span)
         self._widest_served = max(self._widest_served, span)
         if self._unexplained and span >= self._unexplained:
@@ -251,7 +253,10 @@ def _require_block(endpoint: Endpoint, number: int) -> None:
 
 
 def _round_below(span: int) -> int:
-    """About half. Providers' caps are round numbers, and halving 32,000 would settle for 8,000 of 10,000."""
+    """Returns the next round number below `span`.
+
+    Providers' caps are round numbers, and halving 32,000 would settle for 8,000 where 10,000 is allowed.
+    """
     sizes: list[int] = [digit * 10**power for power in range(7) for digit in (1, 2, 5)]
     return max(size for size in sizes if size < span)
 
@@ -263,7 +268,7 @@ def _asked_for(reply: list[WireLog], starts: Starts, first: int, last: int) -> l
 
 
 def _in_order(logs: list[Log]) -> list[Log]:
-    """Drops repeats. Raises ValueError where two logs claim one position, so that neither is dropped."""
+    """Sorts the logs and drops repeats. Raises ValueError if two different logs claim one position."""
     block_number = log_index = -1
     for log in logs:
         if not 0 <= log.log_index < MAX_LOG_INDEX:
@@ -275,7 +280,7 @@ def _in_order(logs: list[Log]) -> list[Log]:
         return logs
     by_position: dict[Position, Log] = {}
     for log in logs:
-        twin = by_position.setdefault(log.position, log)
-        if twin.content != log.content:
+        first_copy = by_position.setdefault(log.position, log)
+        if first_copy.content != log.content:
             raise ValueError(f"two logs of block {log.block_number} have index {log.log_index}")
     return _in_order([log for _, log in sorted(by_position.items())])

@@ -15,7 +15,7 @@ class Cause(Enum):
     UNSUPPORTED = auto()
     UNKNOWN_BLOCK = auto()
     NO_BLOCK = auto()
-    """The chain has made none at that height."""
+    """The chain has made no block at that height."""
     OTHER = auto()
     """The node answered, with an error that we do not know or a reply that makes no sense."""
     TIMEOUT = auto()
@@ -55,17 +55,16 @@ class RefusalError(Exception):
 
     @property
     def is_allowance_spent(self) -> bool:
-        """A rate limit that lasts for hours."""
+        """Says whether this is a rate limit that lasts for hours, such as a daily quota."""
         return self.cause is Cause.RATE_LIMIT and bool(re.search(_SPENT, str(self).lower()))
 
     def suggested_span(self) -> int | None:
-        """The number of blocks that the message says would work."""
+        """Returns the number of blocks that the message says would work, if it names one."""
         number = r"(0x[0-9a-f]+|\d+)"
         text = re.sub(r"^http \d+", "", str(self).lower())  # Or "HTTP 400 ranges over..." would name a limit.
         text = re.sub(r"\b(\d+)k\b", r"\g<1>000", text)
-        if bounds := re.search(rf"\[{number},\s*{number}\]", text) or re.search(
-            rf"range {number}\s*-\s*{number}", text
-        ):
+        bounds = re.search(rf"\[{number},\s*{number}\]", text) or re.search(rf"range {number}\s*-\s*{number}", text)
+        if bounds:
             first, last = (int(bound, 16 if bound.startswith("0x") else 10) for bound in bounds.groups())
             return last - first + 1
         limits = re.findall(r"(\d[\d,]*) (?:block|range)|(?:range|limit|filter|max\w*)\D{0,12}(\d[\d,]*)", text)

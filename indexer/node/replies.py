@@ -32,10 +32,10 @@ _MOVE_VALUE = {"CALL", "CREATE", "CREATE2", "SELFDESTRUCT"}
 class Request(Struct):
     method: str
     params: Callable[[bytes, str], list[Any]]
-    """From the question's subject and its block's tag."""
+    """This builds the parameters from the question's subject and its block's tag."""
     result_type: type[Any]
     read: Callable[[Question, Any], bytes | None]
-    """From the question and the reply."""
+    """This makes the answer from the question and the reply."""
 
     def answer(self, question: Question, result: object) -> bytes | None:
         with suppress(ValueError, OverflowError):
@@ -63,7 +63,7 @@ class _Call(Struct, gc=False):
 class _TracedLog(Struct, gc=False):
     address: str
     position: str | int | None = None
-    """How many of its frame's calls came before it."""
+    """This counts the calls of its frame that came before it."""
 
 
 def _of_getter(subject: bytes, block: str) -> list[Any]:
@@ -108,7 +108,8 @@ def _payments(top: _Call) -> Iterator[Transfer]:
         call = waiting.pop()
         if call.value and call.type.upper() in _MOVE_VALUE and (value := int(call.value, 16)):
             yield REFUSED if call.has_failed else NATIVE, address_bytes(call.sender), address_bytes(call.to), value
-        waiting += reversed(call.calls or []) if not call.has_failed else []
+        if not call.has_failed:
+            waiting += reversed(call.calls or [])
 
 
 def _flat_payments(_: Question, calls: list[flat_traces.FlatCall]) -> bytes | None:
@@ -116,7 +117,10 @@ def _flat_payments(_: Question, calls: list[flat_traces.FlatCall]) -> bytes | No
 
 
 def _calls(question: Question, top: _Call) -> bytes:
-    """A log belongs to the innermost call into the contract. A call by delegation keeps its caller's sender."""
+    """Lists the calls into the contract, each with its logs.
+
+    A log belongs to the innermost such call. A call by delegation keeps its caller's sender.
+    """
     contract, frames, log_count = to_hex(question.subject[32:]), list[Frame](), 0
     waiting: list[tuple[_Call | _TracedLog, Frame | None]] = [(top, None)]
     while waiting:
@@ -137,7 +141,7 @@ def _calls(question: Question, top: _Call) -> bytes:
 
 
 def _steps_of(call: _Call) -> list[_Call | _TracedLog]:
-    """Its calls and its logs, in the order in which they came."""
+    """Returns a call's inner calls and its logs, in the order in which they came."""
     steps: list[tuple[int, int, _Call | _TracedLog]] = [(n, 1, each) for n, each in enumerate(call.calls or ())]
     for log in call.logs or ():
         position = int(log.position, 16) if isinstance(log.position, str) else log.position
@@ -146,7 +150,7 @@ def _steps_of(call: _Call) -> list[_Call | _TracedLog]:
 
 
 def _own_logs(question: Question, receipt: WireReceipt) -> list[Log] | None:
-    """A receipt with no logs, or from another block, is not this transaction's whole story."""
+    """Returns the receipt's logs, or None if it has none or is from another block, and so cannot be trusted."""
     logs = [log.parse() for log in receipt.logs]
     return logs if logs and logs[0].block_number == question.block_number else None
 
@@ -185,4 +189,4 @@ REQUESTS = {
     Kind.CALLS: Request("debug_traceTransaction", _of_calls, _Call, _calls),
 }
 FLAT_TRACE = Request("trace_transaction", _of_transaction, list[flat_traces.FlatCall], _flat_payments)
-"""Answers a TRACE on a node that has no `debug_` methods."""
+"""This request answers a TRACE on a node that has no `debug_` methods."""

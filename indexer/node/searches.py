@@ -21,11 +21,11 @@ from verifier.evm.logs import NO_HEADER, Log
 from verifier.evm.tokens import NATIVE
 
 _MOST_IDS = 500
-"""In one request. Nodes allow a thousand."""
+"""One request names at most this many ids. Nodes allow a thousand."""
 _MOST_RANGES = 500
 """Beyond this, a search for earlier logs would cost much of a free plan's day."""
 _FEW_BLOCKS = 16
-"""A reply for so few is too short to be cut off."""
+"""A reply for this few blocks is too short to be cut off."""
 _SEEN = msgpack.Decoder(list[Seen])
 
 
@@ -35,7 +35,7 @@ class Order(Struct):
     addresses: list[bytes]
     last_block: int
     ids: Sequence[bytes]
-    """Those that it did not find."""
+    """These are the ids that the search did not find."""
     most_calls: int = 0
 
 
@@ -62,7 +62,7 @@ def answer_of(search: Search, address: bytes, blocks: range, logs: Sequence[Seen
 
 
 def logs_in(answer: Answer) -> list[Seen]:
-    """A reorg or a newer answer may have cut its blocks, and what its data hold of the others is void."""
+    """Returns the answer's logs within its blocks. A reorg or a newer answer may have cut those, but not its data."""
     first, last = answer.first_block, answer.last_block
     logs = _SEEN.decode(lz4.block.decompress(answer.data)) if answer.data else []
     return [log for log in logs if first <= log.block_number <= last]
@@ -71,7 +71,7 @@ def logs_in(answer: Answer) -> list[Seen]:
 class Searcher:
     def __init__(self, node: Node) -> None:
         self.orders: dict[Search, Order] = {}
-        """The searches that were made."""
+        """These are the searches that were made, and that `repeat` makes again."""
         self._node = node
         self._readers: dict[Search, LogReader] = {}
         self._traces = TraceSearcher(node)
@@ -88,7 +88,7 @@ class Searcher:
     def fetch(
         self, search: Search, addresses: list[bytes], blocks: range, ids: Sequence[bytes] = (), most_calls: int = 0
     ) -> list[Seen] | None:
-        """A node that refuses to serve them costs a check, and does not stop the sync.
+        """Makes a search. Returns None if the node refuses, which leaves a check undone and does not stop the sync.
 
         `most_calls` is for the coin, whose search is worth only as much as the traces that it saves.
         """
@@ -148,7 +148,7 @@ class Searcher:
 def whole_logs(
     node: Node, addresses: Sequence[bytes], topics: Topics, blocks: range, seconds: float, most: int | None = None
 ) -> list[Log] | None:
-    """With all that a rule may read of them. None unless all can be had, in time and at a fair cost."""
+    """Returns logs with every field that a rule may read, or None unless all can be had in time and at a fair cost."""
     reader, logs, deadline = StepReader(node, topics), list[Log](), time.monotonic() + seconds
     with suppress(ServiceError):
         anchor = node.header(last := min(blocks[-1], node.head().number))
@@ -163,7 +163,7 @@ def whole_logs(
 
 
 def _raise_unless_refusal(error: ServiceError, node: Node) -> None:
-    """Only a refusal by a node that is otherwise well is an answer to keep."""
+    """Raises unless the error is a refusal by a node that is otherwise well. Only that is an answer to keep."""
     if isinstance(error, ChainMovedError) or (isinstance(error, NodeError) and error.may_pass):
         raise error
     node.head()

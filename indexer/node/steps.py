@@ -19,9 +19,9 @@ class Step(Struct):
     logs: Logs
     end: Header
     evidence: list[Any] = []
-    """What was fetched ahead for it."""
+    """These are the answers that were fetched ahead for this step."""
     calls: dict[str, int] = {}
-    """What a worker asked of the node for it, by method."""
+    """This counts the calls that a worker made for this step, by method."""
 
 
 class StepReader:
@@ -29,7 +29,7 @@ class StepReader:
         self.node = node
         self.logs = LogReader(node, topics)
         self._last_log_hash: bytes | None = None
-        """Of the block of the last step's last log."""
+        """This is the hash of the block that holds the last step's last log."""
 
     def steps(
         self,
@@ -42,7 +42,7 @@ class StepReader:
         also: Header | None = None,
         is_enough: IsEnough | None = None,
     ) -> Generator[Step, None, None]:
-        """Every step lies on one chain with `anchor` and `also`; if the node leaves it, ChainMovedError is raised."""
+        """Yields steps that lie on one chain with `anchor` and `also`. Raises ChainMovedError if the node leaves it."""
         anchors = [anchor, also] if also and also.hash else [anchor]
         is_next_block = not is_final and first == anchor.number and also and also.hash == anchor.parent_hash
         # A log of the block before shows that block's hash, which saves asking for its header.
@@ -83,7 +83,10 @@ class StepReader:
                 logs, deadline = [], time.monotonic() + _MAX_STEP_SECONDS
 
     def checked(self, logs: list[Log], end: int, anchors: list[Header], *, is_final: bool) -> Step:
-        """Among final blocks the last log's hash vouches for the earlier ones. Near the head, each is compared."""
+        """Makes a step of these logs, once they are dated and checked against headers.
+
+        Among final blocks the last log's hash vouches for the earlier ones. Near the head, each is compared.
+        """
         compared = logs[-1:] if is_final else logs
         undated = [log for log in logs if not 0 < log.block_time < LATEST_TIME]
         if undated and self._date_by_block_time(undated):
@@ -101,7 +104,7 @@ class StepReader:
         return Step(logs, headers[end])
 
     def _date_by_block_time(self, logs: list[Log]) -> bool:
-        """Uses the chain's fixed block time, if it has one and it fits both ends."""
+        """Dates the logs by the chain's fixed block time, if it has one that fits both ends. Returns whether it did."""
         block_seconds = self.node.settings.block_seconds
         if block_seconds is None:
             return False

@@ -39,7 +39,7 @@ def chain_id_of(settings: "ChainSettings") -> int:
 
 
 def first_block_of(node: Node, address: bytes, head_block: int) -> int:
-    """Of a contract that exists at the head."""
+    """Finds the block that deployed a contract which exists at the head, or raises NoStateError."""
 
     def has_code(block: int) -> bool:
         code = node.code(address, block)
@@ -54,7 +54,10 @@ def first_block_of(node: Node, address: bytes, head_block: int) -> int:
 
 
 def is_undeployed(node: Node, address: bytes, block: int) -> bool:
-    """For a block in which the node shows no code. Some say that of all old blocks, which a log near it gives away."""
+    """Says whether the contract was really not yet deployed, at a block where the node shows no code.
+
+    Some nodes show none for all old blocks, which a log near the block gives away.
+    """
     reader, head_block = LogReader(node, is_confirmed=False), max(node.highest_block, block)
 
     def first_log(first: int, last: int) -> int | None:
@@ -65,14 +68,19 @@ def is_undeployed(node: Node, address: bytes, block: int) -> bool:
 
     with suppress(NoHistoryError):
         reach, later = 0, None
-        while later is None and reach != (reach := min(reader.span_cap or _NEAR_BLOCKS, _NEAR_BLOCKS)):
+        while later is None:
+            # A search can reveal the node's range limit, and is then made again within that.
+            allowed = min(reader.span_cap or _NEAR_BLOCKS, _NEAR_BLOCKS)
+            if allowed == reach:
+                break
+            reach = allowed
             later = first_log(block - reach + 1, min(block + reach, head_block))
         return later is None or (later > block and node.code(address, later) != b"")
     return False
 
 
 def implementation_of(node: Node, proxy: bytes, block: str = "latest") -> bytes | None:
-    """By EIP-1967, also through a beacon."""
+    """Returns a proxy's implementation by EIP-1967, also through a beacon, or None if it has none."""
 
     def slot(name: str) -> bytes | None:
         number = int.from_bytes(keccak(f"eip1967.proxy.{name}".encode())) - 1

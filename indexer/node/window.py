@@ -10,7 +10,10 @@ _FIRST_IN_FLIGHT = 16
 
 
 class Window:
-    """It doubles with each round of replies until the node first pushes back, and then grows by one a round."""
+    """Limits the requests in flight.
+
+    The limit doubles with each round of replies until the node first pushes back, and then grows by one a round.
+    """
 
     def __init__(self) -> None:
         self._size = float(_FIRST_IN_FLIGHT)
@@ -36,12 +39,12 @@ class Window:
                 self._room.notify(2)
 
     def widen(self) -> None:
-        """Only while it is in use, or a quiet day would leave it wide open."""
+        """Raises the limit, but only while it is in use, or a quiet day would leave it wide open."""
         if 4 * self._in_flight >= self._size:
             self._size = min(self._size + (1 if self._narrowed_at is None else 1 / self._size), MOST_IN_FLIGHT)
 
     def narrow(self, sent_at: float) -> None:
-        """Requests that were in flight together are refused together, and count once."""
+        """Halves the limit. Requests that were in flight together are refused together, and count once."""
         with self._room:
             if self._narrowed_at is None or sent_at >= self._narrowed_at:
                 self._size, self._narrowed_at = max(self._size / 2, 1), time.monotonic()

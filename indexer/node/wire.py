@@ -42,11 +42,11 @@ class WireReceipt(Struct, rename="camel"):
     operator_fee_scalar: str | None = None
     operator_fee_constant: str | None = None
     da_footprint_gas_scalar: str | None = None
-    """Only on OP chains from the Jovian upgrade on, which also changed the operator fee's unit."""
+    """This is set only on OP chains from the Jovian upgrade on, which also changed the operator fee's unit."""
 
     @property
     def fees(self) -> int:
-        """All that its sender paid for it."""
+        """Returns all the fees that the sender paid for the transaction."""
         gas = _quantity(self.gas_used)
         operator_fee = gas * _quantity(self.operator_fee_scalar)
         operator_fee = operator_fee // 10**6 if self.da_footprint_gas_scalar is None else operator_fee * 100
@@ -60,5 +60,5 @@ def _quantity(text: str | None) -> int:
 
 
 def address_bytes(text: str | None) -> bytes:
-    """A transaction that creates a contract has none, which gives the zero address."""
+    """Decodes an address. A missing one, as when a transaction creates a contract, gives the zero address."""
     return a2b_hex((text or "0x")[2:]).rjust(20, b"\0")

@@ -43,7 +43,7 @@ def has_any(connection: Connection, chain: int, kind: Kind, first_block: int, la
 
 
 def write(connection: Connection, chain: int, answers: Iterable[Answer], stored_to: int = MAX_BLOCK) -> None:
-    """`stored_to` is the last block of which anything may be stored already."""
+    """Stores answers. One with data replaces older ones. Nothing is stored yet for blocks after `stored_to`."""
     answers = list(answers)
     replacing = [
         {"chain": chain, "kind": str(e.kind), "subject": e.subject, "first": e.first_block, "last": e.last_block}
@@ -63,5 +63,5 @@ def refusals(connection: Connection, chain: int, kinds: Collection[Kind], first:
 
 
 def forget_refusals(connection: Connection, chain: int, first_block: int, last_block: int) -> None:
-    """So that the node is asked again. State is read at the block before a log's."""
+    """Forgets refusals, so that the node is asked again. It starts a block early, where a log's state is read too."""
     connection.execute(SQL["forget_refusals"], {"chain": chain, "first": first_block - 1, "last": last_block})

@@ -27,7 +27,10 @@ def stored_addresses(connection: Connection, name: str) -> set[bytes]:
 
 
 def create(connection: Connection, name: str, chain_id: int, starts: Mapping[bytes, int], rules_hash: str) -> None:
-    """Unless it is there, under this name or, with the same contracts, under another. An empty one is made anew."""
+    """Adds the chain, unless it is stored under this name or, with the same contracts, under another.
+
+    An empty chain is made anew.
+    """
     scope = {"name": name, "chain_id": chain_id, "addresses": list(starts), "hash": rules_hash, "engine": VERSION}
     connection.execute(SQL["rename"], scope)
     statement = SQL["create" if id_of(connection, name) is None else "reset_empty"]
@@ -55,7 +58,7 @@ def register(
                 f"{settings.chain_id}. Give the new chain another name."
             )
         if chain["rules_hash"] == rules_hash:
-            _do_without(
+            _mark_as_read(
                 connection, name, {each: starts[each] for each in starts.keys() - stored_addresses(connection, name)}
             )
         connection.execute("UPDATE chains SET rules_hash = %(hash)s WHERE name = %(name)s", scope)
@@ -66,8 +69,12 @@ def register(
         connection.execute(SQL["put_coin"], [chain["id"], NATIVE, settings.native_symbol])
 
 
-def _do_without(connection: Connection, name: str, starts: Mapping[bytes, int]) -> None:
-    """Under the same rules, only a release that follows more links adds one. The verdicts so far did without it."""
+def _mark_as_read(connection: Connection, name: str, starts: Mapping[bytes, int]) -> None:
+    """Marks these contracts' blocks so far as read, without fetching them.
+
+    Under the same rules, a contract is added only by a release that follows more links, and the verdicts so far did not
+    need it.
+    """
     for segment in segments.of_chain(connection, name):
         if segment.unread(starts):
             logs_read = segment.having_read(starts, (segment.first_block, segment.indexed_block))
@@ -83,7 +90,7 @@ def hold_lease(connection: Connection, name: str, writer: str, seconds: float) -
 
 
 def renew_lease(connection: Connection, chain: int) -> None:
-    """Whoever holds it need not ask again while steps are being committed."""
+    """Renews the lease, so that its holder need not ask again while steps are being committed."""
     connection.execute(SQL["renew_lease"], [chain])
 
 

@@ -31,7 +31,7 @@ def install(package: str, major_version: int, *, is_shared: bool = False) -> Pat
 
 
 def _download_apart(package: str, major_version: int, finished: Path) -> None:
-    """rattler's threads can crash their process as it exits. So it has one of its own, whose status does not count."""
+    """Downloads in a process whose exit status is ignored, since rattler's threads can crash it as it exits."""
     module = ["-P", "-m", "countroom.own_packages", __spec__.name]
     command = [sys.executable, *module, package, str(major_version), str(finished)]
     errors = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True).stderr

@@ -22,7 +22,7 @@ E = TypeVar("E")
 EMBEDDED = "embedded"
 DISK_FULL = "The database's disk is full. Free some space on it."
 REVISION = max(each.name[:4] for each in (files("indexer.migrations") / "versions").iterdir() if each.name[0] == "0")
-"""The newest migration. Comparing with it spares most commands the import of Alembic."""
+"""This is the newest migration. Comparing with it spares most commands the import of Alembic."""
 
 Connection = psycopg.Connection[TupleRow]
 Row = dict[str, Any]
@@ -57,7 +57,7 @@ def prepare(connection: Connection) -> None:
 
 
 def describe(error: psycopg.Error | E) -> ServiceError | E:
-    """Any error but the database's is returned as it is."""
+    """Turns a database's error into a ServiceError that a user can read. Any other error is returned as it is."""
     if not isinstance(error, psycopg.Error):
         return error
     if isinstance(error, psycopg.errors.DiskFull) or "No space left on device" in str(error):
@@ -82,7 +82,7 @@ def fetch_value(connection: Connection, query: str, parameters: Any = None) -> A
 
 
 def fetch_steered(connection: Connection, without: str, query: str, parameters: Any) -> list[Any]:
-    """Inside a transaction. The planner is told to avoid one kind of step, such as "sort", for this query alone."""
+    """Runs one query with the planner told to avoid a kind of step, such as "sort". Call it inside a transaction."""
     connection.execute(f"SET LOCAL enable_{without} = off")
     rows = connection.execute(query, parameters).fetchall()
     connection.execute(f"SET LOCAL enable_{without} TO DEFAULT")

@@ -23,10 +23,10 @@ class OpenDebt(Struct):
 
 
 def open_debts(connection: Connection, chain: int, last_block: int) -> list[OpenDebt]:
-    """Those whose creditor is known, oldest first."""
+    """Returns the open debts whose creditor is known, oldest first."""
     return [OpenDebt(*row) for row in connection.execute(_OPEN, [chain, last_block])]
 
 
 def blocks_with_debts(connection: Connection, chain: int, currency: bytes, blocks: range) -> list[int]:
-    """The latest few."""
+    """Returns the latest 256 of these blocks that have a row in `debts` for this currency."""
     return [block for (block,) in connection.execute(_BLOCKS, [chain, currency, blocks.start, blocks.stop])]

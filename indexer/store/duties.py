@@ -16,15 +16,18 @@ from verifier.evm.tokens import plain_text
 
 SQL = statements(__file__)
 RESTING, DERIVING = "resting", "deriving"
-"""The excuses for a cursor that stands still: the chain makes blocks on demand, or is being derived again."""
+"""These excuse a cursor that stands still: the chain makes blocks on demand, or is being derived again."""
 LEAD = "checking new bets"
-"""The duty of the cursor that follows the head while the history loads."""
+"""This is the duty of the cursor that follows the head while the history loads."""
 _MAX_ERROR_LENGTH = 500
 
 
 @contextmanager
 def attempt(connection: Connection, chain: int | None, name: str) -> Iterator[None]:
-    """Use it outside any transaction, whose rollback would take the record of the failure with it."""
+    """Records whether the block of code succeeds.
+
+    Use it outside any transaction, whose rollback would take the record of a failure with it.
+    """
     try:
         yield
     except Exception as error:
@@ -35,7 +38,7 @@ def attempt(connection: Connection, chain: int | None, name: str) -> Iterator[No
 
 
 def note(connection: Connection, chain: int | None, name: str, error: Exception | str | None) -> None:
-    """With no error it is a success. A repeat of the last outcome is written only now and then."""
+    """Records a duty's failure or, with no error, its success. A repeated outcome is written only now and then."""
     cause = describe(error)
     words = None if cause is None else " ".join(scrub(str(cause) or type(cause).__name__).split())
     scope = {"chain": chain, "name": name, "error": words and plain_text(words, _MAX_ERROR_LENGTH)}
@@ -43,20 +46,23 @@ def note(connection: Connection, chain: int | None, name: str, error: Exception 
 
 
 def failing(connection: Connection) -> list[Row]:
-    """Each with the `seconds` from its first failure in a row to its last."""
+    """Returns the failing duties, each with the `seconds` from its first failure in a row to its last."""
     return fetch(connection, SQL["failing"])
 
 
 def excuse(connection: Connection, chain: int, reason: str) -> None:
-    """Following counts as done now, though no block was indexed."""
+    """Records why the cursor stands still. Following then counts as done now, though no block was indexed."""
     connection.execute(SQL["excuse"], [chain, reason])
 
 
 def is_being_written(connection: Connection, chain: int, seconds: float) -> bool:
-    """By one transaction, as when deriving again, that has lasted so long and has not frozen."""
+    """Says whether the chain is held by a transaction that has lasted this long and is still at work.
+
+    Deriving again is such a transaction.
+    """
     return bool(fetch_value(connection, SQL["is_being_written"], {"chain": chain, "seconds": seconds}))
 
 
 def wind_back(connection: Connection) -> None:
-    """After the clock is set back, a success would lie in the future, and nothing be overdue until then."""
+    """Corrects times that lie in the future after the clock is set back, or nothing would be overdue until then."""
     connection.execute(SQL["wind_back"])

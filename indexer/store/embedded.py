@@ -31,7 +31,7 @@ _WAY_OUT = "Or set database_url to a Postgres server of your own."
 
 
 class EmbeddedPostgres:
-    """It listens on a Unix socket in a folder that only its owner can enter, and not on TCP."""
+    """Runs a server that listens on a Unix socket, in a folder that only its owner can enter, and not on TCP."""
 
     def __init__(self, data_dir: Path) -> None:
         self._data_dir = data_dir.resolve()
@@ -86,11 +86,14 @@ class EmbeddedPostgres:
         return True
 
     def _is_out_of_reach(self) -> bool:
-        """From another container, neither its socket nor its process id means anything."""
+        """Says whether the server runs in another container, where its socket and its process id mean nothing to us."""
         return self._is_running() and self._server_lock.read_text() != _identity(_SOCKETS)
 
     def _socket_dir(self) -> Path | None:
-        """A server that was started by hand holds no lock, but names this folder."""
+        """Returns the folder of the server's socket, if that answers.
+
+        A server that was started by hand holds no lock, but its pid file names this cluster.
+        """
         lines = self._pid_file()
         if len(lines) < 8 or not (lines[1] == str(self._cluster) or self._is_running()):
             return None
@@ -101,7 +104,7 @@ class EmbeddedPostgres:
 
     def _start(self) -> Path:
         # Root's own cache is private, so a server that runs as another user comes from the machine's.
-        programs = conda.install("postgresql", _MAJOR_VERSION, is_shared=self._disguise[1] is not None)
+        programs = conda.install("postgresql", _MAJOR_VERSION, is_shared=self._run_as[1] is not None)
         if self._is_out_of_reach():
             raise ServiceError(
                 f"The embedded Postgres of {self._data_dir} is running in another container, or in a service with its "
@@ -163,8 +166,8 @@ class EmbeddedPostgres:
             shutil.rmtree(lines[4], ignore_errors=True)
 
     @cached_property
-    def _disguise(self) -> tuple[list[str], pwd.struct_passwd | None]:
-        """Postgres refuses to run as root. Returns a command prefix, or else another user."""
+    def _run_as(self) -> tuple[list[str], pwd.struct_passwd | None]:
+        """Returns a command prefix, or else another user, to run Postgres with, since it refuses to run as root."""
         if os.geteuid() != 0:
             return [], None
         is_roots = not self._cluster.exists() or self._cluster.stat().st_uid == 0
@@ -177,12 +180,12 @@ class EmbeddedPostgres:
         return [], pwd.getpwnam("nobody") if is_roots else pwd.getpwuid(self._cluster.stat().st_uid)
 
     def _own(self, folder: Path) -> Path:
-        if user := self._disguise[1]:
+        if user := self._run_as[1]:
             os.chown(folder, user.pw_uid, user.pw_gid)
         return folder
 
     def _launch(self, command: list[Any], output: Any, *descriptors: int) -> subprocess.Popen[bytes]:
-        prefix, user = self._disguise
+        prefix, user = self._run_as
         identity: dict[str, Any] = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []} if user else {}
         for path in (command[0], self._data_dir):
             if user and subprocess.run([shutil.which("test") or "/usr/bin/test", "-x", path], **identity).returncode:

@@ -34,7 +34,7 @@ def logs_of_block(connection: Connection, chain: int, block_number: int) -> list
 
 
 def page_end(connection: Connection, chain: int, first_block: int, last_block: int) -> int:
-    """The last block of a run from `first_block` whose logs fit in memory with ease."""
+    """Returns the last block of a run from `first_block` whose logs fit in memory with ease."""
     end: int | None = fetch_value(connection, SQL["page_end"], [chain, first_block, _PAGE_LOGS])
     return last_block if end is None else min(end, last_block)
 
@@ -44,7 +44,7 @@ def drop_logs(connection: Connection, chain: int, positions: Collection[Position
 
 
 def transactions_at(connection: Connection, chain: int, wanted: Collection[Position]) -> list[Log]:
-    """The logs at these positions, and the others of their transactions."""
+    """Returns the logs at these positions, and the others of their transactions."""
     scope = {"chain": chain, "blocks": [each[0] for each in wanted], "indexes": [each[1] for each in wanted]}
     return _logs(connection, "transactions_at", scope)
 
@@ -60,33 +60,33 @@ def pending(connection: Connection, chain: int, blocks: Span) -> set[BetPlace]:
 
 
 def logs_left_open(connection: Connection, chain: int, addresses: list[bytes], before_block: int) -> list[Log]:
-    """The transactions that placed these contracts' open bets, before this block."""
+    """Returns the logs of the transactions that placed these contracts' open bets, before this block."""
     placements = connection.execute(SQL["left_open"], [chain, before_block, addresses]).fetchall()
     return transactions_at(connection, chain, placements) if placements else []
 
 
 def first_log_after(connection: Connection, chain: int, block_number: int) -> int | None:
-    """Its block."""
+    """Returns the number of the first later block that has a stored log."""
     query = "SELECT min(block_number) FROM logs WHERE chain = %s AND block_number > %s"
     block: int | None = fetch_value(connection, query, [chain, block_number])
     return block
 
 
 def last_blocks_with_logs(connection: Connection, chain: int, blocks: range, most: int) -> list[int]:
-    """In order."""
+    """Returns the last `most` of these blocks that have logs, in order."""
     rows = connection.execute(SQL["last_blocks_with_logs"], [chain, blocks.start, blocks.stop - 1, most])
     return sorted(block for (block,) in rows)
 
 
 def logs_of_bets(connection: Connection, chain: int, placements: set[Position]) -> set[Position]:
-    """Their placements and turns."""
+    """Returns the positions of these bets' placements and turns, and of all logs of their groups."""
     scope = {"chain": chain, "blocks": [each[0] for each in placements], "indexes": [each[1] for each in placements]}
     return set(connection.execute(SQL["turns"], scope))
 
 
 def load_memory(connection: Connection, segment: Segment) -> Memory:
-    """After a gap, the first checkpoint is at the block before the segment's first."""
-    first_block = segment.first_block - segment.goes_on_after_gap
+    """Merges the segment's checkpoints. After a gap, the first is at the block before the segment's first."""
+    first_block = segment.first_block - 1 if segment.goes_on_after_gap else segment.first_block
     entries: dict[bytes, bytes] = {}
     changes, scope = 0, {"chain": segment.chain, "first": first_block, "last": segment.last_block}
     for is_whole, encoded in connection.execute(SQL["checkpoints"], scope, binary=True):
@@ -103,14 +103,14 @@ def carry_across_gap(connection: Connection, earlier: Segment, later: Segment) -
 
 
 def known_block(connection: Connection, segment: Segment, at_most: int) -> tuple[int, bytes] | None:
-    """The number and hash of the segment's latest block, up to this one, whose hash we hold."""
+    """Returns the number and hash of the segment's latest block, up to this one, whose hash we hold."""
     of_logs = connection.execute(SQL["known_block"], [segment.chain, segment.first_block, at_most]).fetchall()
     known = [*of_logs, (segment.indexed_block, segment.indexed_hash), (segment.final_block, segment.final_hash)]
     return max(((number, block_hash) for number, block_hash in known if block_hash and number <= at_most), default=None)
 
 
 def drop_blocks_after(connection: Connection, segment: Segment, block_number: int) -> None:
-    """For blocks that have left the chain."""
+    """Deletes what the node said about the segment's blocks after this one, which have left the chain."""
     connection.execute(
         SQL["drop_blocks"], {"chain": segment.chain, "block": block_number, "last": segment.next_block - 1}
     )
@@ -133,17 +133,17 @@ def rewind(connection: Connection, segment: Segment, from_block: int) -> int:
 
 
 def own_logs(connection: Connection, chain: int, blocks: Span) -> list[Log]:
-    """Those that we wrote ourselves."""
+    """Returns the logs that we wrote ourselves, for what contracts did with no event."""
     return _logs(connection, "own_logs", [chain, *blocks, FIRST_OWN_INDEX])
 
 
 def disputed_blocks(connection: Connection, chain: int, blocks: Span) -> list[int]:
-    """Those with a finding that rests on other evidence than the followed logs."""
+    """Returns the blocks with a finding that rests on other evidence than the followed logs."""
     return [block for (block,) in connection.execute(SQL["disputed_blocks"], [chain, *blocks])]
 
 
 def slowest_settlement(connection: Connection, chain: int, contract: bytes) -> int:
-    """In blocks, among a contract's recent bets."""
+    """Returns the most blocks that any of the contract's recent bets took to settle."""
     blocks: int = fetch_value(connection, SQL["slowest_settlement"], [chain, contract])
     return blocks
 

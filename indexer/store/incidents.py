@@ -13,11 +13,11 @@ from verifier.errors import InputError, NotFoundError
 SQL = statements(__file__)
 MAX_NOTE_LENGTH = 2_000
 _INVISIBLE = re.compile(r"[\xad\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ufeff\ufff9-\ufffb]")
-"""What comes along with pasted text and says nothing. Some of it could make a note read as it was not written."""
+"""These characters come along with pasted text and say nothing. Some could make a note read as it was not written."""
 _ALSO_TEXT = re.compile(
     r"[ \t\r\n\xa0\u2000-\u200d\u2028\u2029\u202f\u205f\u3000\U000e0020-\U000e007f\U0001f000-\U0001faff]"
 )
-"""What a note may hold though Python does not call it printable: spaces, what joins emoji and Persian, new emoji."""
+"""A note may hold these, though Python calls them unprintable: spaces, joiners for emoji and Persian, new emoji."""
 
 
 def gather(connection: Connection, chain: int) -> None:
@@ -38,7 +38,10 @@ def gather(connection: Connection, chain: int) -> None:
 
 
 def _take_back(connection: Connection, scope: dict[str, Any]) -> list[int]:
-    """Returns the retracted incidents that are live again. If another is live by now, it gets their findings."""
+    """Gives returning findings back to their former incidents, and returns the retracted ones that are live again.
+
+    If another incident is live by now, that one gets the findings.
+    """
     restored = []
     for incident, state, state_before in connection.execute(SQL["former_incidents"], scope).fetchall():
         if state == "retracted":
@@ -53,7 +56,7 @@ def _take_back(connection: Connection, scope: dict[str, Any]) -> list[int]:
 
 
 def _restore(connection: Connection, incident: int, state: str) -> None:
-    """If nobody has heard of its end, nobody hears of its return."""
+    """Undoes an incident's retraction. If nobody has heard of its end, nobody hears of its return."""
     connection.execute(SQL["set_state"], {"id": incident, "state": state, "note": "Its findings are back."})
     is_untold = connection.execute(SQL["unsay_retraction"], [incident]).rowcount
     if state != "resolved" and not fetch_value(connection, "SELECT told_at FROM incidents WHERE id = %s", [incident]):
@@ -75,7 +78,10 @@ def withdraw_underived(connection: Connection, chain: int, blocks: Span, version
 
 
 def retract_emptied(connection: Connection, chain: int, unaudited: Collection[bytes] = ()) -> None:
-    """For when all that could find their findings again has run, but for the audits of these pools."""
+    """Retracts the incidents that have no findings left, except those that wait for these pools' audits.
+
+    Call it once all else that could find their findings again has run.
+    """
     with connection.transaction():
         _retract(connection, SQL["emptied"], {"chain": chain, "unaudited": list(unaudited)})
 
@@ -97,7 +103,10 @@ def _withdraw(connection: Connection, statement: str, scope: dict[str, Any], sta
 def raise_condition(
     connection: Connection, chain: int, contract: bytes | None, kind: str, severity: str, detail: str
 ) -> None:
-    """For an event that leaves no findings. If its incident is live, this counts one more, and an update follows."""
+    """Opens an incident for an event that leaves no findings.
+
+    If one is live, it counts one more, and an update follows.
+    """
     if incident := live(connection, chain, contract, kind):
         connection.execute("UPDATE incidents SET detail = %s, count = count + 1 WHERE id = %s", [detail, incident])
     else:
@@ -113,13 +122,13 @@ def open_condition(
     detail: str,
     receiver: str | None = None,
 ) -> None:
-    """For a state that lasts, and that another daemon may have noticed first."""
+    """Opens an incident for a state that lasts, unless another daemon has noticed it first."""
     with connection.transaction():
         _open(connection, chain, contract, kind, severity, 1, detail, receiver)
 
 
 def restate_condition(connection: Connection, incident: int, severity: str, count: int, detail: str) -> None:
-    """For one that has come to have `count` causes."""
+    """Updates a condition's incident, which now has `count` causes, and pages again if they have grown."""
     with connection.transaction():
         before = fetch_value(connection, "SELECT count FROM incidents WHERE id = %s FOR NO KEY UPDATE", [incident])
         connection.execute(SQL["restate"], {"id": incident, "count": count, "detail": detail})
@@ -129,14 +138,14 @@ def restate_condition(connection: Connection, incident: int, severity: str, coun
 
 
 def recast_condition(connection: Connection, incident: int, kind: str) -> None:
-    """For one that has turned out to be part of a larger trouble."""
+    """Changes the kind of an incident that has turned out to be part of a larger trouble."""
     with connection.transaction():
         connection.execute("UPDATE incidents SET kind = %s, told_count = 0 WHERE id = %s", [kind, incident])
         _page_again(connection, incident, f"The chain is now {kind}.")
 
 
 def _page_again(connection: Connection, incident: int, note: str) -> None:
-    """If it is acknowledged, since that was of a lesser trouble. Whoever has an open one is being paged already."""
+    """Reopens an acknowledged incident, since the trouble has grown. Whoever has an open one is being paged already."""
     if _lock(connection, incident) == "acknowledged":
         connection.execute(SQL["set_state"], {"id": incident, "state": "open", "note": note})
         queue(connection, incident, "updated", note)
@@ -148,7 +157,7 @@ def clear_condition(connection: Connection, incident: int) -> None:
 
 
 def acknowledge(connection: Connection, incident: int, note: str | None) -> None:
-    """It stays live and keeps counting, and sends no more updates."""
+    """Acknowledges an incident. It stays live and keeps counting, and sends no more updates."""
     with connection.transaction():
         note, state = _as_note(note), _lock(connection, incident)
         if state not in ("open", "acknowledged"):
@@ -159,7 +168,10 @@ def acknowledge(connection: Connection, incident: int, note: str | None) -> None
 
 
 def resolve(connection: Connection, incident: int, note: str | None, *, only_if_live: bool = False) -> None:
-    """A later finding of its contract and kind opens a new incident. By default a resolved one takes a further note."""
+    """Resolves an incident, so that a later finding of its contract and kind opens a new one.
+
+    By default, one that is resolved already takes a further note.
+    """
     with connection.transaction():
         note, state = _as_note(note), _lock(connection, incident)
         if state == "retracted" or (state == "resolved" and only_if_live):
@@ -172,13 +184,16 @@ def resolve(connection: Connection, incident: int, note: str | None, *, only_if_
 def queue(
     connection: Connection, incident: int, event: str, note: str | None = None, audience: list[str] | None = None
 ) -> None:
-    """`audience` holds the values of `min_severity` that it is for. By default the incident's severity decides."""
+    """Puts a message in the outbox.
+
+    `audience` holds the values of `min_severity` that it is for. By default the incident's severity decides.
+    """
     statement = "INSERT INTO outbox (incident, type, note, audience) VALUES (%s, %s, %s, %s)"
     connection.execute(statement, [incident, event, note, audience])
 
 
 def _escalate(connection: Connection, incident: int, severity: str) -> None:
-    """It is never lowered, or those who heard of its start would not hear of its end."""
+    """Raises an incident's severity. It is never lowered, or those who heard of its start would not hear of its end."""
     query = "SELECT state, severity, told_at FROM incidents WHERE id = %s FOR NO KEY UPDATE"
     [(state, before, told_at)] = connection.execute(query, [incident]).fetchall()
     low, high = SEVERITIES.index(before) + 1, SEVERITIES.index(severity) + 1
@@ -242,7 +257,7 @@ def _close(connection: Connection, incident: int, state: str, note: str) -> None
 
 
 def _tell_of_end(connection: Connection, incident: int, state: str, note: str | None) -> None:
-    """If nobody has yet been told of its start, nobody is told of either."""
+    """Queues the news of an incident's end. If nobody has yet been told of its start, nobody is told of either."""
     if fetch_value(connection, "SELECT told_at FROM incidents WHERE id = %s", [incident]):
         queue(connection, incident, state, note)
     else:

@@ -31,7 +31,7 @@ class StoredPool(msgspec.Struct):
         return {"chain": self.chain, "pool": self.address, "currency": self.currency, **more}
 
     def ledger_at(self, block_number: int) -> Ledger:
-        """The last entry up to the block's end, carried through the bets after it."""
+        """Returns the ledger at the block's end: the last stored entry, carried through the bets after it."""
         entry = self.connection.execute(SQL["last_entry"], self.scope(block=block_number)).fetchone()
         if entry is None:
             return Ledger()
@@ -42,7 +42,10 @@ class StoredPool(msgspec.Struct):
         return ledger
 
     def bear_known_loss(self, ledger: Ledger, block_number: int) -> None:
-        """For a block with no reading. Its ledger takes in a loss only at a day's end, and only if that was read."""
+        """Takes a known loss off the ledger, for a block with no reading.
+
+        The stored ledger takes in a loss only at a day's end, and only if that was read.
+        """
         drop = self.connection.execute(SQL["last_drop"], self.scope(block=block_number)).fetchone()
         if drop:
             known_at, assets, *_ = max(drop, self.last_reading(block_number) or drop)
@@ -51,16 +54,16 @@ class StoredPool(msgspec.Struct):
                 ledger.revalue(assets)
 
     def last_reading(self, at_most: int) -> tuple[int, int, int] | None:
-        """Block, assets and supply."""
+        """Returns the block, the assets and the supply of the last reading up to this block."""
         return self.connection.execute(SQL["last_reading"], self.scope(block=at_most)).fetchone()
 
     def knows_all_shares(self, at_most: int) -> bool:
-        """False if the pool was indexed from after its first deposit, by a node that could not say what it held."""
+        """Returns False if indexing began after the pool's first deposit, and no node could say what it held."""
         reading = self.last_reading(at_most)
         return self.ledger_at(reading[0]).accounts_for(reading[2]) if reading else self.ledger_at(at_most).supply >= 0
 
     def opening_shares(self, holder: bytes, ledger: Ledger) -> int | None:
-        """What the holder had before the pool's start block, if that is known."""
+        """Returns the shares that the holder had before the pool's start block, or None if that is not known."""
         if not ledger.opening_supply:
             return 0
         reply = fetch_value(self.connection, SQL["opening_shares"], self.scope(subject=self.address + holder))
@@ -94,7 +97,7 @@ def store_block(connection: Connection, chain: int, block: Header, next_time: in
 
 
 def last_header(connection: Connection, chain: int, at_most: int) -> Header | None:
-    """The latest block, up to this one, whose hash and time are stored."""
+    """Returns the latest block, up to this one, whose hash and time are stored."""
     row = connection.execute(SQL["last_header"], {"chain": chain, "block": at_most}).fetchone()
     return Header(*row) if row else None
 
@@ -102,7 +105,7 @@ def last_header(connection: Connection, chain: int, at_most: int) -> Header | No
 def last_block_before(
     connection: Connection, chain: int, seconds: int, blocks: Span = ALL_BLOCKS
 ) -> tuple[Header, int] | None:
-    """If it is stored. Also returns the next block's time."""
+    """Returns the last block before this time and the next block's time, if they are stored."""
     scope = {"chain": chain, "time": seconds, "first": blocks[0], "last": blocks[1]}
     row = connection.execute(SQL["last_block_before"], scope).fetchone()
     return (Header(*row[:3]), row[3]) if row and row[3] is not None and row[3] >= seconds else None

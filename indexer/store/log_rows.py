@@ -19,7 +19,7 @@ class LogsWithRows(PackedLogs):
     rows: bytes = b""
 
     def whole(self) -> list[Log]:
-        """With the data that decoding dropped, which only the rows still hold."""
+        """Returns the logs with the data that decoding dropped, which only the rows still hold."""
         logs, at = list(self), len(_HEADER)
         for log in logs:
             at, fields = at + 2, []
@@ -51,7 +51,7 @@ def _layout(sizes: tuple[int, ...]) -> Any:
 
 
 def stored_log(row: tuple[Any, ...]) -> Log:
-    """Takes Log's fields, then `is_compressed`."""
+    """Builds a log from a row that has Log's fields, and then `is_compressed`."""
     log = Log(*row[:-1])
     if row[-1]:
         log.data = lz4.block.decompress(log.data)

@@ -19,7 +19,7 @@ from verifier.evm.logs import Logs
 
 SQL = statements(__file__)
 RUN_BLOCKS = 16_384
-"""Blocks to a row of `totals` and `split_totals`. Stored rows depend on it, so a change needs a migration."""
+"""A row of `totals` or `split_totals` covers this many blocks. A change needs a migration of the stored rows."""
 
 _BETS = (
     f"bets ({', '.join(BetRow.__struct_fields__[:-1])}, chain)",
@@ -105,13 +105,13 @@ def drop_emptied_totals(connection: Connection, chain: int, after_block: int, *,
 
 
 def join_totals(connection: Connection, chain: int) -> None:
-    """Adds a lead's to the history's."""
+    """Adds a lead's totals to the history's."""
     connection.execute(SQL["join_totals"], {"chain": chain})
     drop_emptied_totals(connection, chain, -1, is_lead=False)
 
 
 def write_findings(connection: Connection, chain: int, version: int, findings: Sequence[Finding]) -> None:
-    """One that is already there keeps its incident."""
+    """Stores findings. One that is already there keeps its incident."""
     if findings:
         rows = {finding.id: _as_text(finding.row()) for finding in findings}
         connection.execute(SQL["write_findings"], [chain, version, msgspec.json.encode(list(rows.values())).decode()])

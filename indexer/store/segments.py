@@ -54,11 +54,11 @@ class Segment(msgspec.Struct):
     audited: dict[str, Span]
     chains_rules_hash: str
     last_block: int = MAX_BLOCK
-    """The last that it is to read."""
+    """This is the last block that the segment is to read."""
     next_block: int = MAX_BLOCK + 1
-    """The first of the next segment."""
+    """This is the first block of the next segment."""
     has_lead: bool = False
-    """Whether it is a part of the history, and a lead follows the head."""
+    """This is true if the segment is a part of the history, and a lead follows the head."""
 
     @property
     def blocks(self) -> Span:
@@ -66,22 +66,22 @@ class Segment(msgspec.Struct):
 
     @property
     def cursor(self) -> Header:
-        """Its hash is empty until a block has been read."""
+        """Returns the last indexed block. Its hash is empty until a block has been read."""
         return Header(self.indexed_block, self.indexed_hash or b"", self.indexed_time or 0)
 
     @property
     def goes_on_after_gap(self) -> bool:
-        """Whether its ledgers and tallies are carried over from the segment before."""
+        """Says whether its ledgers and tallies are carried over from the segment before."""
         return self.skipped_from is not None and not self.is_lead
 
     @property
     def outdated_from(self) -> int | None:
-        """The first block whose rows are to be derived again."""
+        """Returns the first block whose rows are to be derived again, or None if all are current."""
         is_outdated = self.rules_hash != self.chains_rules_hash or self.engine != VERSION
         return self.first_block if is_outdated else self.derive_from
 
     def unread(self, starts: Mapping[bytes, int]) -> dict[bytes, list[Span]]:
-        """By contract, the blocks behind the cursor whose logs are not stored, as when it has just been added."""
+        """Returns each contract's blocks behind the cursor whose logs are not stored, as when it was just added."""
         wanted = {address: (max(start, self.first_block), self.indexed_block) for address, start in starts.items()}
         return {
             address: lacking
@@ -90,7 +90,7 @@ class Segment(msgspec.Struct):
         }
 
     def having_read(self, starts: Mapping[bytes, int], blocks: Span) -> dict[str, list[Span]]:
-        """What `logs_read` becomes once these contracts' logs in these blocks are stored."""
+        """Returns what `logs_read` becomes once these contracts' logs in these blocks are stored."""
         read = {address.hex(): spans.within([blocks], (start, MAX_BLOCK)) for address, start in starts.items()}
         return _joined(self.logs_read, read)
 
@@ -108,7 +108,7 @@ def _joined(one: Mapping[str, list[Span]], other: Mapping[str, list[Span]]) -> d
 
 
 def of_chain(connection: Connection, name: str) -> list[Segment]:
-    """In order. There is none if the database lacks the chain."""
+    """Returns the chain's segments in order. There are none if the database lacks the chain."""
     found = [msgspec.convert(row, Segment) for row in fetch(connection, SQL["of_chain"], [name])]
     for segment, following in pairwise(found):
         skipped_from, segment.next_block = following.skipped_from, following.first_block
@@ -118,13 +118,13 @@ def of_chain(connection: Connection, name: str) -> list[Segment]:
 
 
 def history_of(segments: Sequence[Segment]) -> list[Segment]:
-    """Those that reports cover. The cursor of the last of them is the chain's."""
+    """Returns the segments that reports cover. The cursor of the last of them is the chain's."""
     closed = list(takewhile(lambda segment: segment.is_closed, segments))
     return list(segments[: len(closed) + 1])
 
 
 def lead_of(segments: Sequence[Segment]) -> Segment | None:
-    """Blocks may have been skipped ahead of a lead too, so this is the first that has any left to read."""
+    """Returns the first lead segment that has blocks left to read. A gap can split a lead into several."""
     return next((each for each in segments if each.is_lead and each.indexed_block < each.last_block), None)
 
 
@@ -138,7 +138,7 @@ def holding(segments: Sequence[Segment], block_number: int) -> Segment:
 
 @contextmanager
 def turn(connection: Connection, name: str, *, stops_lead: bool = False) -> Iterator[list[Segment]]:
-    """One transaction, during which no other process writes to the chain's history."""
+    """Yields the segments within one transaction, during which no other process writes to the chain's history."""
     with connection.transaction():
         connection.execute(SQL["take_turn"], [name, stops_lead])
         if not (segments := of_chain(connection, name)):
@@ -147,7 +147,7 @@ def turn(connection: Connection, name: str, *, stops_lead: bool = False) -> Iter
 
 
 def add(connection: Connection, chain: int, first_block: int, skipped_from: int | None, *, is_lead: bool) -> None:
-    """An empty one. Unless it is a lead, its books are opened by deriving it, once the one before is closed."""
+    """Adds an empty segment. Unless it is a lead, deriving opens its books once the one before is closed."""
     scope = {"chain": chain, "first": first_block, "skipped_from": skipped_from, "is_lead": is_lead}
     connection.execute(SQL["add"], scope | {"engine": VERSION, "derive_from": None if is_lead else first_block})
 
@@ -157,7 +157,7 @@ def remove(connection: Connection, segment: Segment) -> None:
 
 
 def join(connection: Connection, earlier: Segment, later: Segment) -> None:
-    """Makes one of two that touch. The later's blocks are left to be derived again, as what came before is known."""
+    """Joins two segments that touch. The later's blocks are left to be derived again, now that their past is known."""
     changes: dict[str, Any] = {"is_closed": later.is_closed, "is_backfilling": later.is_backfilling}
     if later.indexed_block > earlier.indexed_block:
         changes |= cursor_at(later.cursor)
@@ -173,7 +173,7 @@ def join(connection: Connection, earlier: Segment, later: Segment) -> None:
 
 
 def close(connection: Connection, earlier: Segment, later: Segment, gap_end: Header | None) -> None:
-    """The history goes on after the gap, with the books that the earlier segment leaves."""
+    """Closes the segment before a gap. The history goes on after the gap, with the books that this one leaves."""
     SegmentStore(connection, earlier).update(is_closed=True)
     changes = {"final_block": later.final_block, "is_backfilling": later.is_backfilling}  # It has advanced just now.
     if later.indexed_block < later.first_block:
@@ -213,7 +213,7 @@ class SegmentStore:
         return self._connection
 
     def wait(self) -> None:
-        """For the background write, whose failure is raised here."""
+        """Waits for the background write, and raises its failure if it had one."""
         if writing := self._writing:
             try:
                 writing.result()
@@ -241,7 +241,7 @@ class SegmentStore:
 
     @contextmanager
     def transaction(self, **changes: Any) -> Iterator[int]:
-        """The same, for the caller's own thread."""
+        """Sets these columns in a transaction of the caller's own thread, and yields the new version."""
         with self._swap(changes) as version:
             try:
                 yield version
@@ -250,7 +250,7 @@ class SegmentStore:
                 self.wait_quietly()
 
     def update(self, **changes: Any) -> None:
-        """With no changes it only moves the version, so that another process takes notice."""
+        """Sets these columns. With no changes it only moves the version, so that another process takes notice."""
         with self.transaction(**changes):
             pass
 
@@ -262,7 +262,7 @@ class SegmentStore:
 
 @contextmanager
 def _stored(connection: Connection, segment: Segment, old_version: int, changed: list[str]) -> Iterator[int]:
-    """A transaction that stores the segment, if its row is still at the old version."""
+    """Opens a transaction that stores the segment. Raises ConflictError if its row has left the old version."""
     columns = asdict(segment) | {"logs_read": json.dumps(segment.logs_read), "audited": json.dumps(segment.audited)}
     with connection.transaction():
         if not connection.execute(SQL["swap"], columns | {"old_version": old_version, "changed": changed}).rowcount:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 Span = tuple[int, int]
-"""A first and a last block."""
+"""A span is a first and a last block, both included."""
 
 
 def merged(spans: Iterable[Span], within_blocks: int = 1) -> list[Span]:
-    """Joins those that touch, or lie this near one another."""
+    """Joins the spans that touch, or that lie within this many blocks of one another."""
     joined: list[Span] = []
     for first, last in sorted(spans):
         if joined and first <= joined[-1][1] + within_blocks:

@@ -80,12 +80,12 @@ SPLIT_TOTALS = _table(
 
 
 def as_rows_of(table: sa.Table, statement: str) -> sa.TextualSelect:
-    """A SELECT from a `.sql` file, for use inside a Core query."""
+    """Wraps a SELECT from a `.sql` file for use inside a Core query."""
     return sa.text(re.sub(r"%\((\w+)\)s", r":\1", statement)).columns(*table.columns)
 
 
 def fetch_select(connection: Connection, query: sa.SelectBase, parameters: Row | None = None) -> list[Row]:
-    """Values pass to and from psycopg unconverted. A query that its caller keeps is compiled once."""
+    """Runs a Core query, with values passed to and from psycopg unconverted. A query that is kept is compiled once."""
     text, values = _compile(query)
     return fetch(connection, text, values | (parameters or {}))
 

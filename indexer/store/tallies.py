@@ -10,8 +10,9 @@ SQL = statements(__file__)
 
 
 def _scope(segment: Segment, **more: object) -> dict[str, object]:
-    """They are carried across gaps, and a lead begins with none."""
-    return {"chain": segment.chain, "first": segment.first_block * segment.is_lead, "last": segment.last_block, **more}
+    """Returns a query's parameters. The history's tallies are carried across gaps, and a lead begins with none."""
+    first_block = segment.first_block if segment.is_lead else 0
+    return {"chain": segment.chain, "first": first_block, "last": segment.last_block, **more}
 
 
 def of_players(connection: Connection, segment: Segment, players: Collection[bytes]) -> dict[bytes, bytes]:
@@ -19,5 +20,9 @@ def of_players(connection: Connection, segment: Segment, players: Collection[byt
 
 
 def luckiest(connection: Connection, segment: Segment, count: int, skipped: int = 0) -> dict[bytes, bytes]:
-    """Inside a transaction. Just after a backfill, the planner has no statistics, and would sort every player."""
+    """Returns the luckiest players' tallies.
+
+    Call it inside a transaction. The planner is steered, since just after a backfill it has no statistics, and would
+    sort every player.
+    """
     return dict(fetch_steered(connection, "sort", SQL["luckiest"], _scope(segment, count=count, skipped=skipped)))

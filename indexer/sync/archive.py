@@ -27,7 +27,10 @@ WorkedOut = Callable[[Question, Callable[[Node], bytes | None]], bytes | None]
 
 
 class ChainArchive(Archive):
-    """A figure that is not stored is read from the node, and stored with the batch."""
+    """Reads the archive from the database.
+
+    A figure that is not stored is read from the node, and stored with the batch.
+    """
 
     def __init__(self, native_symbol: str, store: SegmentStore | None, online: Online, worked_out: WorkedOut) -> None:
         super().__init__(native_symbol)
@@ -89,7 +92,11 @@ class ChainArchive(Archive):
         if key not in self._readings:
             stored = self._select("reading", *key)
             node = None if stored else self._online(block_number)
-            reading = read(questions.once(node)) if node else stored[0] if stored and stored[0][0] is not None else None
+            reading: Reading | None = None
+            if node:
+                reading = read(questions.once(node))
+            elif stored and stored[0][0] is not None:
+                reading = stored[0]
             if stored or node:  # One that an audit took would not last otherwise.
                 self._writes.append(lambda connection: ledgers.store_reading(connection, self._chain, *key, reading))
             self._readings[key] = reading

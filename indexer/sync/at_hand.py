@@ -8,7 +8,7 @@ from verifier.evm.evidence import ALWAYS, Ask, Kind, Question
 
 T = TypeVar("T")
 _MOST_RUNS = 4
-"""Of one step. An answer can lead to a further question."""
+"""A step is run at most this many times, since an answer can lead to a further question."""
 _MOST_LASTING = 100_000
 
 
@@ -16,7 +16,7 @@ class AtHand:
     def __init__(self) -> None:
         self._of_batch: dict[Question, bytes | None] = {}
         self._lasting: dict[tuple[Kind, bytes], Answer] = {}
-        """The last answer to each question that has a `since`, and so may serve other blocks than its own."""
+        """This holds the last answer to each question with a `since`, which may serve other blocks than its own."""
 
     def end_batch(self) -> None:
         self._of_batch = {}
@@ -37,7 +37,10 @@ class AtHand:
         return answer if holds or question.since == ALWAYS else None
 
     def note(self, question: Question, answer: Answer | None) -> None:
-        """An empty reply to a getter says only that the contract was not there yet, which holds for no later block."""
+        """Remembers an answer.
+
+        A getter's empty reply says only that the contract was not there yet, so it is not kept for later blocks.
+        """
         is_real = answer and (answer.data or question.kind is not Kind.CALL)
         self._of_batch[question] = answer.data if answer and is_real else None
         if answer and is_real and question.since is not None:

@@ -35,7 +35,7 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 _SETBACKS = 14
-"""In a row with no progress, before giving up. With the pauses between them, that is about 35 seconds."""
+"""The follower gives up after this many setbacks with no progress. With their pauses, that is about 35 seconds."""
 _MAX_PAUSE_SECONDS = 5.0
 _CONFLICTS_BEFORE_LEAVING = 5
 _MAY_PASS = ChainMovedError, ConflictError, DatabaseDownError
@@ -51,15 +51,17 @@ class Hint(Struct, frozen=True):
 
     head: Header | None = None
     logs: frozenset[Position] = frozenset()
-    """Those that the socket or a poll has told of."""
+    """These are the logs that the socket or a poll has told of."""
     is_quiet: bool = False
-    """Whether the new blocks are said to have none."""
+    """This is true if the new blocks are said to have no logs."""
     is_still: bool = False
-    """Whether the head has not moved of late."""
+    """This is true if the head has not moved of late."""
 
     @property
     def is_enough(self) -> IsEnough | None:
-        return reaches(max(self.logs)) if self.logs else is_empty if self.is_quiet else None
+        if self.logs:
+            return reaches(max(self.logs))
+        return is_empty if self.is_quiet else None
 
 
 class Follower:
@@ -75,10 +77,11 @@ class Follower:
         self._connection: Connection | None = None
         self._writer: Writer | None = None
         self._former_writer: Writer | None = None
-        self._is_registered, self._is_level, self._was_far = is_lead, False, False
+        self._is_registered = is_lead
+        self._is_level = self._was_far = False
         self._peek_from = 0
         self._advice = -1, 0.0, ""
-        """For a block that the node has dropped, and until when it holds."""
+        """This caches the advice about dropped blocks: the cursor that it is for, when it expires, and its words."""
         self._commits = self._conflicts = 0
 
     def __enter__(self) -> Self:
@@ -113,24 +116,27 @@ class Follower:
         return Reviewer(self.writer, self._reader, self._progress, self._committed)
 
     def _own_segment(self, found: list[Segment]) -> Segment | None:
-        """The lead, or else the first of the history that has work left."""
+        """Returns the lead if this follows it, and otherwise the first segment that has work left."""
         if self.is_lead:
             return segments.lead_of(found)
         starts = self.plan.starts
         return next((e for e in found if not e.is_closed or e.outdated_from is not None or e.unread(starts)), None)
 
     def is_level(self) -> bool:
-        """Whether the last step went as far as it could, and nobody else has written since."""
+        """Says whether the last step went as far as it could, and nobody else has written since."""
         segment = self._own_segment(segments.of_chain(self.connection, self.plan.name))
         return self._is_level and self._writer is not None and self._writer.segment == segment
 
     def take_was_far(self) -> bool:
-        """Whether it had to catch up since this was last asked."""
+        """Says whether the follower has had to catch up since this was last asked."""
         was_far, self._was_far = self._was_far, False
         return was_far
 
     def converge(self, to_block: int | None = None, *, is_polling: bool = False, hint: Hint | None = None) -> None:
-        """Indexes up to the head. When polling, the periodic checks run only when due: with a hint, on the side."""
+        """Indexes up to the head.
+
+        When polling, the periodic checks run only when due, and with a hint, in the background.
+        """
         goals: list[int] = []
         heads = [hint.head] if hint and hint.head else []
         self._is_level = False
@@ -156,12 +162,12 @@ class Follower:
         self._is_level, self.head_first.behind_since = True, None
 
     def require_allowance(self) -> None:
-        """Raises HistoryWaitsError."""
+        """Raises HistoryWaitsError if the history has used its share of the day's calls."""
         if not self.is_lead and self._is_registered:
             self.head_first.require_allowance(self._writer.store.connection if self._writer else self.connection)
 
     def peek(self) -> set[Position] | None:
-        """The logs that one call shows, and that are not stored. None if the node would not say."""
+        """Returns the positions of unstored logs that one call shows, or None if the node refuses."""
         logs = self._reader.logs.peek(self.plan.starts, max(self._peek_from, 0))
         return None if logs is None else {log.position for log in self.writer.unseen(logs)}
 
@@ -194,7 +200,10 @@ class Follower:
         return gaps.skip(self.connection, self.plan, (first_block, last_block), head.number)
 
     def _persist(self, work: Callable[[], T]) -> T:
-        """A conflict is another writer's progress, and is waited out for as long as that goes on."""
+        """Runs `work`, and starts it again after failures that may pass.
+
+        A conflict is another writer's progress, and is waited out for as long as that goes on.
+        """
         setbacks = self._conflicts = 0
         while True:
             commits = self._commits
@@ -222,7 +231,10 @@ class Follower:
                 raise
 
     def _is_done_by_another(self, goal: int) -> bool:
-        """Beside a daemon on a fast chain, every write of ours may come too late."""
+        """Says whether, after repeated conflicts, another process has reached the goal.
+
+        Beside a daemon on a fast chain, every write of ours may come too late.
+        """
         if self._conflicts < _CONFLICTS_BEFORE_LEAVING:
             return False
         self._load()
@@ -265,12 +277,12 @@ class Follower:
         self._retract_emptied()
 
     def _retract_emptied(self) -> None:
-        """A lead leaves that to the history, which may yet find the same findings again."""
+        """Retracts incidents with no findings left, unless there is a lead: the history may yet find them again."""
         if not self.has_lead and not self.is_lead:
             self.checks.retract_emptied(self.writer)
 
     def _finish_segment(self, head: Header) -> NoReturn:
-        """Reads it to its end. It then joins the next, or is closed if a gap lies between them."""
+        """Reads the segment to its end. It then joins the next, or is closed if a gap lies between them."""
         writer, gap_end = self.writer, None
         if self.cursor.number < writer.segment.last_block:
             self._catch_up(head, writer.segment.last_block, is_polling=False)
@@ -301,7 +313,7 @@ class Follower:
         raise SegmentsChangedError
 
     def _catch_up(self, head: Header, last_block: int, is_polling: bool, is_enough: IsEnough | None = None) -> Header:
-        """Returns the header of `last_block`."""
+        """Indexes up to `last_block`, and returns its header."""
         cursor, settings = self.cursor, self.plan.settings
         target = head if last_block == head.number else self.node.header(last_block)
         blocks, seconds = target.number - cursor.number, target.time - cursor.time
@@ -309,7 +321,8 @@ class Follower:
             seconds > 2 * self.checks.period_seconds or blocks > read_ahead.WORTH_IT_FROM_BLOCKS
         )
         if is_far or not is_polling:
-            self._was_far, is_enough, final = True, None, self._final(head, target)
+            final = self._final(head, target)
+            self._was_far, is_enough = True, None
             if cursor.number < final.number:
                 self.checks.finalize(self._reviewer)
                 self._advance(final, target, is_final=True)
@@ -323,7 +336,7 @@ class Follower:
         return final if final.number < target.number else target
 
     def _after_refusal(self, error: NodeError, head: Header) -> Exception:
-        """What to raise. Old blocks that the node refuses are no reason to miss new ones."""
+        """Starts a lead, since refused old blocks are no reason to miss new ones, and returns the error to raise."""
         self._forget()
         self._load()
         self.head_first.begin(self.writer.store, head.number, is_pruned=isinstance(error, NoHistoryError))
@@ -339,7 +352,7 @@ class Follower:
         return NoHistoryError(f"{error} {self._advice[2]}")
 
     def _resume(self, head: Header, last_block: int = -1) -> bool:
-        """Undoes any reorg, and finishes work left behind the cursor. False if the node has to catch up with us."""
+        """Undoes any reorg, and finishes work left behind the cursor. Returns False if the node is behind us."""
         writer = self._writer
         self._load()
         store, cursor = self.writer.store, self.cursor
@@ -358,7 +371,7 @@ class Follower:
         return True
 
     def _read_added_contracts(self, head: Header) -> None:
-        """Brings those that are behind the cursor up to it, in one pass."""
+        """Reads the logs that added contracts lack behind the cursor, in one pass."""
         writer, unread = self.writer, self.writer.unread
         starts = {address: lacking[0][0] for address, lacking in unread.items()}
         for first, last in spans.merged(span for lacking in unread.values() for span in lacking):
@@ -420,7 +433,8 @@ class Follower:
             for step in steps:
                 self.writer.source.take_in(step.evidence)
                 batch, end = reviewer.derive(step, last), step.end
-                self.last_log_block = first_and_last(step.logs)[-1].block_number if step.logs else self.last_log_block
+                if step.logs:
+                    self.last_log_block = first_and_last(step.logs)[-1].block_number
                 calls, metered = self.node.meter.total - metered, self.node.meter.total
                 self.writer.append(
                     step,

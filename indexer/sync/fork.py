@@ -9,9 +9,9 @@ from verifier.evm.logs import Header
 
 
 def find_fork(store: SegmentStore, node: Node, head: Header, first_block: int) -> Header | None:
-    """The last block to keep. It has no hash if the node has none of the stored ones.
+    """Returns the last block to keep. It has no hash if the node has none of the stored ones.
 
-    None if no stored block was replaced: a head that merely went down deletes nothing.
+    Returns None if no stored block was replaced: a head that merely went down deletes nothing.
     """
     top = min(head.number, store.segment.indexed_block)
     headers = {head.number: head}

@@ -22,7 +22,7 @@ _MOST_NAMED = 10
 
 
 def skip(connection: Connection, plan: Plan, span: Span, head_block: int) -> list[Span]:
-    """Returns the parts of the span that were unread, and are now gaps."""
+    """Records the unread parts of the span as gaps, and returns them."""
     if span[1] > head_block:
         raise InputError(f"--to-block is {span[1]}, but the head of {plan.name} is block {head_block}.")
     with segments.turn(connection, plan.name, stops_lead=True) as found:
@@ -42,7 +42,7 @@ def skip(connection: Connection, plan: Plan, span: Span, head_block: int) -> lis
             is_lead = segments.holding(found, first_block).is_lead
             segments.add(connection, found[0].chain, first_block, after_gap[first_block], is_lead=is_lead)
         if spans.without(unread, segments.gaps_of(found)):
-            _tell(connection, plan)
+            _update_incident(connection, plan)
     return unread
 
 
@@ -62,19 +62,19 @@ def fill(connection: Connection, plan: Plan, node: Node, blocks: Span) -> None:
         SegmentStore(connection, part).update(is_closed=True, logs_read=logs_read, **cursor_at(end), **finality_at(end))
     while touching := [pair for pair in pairwise(segments.of_chain(connection, plan.name)) if _is_joined(*pair)]:
         segments.join(connection, *touching[0])
-    _tell(connection, plan)
+    _update_incident(connection, plan)
 
 
 def _is_joined(earlier: segments.Segment, later: segments.Segment) -> bool:
     return earlier.is_closed and later.skipped_from is None
 
 
-def _tell(connection: Connection, plan: Plan) -> None:
+def _update_incident(connection: Connection, plan: Plan) -> None:
     found = segments.of_chain(connection, plan.name)
     chain, gaps = found[0].chain, segments.gaps_of(found)
     if gaps:
         named = ", ".join(f"{first} to {last}" for first, last in gaps[-_MOST_NAMED:])
-        more = f" (and {len(gaps) - _MOST_NAMED:,} earlier ranges)" * (len(gaps) > _MOST_NAMED)
+        more = f" (and {len(gaps) - _MOST_NAMED:,} earlier ranges)" if len(gaps) > _MOST_NAMED else ""
         detail = f"Blocks {named}{more} were skipped. Their bets are unchecked, and missing from all reports."
         incidents.raise_condition(connection, chain, None, _KIND, "warning", detail)
     elif incident := incidents.live(connection, chain, None, _KIND):
@@ -82,7 +82,7 @@ def _tell(connection: Connection, plan: Plan) -> None:
 
 
 def oldest_served(node: Node, plan: Plan, blocks: range) -> int:
-    """The first of these whose logs the node still has, or else the block after them."""
+    """Returns the first of these blocks whose logs the node still has, or else the block after them."""
     reader = LogReader(node, is_confirmed=False)
 
     def is_served(block: int) -> bool:
@@ -94,7 +94,7 @@ def oldest_served(node: Node, plan: Plan, blocks: range) -> int:
 
 
 def advice(node: Node, plan: Plan, first_block: int, last_block: int) -> str:
-    """For a node that has refused `first_block`."""
+    """Tells the user how to go on when the node has refused `first_block`."""
     oldest = oldest_served(node, plan, range(first_block + 1, last_block + 1))
     kept = node.highest_block - oldest
     last = min(oldest - 1 + (kept // _MARGIN if kept >= 1_000 else 0), last_block)

@@ -29,7 +29,7 @@ class SegmentsChangedError(Exception):
 
 
 def begin(connection: Connection, name: str, first_block: int = 0) -> bool:
-    """At this block, or else just after the last that has been read. Returns False if there is a lead already."""
+    """Starts a lead at this block, or just after the last block read if that is later. Returns whether it did."""
     with segments.turn(connection, name) as found:
         last = found[-1]
         if last.is_lead:
@@ -52,17 +52,18 @@ def is_long_to_derive(connection: Connection, segment: Segment, from_block: int)
 class HeadFirst:
     def __init__(self, plan: Plan, node: Node) -> None:
         self.on_lead: list[Callable[[], None]] = []
-        """Called whenever the chain is found to have a lead, which needs a follower of its own."""
+        """These are called whenever the chain is found to have a lead, which needs a follower of its own."""
         self.behind_since: float | None = None
-        """Set only while a daemon is on its way to the head."""
+        """This is set only while a daemon is on its way to the head."""
         self._plan, self._node = plan, node
 
     def note(self, segment: Segment) -> None:
-        for notify in self.on_lead if segment.has_lead else ():
-            notify()
+        if segment.has_lead:
+            for notify in self.on_lead:
+                notify()
 
     def require_allowance(self, connection: Connection) -> None:
-        """For the history. Raises HistoryWaitsError."""
+        """Raises HistoryWaitsError if the history, beside a lead, has used its share of the day's calls."""
         settings = self._plan.settings
         found = segments.history_of(segments.of_chain(connection, self._plan.name)) if settings.requests_per_day else []
         if not found or not found[-1].has_lead:
@@ -81,7 +82,10 @@ class HeadFirst:
                 self.begin(store, head_block)
 
     def before_deriving(self, store: SegmentStore, head_block: int) -> None:
-        """Deriving again is one transaction, so a lead must begin before it, whichever process then follows that."""
+        """Starts a lead before a long deriving, if a daemon is there to follow it.
+
+        Deriving again is one transaction, so the lead cannot begin later.
+        """
         segment = store.segment
         if segment.outdated_from is None or segment.is_lead or segment.has_lead:
             return
@@ -91,7 +95,7 @@ class HeadFirst:
             raise SegmentsChangedError
 
     def begin(self, store: SegmentStore, head_block: int, *, is_pruned: bool = False) -> None:
-        """Unless there is a lead already, or the history is as near the head as it would be."""
+        """Starts a lead, unless there is one already, or the history is as near the head as the lead would be."""
         segment = store.segment
         if self.behind_since is None or segment.is_lead or segment.has_lead:
             return

@@ -8,21 +8,21 @@ from verifier.evm.logs import DAY
 POLLS_PER_STEP = 10
 """A poll only asks for new logs. A step also moves the cursor over empty blocks, and starts the periodic checks."""
 STEPS_PER_FINALITY = 10
-"""While no log waits for it."""
+"""While no log waits for finality, it is asked for once in this many steps."""
 _CALLS_PER_POLL = 1.05
-"""On average, with the steps. Polls are spaced out to pay for those."""
+"""A poll costs this many calls on average, counting the steps. Polls are spaced out to pay for those."""
 _MOST_STRETCH = 4
 _LISTENING_STEP_SECONDS = 60
 _LISTENING_CALLS_PER_DAY = 9_500
 _IDLE_SHARE = 0.8
-"""Of `requests_per_day`. The rest is for bets."""
+"""An idle chain may use this share of `requests_per_day`. The rest is for bets."""
 HISTORY_SHARE = 0.5
-"""Of `requests_per_day`, and on top of it: what a daemon spends on history. More could leave nothing for the head."""
+"""A daemon spends this share of `requests_per_day` on history, on top of it. More could leave nothing for the head."""
 _SHARE_OF_LAG = 0.6
-"""Of `max_lag_seconds`: the longest between steps, or health would fail between them."""
+"""Steps are at most this share of `max_lag_seconds` apart, or health would fail between them."""
 _DEBT_PER_STRETCH = 30
 _MOST_USUAL_CALLS = 25
-"""At once. What is beyond that, such as the search for a theft, does not come again."""
+"""One charge adds at most this to the idle debt. A greater cost, such as the search for a theft, does not recur."""
 
 
 class Schedule:
@@ -41,13 +41,13 @@ class Schedule:
             step = max(POLLS_PER_STEP * poll, (POLLS_PER_STEP - 1 + step_calls) / rate)
         self.step_seconds = step = max(min(step, longest), step_calls / allowed)
         polls = 1 if is_listening else max(rate * step - step_calls + 1, 1)
-        """In a step's time, counting the step itself."""
+        """This counts the polls from one step to the next, with the step itself."""
         if not is_listening and rate < allowed:
             polls = max(polls, step / (_MOST_STRETCH * poll))
         self.poll_seconds = max(step / polls, min(poll, step))
         self.calls_per_day = round((step / self.poll_seconds - 1 + step_calls) * DAY / step)
         self.delay_seconds = 0.0 if is_listening else self.poll_seconds
-        """The longest that a new log goes unnoticed."""
+        """This is the longest that a new log goes unnoticed."""
         self.least_lag_seconds = step / _SHARE_OF_LAG
 
 
@@ -58,14 +58,18 @@ class Pace:
         self._settings = settings
         self._idle_debt = 0.0
         self._credit = self._most_credit = (settings.requests_per_day or 0) / 10
-        """Of `requests_per_day`. A tenth of it is there for bursts, and so is kept out of the daily rate."""
+        """This counts the calls in hand.
+
+        A tenth of `requests_per_day` is there for bursts, and is kept out of the daily rate.
+        """
         self._started_at = self._charged_at = time.monotonic()
 
     def charge(self, calls: int, schedule: Schedule, *, is_idle: bool) -> None:
         now = time.monotonic()
         seconds, self._charged_at = now - self._charged_at, now
         is_idle &= now > self._started_at + schedule.step_seconds  # A start has costs of its own.
-        debt = self._idle_debt + min(calls, _MOST_USUAL_CALLS) * is_idle - schedule.calls_per_second * seconds
+        idle_calls = min(calls, _MOST_USUAL_CALLS) if is_idle else 0
+        debt = self._idle_debt + idle_calls - schedule.calls_per_second * seconds
         self._idle_debt = min(max(debt, 0), (_MOST_STRETCH - 1) * _DEBT_PER_STRETCH)
         if allowance := self._settings.requests_per_day:
             credit = self._credit - calls + 0.9 * allowance * seconds / DAY
@@ -73,7 +77,10 @@ class Pace:
 
     @property
     def is_overdrawn(self) -> bool:
-        """Then bets wait for the next step, which checks many for little more than one."""
+        """Says whether the credit is spent.
+
+        Bets then wait for the next step, which checks many for little more than one.
+        """
         return self._credit < 0
 
     @property
@@ -84,6 +91,6 @@ class Pace:
         return schedule.poll_seconds * self._stretch
 
     def step_seconds(self, schedule: Schedule) -> float:
-        """Audits are put off only when slower polls have not been enough."""
+        """Returns the time between steps. They and their audits are put off only if slower polls are not enough."""
         wanted = max(schedule.step_seconds * (2 * self._stretch - 3), -self._credit / schedule.calls_per_second)
         return max(schedule.step_seconds, min(wanted, _SHARE_OF_LAG * self._settings.max_lag_seconds))

@@ -14,7 +14,7 @@ from verifier.books.source import Source
 from verifier.evm.abi import Abi
 
 LINKED = "linked"
-"""The kind of a contract that is followed only for another's rule."""
+"""This is the kind of a contract that is followed only for another's rule."""
 
 
 class Plan:
@@ -24,7 +24,7 @@ class Plan:
         self.settings = settings
         self.contracts = contracts
         self.followed = {contract.address: contract for contract in contracts}
-        """Also the linked contracts whose events a rule lists, from the first block of any such rule."""
+        """This also holds the linked contracts whose events a rule lists, from the first block of any such rule."""
         self.pool_count = len(self.deriver(Source()).pools.with_getters)
         for contract in sorted(contracts, key=lambda each: each.settings.start_block):
             for address in contract.heard_links:
@@ -43,18 +43,18 @@ class Plan:
         return Deriver(self.settings.chain_id, self.contracts, source, memory)
 
     def starting_at(self, block_number: int) -> "Plan":
-        """As if no contract were followed before this block."""
+        """Returns a plan in which no contract is followed before this block."""
         contracts = [each.starting_at(max(block_number, each.settings.start_block)) for each in self.contracts]
         return Plan(self.name, self.settings, contracts)
 
     @cached_property
     def rules_hash(self) -> str:
-        """Of all that verdicts depend on, but for the chain's own data and the engine. Statements quote it."""
+        """Hashes all that verdicts depend on, except the chain's own data and the engine. Statements quote it."""
         return self._hash(attrgetter("blueprint.digest"))
 
     @cached_property
     def text_hash(self) -> str:
-        """What databases up to format 0008 hold for the same rules, until their first sync."""
+        """Returns the hash that databases up to format 0008 hold for the same rules, until their first sync."""
         return self._hash(attrgetter("blueprint.text_digest"))
 
     def _hash(self, digest: Callable[[Contract], str]) -> str:
@@ -63,7 +63,10 @@ class Plan:
 
 
 def _described(contract: Contract, digest: str) -> dict[str, object]:
-    """Hashes are stored, so a configuration must keep its own when a default or an ABI's inner form changes."""
+    """Describes a contract for hashing.
+
+    Hashes are stored, so a configuration must keep its hash when a default or an ABI's inner form changes.
+    """
     settings = contract.settings
     described = settings.model_dump(exclude={"chain"}, exclude_defaults=True)
     if "check_transfers" in settings.model_fields_set:

@@ -15,28 +15,28 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 _WARNING_SECONDS = 3_600
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 7
-"""For a block that the socket has told of, and that the HTTP node does not have yet."""
+"""These bound the pauses before asking again for a block that the socket has told of, and HTTP does not have yet."""
 
 
 class Poller:
     def __init__(self, follower: Follower) -> None:
         self.wake = follower.checks.done = threading.Event()
-        """Set when `tick` should be called before its time."""
+        """This is set when `tick` should be called before its time."""
         self._follower, self._node = follower, follower.node
         self._pace = Pace(follower.plan.settings)
         self._doorbell: Doorbell | None = None
         self._subscription: object | None = None
-        """The one that was open before the last step began. If it still is, nothing was missed since."""
+        """This subscription was open before the last step began. If it still is, nothing was missed since."""
         self._awaited: set[Position] = set()
         self._retry_seconds = _FIRST_RETRY_SECONDS
         self._polled_at = self._moved_at = float("-inf")
         self._is_still = True
-        """Whether blocks are so rare that asking for the head costs no more than asking for logs."""
+        """This is true if blocks are so rare that asking for the head costs no more than asking for logs."""
         self._charged = 0
         self._warn_at = float("-inf")
 
     def close(self) -> None:
-        """Also for while another follows the head, since pushed events are billed. A later tick listens again."""
+        """Closes the socket until a later tick. Do so while another follows the head, since pushes are billed."""
         if self._doorbell:
             self._doorbell.close()
         self._doorbell = None

@@ -23,10 +23,10 @@ from verifier.evm.logs import Header, PackedLogs
 
 WORTH_IT_FROM_BLOCKS = 20_000
 _SEARCHED_FROM_LOGS = 200
-"""In a step. A thinner one may need no search at all."""
+"""Searches are made ahead only for a step with this many logs. A thinner one may need no search at all."""
 _STEPS_AHEAD = 2
 _LEARNT = ("has_omitted_logs", "is_chain_checked", "head_block")
-"""Of each endpoint."""
+"""The worker is told these facts about each endpoint."""
 
 Orders = dict[Search, Order]
 
@@ -42,12 +42,18 @@ class Run(Struct):
 
 
 def is_worth_it(node: Node, blocks: int) -> bool:
-    """Two processes could not keep to one rate, and at a set rate parsing is not what takes the time."""
+    """Says whether to read in a worker.
+
+    Two processes could not keep to one rate, and at a set rate parsing is not what takes the time.
+    """
     return blocks > WORTH_IT_FROM_BLOCKS and not node.settings.max_requests_per_second
 
 
 def steps(node: Node, run: Run, take_orders: Callable[[], Orders]) -> Generator[Step, None, None]:
-    """`take_orders` gives the searches that the last step needed, which the worker then makes for later ones."""
+    """Yields the run's steps from a worker.
+
+    `take_orders` gives the searches that the last step needed, which the worker then makes for later ones.
+    """
     # In the order that has proved best, so that an endpoint which hangs or lags is not the first one asked.
     rpc = [SimpleNamespace(**endpoint.rpc.model_dump()) for endpoint in node.endpoints]
     settings = SimpleNamespace(**node.settings.model_dump() | {"rpc": rpc})
@@ -66,7 +72,7 @@ def steps(node: Node, run: Run, take_orders: Callable[[], Orders]) -> Generator[
 
 
 class _Reader:
-    """The worker's side."""
+    """Reads the run's steps inside the worker."""
 
     current: "_Reader"
 
@@ -86,11 +92,9 @@ class _Reader:
         if len(logs) < _SEARCHED_FROM_LOGS:
             self._searcher.orders.clear()
         del logs
-        step.evidence, step.calls, self._first_block = (
-            self._searcher.repeat(blocks),
-            self._node.meter.take(),
-            blocks.stop,
-        )
+        step.evidence = self._searcher.repeat(blocks)
+        step.calls = self._node.meter.take()
+        self._first_block = blocks.stop
         return step
 
 

@@ -38,7 +38,7 @@ class Recent:
     deriver: Deriver
     batch: Batch
     calls: int
-    """To the node, for the evidence of these bets."""
+    """This counts the calls to the node for these bets' evidence."""
 
 
 def check_recent(plan: Plan, node: Node, block_count: int | None) -> Recent:
@@ -110,7 +110,7 @@ def _recent_logs(plan: Plan, node: Node, last: Header, block_count: int | None) 
 
 
 class _History:
-    """A vault's, from one batch."""
+    """Gives a vault's ledger at any block of one batch."""
 
     def __init__(self, vault: PoolBook) -> None:
         self._blocks = list(vault.history or ())

@@ -38,7 +38,7 @@ def require_getters(contract: Contract, node: Node) -> None:
 
 
 def _lacks(node: Node, address: bytes, signature: str) -> bool:
-    """Only a revert or an empty reply shows that. A node that fails shows nothing."""
+    """Says whether the contract lacks this getter. Only a revert or an empty reply shows that."""
     arguments = [] if signature.endswith("()") else [address]
     params = [{"to": to_hex(address), "data": to_hex(function(signature).call_data(*arguments))}, "latest"]
     try:

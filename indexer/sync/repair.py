@@ -72,13 +72,13 @@ def repair_range(reviewer: Reviewer, checks: PeriodicChecks, blocks: Span) -> di
 
 
 def _store_at(connection: Connection, plan: Plan, block_number: int) -> SegmentStore:
-    """Deriving one segment again outdates the next, so each is read afresh."""
+    """Returns a store for this block's segment. It is read afresh, since deriving one segment outdates the next."""
     segment: Segment = segments.holding(segments.of_chain(connection, plan.name), block_number)
     return SegmentStore(connection, segment)
 
 
 def _doubt_of(connection: Connection, chain_number: int, blocks: Span) -> Doubt:
-    """State is read at the block before a log's too."""
+    """Returns what to ask the node again. A disputed block brings in the one before it, where state is read too."""
     disputed = history.disputed_blocks(connection, chain_number, blocks)
     return Doubt(range(blocks[0], blocks[1] + 1), {*disputed, *(block - 1 for block in disputed)})
 
@@ -109,7 +109,7 @@ def _read_pools_again(writer: Writer, node: Node, blocks: Span) -> None:
 
 
 def _forget_own_logs(writer: Writer, node: Node, blocks: Span) -> None:
-    """A node with no old state dates them late. They are found again where this one can see further back.
+    """Drops our own logs, so that they are found again where this node has the older state to date them better.
 
     A shortfall may have been made good since, and would not be found again. So its reading stays unless it was wrong.
     """

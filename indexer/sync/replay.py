@@ -27,7 +27,7 @@ class Replay:
 
     @staticmethod
     def unstored(plan: Plan, source: ChainSource, first_block: int) -> "Replay":
-        """For a command with no database. It has the rates that events set before this block."""
+        """Returns a replay for a command with no database, with the rates that events set before this block."""
         replay = Replay(plan, source, first_block)
         replay.recall(set(), (first_block, 0))
         return replay
@@ -36,7 +36,7 @@ class Replay:
     def resumed(
         plan: Plan, source: ChainSource, store: SegmentStore, former: "Replay | None", last_block: int
     ) -> "Replay":
-        """At `last_block`, where the segment's rows end, with its open bets.
+        """Returns a replay that stands at `last_block`, where the segment's rows end, with its open bets.
 
         `former` has derived the same logs up to there, and perhaps further. Its bets that have not changed since are
         taken over, so that a reorg handles again only the logs of the bets that it touched.
@@ -83,7 +83,7 @@ class Replay:
         source.node, source.unanswered_from = node, unanswered_from
 
     def _unread_rate_events(self, topics: Mapping[bytes, set[bytes]]) -> list[Log]:
-        """Between each contract's start and the first block, where the history has not been verified."""
+        """Fetches the events that set rates in the unread blocks between a contract's start and the first block."""
         if self._store and not self._store.segment.is_lead:
             return []
         earlier = segments.of_chain(self._store.connection, self._plan.name) if self._store else []

@@ -31,20 +31,20 @@ class Unlogged(Struct):
     topic: bytes
     data: bytes
     calls: Sequence[str] = ()
-    """The block's transactions that called the contract. If just one of them left no log, that one did it."""
+    """These are the block's transactions that called the contract. If just one of them left no log, that one did it."""
     unknown_tx: bytes = b""
-    """What stands for its transaction otherwise."""
+    """This stands for its transaction's hash if `calls` does not single one out."""
 
 
 class Suspicion(Struct, kw_only=True):
     """What a check has to say."""
 
     blocks: Sequence[Span] = ()
-    """Where a log that the node left out would explain it. If one turns up there, the check must begin anew."""
+    """A log that the node left out of these blocks would explain it. If one turns up, the check must begin anew."""
     second_reading: Sequence[Sequence[Log]] = ()
-    """The logs of blocks that the check has read again itself."""
+    """These are the logs of blocks that the check has read again itself."""
     may_be_unlogged: bool = False
-    """Whether something that a contract did with no event would explain it too: to close a bet, or to pay a debt."""
+    """This is true if an act with no event, such as closing a bet or paying a debt, would explain it too."""
     unlogged: Sequence[Unlogged] = ()
     report: Callable[[Writer], object] | None = None
 
@@ -57,7 +57,10 @@ def read_spans(
     end: Header | None = None,
     is_enough: IsEnough | None = None,
 ) -> Iterator[list[Log]]:
-    """`end` must prove to be on the anchor's chain. If the node has dropped the blocks, the first reading stands."""
+    """Reads these blocks again.
+
+    If the node has dropped them, the first reading stands. `end` must prove to be on the anchor's chain.
+    """
     for first, last in spans.merged(wanted, min(reader.logs.span, NEAR_BLOCKS)):
         try:
             for step in reader.steps(starts, first, last, anchor, is_final=True, also=end, is_enough=is_enough):
@@ -68,7 +71,7 @@ def read_spans(
 
 
 def as_logs(unlogged: Iterable[Unlogged], logs_of: Callable[[int], list[Log]]) -> list[Log]:
-    """`logs_of` gives a block's known logs."""
+    """Makes logs of our own, each at the end of its block. `logs_of` gives a block's known logs."""
     logs: list[Log] = []
     for each in unlogged:
         number = each.block.number
@@ -94,7 +97,7 @@ class Reviewer:
         return cursor if cursor.hash or cursor.number < 0 else self.reader.node.header(cursor.number)
 
     def review(self, suspicion: Suspicion, explanations: Iterable[Suspicion | None] = ()) -> bool:
-        """Reads its blocks again, derives, and reports. Returns False if it rested on books that have thus changed.
+        """Reads the suspicion's blocks again, derives, and reports. Returns False if that changed the books under it.
 
         `explanations` is taken from only if they are needed, and after the blocks have been read again.
         """
@@ -106,8 +109,9 @@ class Reviewer:
         if (refuted_from := writer.source.refute([last for _, last in suspicion.blocks])) is not None:
             writer.add([], refuted_from)
         self.derive_again()
-        for explanation in filter(None, explanations if suspicion.may_be_unlogged else ()):
-            self.review(explanation)
+        if suspicion.may_be_unlogged:
+            for explanation in filter(None, explanations):
+                self.review(explanation)
         if suspicion.blocks and writer.replay is not books:
             return False
         if suspicion.unlogged or (suspicion.blocks and suspicion.report):
@@ -122,7 +126,10 @@ class Reviewer:
         return True
 
     def derive_again(self) -> None:
-        """Nobody hears of an orphan before its blocks have been read again."""
+        """Derives what is outdated.
+
+        An orphan's blocks are read again before the commit, and so before anyone hears of it.
+        """
         writer = self.writer
         if writer.segment.outdated_from is not None and not writer.unread:
             with writer.store.connection.transaction():
@@ -131,7 +138,7 @@ class Reviewer:
             self.committed("following", 0, 0)
 
     def derive(self, step: Step, anchor: Header) -> Batch:
-        """The same for a step that is not yet stored."""
+        """Derives a step that is not yet stored, reading again any blocks in which a placement seems to be missing."""
         writer = self.writer
         while True:
             batch = writer.deriver.derive(step.logs, step.end)
@@ -151,7 +158,7 @@ class Reviewer:
                 writer.reload()
 
     def _unseen(self, blocks: Sequence[Span], anchor: Header | None = None, known: Iterable[Log] = ()) -> list[Log]:
-        """Never from a gap, or from another segment."""
+        """Reads these blocks again, within this segment, and returns the logs that are not stored or `known`."""
         writer = self.writer
         if not (wanted := spans.within(blocks, writer.segment.blocks)):
             return []

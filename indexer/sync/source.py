@@ -25,18 +25,18 @@ from verifier.evm.logs import MAX_BLOCK, Log
 
 _ASKED_BEFORE_FETCHING_AHEAD = 6
 _RATE_SEARCH_SECONDS, _BET_SEARCH_SECONDS = 60, 10
-"""A finding may be waiting for the second, so it is given less time."""
+"""A finding may be waiting for the search for a bet, so that is given less time."""
 
 
 class Doubt(Struct):
     """What the node is asked for again. The stored answer stands unless the node gives another."""
 
     searched: range = range(0)
-    """The blocks of searches, from which a node may have left a log out."""
+    """Searches of these blocks are made again, since a node may have left a log out."""
     disputed: Collection[int] = ()
-    """The blocks of all other evidence."""
+    """All other evidence is asked for again in these blocks."""
     refuted: list[Answer] = []
-    """The stretches within which a rate has proved to change, so that each of their blocks is read."""
+    """A rate has proved to change within these stretches, so each of their blocks is read."""
 
 
 class ChainSource(Source):
@@ -47,7 +47,7 @@ class ChainSource(Source):
 
     is_gapless = True
     looks_back = True
-    """False for a caller that has searched the earlier blocks itself."""
+    """This is False for a caller that has searched the earlier blocks itself."""
 
     def __init__(
         self, settings: ChainSettings, store: SegmentStore | None, node: Node | None, doubt: Doubt | None = None
@@ -60,7 +60,10 @@ class ChainSource(Source):
         self._new: dict[tuple[Kind, bytes], list[Answer]] = {}
         self._written: dict[tuple[Kind, bytes], list[Answer]] = {}
         self._written_from = MAX_BLOCK
-        """The last batch's answers, which are all that is stored from this block on, and may still be on their way."""
+        """`_written` holds the last batch's answers, which may still be on their way to the database.
+
+        They are all that is stored from this block on.
+        """
         self._searched_again_to: dict[bytes, int] = {}
         self._asked_alone = 0
         self._from_deployment: dict[tuple[bytes, int], bool] = {}
@@ -86,7 +89,10 @@ class ChainSource(Source):
         return self.node
 
     def _store_of(self, block_number: int) -> SegmentStore | None:
-        """Reading waits for the step before to be written, so it is left out for blocks that no step has reached."""
+        """Returns the store, unless no step has reached this block.
+
+        A read would wait for the last step's write in vain.
+        """
         return self.store if self.store and block_number <= self.store.segment.indexed_block else None
 
     def take_in(self, new: Iterable[Answer]) -> None:
@@ -94,12 +100,13 @@ class ChainSource(Source):
             self._new.setdefault((answer.kind, answer.subject), []).append(answer)
 
     def take_writes(self) -> list[Write]:
-        """Ends a batch."""
+        """Ends a batch, and returns the writes that store its new answers."""
         writes, new = self.archive.take_writes(), [answer for each in self._new.values() for answer in each]
         if new and self.store:
             segment = self.store.segment
             writes.append(partial(answers.write, chain=segment.chain, answers=new, stored_to=segment.indexed_block))
-        self._written, self._written_from = self._new, self.store.segment.indexed_block + 1 if self.store else MAX_BLOCK
+        self._written = self._new
+        self._written_from = self.store.segment.indexed_block + 1 if self.store else MAX_BLOCK
         self._new, self._asked_alone, self.is_asked_often = {}, 0, False
         self._at_hand.end_batch()
         return writes
@@ -137,7 +144,7 @@ class ChainSource(Source):
                     self._at_hand.note(question, covering[-1])
 
     def _stretches_within(self, first: int, last: int) -> list[Answer]:
-        """Of any getter. They may overlap."""
+        """Returns every getter's stretches that touch these blocks. They may overlap."""
         store, new = self._store_of(first), [own for (kind, _), own in self._new.items() if kind is Kind.STRETCH]
         stored = answers.of_kind(store.connection, store.segment.chain, Kind.STRETCH, first, last) if store else []
         return stored + [each for own in new for each in own if each.last_block >= first and each.first_block <= last]
@@ -166,7 +173,7 @@ class ChainSource(Source):
         return min((each.first_block for each in wrong), default=None)
 
     def _fetch(self, questions: Sequence[Question], *, may_fetch: bool = True) -> None:
-        """A stored answer that is in doubt is asked for again either way."""
+        """Brings the answers to hand. A stored answer that is in doubt is asked for again even without `may_fetch`."""
         self._load(questions)
         at_hand, disputed = self._at_hand, self._doubt.disputed
         missing = {question for question in questions if not at_hand.has(question)}
@@ -185,7 +192,7 @@ class ChainSource(Source):
                 self.take_in([answer] if answer else [])
 
     def _worked_out(self, question: Question, work_out: Callable[[Node], bytes | None]) -> bytes | None:
-        """For the kinds of question that take more than a request."""
+        """Answers a kind of question that takes more than one request, by calling `work_out` if nothing is stored."""
         if not self._at_hand.has(question):
             self._load([question])
         if not self._at_hand.has(question) and (node := self._online(question.block_number)):
@@ -220,7 +227,7 @@ class ChainSource(Source):
     # Runs of blocks.
 
     def _answers(self, kind: Kind, subject: bytes, first: int, last: int) -> list[Answer]:
-        """Those of this batch come last, since they are the newer."""
+        """Returns the answers that touch these blocks. Those of this batch come last, since they are the newer."""
         store, new = self._store_of(first), self._new.get((kind, subject), [])
         if kind is Kind.SEARCH and first >= self._written_from:
             store, new = None, self._written.get((kind, subject), []) + new
@@ -267,7 +274,10 @@ class ChainSource(Source):
     def _search(
         self, found: Found, search: Search, addresses: list[bytes], blocks: range, ids: Sequence[bytes], most_calls: int
     ) -> None:
-        """A second search removes no log, so the new answer also holds those that earlier ones found."""
+        """Searches the node.
+
+        A second search removes no log, so the new answer also holds those that earlier ones found.
+        """
         logs = self.searcher.fetch(search, addresses, blocks, ids, most_calls)
         for address in addresses:
             subject = searches.subject_of(search, address)
@@ -275,7 +285,8 @@ class ChainSource(Source):
             earlier = self._answers(Kind.SEARCH, subject, blocks[0], blocks[-1]) if logs is not None else []
             kept = [log for answer in earlier for log in searches.logs_in(answer) if log.block_number in blocks]
             self.take_in([searches.answer_of(search, address, blocks, _merged(kept + (logs or [])) if kept else logs)])
-            found.searched[address] += [] if logs is None else [blocks]
+            if logs is not None:
+                found.searched[address].append(blocks)
         found.logs += logs or ()
 
     def earlier_logs(self, addresses: Sequence[bytes], first: int, last: int, most: int) -> list[Log] | None:
@@ -288,13 +299,13 @@ class ChainSource(Source):
     def rate_events(
         self, address: bytes, topics: Collection[bytes], blocks: range, seconds: float = _RATE_SEARCH_SECONDS
     ) -> list[Log] | None:
-        """A contract's logs with these topics, in blocks that are not followed. None unless all can be had."""
+        """Returns a contract's logs with these topics in unfollowed blocks, or None unless all can be had."""
         subject = address + searches.digest(sorted(topics), blocks.start)
         search = partial(searches.whole_logs, addresses=[address], topics=[sorted(topics)], blocks=blocks)
         return self._whole_logs(subject, blocks[-1], partial(search, seconds=seconds)) if blocks else []
 
     def rate_events_before(self, starts: Mapping[bytes, int], topics: Mapping[bytes, set[bytes]]) -> list[Log]:
-        """From before each contract's `start_block`, where they can be had."""
+        """Returns the events that set rates before each contract's `start_block`, where they can be had."""
         late = [each for each in topics if starts.get(each) and not self.starts_at_deployment(each, starts[each])]
         return [log for each in late for log in self.rate_events(each, topics[each], range(starts[each])) or ()]
 
@@ -334,7 +345,7 @@ def _says_something(answer: Answer) -> bool:
 
 
 def _without(blocks: Sequence[int], holes: Iterable[range]) -> list[Sequence[int]]:
-    """The runs of these blocks, which are in order, that lie in none of the holes."""
+    """Returns the runs of these sorted blocks that lie in none of the holes."""
     runs, start = [], 0
     for hole in sorted(holes, key=lambda each: each.start):
         runs.append(blocks[start : bisect_left(blocks, hole.start)])
@@ -343,5 +354,5 @@ def _without(blocks: Sequence[int], holes: Iterable[range]) -> list[Sequence[int
 
 
 def _merged(logs: Iterable[Seen]) -> list[Seen]:
-    """In order. Of two at one position, the later stands."""
+    """Sorts the logs. Of two at one position, the later stands."""
     return [log for _, log in sorted({(log.block_number, log.log_index): log for log in logs}.items())]

@@ -13,14 +13,14 @@ from indexer.node.questions import Answer
 from verifier.evm.evidence import Kind, Question
 
 LONGEST = 256
-"""Questions that one stretch may span. A bet asks two: about its block, and about the block before."""
+"""One stretch may span this many questions. A bet asks two: about its block, and about the block before."""
 _QUESTIONS_PER_CHANGE = 16
 """A getter that changes more often is a running figure, such as a jackpot, and is read at every block."""
 _MOST_GETTERS = 10_000
 
 Read = Callable[[list[Question]], Sequence[bytes | None]]
 Run = list[int]
-"""Blocks in order, of which only the first and the last are read if they agree."""
+"""A run is blocks in order, of which only the first and the last are read if they agree."""
 
 
 class _Getter(Struct):
@@ -29,13 +29,13 @@ class _Getter(Struct):
     asked: int = 0
     changes: int = 0
     values: dict[int, bytes | None] = {}
-    """By block: the two latest readings, and while questions are being answered, their answers."""
+    """This holds, by block, the two latest readings and, while questions are being answered, their answers."""
     quiet_from: dict[int, int] = {}
-    """For each of those blocks, as its question gave it."""
+    """This holds each of those blocks' `quiet_from`, as its question gave it."""
 
     @property
     def reach(self) -> int:
-        """How many questions a stretch may span. It grows with the evidence that the getter is steady."""
+        """Returns how many questions a stretch may span. That grows with the evidence that the getter is steady."""
         between_changes = self.asked // (self.changes + 1)
         return min(between_changes // 2, LONGEST) if between_changes >= _QUESTIONS_PER_CHANGE else 1
 

@@ -26,7 +26,7 @@ Progress = Callable[[str, int, int], None]
 
 
 class Writer:
-    """After an exception its state is ahead of the database's: drop it, and make another."""
+    """Writes one segment. After an exception its state is ahead of the database's: drop it, and make another."""
 
     def __init__(
         self,
@@ -36,11 +36,11 @@ class Writer:
         doubt: Doubt | None = None,
         former: "Writer | None" = None,
     ) -> None:
-        """`former` is one that was dropped. Its open bets are of use if nothing has been written since."""
+        """`former` is a writer that was dropped. Its open bets are of use if nothing has been written since."""
         self.plan, self.store, self.chain = plan, store, store.segment.chain
         self._node, self._doubt = node, doubt or Doubt()
         self.missing_placements: list[Span] = []
-        """Where the last deriving again would have had us look for bets that were settled and not placed."""
+        """The last `derive_again` found settlements with no placement, and these are the blocks to search for those."""
         self._load(former.replay if former and former.segment == store.segment else None, store.segment.indexed_block)
 
     @property
@@ -60,7 +60,10 @@ class Writer:
         return self.segment.unread(self.plan.starts)
 
     def reload(self) -> None:
-        """Goes back to what the database holds. `replay` is thus another whenever what was derived may be."""
+        """Goes back to what the database holds.
+
+        It makes a new `replay`, by which others can tell that the books changed.
+        """
         self._load(self.replay, self.segment.indexed_block)
 
     def _load(self, former: Replay | None, last_block: int) -> None:
@@ -71,7 +74,7 @@ class Writer:
             self.replay = Replay(self.plan, source, self.segment.first_block)
 
     def reset(self) -> None:
-        """After an exception that left the connection sound."""
+        """Loads the segment and its books again, after an exception that left the connection sound."""
         self.store.wait_quietly()
         stored = [each for each in self._segments() if each.blocks == self.segment.blocks]
         if not stored or stored[0].chains_rules_hash != self.plan.rules_hash:
@@ -113,7 +116,7 @@ class Writer:
             usage.add(connection, self.segment, self._node.meter.take())
 
     def unseen(self, found: Logs) -> list[Log]:
-        """Those that are not stored, or whose stored copy a reply garbled."""
+        """Returns the logs that are not stored, or whose stored copy a reply garbled."""
         logs = list(found)
         if not logs:
             return []
@@ -122,7 +125,7 @@ class Writer:
         return [log for log in logs if (old := by_position.get(log.position)) is None or self._corrects(log, old)]
 
     def _corrects(self, log: Log, old: Log) -> bool:
-        """Either reply may be the garbled one, so the receipt decides."""
+        """Says whether `log` should replace the stored copy. Either may be the garbled one, so the receipt decides."""
         if log.content == old.content or log.block_hash != old.block_hash or log.data.startswith(NOT_HEX):
             return False
         if old.data.startswith(NOT_HEX):
@@ -141,7 +144,7 @@ class Writer:
             rows.write_logs(self.store.connection, self.chain, logs)
 
     def report(self, findings: list[Finding], writes: Sequence[Write] = (), **changes: Any) -> None:
-        """For findings that no log gives."""
+        """Stores findings that no log gives, and gathers them into incidents."""
         with self.store.transaction(**changes) as version:
             for each in [*self.source.take_writes(), *writes]:
                 each(self.store.connection)
@@ -168,7 +171,7 @@ class Writer:
                 SegmentStore(connection, earlier).update(is_closed=False)
 
     def derive_again(self, progress: Progress = lambda *_: None) -> bool:
-        """Whatever is outdated. Returns whether anything was.
+        """Derives again whatever is outdated, and returns whether anything was.
 
         It is one transaction, so that readers see the old verdicts or the new ones, and never a mixture.
         """
@@ -179,7 +182,8 @@ class Writer:
             segment, checkpoint, self.missing_placements = self.segment, from_block, []
             while from_block is not None:
                 first_block = self._rewind(from_block)
-                checkpoint, from_block = min(checkpoint, first_block - 1), self._replay(first_block, version, progress)
+                checkpoint = min(checkpoint, first_block - 1)
+                from_block = self._replay(first_block, version, progress)
             findings = audit.stored_findings(self.deriver, store, checkpoint, segment.indexed_block)
             rows.write_findings(store.connection, self.chain, version, findings)
             incidents.gather(store.connection, self.chain)
@@ -201,7 +205,10 @@ class Writer:
         return checkpoint + 1
 
     def _replay(self, first_block: int, version: int, progress: Progress) -> int | None:
-        """If a rate proves to be other than was assumed, it stops, and returns the block to go back to."""
+        """Derives and writes the stored logs from this block on.
+
+        If a rate proves to be other than was assumed, it stops, and returns the block to go back to.
+        """
         if not self.segment.is_lead:
             blindness = {each: blindness_of(self.deriver.book.memory, each) for each in self.plan.starts}
             rows.set_blindness(self.store.connection, self.chain, blindness)

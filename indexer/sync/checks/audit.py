@@ -16,7 +16,7 @@ class PoolHistory(Protocol):
     def ledger_at(self, block_number: int) -> Ledger: ...
 
     def drops_after(self, block_number: int) -> list[Drop]:
-        """Those of earlier audits, in order."""
+        """Returns the drops that earlier audits found after this block, in order."""
 
 
 def stored_findings(deriver: Deriver, store: SegmentStore, after_block: int, last_block: int) -> list[Finding]:
@@ -30,7 +30,10 @@ def stored_findings(deriver: Deriver, store: SegmentStore, after_block: int, las
 
 
 def findings_of(vault: PoolBook, pool: PoolHistory, drops: list[Drop]) -> list[Finding]:
-    """Assets that leave with no log are no loss as far as withdrawals were still waiting to be paid."""
+    """Returns a finding for each drop that is a loss.
+
+    Assets that leave with no log are no loss as far as withdrawals were still waiting to be paid.
+    """
     if not any(_reconcile(pool, drop).shortfall for drop in drops):
         return []
     first_block = drops[0].block.number
@@ -71,7 +74,7 @@ def _finding(vault: PoolBook, pool: PoolHistory, drop: Drop, books: Reconciliati
 
 
 def _misses_bets(vault: PoolBook, pool: PoolHistory, drop: Drop) -> bool:
-    """The ledger cannot know a game's bets before that game's start_block."""
+    """Says whether the drop may hold bets from before a game's start_block, which the ledger cannot know."""
     for game in vault.games:
         last_unseen = game.settings.start_block - 1
         could_play = drop.earlier_block < last_unseen and pool.ledger_at(last_unseen).supply != 0

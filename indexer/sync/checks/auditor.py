@@ -40,7 +40,7 @@ def unread(node: Node, vault: PoolBook) -> UnreadError:
     )
 
 
-class _Last(Struct):
+class _LastAudit(Struct):
     """What a vault's last audit saw. While nothing happens, that is not worth a row."""
 
     block_number: int
@@ -50,7 +50,7 @@ class _Last(Struct):
 
 
 class Audit:
-    def __init__(self, vault: PoolBook, segment: Segment, last: _Last | None, *, may_wait: bool) -> None:
+    def __init__(self, vault: PoolBook, segment: Segment, last: _LastAudit | None, *, may_wait: bool) -> None:
         self.vault, self.last = vault, last
         self.drops: list[Drop] = []
         self.failure: UnreadError | None = None
@@ -63,7 +63,7 @@ class Audit:
         return StoredPool(connection, self._segment.chain, self.vault.contract.address, self.vault.currency)
 
     def run(self, node: Node, connection: Connection) -> None:
-        """From where the last audit ended."""
+        """Reads the pool, and finds its drops from where the last audit ended up to the cursor."""
         vault, pool, last, ask = self.vault, self.pool(connection), self.last, questions.once(node)
         cursor, final = self._segment.indexed_block, self._segment.final_block
         opening = vault.contract.settings.start_block - 1
@@ -94,7 +94,8 @@ class Audit:
 
         if cursor in known and supply is None and self.drops:
             supply = vault.getters.supply(cursor, ask)
-        self._readings |= {cursor: (0, supply)} if supply is not None else {}
+        if supply is not None:
+            self._readings[cursor] = 0, supply  # The assets are filled in next, from `known`.
         self._readings = {
             block: (known.get(block, assets), shares)
             for block, (assets, shares) in self._readings.items()
@@ -104,16 +105,19 @@ class Audit:
             block: known[block] for block, assets in stored.items() if known.get(block, assets) != assets
         }
         self.audited_block = max(known)
-        self.last = _Last(max(known), known[max(known)], search.gain_per_block(), final)
+        self.last = _LastAudit(max(known), known[max(known)], search.gain_per_block(), final)
 
     def _is_unreadable(self, node: Node, unread_block: int) -> bool:
-        """The node may only have dropped that block's state. And before its deployment a pool has nothing to read."""
+        """Says whether the pool cannot be read even at the head.
+
+        The node may only have dropped this block's state, and before its deployment a pool has nothing to read.
+        """
         head = max(node.highest_block, unread_block)
         is_head_read = head > unread_block and self.vault.getters.assets(head, questions.once(node)) is not None
         return not is_head_read and node.code(self.vault.contract.address, head) != b""
 
     def _stored_assets(self, pool: StoredPool, opening: int, audited: int | None) -> dict[int, int]:
-        """The readings since the last audit."""
+        """Returns the assets by block, from the last audit's reading on."""
         if self.last and self.last.block_number >= (audited or 0) >= opening:
             first, assets = self.last.block_number, self.last.assets
         else:
@@ -124,7 +128,10 @@ class Audit:
         return {first: assets} | dict(pool.connection.execute(ledgers.SQL["assets_after"], scope))
 
     def write(self, connection: Connection, final_block: int) -> None:
-        """Keeps only the newest readings, and those at `final_block`, which may have moved meanwhile."""
+        """Stores the readings and drops.
+
+        Of provisional readings it keeps only the newest, and those at `final_block`, which may have moved meanwhile.
+        """
         pool = self.pool(connection)
         for block, reading in self._readings.items():
             ledgers.store_reading(connection, pool.chain, *_key(self.vault), block, reading, is_provisional=True)
@@ -147,9 +154,9 @@ class Auditor(Check):
         super().__init__(reader)
         self._database = database
         self._connection: Connection | None = None
-        """Its own, for when it runs beside the writer. It reads only blocks that were committed when it began."""
+        """This is for when audits run beside the writer. They read only blocks that were committed when they began."""
         self._in_use = threading.Lock()
-        self._last: dict[tuple[bytes, bytes], _Last] = {}
+        self._last: dict[tuple[bytes, bytes], _LastAudit] = {}
         self._books: object = None
 
     def close(self) -> None:
@@ -166,7 +173,7 @@ class Auditor(Check):
         self._last.clear()
 
     def unaudited(self, writer: Writer) -> list[bytes]:
-        """The pools that have had no audit since the books last changed."""
+        """Returns the pools that have had no audit since the books last changed."""
         audited = self._last if writer.replay is self._books else ()
         return [vault.contract.address for vault in writer.deriver.pools.with_getters if _key(vault) not in audited]
 
@@ -207,7 +214,7 @@ class Auditor(Check):
             yield self._connection
 
     def _report(self, audits: list[Audit], writer: Writer) -> None:
-        """Together, as how far a contract is audited is kept once for all of its vaults."""
+        """Stores all the audits together, since how far a contract is audited is kept once for all of its vaults."""
         vaults, connection = writer.deriver.pools.books, writer.store.connection
         findings = [f for e in audits for f in findings_of(vaults[_key(e.vault)], e.pool(connection), e.drops)]
         findings += [each for audit in audits for each in audit.vault.rule_errors(writer.segment.cursor.time)]

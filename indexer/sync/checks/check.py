@@ -11,7 +11,7 @@ from indexer.sync.review import Reviewer, Suspicion
 from verifier.evm.logs import Header
 
 Job = Callable[[], Suspicion | None]
-"""It may run in another thread, so it has its own copy of all that it needs, and uses nothing else but the node."""
+"""A job may run in another thread, so it has its own copy of all that it needs, and uses nothing else but the node."""
 
 
 class Round(Struct, kw_only=True):
@@ -19,10 +19,10 @@ class Round(Struct, kw_only=True):
 
     final_header: Callable[[], Header] | None = None
     is_still: bool = True
-    """Whether the head has not moved of late."""
+    """This is true if the head has not moved of late."""
     is_beside_writer: bool = False
     suspect_blocks: Sequence[int] = ()
-    """Where another check is about to report a loss."""
+    """These are the blocks in which another check is about to report a loss."""
 
 
 class Check:
@@ -36,11 +36,11 @@ class Check:
         raise NotImplementedError
 
     def start_afresh(self) -> None:
-        """Has the next round run it in full."""
+        """Makes the next round run this check in full."""
 
 
 class Occasional(Check):
-    """One that runs in one round of ten."""
+    """A check that runs in one round of ten."""
 
     _rounds_left = 0
 

@@ -22,10 +22,10 @@ _SLOTS = {
     for role, name in {"beacon": "beacon", "proxy admin": "admin"}.items()
 }
 _SLOT_SECONDS = 6 * 3_600
-"""Between readings of those. A proxy logs a change of either, which is then a finding of its own."""
+"""The slots are read again after this long. A proxy logs a change of either, which is then a finding of its own."""
 
 Powers = dict[bytes, tuple[Contract, str]]
-"""By address: the contract that it has power over, and as what."""
+"""This maps a controller's address to the contract that it has power over, and its role."""
 
 
 class Controllers(Occasional):
@@ -84,7 +84,7 @@ class Controllers(Occasional):
 
 
 def _of_proxies(node: Node, contracts: Sequence[Contract]) -> Powers:
-    """By the storage slots of ERC-1967."""
+    """Reads each contract's beacon and proxy admin from the storage slots of ERC-1967."""
     places = [(contract, role) for contract in reversed(contracts) for role in _SLOTS]
     calls = [[to_hex(contract.address), _SLOTS[role], "latest"] for contract, role in places]
     words = zip(places, node.try_many("eth_getStorageAt", calls, str), strict=True)

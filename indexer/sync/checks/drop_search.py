@@ -15,16 +15,13 @@ from verifier.evm.evidence import Question
 
 _LONG_STRETCH = 32
 _SAMPLES = 256
-"""Readings spread over a long stretch, for assets that left and came back."""
+"""This many readings are spread over a long stretch, to catch assets that left and came back."""
 _READS_FOR_LOSSES = 2_000
 _READS_FOR_GAINS = 512
 """A gain is taken apart too, since it can hide a smaller loss. A token that rebases gains in every block."""
-_SECOND_THOUGHTS = 3
+_MOST_ATTEMPTS = 3
 STALE_BLOCKS = 16
-"""The furthest that a replica's state is taken to lag its blocks."""
-
-Stretch = tuple[int, int]
-"""Two blocks at whose ends the assets are known."""
+"""A replica's state is taken to lag its blocks by no more than this."""
 
 
 class DropSearch:
@@ -38,9 +35,12 @@ class DropSearch:
     ) -> None:
         """`stated` are the blocks whose assets the pool's own logs give, and so need no second reading."""
         self.assets = assets
-        """By block. Those that prove wrong are corrected or removed."""
+        """This holds the assets by block. Readings that prove wrong are corrected or removed."""
         self.usual_gain = 0
-        """In a block. A stretch that gains no more than twice this is taken for steady yield, and left whole."""
+        """This is the usual gain per block.
+
+        A stretch that gains at most twice as much is taken for steady yield, and left whole.
+        """
         self._vault, self._node, self._ledger_at = vault, node, cache(ledger_at)
         self._given, self._stated = set(assets), stated
         self._pruned_to = -1
@@ -52,17 +52,17 @@ class DropSearch:
             self.read(blocks[start:end])
 
     def drops(self, *, may_wait: bool) -> list[Drop]:
-        """With `may_wait`, the last few readings are removed if they could be an older block's."""
-        for _ in range(_SECOND_THOUGHTS):
+        """Finds the drops. With `may_wait`, the last few readings are removed if they could be an older block's."""
+        for _ in range(_MOST_ATTEMPTS):
             self._bisect()
             self._remove_other_blocks(may_wait)
             changed = [each for each in pairwise(sorted(self.assets)) if self._change(*each)]
-            telling = [each for each in changed if self._is_telling(*each)]
+            dropped = [each for each in changed if self._is_drop(*each)]
             # A gain that is not real would become the next audit's loss.
             last = {max(self.assets)} if changed and changed[-1][1] == max(self.assets) else set()
-            if self._are_sure({block for each in telling for block in each} | last):
-                headers = self._node.headers([later for _, later in telling])
-                return [Drop(headers[b], self.assets[b], a, self.assets[a]) for a, b in telling]
+            if self._are_sure({block for each in dropped for block in each} | last):
+                headers = self._node.headers([later for _, later in dropped])
+                return [Drop(headers[b], self.assets[b], a, self.assets[a]) for a, b in dropped]
         raise ChainMovedError(f"The node keeps changing its mind about the assets of {self._vault.contract.title}.")
 
     def gain_per_block(self) -> int:
@@ -70,7 +70,10 @@ class DropSearch:
         return max(-((self._unexplained(first) - self._unexplained(last)) // max(last - first, 1)), 0)
 
     def _fresh(self, blocks: list[int]) -> list[int | None]:
-        """`blocks` go from the newest, as a node that lacks one block's state lacks all older ones."""
+        """Reads the assets at these blocks.
+
+        Give the newest first, as a node that lacks one's state lacks all older ones.
+        """
         read = self._vault.getters.assets
         found: list[int | None] = [None] * len(blocks)
         if len(blocks) > 1:
@@ -83,7 +86,8 @@ class DropSearch:
 
             found, _ = at_hand.fetch_ahead(lambda ask: [read(block, ask) for block in blocks], fetch)
         for place, block in enumerate(blocks):
-            found[place] = read(block, questions.once(self._node)) if found[place] is None else found[place]
+            if found[place] is None:
+                found[place] = read(block, questions.once(self._node))
             if found[place] is None:
                 break
         return found
@@ -112,12 +116,15 @@ class DropSearch:
             self.read(middles)
 
     def _change(self, earlier: int, later: int) -> int:
-        """That no log explains, unless it is the usual yield."""
+        """Returns the change in assets that no log explains, or 0 if it is the usual yield."""
         change = self._unexplained(later) - self._unexplained(earlier)
         return 0 if 0 < change <= 2 * self.usual_gain * (later - earlier) else change
 
     def _remove_other_blocks(self, may_wait: bool) -> None:
-        """A node whose state lags or runs ahead shows just what the ledger has at another block, and then recovers."""
+        """Removes the readings that seem to be of another block.
+
+        A node whose state lags or runs ahead shows just what the ledger has at another block, and then recovers.
+        """
         blocks = sorted(self.assets)
         explained = {self._ledger_at(block).explained for block in blocks}
         sound, suspects = self._unexplained(blocks[0]), list[int]()
@@ -130,11 +137,15 @@ class DropSearch:
                 suspects.append(block)
             else:
                 sound, suspects = self._unexplained(block), []
-        for each in suspects if may_wait and suspects and blocks[-1] - suspects[0] < STALE_BLOCKS else ():
-            del self.assets[each]
+        if may_wait and suspects and blocks[-1] - suspects[0] < STALE_BLOCKS:
+            for each in suspects:
+                del self.assets[each]
 
     def _are_sure(self, blocks: set[int]) -> bool:
-        """Reads them again. One that was stored stands if the node has since dropped its block's state."""
+        """Reads these blocks again, and returns whether all readings stand.
+
+        One that was given to the search stands if the node has since dropped its block's state.
+        """
         wanted, were_sure = sorted(blocks.difference(self._stated), reverse=True), True
         for block, assets in zip(wanted, self._fresh(wanted), strict=True):
             if assets is not None and assets != self.assets[block]:
@@ -144,8 +155,8 @@ class DropSearch:
                 self._pruned_to, were_sure = max(self._pruned_to, block), False
         return were_sure
 
-    def _is_telling(self, earlier: int, later: int) -> bool:
-        """Whether it shows a loss, or a withdrawal whose payment will later look like one."""
+    def _is_drop(self, earlier: int, later: int) -> bool:
+        """Says whether the stretch shows a loss, or a withdrawal whose payment will later look like one."""
         ledgers = self._ledger_at(earlier), self._ledger_at(later)
         books = Reconciliation(*ledgers, self.assets[earlier], self.assets[later], later == earlier + 1)
         return bool(books.shortfall or books.unpaid)

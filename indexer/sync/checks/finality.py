@@ -64,7 +64,7 @@ class Finality(Check):
 
 
 def _readings_at(vaults: Sequence[PoolBook], node: Node, chain: int, block_number: int) -> list[Write]:
-    """For a block that is about to become final, since statements end there."""
+    """Reads the vaults at a block that is about to become final, since statements end there."""
     return [
         partial(
             ledgers.store_reading,

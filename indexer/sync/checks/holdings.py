@@ -24,7 +24,7 @@ from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 
 _SAMPLES = 16
-"""Of a pool's history, for a block in which its balance covered its assets."""
+"""About this many blocks, spread over a pool's history, are tried for one in which its balance covered its assets."""
 
 
 def balance_at(node: Node, holder: bytes, currency: bytes, block_number: int) -> int | None:
@@ -36,7 +36,7 @@ def balance_at(node: Node, holder: bytes, currency: bytes, block_number: int) ->
 
 
 def total_balance_at(node: Node, holders: Iterable[bytes], currency: bytes, block_number: int) -> int | None:
-    """None unless each can be read."""
+    """Sums the holders' balances, or returns None if any cannot be read."""
     balances = [balance_at(node, each, currency, block_number) for each in holders]
     return None if None in balances else sum(filter(None, balances))
 
@@ -46,12 +46,12 @@ class _Owing(Struct):
 
     currency: bytes
     contract: bytes
-    """The one that owes most."""
+    """This is the contract that owes most."""
     amount: int
     reported: int
-    """The shortfall that was last found."""
+    """This is the shortfall that was last found."""
     holders: Sequence[bytes]
-    """The likeliest first, since they are read only until they cover it."""
+    """The likeliest holder comes first, since they are read only until they cover the amount."""
 
     def held(self, node: Node, block_number: int) -> int | None:
         held = 0
@@ -90,7 +90,7 @@ def shortfalls_at(deriver: Deriver, node: Node, block_number: int) -> list[Unlog
 
 
 def is_disproved(log: Log, house: Sequence[bytes], node: Node) -> bool:
-    """For a reading that showed too little: whether the node now shows enough in that block."""
+    """Says whether the node now shows enough, in the block of a reading that showed too little."""
     currency, held, due = solvency.figures_of(log)
     holders = house if log.topics == solvency.HOLDINGS else [log.address]
     return held < due <= sum(balance_at(node, each, currency, log.block_number) or 0 for each in holders)
@@ -98,13 +98,17 @@ def is_disproved(log: Log, house: Sequence[bytes], node: Node) -> bool:
 
 def _news(owings: Iterable[_Owing], node: Node, block_number: int) -> Iterator[Unlogged]:
     for each in owings:
-        if each.is_news(held := each.held(node, block_number)) and held == each.held(node, block_number):
+        held = each.held(node, block_number)
+        if each.is_news(held) and held == each.held(node, block_number):  # A second reading must agree.
             data = solvency.reading(each.currency, held or 0, each.amount)
             yield Unlogged(node.header(block_number), each.contract, solvency.HOLDINGS, data)
 
 
 def _owings(deriver: Deriver) -> Iterator[_Owing]:
-    """Debts count only in a currency whose bankroll is followed, or in which a contract keeps accounts."""
+    """Yields what the house owes in each currency.
+
+    Debts count only in a currency whose bankroll is followed, or in which a contract keeps accounts.
+    """
     memory, minters = deriver.book.memory, {rule.address for rule in deriver.context.rules if rule.mints}
     by_currency = {currency: Counter({pool: 0}) for pool, currency in deriver.pools.books}
     for (contract, currency), total in totals_of(memory).items():
@@ -120,7 +124,7 @@ def _owings(deriver: Deriver) -> Iterator[_Owing]:
 
 
 class _Backing(Struct):
-    """A pool's balance, against the assets that it reports."""
+    """Compares a pool's balance with the assets that it reports."""
 
     pool: PoolBook
     node: Node
@@ -130,7 +134,7 @@ class _Backing(Struct):
         return total_balance_at(self.node, self.pool.contract.with_links, self.pool.currency, block_number)
 
     def at(self, block_number: int) -> tuple[int, int] | None:
-        """Both, if they can be read and there are assets."""
+        """Returns the balance and the assets, if both can be read and there are assets."""
         assets = self.pool.getters.assets(block_number, questions.once(self.node))
         balance = self.balance(block_number) if assets else None
         return None if not assets or balance is None else (balance, assets)
@@ -140,17 +144,25 @@ class _Backing(Struct):
         return both and solvency.is_covered(*both)
 
     def last_agreed(self, blocks: range) -> int | None:
-        """The newest blocks are tried most closely, as a node may have the state of those alone."""
+        """Finds a late block in which the balance covered the assets.
+
+        The newest blocks are tried most closely, as a node may have the state of those alone.
+        """
         steps = {*(2**power for power in range(_SAMPLES)), *range(0, len(blocks), len(blocks) // _SAMPLES + 1)}
         return next((blocks[-1 - n] for n in sorted(steps) if n < len(blocks) and self.agrees(blocks[-1 - n])), None)
 
     def news(self, unseen: range, now: tuple[int, int]) -> Iterator[tuple[int, int, int]]:
-        """A block and both figures: where they parted because the balance fell, or now, if they agree again."""
+        """Yields a block, the balance and the assets, for a change that has not been reported.
+
+        That is the block in which the balance fell below the assets, or the present one if they agree again.
+        """
         if solvency.is_covered(*now):
-            yield from [(unseen.stop, *now)] * self.is_known_to_differ
+            if self.is_known_to_differ:
+                yield unseen.stop, *now
         elif not self.is_known_to_differ:
             agreed = unseen.start if self.agrees(unseen.start) else self.last_agreed(unseen)
-            yield from () if agreed is None else self._fall(range(agreed + 1, unseen.stop + 1))
+            if agreed is not None:
+                yield from self._fall(range(agreed + 1, unseen.stop + 1))
 
     def _fall(self, blocks: range) -> Iterator[tuple[int, int, int]]:
         block = blocks[min(bisect_left(blocks, True, key=lambda each: self.agrees(each) is False), len(blocks) - 1)]
@@ -160,7 +172,7 @@ class _Backing(Struct):
 
 
 class Backing(Occasional):
-    """For a pool whose assets are its own bookkeeping, which a theft of its tokens leaves as they were."""
+    """Checks a pool whose assets are its own bookkeeping, which a theft of its tokens would leave as they were."""
 
     duty = "backing of pools"
 

@@ -35,7 +35,7 @@ class PeriodicChecks:
     def __init__(self, node: Node, database: Database, period_seconds: float) -> None:
         self.period_seconds = period_seconds
         self.done = threading.Event()
-        """Set when a job has ended."""
+        """This is set when a job has ended."""
         reader = StepReader(node)
         self._finality, self.auditor = Finality(reader), Auditor(reader, database)
         self._of_unlogged = [SilentEnds(reader), Repayments(reader)]
@@ -49,7 +49,7 @@ class PeriodicChecks:
         ]
         self._all = [self._finality, StuckBets(reader), *self._audits, TokenNames(reader)]
         self._jobs: dict[Check, tuple[Replay, Future[Suspicion | None]]] = {}
-        """Each with the books that it began on."""
+        """This holds each running job, with the books that it began on."""
         self._idle: set[Check] = set()
         self._started_at = float("-inf")
 
@@ -65,13 +65,13 @@ class PeriodicChecks:
         return any(job.done() for _, job in self._jobs.values())
 
     def run(self, reviewer: Reviewer, round_: Round) -> None:
-        """All of them in full, one by one. The first failure is raised at the end."""
+        """Runs every check in full, one by one. The node's first failure is raised at the end."""
         self._jobs.clear()
         writer, failures = reviewer.writer, []
         for check in self._all:
             try:
                 with duties.attempt(writer.store.connection, writer.chain, check.duty):
-                    self._see_through(check, reviewer, round_)
+                    self._run_to_end(check, reviewer, round_)
             except UnreadError as error:
                 logger.warning(str(error))
             except NodeError as error:
@@ -82,17 +82,17 @@ class PeriodicChecks:
             raise failures[0]
 
     def finalize(self, reviewer: Reviewer) -> None:
-        """Up to the cursor, which is known to be final."""
+        """Runs the finality check up to the cursor, which is known to be final."""
         cursor = reviewer.writer.segment.cursor
-        self._see_through(self._finality, reviewer, Round(final_header=lambda: cursor))
+        self._run_to_end(self._finality, reviewer, Round(final_header=lambda: cursor))
 
     def audit(self, reviewer: Reviewer) -> None:
-        """Also inside a transaction."""
+        """Runs the audits to their end in this thread. It may be called inside a transaction."""
         with suppress(UnreadError):
             for check in self._audits:
-                self._see_through(check, reviewer, Round())
+                self._run_to_end(check, reviewer, Round())
 
-    def _see_through(self, check: Check, reviewer: Reviewer, round_: Round) -> None:
+    def _run_to_end(self, check: Check, reviewer: Reviewer, round_: Round) -> None:
         while (suspicion := _run_now(check, reviewer, round_)) and not self._review(reviewer, suspicion):
             pass
 
@@ -101,7 +101,7 @@ class PeriodicChecks:
         return reviewer.review(suspicion, (_run_now(check, reviewer, round_) for check in self._of_unlogged))
 
     def start(self, reviewer: Reviewer, round_: Round) -> None:
-        """Those for which something could have changed."""
+        """Starts, in the background, each check for which something could have changed."""
         self._started_at, writer = time.monotonic(), reviewer.writer
         for check in [check for check in self._all if check not in self._jobs]:
             if job := check.prepare(reviewer, replace(round_, is_beside_writer=True)):
@@ -129,7 +129,10 @@ class PeriodicChecks:
                     writer.reset()
 
     def retract_emptied(self, writer: Writer) -> None:
-        """Call it once the cursor is level, since a reorg's transactions are mostly mined again at once."""
+        """Retracts incidents with no findings left.
+
+        Call it once the cursor is level, since a reorg's transactions are mostly mined again at once.
+        """
         incidents.retract_emptied(writer.store.connection, writer.chain, self.auditor.unaudited(writer))
 
 

@@ -38,11 +38,11 @@ class QuietPool(Struct):
     pool: PoolBook
     ledger: Ledger
     last_change: int
-    """The block in which it last stated its assets."""
+    """This is the block in which the pool last stated its assets."""
     cursor: int
 
     def losses(self, node: Node) -> list[Unlogged]:
-        """For each fall since, its assets then. The books audit these as they do those that the pool states."""
+        """Returns the assets after each fall since `last_change`, which the books audit as if it had stated them."""
         address, held = self.pool.contract.address, self.pool.getters.assets(self.cursor, questions.once(node))
         if held is None and self.cursor >= node.highest_block:
             raise unread(node, self.pool)
@@ -55,7 +55,7 @@ class QuietPool(Struct):
 
 
 def _quiet_pools(writer: Writer) -> list[QuietPool]:
-    """Only after so many blocks can a replica that lags not show an earlier balance."""
+    """Returns the pools that stated their assets so long ago that a lagging replica cannot show an older balance."""
     books = writer.deriver.pools.books.values()
     stating = [
         pool for pool in books if pool.states_assets and pool.getters.can_read_assets and pool.are_assets_current

@@ -25,9 +25,12 @@ from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 
 _MOST_STRETCHES = 200
-"""Between blocks with logs: the newest, in which the coin is looked for. An audit points to older blocks."""
+"""The coin is looked for in this many of the newest stretches between blocks with logs.
+
+An audit points to older blocks.
+"""
 _MOST_FALLS = 50
-"""In one such stretch."""
+"""At most this many falls of the house's balance are looked into in one stretch."""
 _PROGRESS = "repayments under "
 
 
@@ -68,7 +71,7 @@ class Repayments(Occasional):
 
 
 def repayments_in(batch: Batch, logs: Sequence[Log], last_block: int, deriver: Deriver, node: Node) -> list[Unlogged]:
-    """For blocks that were derived as one batch, with no database."""
+    """Finds the repayments in blocks that were derived as one batch, with no database."""
     owed = [
         OpenDebt(e.block_number, e.contract, e.address, e.currency, e.amount)
         for e in batch.debts
@@ -85,7 +88,7 @@ def repayments_in(batch: Batch, logs: Sequence[Log], last_block: int, deriver: D
 def _clearing(
     paid: Sequence[Paid], debts: Sequence[OpenDebt], logs_of: Callable[[int], list[Log]], deriver: Deriver, node: Node
 ) -> list[Unlogged]:
-    """Those that clear a debt, cut down to it.
+    """Returns the payments that clear a debt, each cut down to what was owed.
 
     The cash check has judged the transactions that hold a bet. And a pool that is not `complete` pays other games'
     winners too, so from such a one only the exact sum counts, or a transaction in which no other contract logs.
@@ -124,7 +127,7 @@ class _Search:
         self._held = cache(partial(total_balance_at, node, self._house, NATIVE))
 
     def payments(self, blocks: range, busy: Sequence[int], suspect_blocks: Iterable[int]) -> list[Paid]:
-        """From the house to its creditors, in order. `busy` are the last of the blocks that hold logs."""
+        """Returns the house's payments to its creditors, in order. `busy` are the last of the blocks that hold logs."""
         return sorted([*self._of_tokens(blocks), *self._of_coin(blocks, busy, suspect_blocks)])
 
     def _of_tokens(self, blocks: range) -> Iterator[Paid]:
@@ -137,11 +140,16 @@ class _Search:
                 yield Paid(log.block_number, log.tx_hash, *transfer_in(log))
 
     def _of_coin(self, blocks: range, busy: Sequence[int], suspect_blocks: Iterable[int]) -> Iterator[Paid]:
-        """Between the blocks that hold logs, the house's balance has no other cause to fall."""
+        """Finds payments of the coin by falls in the house's balance.
+
+        Between the blocks that hold logs, it has no other cause to fall.
+        """
         if NATIVE not in self._creditors:
             return
         quiet = set[int]()
-        ends = [*([blocks.start - 1] * (len(busy) < _MOST_STRETCHES)), *busy, blocks.stop]
+        ends = [*busy, blocks.stop]
+        if len(busy) < _MOST_STRETCHES:
+            ends.insert(0, blocks.start - 1)
         for earlier, later in reversed(list(pairwise(ends))):
             if later - 1 > earlier and (self._held(later - 1) is None or self._held(earlier) is None):
                 break  # The node has no older state.
@@ -156,7 +164,10 @@ class _Search:
             yield earlier
 
     def _in_block(self, number: int, *, is_quiet: bool) -> Iterator[Paid]:
-        """From the trace of each transaction that calls the house or names a creditor, or else by balances."""
+        """Finds a block's payments in the trace of each transaction that calls the house or names a creditor.
+
+        Without traces, it goes by balances.
+        """
         block = self._node.lookup("eth_getBlockByNumber", [hex(number), True], WireBlock)
         creditors, untraced = self._creditors[NATIVE], dict[bytes, bytes]()
         for transaction in block.transactions if block else ():

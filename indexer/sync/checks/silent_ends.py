@@ -18,7 +18,7 @@ from verifier.evm.evidence import Ask
 from verifier.rules.context import source_failures
 
 _SECONDS = 60
-"""Between the times that each open bet is asked about."""
+"""Each open bet is asked about this often."""
 
 
 class SilentEnds(Check):

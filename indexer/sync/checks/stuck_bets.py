@@ -8,7 +8,7 @@ from verifier.books.pairing import Placement
 from verifier.evm.logs import Log
 
 _LEAST_LOOK_AHEAD, _MOST_LOOK_AHEAD = 20, 20_000
-"""The blocks after a stuck bet in which its settlement is looked for again."""
+"""These bound how many blocks after a stuck bet are searched again for its settlement."""
 
 
 class StuckBets(Check):
@@ -41,7 +41,7 @@ class StuckBets(Check):
 
 
 def _overdue(writer: Writer, now: int) -> list[Placement]:
-    """Those that have not been reported yet."""
+    """Returns the overdue bets that have not been reported yet."""
     bets = writer.deriver.overdue(now, writer.plan.settings.stuck_after_seconds)
     reported = history.stuck_positions(writer.store.connection, writer.chain) if bets else ()
     return [bet for bet in bets if bet.log.position not in reported]
