@@ -15,7 +15,7 @@ from verifier.rules.payments import MINT, Account, Payment
 from verifier.rules.pool import Balance, Deposit, Expense, Loan, Owner, Pool, Reward, Shares, Withdrawal
 from verifier.rules.providers.chainlink import chainlink
 from verifier.rules.providers.pyth import pyth
-from verifier.rules.randomness import Words, arb_block_hash, block_hash, commit_reveal, keccak
+from verifier.rules.randomness import Words, arb_block_hash, block_hash, commit_reveal, keccak, public_since
 from verifier.rules.records import (
     BPS,
     Amounts,
@@ -106,6 +106,7 @@ __all__ = [
     "on",
     "oracle",
     "packaged_abi",
+    "public_since",
     "pyth",
     "remember",
     "require",

@@ -1,5 +1,6 @@
 """Where a game's random words come from. Each is written `randomness = block_hash` in the class."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from operator import index
 
@@ -10,7 +11,7 @@ from verifier.evm.evidence import Kind, Question
 from verifier.evm.logs import MAX_BLOCK, MAX_LOG_INDEX, Position
 from verifier.rules.game import Game
 from verifier.rules.records import Bet
-from verifier.rules.unknowns import UnknownError
+from verifier.rules.unknowns import UnknownError, known
 
 Words = Sequence[int]
 _HASH_BLOCKS = 256
@@ -85,3 +86,35 @@ def commit_reveal(game: Game, bet: Bet) -> Words:
     words, of_block = [reveal, *block_hash(game, bet)], bet._seed
     bet._seed = Seed(_NEVER, _NEVER, lambda: f"the house's secret, and {of_block.origin()}")
     return words
+
+
+def public_since(game: Game, bet: Bet, time: int, origin: str) -> None:
+    """For a `randomness` method whose words are published off the chain: says when, in Unix seconds, and by whom.
+
+    They count as public from the start of the first block whose timestamp has reached `time`.
+    """
+    if not known(time):
+        return
+    placed, current = bet.log, game.log
+    times_in_hand = {placed.block_number: placed.block_time, current.block_number: current.block_time}
+
+    def has_come(block_number: int) -> bool:
+        """A block whose time cannot be read counts as too early, so that nobody is accused by a guess."""
+        block_time = times_in_hand.get(block_number) or game._context.time_of(block_number)
+        return block_time is not None and block_time >= time
+
+    first_block = _first_block_where(has_come, near=placed.block_number, last=current.block_number)
+    before_its_logs = first_block, -1
+    bet._seed = Seed(before_its_logs, before_its_logs, lambda: origin)
+
+
+def _first_block_where(holds: Callable[[int], bool], *, near: int, last: int) -> int:
+    """It is the block after `last` if there is none. Each block that is tried may cost a call to the node."""
+    if holds(near):
+        step = 1
+        while step <= near and holds(near - step):
+            step *= 2
+        candidates = range(max(near - step + 1, 0), near - step // 2)
+    else:
+        candidates = range(near + 1, last + 1)
+    return candidates.start + bisect_left(candidates, True, key=holds)

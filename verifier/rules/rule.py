@@ -161,6 +161,12 @@ class Rule:
         return self._binding.settings.address
 
     @property
+    def chain_id(self) -> int:
+        """Solidity's `block.chainid`."""
+        chain_id: int = self._context.chain_id or unknown("its chain is not known")
+        return chain_id
+
+    @property
     def events(self) -> list[Event]:
         """Of its own ABI."""
         return self._binding.abis[""].events
