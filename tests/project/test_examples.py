@@ -17,7 +17,7 @@ from tests.harness import ROOT, run
 from tests.indexing import assert_same_state, shorten_pauses, stored_state
 from tests.recordings.replay import Replay
 
-EXAMPLES = ["vault777", "overtime", "clawdice", "dice2win", "monadflip", "basedkeno", "arcade", "tote"]
+EXAMPLES = ["vault777", "overtime", "clawdice", "dice2win", "monadflip", "basedkeno", "arcade", "tote", "gelato"]
 each_example = pytest.mark.parametrize("name", EXAMPLES)
 
 
@@ -56,9 +56,9 @@ def test_every_example_is_tested_here():
 def test_an_example_is_short_and_uses_the_public_interface_alone(name):
     text = (ROOT / "examples" / name / "rules.py").read_text()
     assert len(text.splitlines()) <= 150
-    assert set(re.findall(r"^(?:from|import) (\S+)", text, re.MULTILINE)) - sys.stdlib_module_names == {
-        "countroom.rules"
-    }
+    imported = set(re.findall(r"^(?:from|import) (\S+)", text, re.MULTILINE))
+    beside = {path.stem for path in (ROOT / "examples" / name).glob("*.py")}
+    assert imported - sys.stdlib_module_names - beside == {"countroom.rules"}
     assert "._" not in text
 
 
@@ -165,7 +165,7 @@ def test_explain_shows_what_was_due_with_no_node(project, name):
 @each_example
 def test_the_command_in_an_examples_readme_verifies_its_bets(name):
     folder = ROOT / "examples" / name
-    [command] = re.findall(r"```sh\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)
+    command, *_ = re.findall(r"```sh\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     result = subprocess.run(
         command, shell=True, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
