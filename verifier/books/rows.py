@@ -229,7 +229,7 @@ class Batch(Struct):
     debts: list[DebtRow] = []
     rule_logs: list[Position] = []
     ledger: dict[tuple[bytes, bytes, Position], LedgerEntry] = {}
-    """By pool, currency and position, as one log can change a ledger several times."""
+    """Entries are keyed by pool, currency and position, so that of one log's changes only the last is kept."""
     moves: list[ShareMove] = []
     missing_placements: list[tuple[int, int]] = []
     """Ranges of blocks in which to look again for bets that were settled but not seen."""

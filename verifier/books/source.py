@@ -47,7 +47,7 @@ class Source(History):
         return 0
 
     def may_have(self, newest: Question, first_block: int) -> bool:
-        """False if no question of this kind has an answer, from `first_block` up to the block of `newest`."""
+        """Returns False if no question of this kind has an answer, from `first_block` up to the block of `newest`."""
         return False
 
     def accruals(self, address: bytes, first_block: int, last_block: int) -> tuple[list[Any], Container[int]]:

@@ -50,7 +50,7 @@ class _Rounds(dict[BetPlace, int]):
 
 
 class Waiting:
-    """One player's or one contract's bets that wait."""
+    """Holds the bets that wait in one tally, and delays that tally's top-ups and alarms for them."""
 
     def __init__(self, watch: Watch, progress: Progress | None = None) -> None:
         self.progress = progress

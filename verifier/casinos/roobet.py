@@ -54,7 +54,7 @@ class Mines(Game):
         return Amounts(min(play.won, MAX_WIN * bet.stake // bet.dollars) if bet.dollars else play.won)
 
     def sample(self, options: Mapping[str, Any]) -> Bet:
-        """`dollars` is what the stake stands for. With none, no win is capped."""
+        """Returns a bet for the calculator. Its `dollars` is the real stake, without which no win is capped."""
         dollars = options.get("stake")
         if dollars is not None and dollars < MIN_BET:
             raise InputError(f"--stake is {_digits(dollars)}. Roobet's least bet is {_dollars(MIN_BET)}.")

@@ -95,7 +95,7 @@ class Question(Struct, frozen=True, gc=False):
 
 
 Ask = Callable[[Question], bytes | None]
-"""None means that the answer cannot be known."""
+"""Answers one question, or returns None if the answer cannot be known."""
 Ids = Callable[[], Sequence[bytes]]
 
 

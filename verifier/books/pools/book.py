@@ -71,7 +71,7 @@ class PoolBook:
 
     @property
     def are_assets_current(self) -> bool:
-        """After a gap the ledger lacks what happened in it, at least until the pool states its assets."""
+        """Whether the ledger's assets are up to date. After a gap they are not, until the pool states them."""
         memory = self.book.memory
         return self.is_open and (not memory.is_after_gap or _STATED + self.key in memory.entries)
 
@@ -98,7 +98,7 @@ class PoolBook:
     # Time passes.
 
     def on_block(self, block: Header) -> None:
-        """Called before a block's logs, and at the end of a batch."""
+        """Ends the last block and begins this one. Call it before a block's logs, and at the end of a batch."""
         if not self.is_open and not self.states_assets and block.number >= self.contract.settings.start_block:
             self._open_at_start()
         if block.number != self._block_opening[0]:
@@ -134,7 +134,7 @@ class PoolBook:
         self._unentered = self._closing_assets = None
 
     def close_day(self, last_block: Header) -> None:
-        """Called after the logs of a UTC day's last block."""
+        """Reads the pool and writes an entry. Call it after the logs of a UTC day's last block."""
         if self.states_assets or last_block.number < self.contract.settings.start_block:
             return
         self.on_block(last_block)
@@ -156,7 +156,7 @@ class PoolBook:
     # Whose it is.
 
     def begin(self, log: Log) -> bool:
-        """Called before a log changes the ledger. Returns False while the pool's assets are not known at all."""
+        """Readies the ledger for a log that changes it. Returns False while the pool's assets are not known."""
         ledger, settings = self.ledger, self.contract.settings
         if not self.is_open and self.states_assets:
             self.is_open = self.book.source.starts_at_deployment(self.contract.address, settings.start_block)

@@ -8,7 +8,7 @@ SHARE_SCALE = 1 << 320
 """Per-share sums are scaled so far that flooring loses under a wei, for 2²⁵⁶ shares and 2⁶⁴ bets."""
 RATIO_SCALE = 10**36
 _DEAREST_DUST_SHARE = 1_000
-"""In base units. Where one share is worth more, as after an inflation attack, losing part of one is a real loss."""
+"""If a share is worth more base units than this, as after an inflation attack, losing part of one is a real loss."""
 
 Booking = tuple[int, int, int]
 """A settlement's payout, LP fee, and the fees that leave the pool."""
@@ -31,7 +31,7 @@ def _zeros() -> list[int]:
 
 class Ledger(Struct, omit_defaults=True):
     assets: int = 0
-    """As last read from the pool, carried forward by the changes since."""
+    """The assets as last read from the pool, carried forward by the changes since."""
     supply: int = 0
     opening_supply: int = 0
     """Shares that were issued before the first log that we have."""

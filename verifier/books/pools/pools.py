@@ -32,7 +32,7 @@ class Pools:
         self.backers: dict[tuple[bytes, bytes | None], PoolBook] = {}
         """The pool that backs each game, by the game's address and the currency."""
         self.liabilities: list[Callable[[PoolBook], int]] = []
-        """For each game: what its open bets could win from a pool."""
+        """Each game adds a function that says what its open bets could win from a pool."""
         self.block = Header(*book.memory.get(_LAST_BLOCK, tuple[int, bytes, int], (-1, b"", 0)))
         """The last block that the books were told of."""
         self._book, self._cash = book, cash

@@ -15,7 +15,7 @@ MAX_MULTIPLIER = 10**9
 
 Paytable = tuple[Decimal, ...]
 Paytables = dict[tuple[str, int], Paytable]
-"""By risk and number of rows."""
+"""Maps a risk and a number of rows to each slot's multiplier."""
 
 
 @cache

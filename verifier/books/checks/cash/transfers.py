@@ -72,7 +72,7 @@ class _Leftovers:
             elif sender not in house:
                 self._outside.append((sender, receiver, amount))
         self._sponsors: dict[bytes, bytes] = {}
-        """Those who paid another's stake, each with that player."""
+        """Maps each address that paid another's stake to the player whose stake it paid."""
         self._spare = 0
         """What came in beyond the stakes, and so may be passed on."""
 

@@ -15,7 +15,7 @@ _LONGEST, _SHORTEST = 64, 4
 def agreeing_blocks(
     blocks: Sequence[int], paid: Mapping[int, int], house: Collection[bytes], source: Source
 ) -> set[int]:
-    """Those of `blocks` that lie in a run over which the house's coin changed, to the wei, by what it `paid`.
+    """Returns the `blocks` that lie in a run over which the house's coin changed, to the wei, by what it `paid`.
 
     `paid` is by block, and has every block of the batch that holds a due. The answer is stored, since the runs of a
     later replay would end at blocks whose balances were never read.
