@@ -82,7 +82,6 @@ def _roles(events: Sequence[Event]) -> Iterator[tuple[str, Event]]:
     ]
     for role, wording in _LIKELY.items():
         fitting = [event for word in wording.split("|") for event in left if re.search(word, event.name, re.I)]
-        fitting.sort(key=lambda event: bool(re.search("(?i)fail", event.name)))
         left = [event for event in left if event not in fitting]
         if fitting:
             yield role, fitting[0]
