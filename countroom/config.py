@@ -71,13 +71,16 @@ class _File(Table):
 
 
 class Config:
-    def __init__(self, path: Path, *, contracts_only: bool = False, needs_nodes: bool = True) -> None:
+    def __init__(
+        self, path: Path, *, contracts_only: bool = False, needs_nodes: bool = True, needs_rules: bool = True
+    ) -> None:
         """Reads and checks the file.
 
         With `contracts_only`, only the chains and the contracts are read, so other settings' variables need not be set.
-        Without `needs_nodes`, a node whose URL uses a variable that is not set is left out.
+        Without `needs_nodes`, a node whose URL uses a variable that is not set is left out. Without `needs_rules`, so
+        are all the contracts, and a rule that does not load is no error.
         """
-        self.path, self.needs_nodes = path, needs_nodes
+        self.path, self.needs_nodes, self._needs_rules = path, needs_nodes, needs_rules
         self.rule_files = RuleFiles(path.parent)
         if not path.exists():
             raise InputError(
@@ -100,13 +103,16 @@ class Config:
             if not self.needs_nodes and (contracts_only or is_unset):
                 table.pop("rpc", None)
                 table.pop("ws", None)
-        file = _validate(_File, _expand(document, ""), "")
+        file = validated(_File, expanded(document, ""), "")
         self.database_url = file.database_url
         self.data_dir = self._beside(file.data_dir)
         self.heartbeat_url, self.heartbeat_seconds = file.heartbeat_url, file.heartbeat_seconds
-        self.server = _validate(ServerSettings, file.server, "server.")
+        self.server = validated(ServerSettings, file.server, "server.")
         self.alerts = [_alert(table, f"alerts[{index}].") for index, table in enumerate(file.alerts)]
         chains = {name: chain_settings(name, table) for name, table in file.chains.items()}
+        self.plans = self._plans(file, chains) if self._needs_rules else {}
+
+    def _plans(self, file: _File, chains: dict[str, ChainSettings]) -> dict[str, Plan]:
         contracts = [self._contract(table, f"contracts[{n}].", chains) for n, table in enumerate(file.contracts)]
         if not contracts:
             raise InputError("there is no [[contracts]] table, so there is nothing to follow.")
@@ -117,7 +123,7 @@ class Config:
                 raise InputError(f"contracts[{index}].address repeats contracts[{first}].address. Remove one.")
         by_chain = {name: [contract for contract in contracts if contract.settings.chain == name] for name in chains}
         try:
-            self.plans = {name: Plan(name, chains[name], own) for name, own in by_chain.items() if own}
+            return {name: Plan(name, chains[name], own) for name, own in by_chain.items() if own}
         except ContractError as error:
             raise InputError(f"contracts[{contracts.index(error.contract)}].{error}") from None
 
@@ -133,7 +139,7 @@ class Config:
     def _contract(self, table: dict[str, Any], place: str, chains: dict[str, ChainSettings]) -> Contract:
         if "abi" in table:
             table = table | {"abi": self._read(read_abi, table["abi"], f"{place}abi")}
-        contract = _validate(ContractSettings, table, place)
+        contract = validated(ContractSettings, table, place)
         try:
             blueprint = self.rule_files.blueprint(contract.kind)
         except UnknownKindError as error:
@@ -163,7 +169,7 @@ class Config:
 
 def chain_settings(name: str, table: dict[str, Any]) -> ChainSettings:
     secrets.note_name(name)
-    return _validate(ChainSettings, table, f"chains.{name}.")
+    return validated(ChainSettings, table, f"chains.{name}.")
 
 
 def read_sheet(sheet: Sheet, path: Path) -> object:
@@ -182,20 +188,20 @@ def _parse(text: str) -> dict[str, Any]:
         raise InputError(f"this is not valid TOML: {error}.{pasted}") from None
 
 
-def _expand(value: Any, place: str) -> Any:
+def expanded(value: Any, place: str) -> Any:
     def variable(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
             raise InputError(f"{place[1:]} uses ${{{match[1]}}}, which is not set in the environment.")
         return os.environ[match[1]]
 
     if isinstance(value, dict):
-        return {key: _expand(item, f"{place}.{key}") for key, item in value.items()}
+        return {key: expanded(item, f"{place}.{key}") for key, item in value.items()}
     if isinstance(value, list):
-        return [_expand(item, f"{place}[{index}]") for index, item in enumerate(value)]
+        return [expanded(item, f"{place}[{index}]") for index, item in enumerate(value)]
     return _VARIABLE.sub(variable, value) if isinstance(value, str) else value
 
 
-def _validate(model: type[T], table: Any, place: str) -> T:
+def validated(model: type[T], table: Any, place: str) -> T:
     """The message never repeats a value, which could be a secret."""
     try:
         return model.model_validate(table)
@@ -211,7 +217,7 @@ def _validate(model: type[T], table: Any, place: str) -> T:
 
 
 def _alert(table: dict[str, Any], place: str) -> AlertSettings:
-    alert = _validate(AlertSettings, table, place)
+    alert = validated(AlertSettings, table, place)
     for key in _ALERT_KEYS[alert.kind]:
         if getattr(alert, key) is None:
             raise InputError(f"{place}{key} is missing. A receiver of kind {alert.kind} needs it.")

@@ -93,7 +93,8 @@ def _look_at(address: bytes | None, rpc: list[str], ws: str | None) -> tuple[int
         with Node("main", settings) as node:
             head = node.head().number
             if address is None:
-                return settings.chain_id, head, None, NodePlan()
+                # A local chain starts afresh each time, so its head says nothing of where the game will be.
+                return settings.chain_id, 0 if settings.chain_id == _LOCAL_CHAIN_ID else head, None, NodePlan()
             if node.lacks_contract(address):
                 raise InputError(
                     f"There is no contract at {checksummed(address)} on chain {settings.chain_id}. Check --address."

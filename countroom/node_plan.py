@@ -1,12 +1,12 @@
 """Tries a node for `init` and `new`, chooses settings that fit a free plan, and says what they will cost."""
 
-import os
 import re
 from collections.abc import Collection
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from countroom.config import expanded
 from countroom.reports.shapes import Json
 from indexer.node.capabilities import Capabilities, try_out
 from indexer.node.client import Node
@@ -30,7 +30,7 @@ class NodePlan(Struct):
 
 def given_node(rpc: list[str], ws: str | None) -> Json:
     """Turns --rpc and --ws into settings. A variable is expanded here, but is written to the file as it was given."""
-    return {"rpc": [os.path.expandvars(url) for url in rpc]} | ({"ws": os.path.expandvars(ws)} if ws else {})
+    return {"rpc": [expanded(url, ".--rpc") for url in rpc]} | ({"ws": expanded(ws, ".--ws")} if ws else {})
 
 
 def in_words_of_options(message: str, chain: str) -> str:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from eth_abi.exceptions import EncodingError
 from msgspec.structs import asdict
 
 from countroom import own_packages  # noqa: F401  # Before anything imports indexer or verifier.
+from countroom.config import validated
 from countroom.files.rule_file import RuleFiles
 from countroom.reports.shapes import verdict_fields
 from verifier.books.contract import Contract
@@ -68,7 +70,7 @@ class Scenario:
         given["links"] = {link: keccak256(link)[:20] for link in blueprint.abis if link}
         if getattr(blueprint.rule, "bankroll", None):
             given["currencies"] = [NATIVE, TOKEN]
-        self._contract = Contract.of(ContractSettings.model_validate(given | settings), blueprint)
+        self._contract = Contract.of(validated(ContractSettings, given | settings, ""), blueprint)
         self._chain = _Chain()
         self._logs: list[Log] = []
         self._is_in_transaction = False
@@ -113,13 +115,22 @@ class Scenario:
         """From now on the getter returns this. Give a function of its arguments, where the value depends on those."""
         _, abi, name = self._locate(getter)
         found = abi.getter(name, None)
-        self._chain.getters.append((self._chain.head + 1, found, value))
+        if not callable(value):
+            _reply(found, value)
+        self._chain.getters.append((self._next_block, found, value))
         if not self._is_in_transaction:
             self._chain.head += 1
 
     def set_words(self, *words: int) -> None:
         """From now on these are the random words, whatever the rule's `randomness` is."""
-        self._chain.words.append((self._chain.head + 1, words))
+        if not all(isinstance(word, int) for word in words):
+            raise InputError("set_words takes integers, as in set_words(7, 12).")
+        self._chain.words.append((self._next_block, words))
+
+    @property
+    def _next_block(self) -> int:
+        """This is the block that the next event will be in."""
+        return self._chain.head if self._is_in_transaction else self._chain.head + 1
 
     def wait(self, seconds: int) -> None:
         self._chain.waited += seconds
@@ -172,8 +183,7 @@ class _Chain(Source):
         call_data = question.subject[20:]
         for block, getter, value in reversed(self.getters):
             if getter.topic[:4] == call_data[:4] and block <= question.block_number:
-                result = value(*getter.arguments(call_data)) if callable(value) else value
-                return _encoded(getter.outputs, [result] if len(getter.outputs) == 1 else result)
+                return _reply(getter, value(*getter.arguments(call_data)) if callable(value) else value)
         return None
 
 
@@ -200,7 +210,17 @@ def _values(member: Member, given: Mapping[str, Any]) -> list[Any]:
     return [given.get(name) for name in member.fields]
 
 
+def _reply(getter: Function, result: Any) -> bytes:
+    outputs = [{**each, "name": each["name"] or getter.name} for each in getter.outputs]
+    return _encoded(outputs, [result] if len(outputs) == 1 else result)
+
+
 def _encoded(declared: Sequence[Parameter], values: Sequence[Any]) -> bytes:
+    for each, value in zip(declared, values, strict=True):
+        try:
+            abi_encode([type_of(each)], [_filled(each, value)])
+        except (EncodingError, TypeError, ValueError, AttributeError):
+            raise InputError(f"{each['name']} is {value!r}, which is no {type_of(each)}.") from None
     return abi_encode(list(map(type_of, declared)), [_filled(*each) for each in zip(declared, values, strict=True)])
 
 
@@ -220,4 +240,5 @@ def _filled(declared: Parameter, value: Any) -> Any:
         return [_filled(*each) for each in zip(parts, items, strict=True)]
     if value is None:
         return NATIVE if kind == "address" else b"" if kind.startswith(("bytes", "string")) else 0
-    return bytes.fromhex(value.removeprefix("0x")) if isinstance(value, str) and kind != "string" else value
+    is_hexadecimal = isinstance(value, str) and kind.startswith(("address", "bytes"))
+    return bytes.fromhex(value.removeprefix("0x")) if is_hexadecimal else value

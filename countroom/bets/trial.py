@@ -9,6 +9,7 @@ from countroom.bets.explain import explanation
 from countroom.bets.verify import Report
 from countroom.bets.working import closed_bet, dues_of
 from countroom.config import chain_settings
+from countroom.node_plan import given_node
 from countroom.reports.shapes import Json, derived_finding, verdict_fields
 from indexer.node.client import Node
 from indexer.node.survey import chain_id_of
@@ -16,6 +17,7 @@ from indexer.sync.plan import Plan
 from indexer.sync.recent import Recent, check_recent
 from verifier.books.suspicion import FIRST_BETS, RULE_IS_SUSPECT, suspect_checks
 from verifier.errors import InputError
+from verifier.evm.addresses import checksummed, to_hex
 
 WORKINGS_SHOWN = 3
 
@@ -25,29 +27,54 @@ class Trial(Report):
     chains: list[Json] = field(default_factory=list)
     workings: list[Json] = field(default_factory=list)
     """These are the workings of the first bets that differ, as `explain` gives them."""
+    absent: list[str] = field(default_factory=list)
+    """These are the configured addresses that hold no contract."""
 
 
 def try_rules(plans: Sequence[Plan], block_count: int | None) -> Trial:
     trial = Trial()
     for plan in plans:
         with Node(plan.name, plan.settings) as node:
-            _add(trial, plan.name, check_recent(plan, node, block_count))
+            recent = check_recent(plan, node, block_count)
+            _add(trial, plan.name, recent)
+            _note_unchecked_contracts(trial, plan, node, recent)
     if not any(trial.bets.values()) and not trial.findings:
-        blocks = ", ".join(f"blocks {c['from_block']} to {c['to_block']} of {c['name']}" for c in trial.chains)
+        blocks = ", ".join(
+            f"blocks {min(c['from_block'], c['to_block'])} to {c['to_block']} of {c['name']}" for c in trial.chains
+        )
         lines = [f"No bet was recognised in {blocks}. Logs read: {trial.logs:,}."]
         lines += [f"  {count:,} {reason}" for reason, count in trial.ignored.most_common()]
         advice = "Check the rule's events." if trial.logs else "Check the address, or go further back with --last."
-        raise InputError("\n".join([*lines, advice]))
+        raise InputError("\n".join([*lines, *trial.notes, advice]))
     trial.note_unsplit_fees()
     return trial
 
 
 def moved_to(url: str, plans: Sequence[Plan]) -> Plan:
     """Returns a plan that follows the same contracts on this node's chain, whatever its id, from block 0."""
-    settings = chain_settings(plans[0].name, plans[0].settings.model_dump() | {"rpc": url, "end_block": None})
+    settings = chain_settings(
+        plans[0].name, plans[0].settings.model_dump() | given_node([url], None) | {"end_block": None}
+    )
     settings.chain_id = chain_id_of(settings)
     contracts = {each.address: each.starting_at(0) for plan in reversed(plans) for each in plan.contracts}
     return Plan(plans[0].name, settings, list(contracts.values()))
+
+
+def _note_unchecked_contracts(trial: Trial, plan: Plan, node: Node, recent: Recent) -> None:
+    """Names each contract of which nothing was checked, since the others' bets would hide that."""
+    with_bets = {each.contract for each in recent.batch.rows}
+    with_bets |= {each.contract.address for each in recent.deriver.open_bets()}
+    for address, contract in plan.followed.items():
+        if address in with_bets:
+            continue
+        name = f"{contract.title} at {checksummed(address)}"
+        if node.lacks_contract(address):
+            trial.absent.append(to_hex(address))
+            trial.notes.append(f"There is no contract for {name} on {plan.name}.")
+        elif contract.settings.start_block > recent.last_block:
+            trial.notes.append(f"{name} has a start_block beyond block {recent.last_block}.")
+        elif not contract.blueprint.is_pool:
+            trial.notes.append(f"{name} had no bets in these blocks.")
 
 
 def _add(trial: Trial, chain: str, recent: Recent) -> None:

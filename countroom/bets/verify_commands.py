@@ -63,6 +63,8 @@ def try_(
     trial = try_rules([moved_to(rpc, plans)] if rpc else plans, last)
     emit(vars(trial), lambda _: _show_trial(trial), json)
     _exit(trial, "", is_strict=strict)
+    if strict and trial.absent:
+        raise InputError(f"Not every contract is deployed: there is none at {', '.join(trial.absent)}.")
 
 
 def _exit(report: "Report", advice: str, *, is_strict: bool) -> None:

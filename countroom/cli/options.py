@@ -67,10 +67,10 @@ def config_path(context: typer.Context) -> Path:
     return path
 
 
-def load_config(context: typer.Context, *, needs_nodes: bool = True) -> "Config":
+def load_config(context: typer.Context, *, needs_nodes: bool = True, needs_rules: bool = True) -> "Config":
     from countroom.config import Config
 
-    return Config(config_path(context), needs_nodes=needs_nodes)
+    return Config(config_path(context), needs_nodes=needs_nodes, needs_rules=needs_rules)
 
 
 @contextmanager
@@ -87,10 +87,10 @@ def open_database(config: "Config") -> Iterator["Database"]:
 
 
 @contextmanager
-def open_session(context: typer.Context) -> Iterator["Session"]:
+def open_session(context: typer.Context, *, needs_rules: bool = True) -> Iterator["Session"]:
     from countroom.reports.session import Session
 
-    config = load_config(context, needs_nodes=False)
+    config = load_config(context, needs_nodes=False, needs_rules=needs_rules)
     with open_database(config) as database, database.connect() as connection:
         yield Session(connection, config)
 

@@ -66,6 +66,8 @@ def game_named(typed: str, plans: Iterable["Plan"] = ()) -> tuple[str, Blueprint
             return own, contract.blueprint
     names = list(configured | GAMES)
     guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name[:40], names, 1, 0.55))
+    if ".py" in name and not guess:
+        guess = " A rule file must be the kind of a contract in countroom.toml, which `countroom new` writes."
     raise NotFoundError(f"There is no game {typed[:40]!r}.{guess} The games are {', '.join(names)}.")
 
 

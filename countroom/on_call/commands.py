@@ -44,7 +44,8 @@ def _change(context: typer.Context, incident_id: int, note: str | None, json: bo
     from countroom.on_call.incidents import incident
     from indexer.store import incidents
 
-    with open_session(context) as session:
+    # A rule that does not load must not keep anyone from answering a page.
+    with open_session(context, needs_rules=False) as session:
         (incidents.resolve if should_resolve else incidents.acknowledge)(session.connection, incident_id, note)
         emit(incident(session, incident_id), lambda row: views.incidents([row]), json)
 

@@ -72,6 +72,31 @@ def test_a_wrong_field_is_refused_with_the_nearest_name():
         Scenario(DICE).emit("BetPlaced", stak=1)
 
 
+@pytest.mark.parametrize(("word", "kinds"), [(107, []), (108, ["draw"])])
+def test_words_that_are_set_inside_a_transaction_are_its_own(word, kinds):
+    dice = Scenario(DICE)
+    dice.set_words(215 - word)
+    dice.emit("BetPlaced", bet_id=1, player=ALICE, currency=TOKEN, stake=1_000, chance=49)
+    with dice.transaction():
+        dice.set_words(word)
+        dice.emit("BetSettled", bet_id=1, roll=7, payout=2_000)
+    assert [each.kind for each in dice.verify().findings] == kinds
+
+
+@pytest.mark.parametrize(
+    ("slip", "words"),
+    [
+        (lambda: Scenario(DICE).emit("BetPlaced", stake=1e19), "stake is 1e.19, which is no uint256"),
+        (lambda: Scenario(DICE).emit("BetPlaced", player="alice"), "player is 'alice', which is no address"),
+        (lambda: Scenario(DICE).set_words([0]), "takes integers"),
+        (lambda: Scenario(DICE, curency=TOKEN), "curency is not a setting.*currency"),
+    ],
+)
+def test_a_value_of_the_wrong_kind_is_named(slip, words):
+    with pytest.raises(InputError, match=words):
+        slip()
+
+
 def test_new_needs_only_an_artifact(tmp_path):
     result = run("new", tmp_path / "dice", "--abi", ROOT / "countroom/devnet/contracts/artifacts/Dice.json")
     assert (result.status, "local anvil or Hardhat" in result.out) == (0, True)

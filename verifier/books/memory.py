@@ -30,6 +30,7 @@ class Memory:
         self.entries = entries or {}
         self._changed: dict[bytes, bytes] = {}
         self._changes_since_whole = changes_since_whole
+        self._has_removals = False
 
     def get(self, key: bytes, value_type: type[T], default: T) -> T:
         encoded = self.entries.get(key)
@@ -47,17 +48,17 @@ class Memory:
     def remove(self, keys: Iterable[bytes]) -> list[bytes]:
         """Removes the keys and returns their values.
 
-        Only a whole checkpoint can record a removal, so this brings the next whole one forward.
+        Only a whole checkpoint can record a removal, so the next one is whole.
         """
-        self._changes_since_whole += 2 * len(self.entries)
+        self._has_removals = True
         return [self.entries.pop(key) for key in keys]
 
     def checkpoint(self) -> Checkpoint:
         changed, self._changed = self._changed, {}
         self._changes_since_whole += max(len(changed), 1)
-        if self._changes_since_whole <= 2 * len(self.entries):
+        if self._changes_since_whole <= 2 * len(self.entries) and not self._has_removals:
             return Checkpoint(changed, is_whole=False)
-        self._changes_since_whole = 0
+        self._changes_since_whole, self._has_removals = 0, False
         return Checkpoint(dict(self.entries), is_whole=True)
 
     def across_gap(self) -> Checkpoint:
@@ -72,4 +73,4 @@ class Memory:
 
     @property
     def has_changed(self) -> bool:
-        return bool(self._changed)
+        return bool(self._changed) or self._has_removals

@@ -223,7 +223,7 @@ class Poster:
             if pool and pool.capital_moves and verdict.refunded is None:
                 self.timing.check_capital(pool, placement, verdict, row, log)
             if self._dues.reroutes_payments:
-                self._pools.book_stake_gains(self.contract, log, bet)
+                self._pools.book_stake_gains(log, bet)
             if verdict.due is None or verdict.is_by_todays_rates or closing.others or closing.stake_correction:
                 self._allow_for(row, verdict, closing, placement)
 

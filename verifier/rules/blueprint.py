@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import PurePath
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, cast
 
@@ -70,8 +71,9 @@ def abis_of(rule: type[Rule], read: ReadAbi) -> dict[str, Abi]:
         for link, source in {"": part.abi, **part.links}.items():
             owner = next(each for each in part.__mro__ if ("links" if link else "abi") in vars(each))
             known = entries.setdefault(link, [])
-            for item in [source] if isinstance(source, str) else source:
-                known += read(owner, item) if isinstance(item, str) and not _is_signature(item) else [item]
+            for item in [source] if isinstance(source, str | PurePath) else source:
+                is_file = isinstance(item, str | PurePath) and not _is_signature(str(item))
+                known += read(owner, str(item)) if is_file else [item]
     return {link: Abi(own) for link, own in entries.items()}
 
 

@@ -12,14 +12,13 @@ from types import FunctionType
 from verifier.errors import InputError, suggestion
 from verifier.evm.abi import Abi
 from verifier.rules.blueprint import Blueprint, RuleError, parts_of
-from verifier.rules.code import syntax_of, where
+from verifier.rules.code import RULE_FILES, syntax_of, where
 from verifier.rules.game import Game
-from verifier.rules.lint_source import changed_by, names_in
+from verifier.rules.lint_source import RECORDS, RECORDS_WITH_KEYS, changed_by, names_in
 from verifier.rules.pool import Pool
 from verifier.rules.rule import Rule
 
 _READS = ("read", "stored", "constant")
-_KEYED = ("Bet", "Settlement", "Refund", "Forfeit", "Turn", "Outcome", "Claim")
 _HELPERS = {*_READS, *"address balance bet bets block_hash call earlier event events followed later listen log".split()}
 """They are there to be used, and not to be defined."""
 _NEAR = 0.8
@@ -66,7 +65,7 @@ def _check_methods(blueprint: Blueprint, rule: type[Rule]) -> None:
 
 
 def _check_spelling(rule: type[Rule], file_name: str, modules: Sequence[ast.Module]) -> None:
-    """A name that nothing uses, and that is near one which countroom looks for, was meant to be that one."""
+    """A name that nothing uses was meant to be a hook if it is near one, or a handler if it makes a record."""
     base = _base_of(rule)
     own = {
         name: member
@@ -76,11 +75,27 @@ def _check_spelling(rule: type[Rule], file_name: str, modules: Sequence[ast.Modu
     }
     hooks = [name for name in dir(base) if name not in own and name[0] != "_" and name not in _HELPERS]
     used = {name for module in modules for name in _used_names(module)}
-    for name in sorted(own.keys() - used - set(dir(base))):
-        is_handler = "events" in getattr(own[name], "__dict__", {})
-        if name[0] != "_" and not is_handler and (near := get_close_matches(name.lower(), hooks, 1, _NEAR)):
-            place = where(own[name]) if inspect.isfunction(own[name]) else f"{file_name}: {rule.__name__}"
+    for name, member in sorted(own.items()):
+        is_own_method = inspect.isfunction(member) and member.__code__.co_filename in RULE_FILES
+        place = where(member) if is_own_method else f"{file_name}: {rule.__name__}"
+        if inspect.isfunction(getattr(base, name, None)) and isinstance(member, str | int):
+            raise RuleError(f"{place}: {name} must be a function, and not {member!r}.")
+        is_handler = any("events" in getattr(getattr(each, name, None), "__dict__", {}) for each in rule.__mro__)
+        if name[0] == "_" or name in used or hasattr(base, name) or is_handler:
+            continue
+        if near := get_close_matches(name.lower(), hooks, 1, _NEAR):
             raise RuleError(f'{place}: nothing uses "{name}". Did you mean "{near[0]}"? If not, remove it.')
+        if is_own_method and not _is_inherited(rule, name) and RECORDS & _called_names(syntax_of(member.__code__)):
+            raise RuleError(f'{place}: nothing uses "{name}". If it handles an event, mark it with @on("ItsEvent").')
+
+
+def _is_inherited(rule: type[Rule], name: str) -> bool:
+    """Says whether the method overrides one of a built-in rule, which may call it."""
+    return any(name in vars(each) for each in rule.__mro__ if each.__module__.startswith("verifier."))
+
+
+def _called_names(function: ast.AST) -> set[str]:
+    return names_in((node.func for node in ast.walk(function) if isinstance(node, ast.Call)), ast.Load)
 
 
 def _used_names(module: ast.Module) -> Iterator[str]:
@@ -122,7 +137,7 @@ def _fields_in_keys(function: ast.AST) -> set[str]:
     keys = [
         node.args[0]
         for node in ast.walk(function)
-        if isinstance(node, ast.Call) and node.args and ast.unparse(node.func) in _KEYED
+        if isinstance(node, ast.Call) and node.args and ast.unparse(node.func) in RECORDS_WITH_KEYS
     ]
     parts = [part for key in keys for part in (key.elts if isinstance(key, ast.Tuple) else [key])]
     return names_in(parts, ast.Load) - names_in(ast.walk(function), ast.Store)

@@ -7,13 +7,18 @@ from collections.abc import Iterable, Iterator
 from verifier.rules.blueprint import RuleError
 
 _MUTATORS = {"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "discard", "clear"}
+RECORDS_WITH_KEYS = ("Bet", "Settlement", "Refund", "Forfeit", "Turn", "Outcome", "Claim")
+RECORDS = {
+    *RECORDS_WITH_KEYS,
+    *"Balance Change Deposit Expense FeesAccrued FeesPaid Loan Owner Payment Reward Shares Withdrawal".split(),
+}
 _FLOATS = "which loses digits. Amounts are integers: write 10**18 for 1e18, and x * 198 // 100 for x * 1.98."
 
 
 def check_source(name: str, tree: ast.Module) -> None:
     converted = {id(node.args[0]) for node in ast.walk(tree) if isinstance(node, ast.Call) and node.args}
     for node in ast.walk(tree):
-        problem = None
+        place, problem = node, None
         match node:
             case ast.Constant(value=float(value)):
                 problem = f"{value} is a float, {_FLOATS}"
@@ -25,14 +30,30 @@ def check_source(name: str, tree: ast.Module) -> None:
                 re.fullmatch(r"0x[0-9a-fA-F]{40}", text) and id(node) not in converted
             ):
                 problem = f'addresses are bytes, and never equal text. Write address("{text}").'
+            case ast.Expr(ast.Call(ast.Name(record))) if record in RECORDS:
+                problem = f"this {record} is made and dropped. Write `return` or `yield` before it."
+            case ast.ClassDef(body=body) if repeated := _defined_again(body):
+                place, problem = repeated, f'"{repeated.name}" replaces an earlier method of that name. Rename one.'
         if problem:
-            raise RuleError(f"{name}, line {getattr(node, 'lineno', 0)}: {problem}")
+            raise RuleError(f"{name}, line {getattr(place, 'lineno', 0)}: {problem}")
     for line, kept in _shared_state(tree):
         raise RuleError(
             f"{name}, line {line}: {kept} is shared by every contract, and would be wrong after a restart or a reorg. "
             "Keep it on `self` in a handler marked @remember, or on the bet with a Turn. For a cache, use "
             "functools.cache."
         )
+
+
+def _defined_again(body: list[ast.stmt]) -> ast.FunctionDef | None:
+    """Returns a method whose name an earlier one has. A property's setter is meant to have that."""
+    methods = [each for each in body if isinstance(each, ast.FunctionDef)]
+    for place, method in enumerate(methods):
+        extends_earlier = method.name in names_in(
+            (n for each in method.decorator_list for n in ast.walk(each)), ast.Load
+        )
+        if not extends_earlier and any(earlier.name == method.name for earlier in methods[:place]):
+            return method
+    return None
 
 
 def _shared_state(module: ast.Module) -> Iterator[tuple[int, str]]:
@@ -65,6 +86,8 @@ def changed_by(node: ast.AST) -> ast.expr | None:
     match node:
         case ast.Call(ast.Attribute(target, method)) if method in _MUTATORS:
             return target
+        case ast.Call(ast.Name("next"), [ast.Name() | ast.Attribute() as iterator, *_]):
+            return iterator
         case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
             return node
     return None

@@ -140,6 +140,17 @@ def test_a_withdrawal_must_go_to_the_receiver_that_its_event_names(table, receiv
     assert [kind for kind, *_ in table.findings()] == kinds
 
 
+@pytest.mark.parametrize(("sent", "kinds"), [(9_000, []), (8_999, ["transfer"]), (1, ["transfer"])])
+def test_a_withdrawal_may_lack_a_fee_of_a_tenth_and_no_more(table, sent, kinds):
+    pool = Pool(table.chain, USD)
+    pool.deposit(BOB, 10_000)
+    with table.chain.transaction():
+        assert pool.withdraw(BOB) == 10_000
+        table.send(pool.address, BOB, sent)
+    table.sync()
+    assert [kind for kind, *_ in table.findings()] == kinds
+
+
 @pytest.mark.parametrize(("sent", "cash"), [(1_980, True), (990, False)])
 def test_with_no_receipts_the_houses_own_transfers_decide_and_the_finding_says_so(table, sent, cash):
     table.has_receipts = False

@@ -5,6 +5,7 @@ import json
 import pytest
 from eth_abi.abi import encode
 
+from countroom import toml
 from countroom.cli import slow_rules
 from countroom.rules import NATIVE, InputError, abi_decode, abi_encode, encode_packed, keccak256, known, unknown
 from countroom.testing import Scenario
@@ -55,10 +56,15 @@ def test_a_rule_may_import_the_usual_libraries(follow, chain):
         ("def amount(self, bet, play):\n        return bet.amount", 'nothing uses "amount". Did you mean "amounts"'),
         ("def maxStake(self, bet, assets):\n        return 1", 'Did you mean "max_stake"'),
         ("player_settle = True", 'Did you mean "player_settles"'),
+        ('randomness = "chainlink"', "randomness must be a function"),
+        ("def refund(self, id):\n        return Settlement(id, 0, 0)", 'nothing uses "refund". If it handles an event'),
+        ("def place(self, id):\n        return None", '"place" replaces an earlier method'),
+        ('@on("Settled")\n    def end(self, id):\n        Settlement(id, 0, 0)', "Settlement is made and dropped"),
+        ("from countroom.rules import chainlink as randomnes", 'rules.py: Coin: nothing uses "randomnes"'),
         ("bankroll = 5", "bankroll must be a class"),
     ],
 )
-def test_a_misspelt_hook_is_refused_with_the_nearest_name(load, addition, words):
+def test_a_slip_in_a_class_is_refused_with_its_cause(load, addition, words):
     with pytest.raises(InputError, match=words):
         load(f"{COIN}\n    {addition}\n")
 
@@ -76,6 +82,7 @@ def test_a_method_that_the_rule_calls_is_no_misspelling(load):
         ("COUNT = 0", "global COUNT"),
         ("SEEN = []", "SEEN.append(bet)"),
         ("SEEN = {}", "SEEN[bet.key] = 1"),
+        ("KEYS = iter(range(9))", "next(KEYS)"),
         ("", "Coin.last = bet"),
         ("", "type(self).last = bet"),
     ],
@@ -84,6 +91,11 @@ def test_state_in_a_global_or_a_class_is_refused(load, top, line):
     text = f"{top}\n" + edited(PAYS, f"        {line}\n{PAYS}")
     with pytest.raises(InputError, match=f"line {line_of(line, text)}: .* is shared by every contract"):
         load(text)
+
+
+def test_an_abi_may_be_a_path_object(load):
+    text = "from pathlib import Path\n" + edited('"Coin.json"', 'Path(__file__).parent / "Coin.json"')
+    assert won(load(text)) == ["verified"]
 
 
 def test_a_table_may_be_built_at_import_and_a_local_may_share_its_name(load):
@@ -180,6 +192,24 @@ def test_a_command_names_the_line_of_a_slow_rule(follow, chain, monkeypatch, cap
     toss(chain, 1)
     assert project.run("try").status == 0
     assert f"rules.py, line {line_of('time.sleep', text)}. It may never end." in caplog.text
+
+
+def test_strict_does_not_pass_while_one_of_its_contracts_is_not_there(follow, chain):
+    project, elsewhere = follow(COIN), "0x" + "12" * 20
+    toss(chain, 1)
+    table = {"chain": "test", "kind": "rules.py:Coin", "address": elsewhere, "start_block": 0}
+    project.append(toml.table("[[contracts]]", table))
+    assert project.json("try")["absent"] == [elsewhere]
+    result = project.run("try", "--strict")
+    assert (result.status, elsewhere in result.err) == (2, True)
+
+
+def test_a_rule_that_no_longer_loads_keeps_nobody_from_answering_a_page(follow, chain):
+    project = follow(COIN)
+    toss(chain, 1, payout=5_000)
+    project.json("sync")
+    write_rule(project.folder, COIN + "def (", Coin=COIN_ABI)
+    assert [project.json(command, "1")["state"] for command in ("ack", "resolve")] == ["acknowledged", "resolved"]
 
 
 def test_strict_exits_with_2_unless_every_bet_is_verified_or_refunded(follow, chain, tmp_path):

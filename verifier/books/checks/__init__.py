@@ -27,7 +27,7 @@ class Check(Struct, frozen=True, gc=False):
         """Joins two parts of one check. The worse result stands, or the first of two that are alike."""
         if self is PASSED:
             return other
-        is_worse = other.passed is False and self.passed is not False
+        is_worse = self.passed is True or (other.passed is False and self.passed is not False)
         return replace(other if is_worse else self, faults=self.faults + other.faults)
 
 

@@ -80,7 +80,7 @@ class Capital:
     def _deposit(self, record: Deposit, log: Log) -> int:
         ledger, holder, shares = self._ledger, self._holder(record, log), record.shares or 0
         assets = self._paid_for(shares, log) if record.assets is None else record.assets
-        minted = shares * record.mints
+        minted = shares if record.mints else 0
         self._check_terms(log, holder, assets, record.shares)
         if minted:
             ledger.mint(minted)
@@ -92,7 +92,7 @@ class Capital:
     def _withdraw(self, record: Withdrawal, log: Log) -> int:
         """Books a withdrawal, and returns how much of it is sent now."""
         ledger, holder, shares = self._ledger, self._holder(record, log), record.shares or 0
-        burned = shares * record.burns
+        burned = shares if record.burns else 0
         priced = None if record.shares is None else -record.shares
         if record.assets is None:
             assets, sent = self._redeem(holder or _NOBODY, shares, log)

@@ -165,11 +165,11 @@ class Pools:
             self._audit_stated()
             pool.spend(log, -gain)
 
-    def book_stake_gains(self, game: Contract, log: Log, bet: Bet) -> None:
+    def book_stake_gains(self, log: Log, bet: Bet) -> None:
         """Books the gains on a bet's stake that `book_gain` held back until the bet was closed."""
-        for (address, _), pool in self.backers.items():
+        for pool in self.books.values():
             key = _STAKE_GAIN + pool.key + repr(bet.log.position).encode()
-            if address == game.address and key in self._book.memory.entries:
+            if key in self._book.memory.entries:
                 pool.spend(log, -int(*self._book.memory.remove([key])))
 
     def book_bet(

@@ -217,15 +217,16 @@ class _Leftovers:
         yield from blame(payments, owed, owed + surplus + sum(from_outside), more)
 
     def _judge_withdrawals(self, party: bytes, payments: list[Due], surplus: int) -> Iterator[Ruling]:
-        """Fails a withdrawal that went to somebody else.
+        """Fails a withdrawal that went to somebody else, or was paid short by more than a fee.
 
-        One that stayed in the pool may be waiting in a queue, and one that paid too much is left to the audit.
+        One that stayed in the pool whole may be waiting in a queue, and one that paid too much is left to the audit.
         """
         owed, strangers = self._owed_out[party], self._strangers()
-        is_paid_from_outside = any(to == party for _, to, _ in self._outside)
-        is_diverted = min(-surplus, sum(strangers.values())) > owed // _DEAREST_EXIT_FEE
-        if is_diverted and not is_paid_from_outside and not self._has_unknown:
-            yield from blame(payments, owed, owed + surplus, f", and paid {_named(strangers)}")
+        if self._has_unknown or any(to == party for _, to, _ in self._outside):
+            return
+        missing = -surplus if self._paid_out[party] else min(-surplus, sum(strangers.values()))
+        if missing > owed // _DEAREST_EXIT_FEE:
+            yield from blame(payments, owed, owed + surplus, f", and paid {_named(strangers)}" if strangers else "")
 
     def _judge_strangers(self, shortages: int) -> Iterator[Ruling]:
         """Fails money that went to strangers, beyond what the allowances cover.
