@@ -85,7 +85,7 @@ class Scenario:
             if not declared["indexed"]:
                 in_data.append((declared, value))
             elif declared["type"] in ("string", "bytes"):
-                topics += keccak256(value)
+                topics += keccak256(_filled(declared, value))
             else:
                 topics += _encoded([declared], [value])
         data = _encoded([each for each, _ in in_data], [value for _, value in in_data])

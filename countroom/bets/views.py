@@ -94,7 +94,7 @@ def status(report: Json) -> None:
         where = ", ".join(f"{row['title']} {row['bets']:,}" for row in games)
         print(f"  {count:,} did not, as {reason.rstrip('.')}." + (f" By game: {where}." if where else ""))
     if paid := [f"{token_of(row).short(int(row['amount']))} on {row['chain']}" for row in report["unchecked_paid"]]:
-        print(f"Paid on partial and unverifiable bets: {', '.join(paid)}. `countroom bets --status` lists them.")
+        print(f"Paid on partial and unverifiable bets: {', '.join(paid)}. `countroom bets --status STATUS` lists them.")
     for title, key, command in ("Findings", "findings", "findings"), ("Live incidents", "live_incidents", "incidents"):
         if counts := ", ".join(f"{count:,} {styled(name)}" for name, count in reversed(report[key].items()) if count):
             print(f"{title}: {counts}. `countroom {command}` lists them.")

@@ -6,16 +6,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from countroom.odds.games import Example, Terms, options_of, placed_by, title_of
+from countroom.odds.games import Example, Terms, options_of, placed_by, title_of, with_stake_field
 from countroom.odds.options import AMOUNTS, Options, as_typed, flag, given_texts, read_option, values_of
 from countroom.reports.shapes import Json, decimal
-from verifier.books.failures import MisfitError, failure_of, require_amount
+from verifier.books.failures import failure_of, require_amount
 from verifier.errors import InputError, suggestion
 from verifier.evm.tokens import Token
 from verifier.odds.offer import Offer
 from verifier.rules import Bet, Game, InvalidBetError
 from verifier.rules.blueprint import Blueprint, unattached
-from verifier.rules.code import RULE_FAILURES
+from verifier.rules.code import RULE_FAILURES, where
 
 Values = dict[str, Any]
 _AMOUNT_SCALE = 10**18
@@ -23,7 +23,10 @@ _AMOUNT_SCALE = 10**18
 
 def odds(name: str, blueprint: Blueprint, options: Options) -> Json:
     """Returns one bet's choices and figures, its paytable as `outcomes`, and `notes` for a person to read."""
-    return _odds(name, _Calculator(name, blueprint, options))
+    example = None
+    if not getattr(blueprint.rule, "calculator", None) and not blueprint.is_pool:
+        example = with_stake_field(blueprint, given_texts(options), Example())
+    return _odds(name, _Calculator(name, blueprint, options, example))
 
 
 def worked_example(name: str, blueprint: Blueprint, options: Options, example: Example) -> Json:
@@ -31,6 +34,7 @@ def worked_example(name: str, blueprint: Blueprint, options: Options, example: E
 
     Returns the `fields` and `getters` that its rule needs, and either `bet` or `error`.
     """
+    example = with_stake_field(blueprint, {}, example)
 
     def attempt(typed: Options, without: str = "") -> tuple[Terms, Json]:
         fields = {field: value for field, value in example.fields.items() if field != without}
@@ -160,7 +164,10 @@ def _require_priceable(game: Game, offer: Offer) -> None:
     if offer.stake <= 0:
         raise InputError("This bet's stake is not above 0.")
     if not offer.ways or any(prize.ways < 0 for prize in offer.table):
-        raise MisfitError(game.chances, "its chances for this bet have no ways, or a negative number of them")
+        raise InputError(
+            f"These terms may be out of range: by {where(game.chances)}, this bet's chances have no ways, or a "
+            "negative number of them."
+        )
     for prize in offer.table:
         for name, amount in prize.due.by_name().items():
             require_amount(amount, f"the {name}", game.amounts)

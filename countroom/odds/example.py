@@ -45,9 +45,8 @@ def recent_bets(session: Session, contract: Contract) -> list[RealBet]:
                 arguments = dict(zip(tx.args._names, tx.args, strict=True))
                 fields = arguments | {"value": tx.value, "sender": tx.sender} | fields
             currency = session.currency(chain.id, row["currency"])
-            stake_field = next((name for name, value in reversed(fields.items()) if value == row["stake"]), "stake")
             plain_fields = {name: _plain(value) for name, value in fields.items()}
-            example = Example(plain_fields, replies, stake_field, currency["decimals"] or 0)
+            example = Example(plain_fields, replies, row["stake"], currency["decimals"] or 0)
             shown = currency | {"time": iso_time(row["block_time"]), "stake": str(row["stake"])}
             bets.append(RealBet(f"{log.block_number}-{log.log_index}", shown, example))
     return bets

@@ -13,7 +13,7 @@ from countroom.odds.options import AMOUNTS, flag, read_field, read_option
 from verifier.casinos import KINDS, TABLE_GAMES
 from verifier.errors import InputError, NotFoundError
 from verifier.evm.abi import Function
-from verifier.rules import NATIVE, Bet, Game, Option, unknown
+from verifier.rules import NATIVE, Bet, Game, Option, known, unknown
 from verifier.rules.blueprint import Blueprint, built_in, marked_listeners, unattached
 from verifier.rules.code import RULE_FAILURES
 
@@ -55,11 +55,12 @@ def configured_games(plans: Iterable["Plan"]) -> dict[str, "Contract"]:
 
 
 def game_named(typed: str, plans: Iterable["Plan"] = ()) -> tuple[str, Blueprint]:
-    """Finds a game by its name or its contract's kind, or by its title if no built-in game has that name."""
+    """Finds a game by its name or its contract's kind, or by its title. "dice" is built in, and "Dice" is one's own."""
     name = typed.lower()
     name = next((kind.rpartition(".")[2] for kind in KINDS if name in (kind, kind.replace(".", "-"))), name)
     configured = configured_games(plans)
-    if name in GAMES:
+    is_own_title = name not in configured and any(typed == contract.title for contract in configured.values())
+    if name in GAMES and not is_own_title:
         return name, replace(built_in(GAMES[name]), priced_by=configured[name].settings if name in configured else None)
     for own, contract in configured.items():
         if name in (own.lower(), contract.settings.kind.lower(), contract.title.lower()):
@@ -77,9 +78,10 @@ class Example(Struct):
     fields: dict[str, Any] = {}
     replies: dict[bytes, bytes] = {}
     """This holds the getters' replies, by call data."""
-    stake_field: str = "stake"
-    """This names the field that holds the stake, which people give in whole tokens."""
+    stake: int | None = None
     decimals: int = 18
+    stake_field: str = "stake"
+    """This names the field that holds the stake, which people give in whole tokens. `with_stake_field` finds it."""
 
 
 class Terms:
@@ -117,6 +119,19 @@ class Terms:
         reply = self._example.replies.get(data)
         self.getters[getter.name] = getter.result(reply) if reply else None
         return self.getters[getter.name] if reply and getter.name not in self.texts else self._typed(getter.name)
+
+
+def with_stake_field(blueprint: Blueprint, options: Mapping[str, str], example: Example) -> Example:
+    """Finds the field that holds the stake, by placing the bet without it: the stake then says which one it lacks."""
+    others = {name: value for name, value in example.fields.items() if value != example.stake}
+    terms = Terms({name: text for name, text in options.items() if name != "stake"}, Example(others, example.replies))
+    try:
+        stake = placed_by(blueprint, terms)[1].stake
+    except RULE_FAILURES:  # The rule decides something by a field that is left out.
+        stake = None
+    lacking = [name for name, value in terms.fields.items() if not known(value)]
+    sources = [name for name in lacking if terms.fields[name] is stake] or lacking[-1:]
+    return Example(example.fields, example.replies, example.stake, example.decimals, *sources)
 
 
 def placed_by(blueprint: Blueprint, terms: Terms) -> tuple[Game, Bet]:

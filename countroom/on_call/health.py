@@ -12,6 +12,7 @@ from countroom.reports.shapes import iso_time
 from indexer.settings import ChainSettings
 from indexer.store import duties
 from indexer.store.database import Row, fetch_value
+from verifier.evm.logs import DAY
 from verifier.rules.running import running_rules
 
 UNVERIFIABLE_RUN = 10
@@ -112,7 +113,8 @@ def _behind(chain: Chain, settings: ChainSettings) -> tuple[str, str] | None:
         return "backfilling", f"{name} is backfilling: its verdicts are being derived again."
     if chain.indexed_time is None or is_far_behind(chain, settings) or (chain.is_backfilling and age > limit):
         return "backfilling", f"{name} is backfilling, at {where}."
-    return ("lagging", f"{name} is lagging: {where} is {age:,.0f} s old.") if age > limit else None
+    how_old = f"{age:,.0f} s" if age < 2 * DAY else f"{age // DAY:,.0f} days"
+    return ("lagging", f"{name} is lagging: {where} is {how_old} old.") if age > limit else None
 
 
 def _frozen_finality(chain: Chain, settings: ChainSettings) -> Iterator[Problem]:

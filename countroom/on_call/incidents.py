@@ -117,5 +117,6 @@ def _summary(row: Row, loss: str, is_stale: bool) -> str:
         return f"No {row['kind']} finding is left for {where}."
     if row["count"] == 1:
         return f"{row['first_message']} At {where}.{caveat}"
-    lead = f"{loss[0].upper()}{loss[1:]} at {row['title'] or 'a contract'}. " if loss else ""
+    place = "" if row["title"] == "The pool" else f" at {row['title'] or 'a contract'}"
+    lead = f"{loss[0].upper()}{loss[1:]}{place}. " if loss else ""
     return f"{lead}{row['count']:,} {row['kind']} findings at {where}. The first: {row['first_message']}{caveat}"

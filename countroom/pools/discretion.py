@@ -8,7 +8,7 @@ cut, and not how long it is.
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from countroom.pools.lines import BET_RESULTS, LOSS, MEMOS, TIMING_LOSS
+from countroom.pools.lines import BET_RESULTS, LOSS, LOSS_OF_FINDING, MEMOS
 from countroom.reports.period import Period
 from countroom.reports.session import Chain, Session
 from countroom.reports.shapes import Json
@@ -19,7 +19,7 @@ _IS_LIVE = "SELECT EXISTS (SELECT FROM incidents WHERE state IN ('open', 'acknow
 _FROM_AMOUNTS_DUE = tuple(line for line in (*BET_RESULTS, *MEMOS) if not line.endswith("_booked"))
 WITHHELD_LINES = tuple(line for line in _FROM_AMOUNTS_DUE if line != "unverified")
 """A withheld statement's JSON has 0 for these, so that its lines add up. People are shown that they are withheld."""
-_REVEALING_KEYS = {*_FROM_AMOUNTS_DUE, "fee_apr", "unverified_bets", "due", "low", "high"}
+_REVEALING_KEYS = {*_FROM_AMOUNTS_DUE, "fee_apr", "unverified_bets", "due", "low", "high", LOSS}
 _YEAR_9999 = int(datetime(9999, 1, 1, tzinfo=UTC).timestamp())
 WITHHELD_NOTE = (
     "Fee income and luck are withheld. For now, the result of bets is divided into fee income, luck and errors only "
@@ -68,7 +68,7 @@ def withhold(entries: list[Json], period: Period, by: str | None, chain: Chain, 
             result = sum(int(entry[line]) for line in BET_RESULTS)
             entry |= dict.fromkeys(_FROM_AMOUNTS_DUE, "0") | {"unverified": str(result), "withheld": True}
         if not is_by_days:
-            entry[LOSS] = entry[TIMING_LOSS] = None
+            entry |= dict.fromkeys(LOSS_OF_FINDING.values())
 
 
 def _begins_a_day(seconds: int) -> bool:

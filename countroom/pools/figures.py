@@ -6,6 +6,8 @@ from fractions import Fraction
 from itertools import groupby
 from math import log10
 
+from countroom.pools.holding import pool_losses
+from countroom.pools.lines import LOSS
 from countroom.pools.risk import Risk, as_fractions, risk_of
 from countroom.reports.period import Period
 from countroom.reports.session import Chain, Session, report
@@ -54,10 +56,14 @@ def pools(
         now = (chain.indexed_time if include_unfinalized else chain.final_time) or 0
         for pool, kind, _ in stored_pools(session, chain):
             cut = cut_at(pool, block)
-            row = figures_at(session, chain, pool, kind, cut, now)
+            row = figures_at(session, chain, pool, kind, cut, now) | loss_between(pool, 0, block)
             add_risk(row, risk_of(session, chain, pool, cut.ledger, block, now) if with_risk else None)
             rows.append(row)
     return rows
+
+
+def loss_between(pool: StoredPool, first_block: int, last_block: int) -> Json:
+    return {LOSS: str(-sum(amount for _, amount in pool_losses(pool, first_block, last_block)))}
 
 
 def add_risk(row: Json, risk: Risk | None) -> None:

@@ -8,7 +8,7 @@ from math import isqrt
 from msgspec import Struct
 
 from countroom.pools import figures
-from countroom.pools.holding import first_times
+from countroom.pools.holding import first_times, pool_losses
 from countroom.pools.lines import PoolKey
 from countroom.pools.questions import Pools
 from countroom.pools.risk import Risk, risk_of
@@ -64,7 +64,7 @@ def table_of(session: Session, wanted: Pools) -> tuple[list[Json], Sequence[str]
 def pool_curves(session: Session, period: Period, wanted: PoolKey | None = None) -> list[Json]:
     """Returns a row for each pool's whole period, with a `curve` of how the pool stood along the way.
 
-    One pool that is asked for by its key also has `risk`, and what that rests on as `risk_basis`.
+    One pool that is asked for by its key also has `risk`, what that rests on as `risk_basis`, and its `losses`.
     """
     rows = []
     for span in spans(session, period, wanted and wanted[0]):
@@ -73,6 +73,7 @@ def pool_curves(session: Session, period: Period, wanted: PoolKey | None = None)
             row = _whole(session, span, points)
             has_rates = row["realised_return"] is not None and points[0].ledger.growth > 0
             row["curve"] = list(_curve(points, has_rates=has_rates))
+            row["losses"] = pool_losses(span.pool, span.from_block, span.to_block) if wanted else []
             row["risk_basis"] = _risk(session, span, points[-1]) if wanted else None
             figures.add_risk(row, row["risk_basis"])
             rows.append(row)
@@ -157,6 +158,7 @@ def _between(session: Session, span: Span, points: list[_Point]) -> Json:
     row = figures.figures_at(session, span.chain, span.pool, span.kind, last.cut, last.time)
     row |= {
         **amounts(_earned(first.ledger, last.ledger) | {"volume": last.ledger.wagered - first.ledger.wagered}),
+        **figures.loss_between(span.pool, first.cut.block_number + 1, last.cut.block_number),
         "bets": last.ledger.bets - first.ledger.bets,
         "from_block": first.cut.block_number + 1,
         "from_time": iso_time(first.time),

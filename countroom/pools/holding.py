@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from countroom.reports.session import Session
 from countroom.reports.shapes import Json
-from indexer.store.ledgers import decode_ledger
+from indexer.store.ledgers import StoredPool, decode_ledger
 from indexer.store.sql import statements
 from verifier.books.pools.statement import FLOWS
 from verifier.evm.addresses import parse_address
@@ -52,11 +52,14 @@ class Holding:
     def losses(self, kind: str) -> list[tuple[int, int]]:
         """Returns the block of each finding of this kind, and the holder's part of its loss.
 
-        That part goes by their shares at the block's end.
+        A loss of the pool's goes by their shares at the block's end. A finding may also name a loss of their own.
         """
         shortfalls = self._connection.execute(SQL["shortfalls"], self._scope | {"kind": kind}).fetchall()
         changes = self._connection.execute(SQL["share_changes"], self._scope).fetchall() if shortfalls else []
-        shares, losses = self._closing_shares, []
+        shares = self._closing_shares
+        losses: list[tuple[int, int]] = self._connection.execute(
+            SQL["own_losses"], self._scope | {"kind": kind}
+        ).fetchall()
         for block, missing, books, mover, movers_shares in shortfalls:  # Newest first, to undo later moves in turn.
             while changes and changes[-1][0] > block:
                 shares -= changes.pop()[1]
@@ -66,12 +69,9 @@ class Holding:
         return losses
 
 
-def pool_losses(session: Session, figures: Json) -> list[tuple[int, int]]:
-    """Returns the block and the amount of each unexplained loss, within a row of a pool's history."""
-    [chain] = session.chains(figures["chain"])
-    scope = {name: parse_address(figures[name]) for name in ("pool", "currency")}
-    blocks = {"chain": chain.id, "first": figures["from_block"], "last": figures["to_block"]}
-    return session.connection.execute(SQL["pool_losses"], scope | blocks).fetchall()
+def pool_losses(pool: StoredPool, first_block: int, last_block: int) -> list[tuple[int, int]]:
+    """Returns the block and the amount of each loss that nothing explains."""
+    return pool.connection.execute(SQL["pool_losses"], pool.scope(first=first_block, last=last_block)).fetchall()
 
 
 def first_times(session: Session, chain_id: int, blocks: list[int]) -> list[int | None]:

@@ -26,12 +26,13 @@ SELECT block_number, shares
 ORDER BY block_number, log_index
 
 -- name: shortfalls
--- An LP who gained by early moves bears no part of that loss, so the last column is what they held.
-SELECT block_number, (losses ->> 'pool')::numeric, books, CASE WHEN kind = 'timing' AND severity = 'warning' THEN player END,
+-- An LP who gained by early moves or by a false price bears no part of that loss, so the last column is what they held.
+SELECT block_number, (losses ->> 'pool')::numeric, books, CASE WHEN mover.gained THEN player END,
        (SELECT coalesce(sum(shares), 0) FROM share_moves AS m
         WHERE (m.chain, m.pool) = (f.chain, f.contract) AND m.holder IN (f.player, f.player || f.currency)
-          AND m.block_number <= f.block_number AND kind = 'timing' AND severity = 'warning')
+          AND m.block_number <= f.block_number AND mover.gained)
 FROM findings AS f
+CROSS JOIN LATERAL (SELECT kind = 'share_price' OR (kind = 'timing' AND severity = 'warning') AS gained) AS mover
 CROSS JOIN LATERAL (
     SELECT books FROM ledger
     WHERE (chain, pool, currency) = (f.chain, %(pool)s, f.currency) AND block_number <= f.block_number
@@ -44,6 +45,13 @@ WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s
       WHERE (b.chain, b.block_number, b.log_index, b.pool) = (f.chain, f.block_number, f.log_index, %(pool)s)
   ))
 ORDER BY block_number DESC
+
+-- name: own_losses
+SELECT block_number, -(losses ->> 'holder')::numeric FROM findings
+WHERE chain = %(chain)s AND block_number BETWEEN %(first)s AND %(last)s
+  AND (kind, contract, currency, player) = (%(kind)s, %(pool)s, %(currency)s, %(holder)s)
+  AND losses ->> 'holder' IS NOT NULL
+  AND incident IN (SELECT id FROM incidents WHERE (chain, contract, kind) = (%(chain)s, %(pool)s, %(kind)s))
 
 -- name: pool_losses
 SELECT block_number, (losses ->> 'pool')::numeric FROM findings

@@ -13,6 +13,9 @@ LOSS = "pool_balance_loss"
 """This is the part of `other` that a `pool_balance` finding explains."""
 TIMING_LOSS = "timing_loss"
 """This is what `timing` findings cost the holder. It is within `luck`, or is a gain that they never got."""
+SHARE_PRICE_LOSS = "share_price_loss"
+"""This is the part of `other` that `share_price` findings cost the holder."""
+LOSS_OF_FINDING = {"pool_balance": LOSS, "timing": TIMING_LOSS, "share_price": SHARE_PRICE_LOSS}
 LOSS_LABEL = "of which lost from the pool"
 
 LINE_LABELS = {

@@ -7,7 +7,7 @@ from operator import itemgetter
 from countroom.pools import coverage, discretion
 from countroom.pools.figures import stored_pools
 from countroom.pools.holding import Holding, first_times
-from countroom.pools.lines import EARNINGS, LOSS, TIMING_LOSS, by_pool
+from countroom.pools.lines import EARNINGS, LOSS_OF_FINDING, by_pool
 from countroom.pools.statement import statement
 from countroom.reports.period import Period
 from countroom.reports.session import Session, report
@@ -38,6 +38,8 @@ def lp_report(
         times = first_times(session, chain.id, [entry["from_block"] for entry in entries])
         for entry, time in zip(entries, times, strict=True):
             entry["from_time"] = min(filter(None, (iso_time(time), entry["to_time"])), default=None)
+            if entry["from_block"] > entry["to_block"] and period.from_time is not None and period.before_time:
+                entry["from_time"], entry["to_time"] = iso_time(period.from_time), iso_time(period.before_time - 1)
         if is_discreet:
             start_block = min(start for each, _, start in stored_pools(session, chain) if to_hex(each.address) == pool)
             discretion.withhold(entries, period, by, chain, start_block)
@@ -49,7 +51,7 @@ def lp_report(
 
 def _add_figures(holding: Holding, entries: list[Json]) -> None:
     flows = holding.flows() if any(int(entry[line]) for entry in entries for line in FLOWS) else []
-    losses = {LOSS: sorted(holding.losses("pool_balance")), TIMING_LOSS: sorted(holding.losses("timing"))}
+    losses = {name: sorted(holding.losses(kind)) for kind, name in LOSS_OF_FINDING.items()}
     for entry in entries:
         gain = sum(int(entry[line]) for line in EARNINGS)
         capital = _average_capital(entry, _within(flows, entry))

@@ -7,7 +7,6 @@ from fastapi import APIRouter, Query, Request, Response
 from countroom.pools import coverage, discretion
 from countroom.pools.figures import largest_holders
 from countroom.pools.history import pool_curves
-from countroom.pools.holding import pool_losses
 from countroom.pools.lines import PoolKey
 from countroom.pools.wording import whole_price
 from countroom.reports.period import Period
@@ -66,7 +65,7 @@ def show_pool(
             values["dates"] = queries.dates_for_links(request, period)
             values["bears_results"] = _bears_results(session, chain, parse_address(address))
             for pool in _curves(request, session, period, key):
-                losses = pool_losses(session, pool)
+                losses = pool["losses"]
                 values |= {"pool": pool, "listed_days": _listed(pool["curve"]), **_charts(pool, losses)}
                 values["loss"] = str(sum(amount for _, amount in losses))
                 values["holders"], values["holder_count"] = largest_holders(session, pool, first, PAGE_SIZE)
@@ -82,8 +81,13 @@ def _bears_results(session: Session, chain: str, address: bytes) -> bool:
 def _curves(request: Request, session: Session, period: Period, key: PoolKey | None = None) -> list[Json]:
     rows = pool_curves(session, period, key)
     if discretion.is_needed(session, is_operator=visitor_of(request).is_operator):
-        rows = rows if discretion.is_all_time(period) else discretion.without_amounts_due(rows)
-        rows = [row | {"curve": discretion.without_amounts_due(row["curve"])} for row in rows]
+        is_all_time = discretion.is_all_time(period)
+        rows = rows if is_all_time else discretion.without_amounts_due(rows)
+        for row in rows:
+            totals = row["curve"][-1]
+            row["curve"] = discretion.without_amounts_due(row["curve"])
+            if is_all_time:
+                row["curve"][-1] = totals
     return rows
 
 

@@ -70,6 +70,8 @@ def statement(report: Json) -> None:
         token = token_of(entry)
         when = f"{entry['period']}, " if entry["period"] else ""
         blocks = f"blocks {entry['from_block']} to {entry['to_block']}"
+        if entry["from_block"] > entry["to_block"]:
+            blocks = f"with no change since block {entry['to_block']}"
         print(f"\nPool {checksummed(entry['pool'])} on {entry['chain']}, {when}{blocks}")
         rate = f", a return of {percent(entry['return'])}" if entry["return"] else ""
         dates = f"{readable_time(entry['from_time'])} to {readable_time(entry['to_time'])}"
@@ -111,6 +113,8 @@ def pools(rows: Sequence[Json]) -> None:
         lines += [[name, percent(row[key])] for key, name in rates.items()]
         lines += [[name, percent(row["risk"][key])] for key, name in _RISKS.items()]
         table(["", ">"], [line for line in lines if line[1]])
+        if loss := int(row[LOSS]):
+            print(f"Loss: {token.short(-loss)} left the pool that no bet or withdrawal explains, as in a theft.")
 
 
 def _price(row: Json) -> str:

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from countroom.pools.lines import LOSS, TIMING_LOSS
+from countroom.pools.lines import LOSS, SHARE_PRICE_LOSS, TIMING_LOSS
 from countroom.reports.shapes import Json, token_of
 from verifier.evm.addresses import checksummed
 from verifier.evm.tokens import Token
@@ -31,6 +31,11 @@ def loss_note(entry: Json) -> str | None:
         notes.append(
             "Loss: somebody gained by acting when a bet's result could be known. "
             f"That left your “Luck” about {token.exact(-loss)} {token.symbol} lower than it would have been."
+        )
+    if loss := int(entry[SHARE_PRICE_LOSS] or 0):
+        notes.append(
+            "Loss: shares were bought or redeemed at a false price. "
+            f"That cost you about {token.exact(-loss)} {token.symbol}, which is within “Other”."
         )
     return " ".join(notes) or None
 

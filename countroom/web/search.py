@@ -23,13 +23,13 @@ def search(request: Request, context: Ctx, q: str = "") -> Response:
     typed = q.strip().lower()
     if number := re.fullmatch(r"(?:incident)?\s*#?([0-9]{1,18})", typed):
         return redirect(f"/incidents/{int(number[1])}")
-    if not (digits := _HEX.search(typed)):
+    if not (digits := max(_HEX.findall(typed), key=len, default="")):  # A hash says more than an address does.
         return render(request, "search.html", 400 if typed else 200, address=None, places=[])
-    if len(digits[1]) == 64:
-        return redirect(f"/bets/0x{digits[1]}")
+    if len(digits) == 64:
+        return redirect(f"/bets/0x{digits}")
     with context.session() as session:
-        roles = roles_of(session, bytes.fromhex(digits[1]), is_operator=visitor_of(request).is_operator)
-    address = to_hex(bytes.fromhex(digits[1]))
+        roles = roles_of(session, bytes.fromhex(digits), is_operator=visitor_of(request).is_operator)
+    address = to_hex(bytes.fromhex(digits))
     places = []
     if roles.is_contract:
         places.append((f"/contracts/{address}", "Contract", "Its bets, findings and changes."))

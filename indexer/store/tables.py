@@ -92,5 +92,5 @@ def fetch_select(connection: Connection, query: sa.SelectBase, parameters: Row |
 
 @lru_cache(maxsize=128)
 def _compile(query: sa.SelectBase) -> tuple[str, Row]:
-    compiled = query.compile(dialect=_DIALECT)
+    compiled = query.compile(dialect=_DIALECT, compile_kwargs={"render_postcompile": True})
     return str(compiled), dict(compiled.params)

@@ -32,8 +32,8 @@ def check_source(name: str, tree: ast.Module) -> None:
                 problem = f'addresses are bytes, and never equal text. Write address("{text}").'
             case ast.Expr(ast.Call(ast.Name(record))) if record in RECORDS:
                 problem = f"this {record} is made and dropped. Write `return` or `yield` before it."
-            case ast.ClassDef(body=body) if repeated := _defined_again(body):
-                place, problem = repeated, f'"{repeated.name}" replaces an earlier method of that name. Rename one.'
+            case ast.ClassDef(body=body) if repeated := _replacing_a_handler(body):
+                place, problem = repeated, f'"{repeated.name}" replaces an earlier handler of that name. Rename one.'
         if problem:
             raise RuleError(f"{name}, line {getattr(place, 'lineno', 0)}: {problem}")
     for line, kept in _shared_state(tree):
@@ -44,15 +44,14 @@ def check_source(name: str, tree: ast.Module) -> None:
         )
 
 
-def _defined_again(body: list[ast.stmt]) -> ast.FunctionDef | None:
-    """Returns a method whose name an earlier one has. A property's setter is meant to have that."""
-    methods = [each for each in body if isinstance(each, ast.FunctionDef)]
-    for place, method in enumerate(methods):
-        extends_earlier = method.name in names_in(
-            (n for each in method.decorator_list for n in ast.walk(each)), ast.Load
-        )
-        if not extends_earlier and any(earlier.name == method.name for earlier in methods[:place]):
+def _replacing_a_handler(body: list[ast.stmt]) -> ast.FunctionDef | None:
+    """Returns a method that takes the name of an earlier handler, whose event would then have none."""
+    marks_by_name: dict[str, set[str]] = {}
+    for method in [each for each in body if isinstance(each, ast.FunctionDef)]:
+        marks = {ast.unparse(each) for each in method.decorator_list if isinstance(each, ast.Call)}
+        if marks_by_name.get(method.name, set()) - marks:
             return method
+        marks_by_name[method.name] = marks
     return None
 
 

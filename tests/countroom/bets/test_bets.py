@@ -124,7 +124,7 @@ def test_a_long_list_is_written_as_it_is_read(project, monkeypatch, command):
     fetch_select, written_before = paging.fetch_select, []
 
     def noting(*arguments):
-        written_before.append(output.sys.stdout.getvalue().count("yolo.flipper"))
+        written_before.append(output._results.get().getvalue().count("yolo.flipper"))
         return fetch_select(*arguments)
 
     monkeypatch.setattr(paging, "fetch_select", noting)

@@ -96,7 +96,7 @@ def test_one_bug_in_ten_thousand_bets_is_one_page(project, table, inbox):
     # Each paid 0.0196 ETH too much to the player, and 0.0002 too much to the protocol.
     assert [(loss["party"], int(loss["amount"])) for loss in last["losses"]] == [("pool", 198 * 10**18)]
     assert "10,000 multiplier findings" in last["summary"]
-    assert "the pool lost 198.0000 ETH" in last["summary"]
+    assert "The pool lost 198.0000 ETH at Flipper" in last["summary"]
     assert inbox.events("multiplier") in [["opened"] + ["updated"] * updates for updates in (1, 2, 3)]
 
 

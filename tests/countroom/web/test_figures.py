@@ -79,8 +79,15 @@ def test_a_pools_page_names_its_loss_and_says_what_it_stands_to_lose(visit, site
     expect(page.get_by_text("reconciled", exact=True)).to_have_count(0)
     expect(stat(page, "Largest payout")).to_have_text("2.82% 2.0000 ETH")  # The pool holds 100 + 0.8 − 30.
     expect(stat(page, "one month in a hundred")).to_contain_text("%")
-    expect(page.get_by_role("img", name="the band that chance allows").locator("polygon")).to_have_count(1)
     expect(page.locator("#risk")).to_contain_text("The result ends outside the band")
+    band = page.get_by_role("img", name="the band that chance allows").locator("polygon")
+    expect(band).to_have_count(0)  # Day by day, it would show a reader where the open bug is.
+    page.goto("/pools")
+    expect(rows(page, "Pools")).to_contain_text("30.0000 lost, as in a theft")
+    assert [row["pool_balance_loss"] for row in site.project.json("pools")] == [str(-30 * 10**18)]
+
+    page = visit(site.url, site.pool)
+    expect(page.get_by_role("img", name="the band that chance allows").locator("polygon")).to_have_count(1)
 
 
 def test_the_worst_drawdown_is_the_deepest_point_of_its_chart(visit, site):
@@ -176,7 +183,7 @@ def test_a_refund_is_listed_with_its_stake_and_what_came_back(visit, site):
 
 def test_search_takes_a_hash_among_words(visit, site):
     page = visit(site.url, "/")
-    search(page, f"my bet was {site.tx_hash}. Please look")
+    search(page, f"0x{'ab' * 20} says: my bet was {site.tx_hash}. Please look")
     expect(page).to_have_url(f"/bets/{site.tx_hash}")
 
 
@@ -205,7 +212,12 @@ def test_vault777_shows_whole_shares_and_real_bets_to_price(visit, project):
     expect(stat(page, "Share price")).to_have_text("1.0000 USDC")
     expect(rows(page, "Holders").locator("[data-name=Shares]").first).to_have_text("30,000.00")
     expect(page.get_by_text("holders do not bear the bets")).to_be_visible()
-    page.goto("/odds")
+    page.goto("/odds?game=rules.py:CoinFlip")
+    page.get_by_label("Stake, in tokens").fill("1")
+    page.get_by_role("button", name="Calculate").click()
+    expect(stat(page, "Multiplier before fees")).to_have_text("1.98×")
+    terms = "--numBets", "1", "--stopGain", "1e30", "--stopLoss", "1e30", "--isHeads", "true"
+    assert project.json("odds", "CoinFlip", "--stake", "1", *terms)["expected_value"] == "-0.01"
     page.goto(
         page.get_by_role("navigation", name="This casino’s games")
         .get_by_role("link", name="Dice")

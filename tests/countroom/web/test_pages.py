@@ -228,7 +228,8 @@ def test_a_reader_cannot_date_a_live_bug_from_a_pools_page(page, site):
     expect(page.get_by_role("main")).not_to_contain_text("Settlement errors")
     page.goto(site.pool)
     expect(page.get_by_role("img", name="fee income and luck")).to_have_count(0)
-    assert set(page.locator("td[data-name='Luck'], td[data-name='Fee income']").all_text_contents()) == {"–"}
+    for name in "Luck", "Fee income":  # The last row has the totals of all time, which date nothing.
+        assert set(page.locator(f"td[data-name='{name}']").all_text_contents()[:-1]) == {"–"}
 
 
 @pytest.mark.parametrize("paper", ["A4", "Letter"])

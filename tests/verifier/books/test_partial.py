@@ -61,7 +61,6 @@ def test_the_pages_and_the_api_show_partial_bets(project, unshown, open_page):
     assert f'countroom_bets{{status="partial"}} {len(unshown)}' in server.get("/metrics").text
     page = open_page(server.url)
     page.goto(f"/sign-in?token={OPS_TOKEN}")
-    page.get_by_text(f"Why {len(unshown)} did not pass all three checks").click()
     expect(page.get_by_text(NO_EVIDENCE)).to_be_visible()
     page.locator("a[href='/bets?status=partial']").click()
     page.get_by_role("link", name="Dice2Win").first.click()

@@ -266,6 +266,19 @@ def test_shares_must_cost_what_they_are_worth(stage, move, is_found):
     assert found(stage) == [("share_price", "critical")] * is_found
 
 
+def test_a_statement_names_what_a_false_share_price_cost(stage):
+    vault = Vault(stage)
+    vault.deposit(stage.stranger, 10 * ETH, 5 * ETH)
+    stage.follow(tables=[vault.table])
+    stage.sync()
+    entries = [
+        stage.project.json("statement", holder, "--include-unfinalized")["pools"][0]
+        for holder in (stage.stranger, stage.lp)
+    ]
+    assert [entry["share_price_loss"] for entry in entries] == [str(-5 * ETH), "0"]
+    assert "at a false price" in stage.project.run("statement", stage.stranger, "--include-unfinalized").out
+
+
 @pytest.mark.parametrize(
     ("chances", "stake", "bets", "is_found"),
     [

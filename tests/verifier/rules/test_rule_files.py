@@ -230,7 +230,7 @@ def test_odds_ask_for_a_getter_that_the_rule_reads(project, chain):
 @pytest.mark.parametrize(
     ("stake", "chances", "advice"),
     [
-        ("1000", "[]", "rules.py, line 18: its chances for this bet have no ways"),
+        ("1000", "[]", "rules.py, line 18, this bet's chances have no ways"),
         ("1000", "[(3, 1), (-1, 0)]", "or a negative number"),
         ("1000", "[(1, 1 // 0)]", "cannot be priced, as its rule failed at rules.py, line 19: ZeroDivisionError"),
         ("0", "[(1, 0)]", "above 0"),

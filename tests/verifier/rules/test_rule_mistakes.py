@@ -58,7 +58,7 @@ def test_a_rule_may_import_the_usual_libraries(follow, chain):
         ("player_settle = True", 'Did you mean "player_settles"'),
         ('randomness = "chainlink"', "randomness must be a function"),
         ("def refund(self, id):\n        return Settlement(id, 0, 0)", 'nothing uses "refund". If it handles an event'),
-        ("def place(self, id):\n        return None", '"place" replaces an earlier method'),
+        ("def place(self, id):\n        return None", '"place" replaces an earlier handler'),
         ('@on("Settled")\n    def end(self, id):\n        Settlement(id, 0, 0)', "Settlement is made and dropped"),
         ("from countroom.rules import chainlink as randomnes", 'rules.py: Coin: nothing uses "randomnes"'),
         ("bankroll = 5", "bankroll must be a class"),
