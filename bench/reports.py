@@ -17,6 +17,7 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import urlencode
 
 from bench.history import FIRST_BLOCK
 from bench.large import BUSY_LP, BUSY_PLAYER, YEAR_BLOCKS, YEAR_END, large_history, lps, player
@@ -118,11 +119,22 @@ class Bench:
         [pool], [bet] = client.json("/api/v1/pools"), client.json(f"/api/v1/bets/{tx_hash}")["bets"]
         pool_page, old_day = f"/pools/{pool['chain']}/{pool['pool']}/{pool['currency']}", self._first_day + timedelta(9)
         narrowed = "status=mismatched", "status=refunded", "status=pending", "game=yolo.quantum", f"to={old_day}"
+        reasons = [urlencode({"reason": row["reason"]}) for row in client.json("/api/v1/status")["unchecked_by_game"]]
         return [
-            *("/", "/?span=all", "/findings", "/incidents", "/incidents/1", "/odds", "/pools", "/pools?span=30d"),
+            *(
+                "/",
+                "/?span=all",
+                "/findings",
+                "/incidents",
+                "/incidents/1",
+                "/odds",
+                "/owed",
+                "/pools",
+                "/pools?span=30d",
+            ),
             *(pool_page, f"{pool_page}?span=90d", f"/contracts/{bet['contract']}"),
             *(f"/lp?address={address}" for address in (self._lps[0], BUSY_LP)),
-            *("/bets", *(f"/bets?{each}" for each in narrowed)),
+            *("/bets", *(f"/bets?{each}" for each in (*narrowed, *dict.fromkeys(reasons)))),
             *(f"/bets/{each}" for each in (tx_hash, bet["placed_tx_hash"], _UNKNOWN_HASH)),
             *(f"/players/{address}" for address in (player(0), BUSY_PLAYER)),
             f"/players/{BUSY_PLAYER}?status=mismatched",

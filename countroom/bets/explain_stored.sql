@@ -10,7 +10,7 @@ SELECT * FROM bets WHERE chain = %(chain)s AND block_number = %(block)s AND tx_h
 SELECT log_index, part FROM pending WHERE (chain, block_number) = (%(chain)s, %(block)s) AND log_index = ANY(%(log_indexes)s)
 
 -- name: closing
--- The second half reads the index of unusual bets.
+-- The second half reads the index `late_bets`.
 SELECT block_number, tx_hash FROM bets
 WHERE chain = %(chain)s AND block_number BETWEEN %(block)s AND %(block)s::bigint + 1000
   AND placed_block + 0 = %(block)s AND placed_log_index = ANY(%(log_indexes)s)

@@ -35,6 +35,7 @@ RELEASED = {
     "0012_debts.sql": "8cbebe7b8d8c8b19",
     "0013_sums.sql": "29b026d4f46a2fc3",
     "0014_prospects.sql": "f639220598e80ba6",
+    "0015_late_bets.sql": "066912810b681456",
 }
 
 
