@@ -95,7 +95,7 @@ class Anvil:
 
     @property
     def timestamp(self) -> int:
-        """The latest block's."""
+        """Returns the latest block's timestamp."""
         return int(self.rpc("eth_getBlockByNumber", "latest", False)["timestamp"], 16)
 
     def logs(self) -> list[dict[str, Any]]:

@@ -15,7 +15,7 @@ ROLLS = 10_000_000
 
 
 class Fault(Flag):
-    """In the same order as `Fault` in contracts/modules/faults.vy."""
+    """The faults that a game can be told to commit, in the order of `Fault` in contracts/modules/faults.vy."""
 
     NONE = 0
     OUTCOME = auto()

@@ -16,7 +16,10 @@ _UNLIMITED = 2**256 - 1
 
 
 class Casino:
-    """Each action is mined at once, unless it is inside `with anvil.block()`. A player has one open bet per game."""
+    """The reference games and their pools, on anvil.
+
+    Each action is mined at once, unless it is inside `with anvil.block()`. A player has one open bet per game.
+    """
 
     def __init__(self, anvil: Anvil, token: Contract, pools: dict[str, Contract], games: dict[str, Contract]) -> None:
         self.anvil = anvil
@@ -34,7 +37,10 @@ class Casino:
     def deploy(
         cls, anvil: Anvil, *, name: str = "Play Dollar", symbol: str = "USDP", decimals: int = 6, funded: bool = True
     ) -> Self:
-        """The name, symbol and decimals are the token's. If `funded`, the LPs start with the bankrolls deposited."""
+        """Deploys every contract. The name, symbol and decimals are the token's.
+
+        If `funded`, the LPs start with the bankrolls deposited.
+        """
         owner, fee_recipient = anvil.accounts[:2]
         token = Contract.deploy(anvil, "Token", owner, name, symbol, decimals)
         pools = {
@@ -79,20 +85,20 @@ class Casino:
         stop_gain: int = 0,
         stop_loss: int = 0,
     ) -> Bet:
-        """The stake is per round, and `stop_loss` is negative."""
+        """Places a bet. The stake is per round, and `stop_loss` is negative."""
         terms = (rounds, stake, currency, stop_gain, stop_loss)
         value = rounds * stake if currency == NATIVE else 0
         placement = self.games[choice.game].send(player, "play", terms, *choice.arguments, value=value)
         return Bet(player, choice, stake, currency, rounds, placement)
 
     def reveal(self, bet: Bet, tiles: int) -> Transaction:
-        """One turn of Don't Fall In. `tiles` is a bit mask."""
+        """Plays one turn of Don't Fall In. `tiles` is a bit mask."""
         return self.games[bet.choice.game].send(bet.player, "reveal", tiles)
 
     def settle(
         self, bet: Bet, *, seed: int | None = None, results: Sequence[int] = (), fault: Fault = Fault.NONE
     ) -> Transaction:
-        """`results` are forced on the first rounds, and the rest are drawn from the seed."""
+        """Settles a bet. `results` are forced on the first rounds, and the rest are drawn from the seed."""
         seed = next(self._seeds) if seed is None else seed
         forced = [int(result) for result in results]
         return self.games[bet.choice.game].send(self.owner, "settle", bet.player, seed, forced, fault.value)
@@ -104,7 +110,7 @@ class Casino:
         return self.games[game].send(self.owner, "settle_orphan", player)
 
     def set_fees(self, game: str, lp_fee_bps: int | Mapping[str, int], protocol_fee_bps: int) -> Transaction:
-        """LaserBlast also takes an LP fee for each risk. `config()` states the change from its block on."""
+        """Changes a game's fees, which `config()` then states from this block on. LaserBlast has an LP fee per risk."""
         risks = _risk_levels(game)
         by_risk = lp_fee_bps if isinstance(lp_fee_bps, Mapping) else dict.fromkeys(risks, lp_fee_bps)
         with self.anvil.block():
@@ -155,14 +161,14 @@ class Casino:
         return self.pools[currency].send(owner, "transfer", to, shares)
 
     def donate(self, currency: str, assets: int) -> Transaction:
-        """Yield: the pool gains assets and logs nothing."""
+        """Gives the pool assets with no log of its own, as yield does."""
         pool = self.pools[currency].address
         if currency == NATIVE:
             return self.anvil.send(Transaction(self.owner, pool, value=assets, label="A donation"))
         return self.token.send(self.owner, "transfer", pool, assets)
 
     def steal(self, currency: str, assets: int) -> Transaction:
-        """Theft: the pool loses assets and logs nothing."""
+        """Takes assets from the pool with no log of its own, as a theft does."""
         return self.pools[currency].send(self.owner, "steal", assets)
 
     def total_assets(self, currency: str, block_number: int | None = None) -> int:

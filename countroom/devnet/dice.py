@@ -20,7 +20,7 @@ _STAND_INS = {"1": "CoordinatorV1", "2": "CoordinatorV2", "2.5": "CoordinatorV25
 
 @dataclass(frozen=True)
 class DiceBet:
-    """Its ids are known only once its placement is mined."""
+    """A bet on the dice game. Its ids are known only once its placement is mined."""
 
     player: str
     stake: int
@@ -43,7 +43,7 @@ class DiceBet:
 
 @dataclass(frozen=True)
 class Dice:
-    """It shares the casino's accounts and token, and has a bankroll of its own."""
+    """A dice game that is verified by a rule file. It shares the casino's accounts and token, but not its pools."""
 
     game: ClassVar[str] = "Dice"
     contract: Contract
@@ -70,13 +70,13 @@ class Dice:
         return cls(contract, coordinator, owner, vrf, wrapper)
 
     def place(self, player: str, stake: int, currency: str = NATIVE, *, chance: int = 49) -> DiceBet:
-        """A roll below `chance` pays stake × 98 ÷ chance."""
+        """Places a bet. A roll below `chance` pays stake × 98 ÷ chance."""
         value = stake if currency == NATIVE else 0
         placement = self.contract.send(player, "place", currency, stake, chance, value=value)
         return DiceBet(player, stake, currency, chance, placement, self.vrf)
 
     def fulfil(self, bet: DiceBet, seed: int, *, starve_callback: bool = False) -> Transaction:
-        """The coordinator's answer, which settles the bet. With its callback starved of gas, the bet stays open."""
+        """Sends the coordinator's answer, which settles the bet. If its callback is starved of gas, it stays open."""
         if self.wrapper and starve_callback:
             self.wrapper.send(self.owner, "starve", bet.request_id)
         return self.coordinator.send(self.owner, "fulfil", bet.request_id, seed, starve_callback and not self.wrapper)
@@ -104,7 +104,7 @@ class Dice:
 
 
 def seed_for(roll: int) -> int:
-    """The least seed from which an honest game draws this roll."""
+    """Returns the least seed from which an honest game draws this roll."""
     if roll not in range(SIDES):
         raise ValueError(f"A roll is from 0 to {SIDES - 1}, not {roll}.")
     return next(seed for seed in itertools.count() if _first_word(seed) % SIDES == roll)

@@ -32,7 +32,7 @@ class DiceScenes:
         return self._dice.fulfil(bet, self._winning_seed(bet))
 
     def _unpaid(self, player: str, game: str) -> Scene:
-        """In ether, since the other games' faults of cash are all in the token."""
+        """A win is reported and not paid. It is in ether, since the other games' faults of cash are in the token."""
         bet = self._place(player, NATIVE)
         yield
         self._dice.withhold(bet)

@@ -24,7 +24,7 @@ class Gambler:
         return self._random.choice(list(self._casino.pools))
 
     def choice(self, game: str) -> Choice:
-        """Mostly tame, and now and then from the edge of what the game allows."""
+        """Picks a bet's terms. Most are tame, and some come from the edge of what the game allows."""
         random = self._random
         is_daring = random.random() < 0.2
         match game:
@@ -39,7 +39,7 @@ class Gambler:
                 return LaserBlast(random.choice(list(paytables.RISKS)), random.choice(paytables.ROWS))
 
     def safe_stake(self, choice: Choice, currency: str) -> int:
-        """Below the Kelly cap, with no need to solve for it.
+        """Returns a stake below the Kelly cap, with no need to solve for it.
 
         No fair game is riskier for the pool than all-or-nothing at its top multiplier M, whose Kelly fraction is
         fee / ((1 − fee)·M − 1). That is more than fee / M.
@@ -47,7 +47,7 @@ class Gambler:
         return self._assets[currency] * self._lp_fee_bps[choice.game] // choice.top_multiplier_bps
 
     def stake(self, choice: Choice, currency: str) -> int:
-        """At most a quarter of the safe stake, since LPs may withdraw before the bet is mined."""
+        """Picks a stake of at most a quarter of the safe one, since LPs may withdraw before the bet is mined."""
         stake = max(1, self.safe_stake(choice, currency) // self._random.randint(4, 40))
         # People bet round sums, but odd ones are what test the flooring.
         return stake if self._random.random() < 0.3 else round(stake, 2 - len(str(stake)))
@@ -69,7 +69,7 @@ class Gambler:
         )
 
     def turns(self, choice: DontFallIn) -> list[int]:
-        """The masks of the tiles to reveal, turn by turn."""
+        """Picks the masks of the tiles to reveal, turn by turn."""
         safe_tiles = TILES - choice.lava_count
         count = self._random.randint(1, safe_tiles if self._random.random() < 0.1 else min(5, safe_tiles))
         tiles = self._random.sample(range(TILES), count)

@@ -21,6 +21,6 @@ def multipliers_bps() -> dict[tuple[str, int], list[int]]:
 
 
 def packed() -> bytes:
-    """As LaserBlast.vy takes them: four bytes a slot, with each table padded to the widest."""
+    """Packs the tables as LaserBlast.vy takes them: four bytes a slot, with each padded to the widest."""
     tables = (multipliers_bps()[risk, rows] for risk in RISKS for rows in ROWS)
     return b"".join(b"".join(cell.to_bytes(4) for cell in table).ljust(4 * (ROWS[-1] + 1), b"\0") for table in tables)

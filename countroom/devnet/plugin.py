@@ -29,7 +29,7 @@ def anvil() -> Iterator[Anvil]:
 
 @pytest.fixture
 def web3(anvil: Anvil) -> Web3:
-    """Connected to `anvil`, with its first account as the default."""
+    """A web3.py client that is connected to `anvil`, with its first account as the default."""
     return anvil.web3
 
 

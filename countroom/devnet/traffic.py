@@ -34,7 +34,7 @@ class Planted:
 
 class Traffic:
     def __init__(self, casino: Casino, seed: int, *, dice: Dice | None = None) -> None:
-        """With `dice`, it is played beside the casino's games, and its faults are planted too."""
+        """If `dice` is given, that game is played beside the casino's, and its faults are planted too."""
         self.casino = casino
         self.lps = casino.lps
         self.bets = 0
@@ -68,12 +68,12 @@ class Traffic:
         self.plant_theft()
 
     def plant_theft(self) -> None:
-        """Not among `play`'s faults: thefts between the same two readings of a pool would merge into one finding."""
+        """Robs a pool. `play` never does, since thefts between two readings of a pool would merge into one finding."""
         theft = self.casino.steal(NATIVE, self.casino.total_assets(NATIVE) // 1_000)
         self.planted.append(Planted("pool_balance", None, theft.block_number))
 
     def plant_robberies(self, dice: Dice) -> None:
-        """Those in which every sum is right: a known result, a wrong price of shares, and a pool at risk."""
+        """Plants the robberies in which every sum is right: a known result, a wrong share price and a pool at risk."""
         self._look_around()
         casino, assets = self.casino, self.casino.total_assets(NATIVE)
         player = next(player for player, game in self._seats if game == Flipper.game)
@@ -90,14 +90,14 @@ class Traffic:
         self.planted += [Planted(kind, each.hash, each.block_number) for kind, each in blamed.items()]
 
     def leave_unsettled(self) -> Bet:
-        """Not listed in `planted`, since it becomes `stuck` only when enough of the chain's time has passed."""
+        """Leaves a bet open. It is not in `planted`, since it is `stuck` only after enough of the chain's time."""
         self._look_around()
         player = next(player for player, game in self._seats if game == Flipper.game)
         self.bets += 1
         return self.casino.place(player, Flipper(), self.casino.total_assets(NATIVE) // 100_000)
 
     def _look_around(self) -> None:
-        """Since the last run, others may have changed fees or placed bets, and a reorg may have reopened some."""
+        """Reads the chain afresh, since others may have changed fees or placed bets, and a reorg may reopen some."""
         self._gambler.read_fees()
         seats = itertools.product(self.casino.players, self._honest_scenes)
         self._seats = [seat for seat in seats if seat[1] == Dice.game or not self.casino.has_open_bet(*seat)]
@@ -115,7 +115,7 @@ class Traffic:
             yield size
 
     def _wave_starts(self, waves: int, until: float) -> Sequence[int | None]:
-        """Evenly spaced, so that the last wave ends by `until`. With too little time for that, the clock just runs."""
+        """Spaces the waves evenly, so that the last ends by `until`. With too little time, the clock just runs."""
         first = self.casino.anvil.timestamp
         span = int(until) - first
         wave_seconds = _WAVE_BLOCKS * _BLOCK_SECONDS

@@ -45,7 +45,7 @@ def healthz(context: Ctx) -> JSONResponse:
 
 @router.get("/metrics", dependencies=[OPERATOR], response_class=Response, responses={401: {}, 403: {}})
 def metrics(context: Ctx) -> Response:
-    """In Prometheus's text format."""
+    """Returns the metrics in Prometheus's text format."""
     return Response(generate_latest(_Metrics(context)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

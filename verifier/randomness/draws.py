@@ -30,7 +30,7 @@ _OTHER_REQUEST = (
 )
 _ASKED_AT_MISS = {16**power for power in range(8)}
 _SHORT_HOLE = 100
-"""Blocks, which any node searches in a call or a few."""
+"""Any node can search this many blocks in a call or a few."""
 _REQUEST_SECONDS = 86_400
 """Chainlink drops a request that it has not fulfilled in a day."""
 
@@ -52,7 +52,7 @@ class _Wait(Struct, gc=False):
     """How many placements come before it in its transaction, and how many after."""
     request_id: int | None = None
     requests: list[Asked] | None = None
-    """None until they have been looked for."""
+    """The requests that may be this bet's. It is None until they have been looked for."""
     searched_to: int = -1
     is_seen: bool = False
     """Whether its one request was seen."""
@@ -62,7 +62,7 @@ class _Wait(Struct, gc=False):
 
 
 class Draws:
-    """One game's."""
+    """Matches each of one game's bets to its request, and that request to the provider's delivery."""
 
     def __init__(self, contract: Contract, game: Game, open_bets: OpenBets, book: Book, changes: Changes) -> None:
         self._contract, self._game, self._open, self._book = contract, game, open_bets, book
@@ -75,12 +75,12 @@ class Draws:
 
     def start_batch(self) -> None:
         self._requests: dict[bytes, list[Asked]] = {}
-        """By transaction."""
+        """The game's requests, by the hash of their transaction."""
         self._unsearched: list[range] = []
         """The blocks that the node would not search."""
         self._fulfilments: dict[tuple[bytes, bytes, int], Fulfilment] = {}
         self._searched: dict[tuple[Source, bool], list[range]] = {}
-        """By whether it is for requests."""
+        """The blocks already searched, by provider and by whether the search was for requests or for deliveries."""
 
     def finish_batch(self) -> None:
         if self._has_requested or self._misses:
@@ -106,7 +106,10 @@ class Draws:
             self._find_source(bet.log)
 
     def _find_source(self, log: Log) -> None:
-        """Asks the contract and then the receipt: at first, and again, ever less often, while requests are missing."""
+        """Finds the provider that a placement used, from the game's getter or else from the receipt.
+
+        Both cost calls, so while requests stay missing they are tried ever less often.
+        """
         made = self._made_in(log)
         if not made and self._misses + 1 in _ASKED_AT_MISS:
             self.sources.ask_the_game(log)
@@ -150,7 +153,7 @@ class Draws:
         return f"{source.oracle.title}, in block {found.position[0]}, from {checksummed(source.address)}, which {basis}"
 
     def _make_sure(self, bet: Bet, wait: _Wait) -> Fulfilment | None:
-        """For a bet that is settled, though no search has shown its draw. Raises if there certainly was none."""
+        """Looks harder for the draw of a settled bet, which no search has shown. Raises if there certainly was none."""
         log = self._context.log
         if not wait.is_seen or not wait.requests:
             if self._has_requested and self._lacks(bet.log, "request_events") and self._lacks(log, "delivery_events"):
@@ -172,7 +175,7 @@ class Draws:
         return self._fulfilments[asked.key]
 
     def _search_alone(self, asked: Asked, first: int, last: int) -> bool:
-        """For this one request, which the searches of each step may have given up on. False if the node refuses."""
+        """Searches for one request's delivery, which a step may have given up on. Returns False if the node refuses."""
         source, search = asked.source, asked.source.of_deliveries
         if source.oracle.is_searched_by_id:
             search = Search((*search.topics, (asked.request.id.to_bytes(32),)), is_confirmed=True)
@@ -184,7 +187,7 @@ class Draws:
         return not any(blocks.start <= last and first < blocks.stop for blocks in self._unsearched)
 
     def was_garbled(self, bet: Bet) -> bool:
-        """For a draw that seems wrong: takes its words from the receipt, and returns whether that differs."""
+        """Reads a seemingly wrong draw's words again from the receipt, and returns whether the search had others."""
         found = self.fulfilment(bet)
         if not isinstance(found, Fulfilment):
             return False
@@ -197,7 +200,7 @@ class Draws:
         return False
 
     def has_failed(self, bet: Bet, found: Fulfilment) -> bool:
-        """Whether the game's callback did, for a bet that its delivery did not settle."""
+        """Says whether the game's callback failed, given a bet that its delivery did not settle."""
         asked = next(each for each in bet._wait.requests if each.request.id == found.delivery.id)
         has_failed = found.delivery.has_failed
         if has_failed or (has_failed is not None and asked.request.requester not in found.source.wrappers):
@@ -211,13 +214,16 @@ class Draws:
         return msgpack.decode(receipt, type=list[Seen]) if receipt else []
 
     def _lacks(self, log: Log, events: Literal["request_events", "delivery_events"]) -> bool:
-        """At any address, as the source may have changed where the node has no state to show it."""
+        """Says whether the log's receipt shows that its transaction has none of these events.
+
+        Any address counts, since the provider may have changed where the node has no state to show it.
+        """
         receipt = self._receipt(log.block_number, log.tx_hash)
         topics = [getattr(each, events) for each in self.sources.oracles]
         return bool(receipt) and not any(each.topics[:32] in own for each in receipt for own in topics)
 
     def _read_fulfilments(self, source: Source, logs: Iterable[Seen]) -> None:
-        """A failed callback may be tried again. The words were public from the first time."""
+        """Keeps each request's first delivery. A failed callback may be tried again, but its words are public."""
         for log in logs:
             if delivery := _delivery_in(log, source):
                 key, found = (source.address, delivery.operator, delivery.id), Fulfilment(source, log, delivery)
@@ -225,7 +231,7 @@ class Draws:
                     self._fulfilments[key] = found
 
     def fulfilment(self, bet: Bet) -> Fulfilment | str:
-        """Up to the end of the current log's block, or else why there is none."""
+        """Returns the bet's delivery up to the end of the current block, or else the reason that there is none."""
         log = self._context.log
         if not self._book.source.is_gapless or self._book.source.is_dry_run:
             return "its coordinator's logs are read only from a node"
@@ -244,7 +250,7 @@ class Draws:
         return found[0] if found else _UNFULFILLED if wait.requests else "no request for it is in the VRF's logs"
 
     def watch(self, placement: Placement) -> Fulfilment | None:
-        """For a bet that is open at the end of a batch: returns its fulfilment, the first time that one is seen."""
+        """Looks for the delivery of a bet that is open at the end of a batch, and returns it when first seen."""
         bet, book = placement.bet, self._book
         if placement.flaw or self._has_lapsed(bet):
             del self._open.awaiting_draws[placement]
@@ -269,7 +275,11 @@ class Draws:
         return bet.log.block_time + _REQUEST_SECONDS < self._book.batch_start.time
 
     def _wait_of(self, bet: Bet) -> _Wait:
-        """With no `request_id`, requests go to placements in order if they are as many, and else to a neighbour."""
+        """Returns what is known of the bet's request, after working out which request that is.
+
+        With no `request_id`, a transaction's requests go to its placements in order if they are as many. Otherwise the
+        requests just before and just after the placement are both candidates.
+        """
         log, request_id = bet.log, _request_id(bet)
         wait: _Wait = bet._wait
         if wait.requests is None or wait.request_id != request_id:
@@ -343,7 +353,7 @@ class Draws:
             first = blocks.stop
 
     def _awaited(self, request_id: int) -> list[bytes]:
-        """The requests that may be fulfilled in this batch."""
+        """Returns the ids of all the requests that may be fulfilled in this batch, so that one search finds them."""
         log = self._context.log
         # Bets that are placed later in the batch are not open yet. Those of its last block are drawn after it.
         if log.tx_hash and log.block_number < self._book.batch_end:

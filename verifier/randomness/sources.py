@@ -58,7 +58,10 @@ def request_in(log: Seen, oracle: Oracle) -> Request | None:
 
 
 class Sources:
-    """The newest first. One that is not trusted is followed too, so that its draws are known not to count."""
+    """The providers' contracts that one game has used, newest first.
+
+    One that is not trusted is followed too, so that its draws are known not to count.
+    """
 
     def __init__(self, contract: Contract, game: Game, oracles: Sequence[Oracle], book: Book, changes: Changes) -> None:
         self._contract, self._game, self._book, self._changes = contract, game, book, changes
@@ -73,7 +76,7 @@ class Sources:
         return iter(self.all)
 
     def name(self, address: bytes) -> Fault | None:
-        """For one that the game has named in an event. Returns a fault if that one is not trusted."""
+        """Follows a contract that the game has named in an event. Returns a fault if it is not trusted."""
         self._add(self._known(address) or Source(self._contract, address, self.oracles[0]))
         return self.trust.use(address, is_first_bet=False)
 
@@ -84,7 +87,7 @@ class Sources:
                 self._book.report(self._contract, log, fault)
 
     def ask_the_game(self, log: Log) -> None:
-        """By a getter whose name says so."""
+        """Finds the provider's contract by a getter of the game that is named after it, such as `coordinator`."""
         words, abis = {each.getter for each in self.oracles if each.getter}, self._game._binding.abis
         getters = [
             f"{link}.{getter.name}".lstrip(".")
@@ -102,7 +105,7 @@ class Sources:
                 return
 
     def look_in(self, receipt: Sequence[Seen], log: Log) -> None:
-        """By the request that is nearest to the bet's own log. This also shows a wrapper, and the version.
+        """Finds the provider's contract, its version and any wrapper, by the request nearest to the bet's own log.
 
         A game that has been asking its source itself has no part in another contract's request to another source.
         """

@@ -11,7 +11,11 @@ from verifier.rules import Oracle
 
 
 class Trust:
-    """One game's. It trusts what is pinned; or else what its provider publishes; or else its first bet's source."""
+    """Decides whose draws count for one game.
+
+    It trusts the addresses that the configuration pins. With none, it trusts those that the provider publishes for the
+    chain. With none of those either, it trusts the source of the game's first bet.
+    """
 
     def __init__(self, contract: Contract, oracles: Sequence[Oracle], book: Book) -> None:
         self._pinned, self._memory, self._key = contract.settings.coordinator, book.memory, TRUST + contract.address
@@ -25,7 +29,7 @@ class Trust:
         return not self._first
 
     def basis(self, address: bytes) -> str | None:
-        """Why a contract or an operator is trusted, if it is."""
+        """Returns the reason that a contract or an operator is trusted, or None if it is not."""
         if address in self._pinned:
             return "is pinned in the configuration"
         if address in self._operators or (address in self._published and not self._pinned):
@@ -34,7 +38,7 @@ class Trust:
         return "was the source of the game's first bet" if is_first else None
 
     def use(self, *addresses: bytes, is_first_bet: bool) -> Fault | None:
-        """For a source that a bet has used, or that the game has named. Returns a fault once for each address."""
+        """Notes a source that a bet has used or the game has named. Returns a fault once for each untrusted one."""
         if is_first_bet:
             self._first += [each for each in addresses if each not in self._first]
         elif not (self._first or self._pinned):

@@ -23,7 +23,7 @@ ReadAbi = Callable[[type[Rule], str], list[Entry | str]]
 
 
 class RuleError(InputError):
-    """The message begins with the file and the line."""
+    """A mistake in a rule, found when it is loaded. The message begins with the file and the line."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ class Blueprint:
     rule: type[Rule]
     abis: Mapping[str, Abi]
     digest: str = ""
-    """Of the code and ABIs of a rule that does not come with countroom. Comments and layout do not count."""
+    """A hash of the code and ABIs of a rule that does not come with countroom. Comments and layout do not count."""
     text_digest: str = ""
-    """The same with them, which is what databases up to format 0008 hold."""
+    """A hash that does count comments and layout. Databases up to format 0008 hold this one."""
     priced_by: "ContractSettings | None" = None
-    """In the calculator: the contract whose configured rates it uses."""
+    """The contract whose configured rates the calculator uses."""
 
     @property
     def is_pool(self) -> bool:
@@ -57,7 +57,7 @@ _BUILT_IN: dict[type[Rule], Blueprint] = {}
 
 
 def parts_of(rule: type[Rule]) -> list[type[Rule]]:
-    """The rule, and its bankroll's if it has one."""
+    """Returns the rule's class, and its bankroll's class if it has one."""
     bankroll = getattr(rule, "bankroll", None)
     if bankroll is not None and not (isinstance(bankroll, type) and issubclass(bankroll, Pool)):
         raise InputError("bankroll must be a class that extends Pool, as in `bankroll = MyPool`.")
@@ -65,7 +65,7 @@ def parts_of(rule: type[Rule]) -> list[type[Rule]]:
 
 
 def abis_of(rule: type[Rule], read: ReadAbi) -> dict[str, Abi]:
-    """A bankroll is the same contract as its game, so the two share their ABIs."""
+    """Reads a rule's ABIs, by link. A bankroll is the same contract as its game, so the two share theirs."""
     entries: dict[str, list[Entry | str]] = {}
     for part in parts_of(rule):
         for link, source in {"": part.abi, **part.links}.items():
@@ -88,7 +88,7 @@ def built_in(rule: type[Rule]) -> Blueprint:
 
 
 def unattached(blueprint: Blueprint) -> Rule:
-    """Tied to no contract, for the calculator and for tables."""
+    """Makes a rule that is tied to no contract, for the calculator and for tables."""
     nowhere = SimpleNamespace(
         address=bytes(20), start_block=0, currency=bytes(20), links=dict.fromkeys(blueprint.abis, bytes(20))
     )
@@ -97,7 +97,7 @@ def unattached(blueprint: Blueprint) -> Rule:
 
 
 def _marks(rule: type[Rule]) -> dict[str, list[tuple[str, bool]]]:
-    """By handler: the name of each of its events, and whether that is remembered."""
+    """Maps each handler's name to its events: the name of each, and whether it is remembered."""
     return {
         name: vars(member)["events"]
         for each in reversed(rule.__mro__)
@@ -107,7 +107,7 @@ def _marks(rule: type[Rule]) -> dict[str, list[tuple[str, bool]]]:
 
 
 def marked_listeners(rule: Rule, binding: Binding) -> Iterator[Listener]:
-    """Those of `on` and `remember`. A method that overrides a handler takes over its events."""
+    """Yields a listener for each `on` and `remember`. A method that overrides a handler takes over its events."""
     for method, events in _marks(type(rule)).items():
         handler = getattr(rule, method)
         for name, remembers in events:
@@ -121,7 +121,7 @@ def marked_listeners(rule: Rule, binding: Binding) -> Iterator[Listener]:
 
 
 def _fitting(handler: Handler, versions: list[Event]) -> list[Event]:
-    """The versions of an event that have every field which the handler names with no default."""
+    """Returns the versions of an event that have every field which the handler names with no default."""
     parameters = inspect.signature(handler).parameters.values()
     fields = dict.fromkeys(field for event in versions for field in event.fields)
     for parameter in parameters:

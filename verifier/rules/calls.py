@@ -31,7 +31,7 @@ class Call(Struct):
 
 
 def arguments_of(abi: Abi, data: bytes) -> tuple[Any, Any]:
-    """The function's name and its arguments, or else two unknown values."""
+    """Returns the called function's name and its arguments, or else two unknown values."""
     with suppress(UndecodableError):
         if called := abi.by_selector.get(data[:4]):
             return called.name, called.arguments(data)
@@ -40,7 +40,10 @@ def arguments_of(abi: Abi, data: bytes) -> tuple[Any, Any]:
 
 
 def find_call(ask: Ask, log: Log, before: Sequence[Log], after: Sequence[Log]) -> Found | str:
-    """Or else says why it is not known. `before` and `after` are the contract's other logs in the transaction."""
+    """Returns the call that emitted the log, or else the reason that it is not known.
+
+    `before` and `after` are the contract's other logs in the transaction.
+    """
     if not (reply := ask(Question(Kind.TRANSACTION, log.tx_hash, log.block_number))):
         return "its transaction could not be read"
     sender, receiver, value, data = reply[:20], reply[20:40], int.from_bytes(reply[40:72]), reply[72:]
@@ -86,7 +89,7 @@ def _of_operations(operations: Sequence[Any], _: bytes) -> list[Onward]:
 
 
 def _of_modular_account(mode: bytes, execution: bytes) -> Iterable[Onward]:
-    """ERC-7579. The mode's first byte tells one call from a batch."""
+    """Unpacks the calls of an ERC-7579 account. The mode's first byte tells one call from a batch."""
     if mode[0] == 0:
         return [(execution[:20], int.from_bytes(execution[20:52]), execution[52:])]
     calls: Iterable[Onward] = decode_values(function(f"f({_CALLS})").inputs, execution)[0] if mode[0] == 1 else ()

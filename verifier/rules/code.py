@@ -9,7 +9,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 RULE_FILES: set[str] = set()
-"""Those that define a rule or help one. A mistake is looked for there, and not in a library or the engine."""
+"""The files that define a rule or help one. A mistake is looked for there, and not in a library or the engine."""
 RULE_FAILURES = (Exception, SystemExit)
 """What is caught around a rule's code, which may even call `sys.exit()`."""
 
@@ -20,7 +20,7 @@ def where(function: Callable[..., Any]) -> str:
 
 
 def rule_frames(error: BaseException) -> Iterator[tuple[FrameType, int]]:
-    """The frames, with their lines, through which an error left a rule's code. The outermost comes first."""
+    """Yields the frames, with their lines, through which an error left a rule's code. The outermost comes first."""
     traceback = error.__traceback__
     while traceback:
         if traceback.tb_frame.f_code.co_filename in RULE_FILES:
@@ -30,7 +30,7 @@ def rule_frames(error: BaseException) -> Iterator[tuple[FrameType, int]]:
 
 @cache
 def syntax_of(code: CodeType) -> ast.AST:
-    """A function's, with the file's line numbers. It is empty where the source cannot be had."""
+    """Parses a function, with the file's line numbers. The tree is empty where the source cannot be had."""
     try:
         lines, first = inspect.getsourcelines(code)
         # A method cannot be dedented if a comment or a string in it reaches the margin, so it is put in a block.

@@ -27,7 +27,7 @@ _position = attrgetter("block_number", "log_index")
 
 
 class History:
-    """What can be known of a chain: here, nothing."""
+    """Answers a rule's questions about a chain. This base class has no chain, and so knows no answer."""
 
     is_gapless = False
     """Whether the logs are all that the contracts emitted from their `start_block` on."""
@@ -45,7 +45,7 @@ class SourceFailed(BaseException):
 
 @contextmanager
 def source_failures() -> Iterator[None]:
-    """Around all that runs a rule: raises the node's or the database's failure as itself again."""
+    """Wraps all code that runs a rule, and raises a failure of the node or the database as itself again."""
     try:
         yield
     except SourceFailed as failed:
@@ -53,7 +53,7 @@ def source_failures() -> Iterator[None]:
 
 
 def from_source(method: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """For each use of the source that a rule may have caused, so that its failure is never taken for the rule's."""
+    """Calls the source on a rule's behalf, so that the source's failure is never taken for the rule's."""
     try:
         return method(*args, **kwargs)
     except Exception as error:
@@ -69,7 +69,7 @@ class Emitted(Struct):
 
 
 class Transaction(Struct):
-    """All but `origin` are unknown where it called another contract first, as a multisig's does."""
+    """The log's transaction. Only `origin` is known if it called another contract first, as a multisig's does."""
 
     origin: bytes
     sender: bytes
@@ -89,8 +89,9 @@ class RuleContext:
         self.rules: list[Rule] = []
         self.abis: dict[bytes, Abi] = {}
         self.starts: dict[bytes, int] = {}
+        """Each contract's first block."""
         self.remembered: dict[bytes, set[bytes]] = {}
-        """By contract: its first block, and the topics of the events by which a rule learns that a rate has changed."""
+        """By contract, the topics of the events from which a rule learns that a rate has changed."""
         self.last_events: dict[bytes, int] = {}
         """By contract: the last block in which it logged something that may have announced a change of a rate."""
         self.has_other_value = False
@@ -99,7 +100,7 @@ class RuleContext:
         self._announcers: dict[tuple[bytes, str], tuple[bytes, ...]] = {}
         self.chain_id = 0
         self.given: Callable[[str], Any] | None = None
-        """In the calculator: values by the name of their getter."""
+        """In the calculator, this gives a getter's value by its name."""
         self.on_reading: Callable[[bytes, bytes, Function, bytes, Any], None] = lambda *_: None
         """Takes the contract whose rule read a rate, then the call, and its value at the end of the block."""
         self._ask: Ask = history.ask
@@ -124,7 +125,7 @@ class RuleContext:
     def integer_at(
         self, block_number: int, ask: Ask, getter: Callable[[], Any], on_error: Callable[[BaseException], object]
     ) -> int | None:
-        """What a rule's getter gives at the end of a block, unless it fails or cannot know."""
+        """Returns what a rule's getter gives at the end of a block, or None if it fails or cannot know."""
         value = None
         with source_failures(), self.at_end_of(block_number, ask):
             try:
@@ -134,7 +135,7 @@ class RuleContext:
         return value if type(value) is int else None
 
     def note_event(self) -> None:
-        """For a log that may announce a change of its contract's rates."""
+        """Notes that the current log may announce a change of its contract's rates."""
         self.last_events[self.log.address] = self.log.block_number
 
     def ask(self, question: Question) -> bytes | None:
@@ -158,7 +159,10 @@ class RuleContext:
         return self._or_today(address, getter, data, value)
 
     def balance_of(self, holder: bytes, currency: bytes) -> Any:
-        """A contract's, at the log. A node that lacks the state may say 0 of the coin, and then shows no code."""
+        """Returns a contract's balance at the current log.
+
+        A node that lacks the state may give a balance of 0 in the coin. It then shows no code either.
+        """
         if currency != NATIVE:
             return self.call_at_log(holder, currency, BALANCE_OF, BALANCE_OF.call_data(holder), is_rate=False)
         reply = self.ask(Question(Kind.BALANCE, holder, self.log.block_number))
@@ -167,7 +171,10 @@ class RuleContext:
         return unknown("the contract's balance could not be read")
 
     def call_at_log(self, reader: bytes, address: bytes, getter: Function, data: bytes, *, is_rate: bool = True) -> Any:
-        """Nodes give state only between blocks, so a value that changed in the log's block has two candidates."""
+        """Reads a getter as it stood at the current log.
+
+        Nodes give state only between blocks, so a value that changed in the log's block has two candidates.
+        """
         block_number = self.log.block_number
         if self.log.log_index == MAX_LOG_INDEX:
             return self.call(address, getter, data, block_number)
@@ -187,13 +194,16 @@ class RuleContext:
         return after if self._reads_other_value else before
 
     def _or_today(self, address: bytes, getter: Function, data: bytes, lacking: Any) -> Any:
-        """Where old state is gone, today's value is the second candidate."""
+        """Returns `lacking` for a value whose old state is gone, with today's value as its second candidate."""
         today = self._today(address, getter, data, self.log.block_number, lacking)
         self.has_other_value |= known(today)
         return today if self._reads_other_value else lacking
 
     def _today(self, address: bytes, getter: Function, data: bytes, block_number: int, lacking: Any) -> Any:
-        """Never across a logged change: an event that a rule remembers, or one that is named after the getter."""
+        """Returns a getter's value today, or `lacking` if a change of it has been logged since the block.
+
+        A change is an event that a rule remembers, or one that is named after the getter.
+        """
         if (address, getter.name) not in self._announcers:
             name, events = _plain(getter.name).removeprefix("get"), self.abis.get(address, Abi([])).events
             named = {each.topic for each in events if name in _plain(each.name) or _sets(each, name)}
@@ -224,7 +234,7 @@ class RuleContext:
         return unknown(found) if isinstance(found, str) else Call(*found, *arguments_of(abi, found[2]))
 
     def beside(self, step: int) -> Iterator[Log]:
-        """The transaction's logs before the current one if `step` is −1, and after it if 1, nearest first."""
+        """Yields the transaction's logs before the current one if `step` is −1, or after it if 1, nearest first."""
         log, nearby = self.log, self.nearby
         place = bisect_left(nearby, log.position, key=_position) + step
         while 0 <= place < len(nearby) and nearby[place].tx_hash == log.tx_hash:
@@ -232,7 +242,7 @@ class RuleContext:
             place += step
 
     def fields_of(self, log: Log) -> dict[str, Any]:
-        """By name. It is empty if the log cannot be decoded."""
+        """Returns a log's fields by name, or none if the log cannot be decoded."""
         abi = self.abis.get(log.address)
         for event in abi.by_topic.get(log.topics[:32], ()) if abi else ():
             with suppress(UndecodableError, InputError):
@@ -247,7 +257,7 @@ class RuleContext:
 
 
 def _arguments(versions: Sequence[Event], log: Log) -> Any:
-    """By the first version of the event that fits."""
+    """Decodes a log by the first version of its event that fits."""
     for event in versions:
         try:
             return event.decode(log)

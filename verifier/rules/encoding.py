@@ -10,21 +10,21 @@ from verifier.rules.unknowns import known
 
 
 def keccak256(data: bytes | str) -> bytes:
-    """The hash of plain bytes, or of text as UTF-8."""
+    """Returns the hash of plain bytes, or of text as UTF-8."""
     if not known(data):
         return data  # type: ignore[return-value]
     return addresses.keccak(data.encode() if isinstance(data, str) else data)
 
 
 def abi_encode(types: Sequence[str], values: Sequence[Any]) -> bytes:
-    """As `abi.encode`."""
+    """Encodes values as Solidity's `abi.encode` does."""
     from eth_abi.abi import encode
 
     return _first_unknown(values) if not all(map(known, values)) else encode(*_for_eth_abi(types, values))
 
 
 def encode_packed(types: Sequence[str], values: Sequence[Any]) -> bytes:
-    """As `abi.encodePacked`. That pads the items of an array to whole words, which eth-abi does not."""
+    """Encodes values as `abi.encodePacked` does. That pads an array's items to whole words, and eth-abi does not."""
     from eth_abi.packed import encode_packed as pack
 
     if not all(map(known, values)):
@@ -37,7 +37,7 @@ def encode_packed(types: Sequence[str], values: Sequence[Any]) -> bytes:
 
 
 def abi_decode(types: Sequence[str], data: bytes) -> tuple[Any, ...]:
-    """As `abi.decode`. Its values are of the kinds that a handler gets."""
+    """Decodes data as Solidity's `abi.decode` does. The values are of the kinds that a handler gets."""
     if not known(data):
         return (data,) * len(types)
     return tuple(function(f"decode({', '.join(types)})").arguments(bytes(4) + data))

@@ -34,64 +34,64 @@ class Game(Rule):
     player_settles: ClassVar[bool] = False
     """Whether a bet stays open until its player acts. It is then never `stuck`."""
     longest_open_days: ClassVar[int] = 7
-    """For how long a bet that was not seen may be put down to blocks whose logs the node does not serve."""
+    """For this long, a bet that was not seen may be put down to blocks whose logs the node does not serve."""
     claim_seconds: ClassVar[int] = 86_400
-    """For how long after its Outcome a win can be claimed. A Forfeit before then is a finding."""
+    """A win can be claimed for this long after its Outcome. A Forfeit before then is a finding."""
     accrued_fees: ClassVar[bool] = False
     """Whether fees stay in the casino's contracts until they are withdrawn. Defining `accrued` says so too."""
     bankroll: ClassVar[type[Pool] | None] = None
-    """For a contract that holds its own: that pool's rule. It is followed in the configuration's `currencies`."""
+    """The pool's rule, if the contract holds its own bankroll. It is followed in the configuration's `currencies`."""
     books_edge_as_fee: ClassVar[bool] = False
     """Whether the `lp` fee is all of the pool's income, so that no edge is worked out from the chances."""
     keepers: ClassVar[Sequence[str]] = ()
     """Getters of the addresses that have power over the game, where these can change with no event."""
     calculator: ClassVar[Calculator | None] = None
     columns: ClassVar[Sequence[str]] = ()
-    """Of a table of bets, for a game that is played on no chain. They include `payout`."""
+    """The columns of a table of bets, for a game that is played on no chain. They include `payout`."""
     table_currency: ClassVar[str] = "USD"
     _open_bets: OpenBets
     _delivered_words: Callable[[Bet], Sequence[int]]
 
     def bet(self, key: Hashable) -> Bet | None:
-        """The oldest open bet with this key."""
+        """Returns the oldest open bet with this key."""
         return self._open_bets.oldest(key)
 
     def bets(self, group: Hashable) -> list[Bet]:
-        """A group's open bets, oldest first."""
+        """Returns a group's open bets, oldest first."""
         return self._open_bets.of_group(group)
 
     def payout(self, bet: Bet, result: Any) -> int:
-        """What one round wins, stake included, before any fee."""
+        """Returns what one round wins, stake included, before any fee."""
         raise NotImplementedError
 
     def multiplier(self, bet: Bet, result: Any) -> int:
-        """In place of `payout`, for a round that wins `stake * multiplier // unit`."""
+        """Takes the place of `payout`, where a round wins `stake * multiplier // unit`."""
         raise NotImplementedError
 
     def chances(self, bet: Bet) -> Chances | None:
-        """The ways to get each payout, or each multiplier. Without them there are no odds and no fairness tests."""
+        """Counts the ways to get each payout or multiplier. Without them there are no odds and no fairness tests."""
         return None
 
     def amounts(self, bet: Bet, play: Play) -> Amounts:
-        """What the player and each fee's recipient are due."""
+        """Returns what the player and each fee's recipient are due."""
         return Amounts(play.won)
 
     def recipients(self, bet: Bet) -> Mapping[str, bytes]:
-        """The address that each fee is due to. For one that is left out, it is the configuration's `fee_recipient`."""
+        """Names each fee's recipient. A fee that is left out is due to the configuration's `fee_recipient`."""
         return {}
 
     def payments(self, bet: Bet, due: Payment) -> Payment | Sequence[Payment]:
-        """How a bet's stake, its payout or one of its fees is really paid: by any payments, in any currency."""
+        """Says how a bet's stake, its payout or one of its fees is really paid: by any payments, in any currency."""
         return due
 
     def prepare(self, bet: Bet) -> None:
-        """Called before a bet is judged or priced: to set what its rounds share, and to refuse invalid terms."""
+        """Runs before a bet is judged or priced, to set what its rounds share and to refuse invalid terms."""
 
     def check(self, bet: Bet, settlement: Settlement) -> None:
-        """Called after `prepare`, to refuse a settlement that lies outside the rules."""
+        """Runs after `prepare`, to refuse a settlement that lies outside the rules."""
 
     def stops(self, bet: Bet, payouts: Sequence[int]) -> int | None:
-        """The number of rounds after which play must end, or None if these rounds reach no stop."""
+        """Returns the number of rounds after which play must end, or None if these rounds reach no stop."""
         stake, stop_gain, stop_loss = bet.stake, bet.stop_gain, bet.stop_loss
         if stop_gain is None and stop_loss is None:
             return None
@@ -103,32 +103,32 @@ class Game(Rule):
         return None
 
     def randomness(self, bet: Bet) -> Sequence[int]:
-        """The random words. Set it to `chainlink`, `pyth`, `block_hash` or `commit_reveal`, or write your own."""
+        """Gives the bet's random words. Set it to a source such as `chainlink` or `block_hash`, or write your own."""
         words: Sequence[int] = unknown("the rule does not say where its randomness comes from")
         return words
 
     def draw(self, bet: Bet, words: Sequence[int]) -> Any:
-        """The result that follows from the words. A game of several rounds yields one for each."""
+        """Returns the result that follows from the words. A game of several rounds yields one for each."""
         return unknown("the rule does not say how a result is drawn")
 
     def ended_silently(self, bet: Bet) -> Refund | Forfeit | None:
-        """For a contract that can close a bet with no event. It is asked now and then about each open bet."""
+        """Says how an open bet has ended, if the contract can close one with no event. It is asked now and then."""
         return None
 
     def max_stake(self, bet: Bet, assets: int) -> int | None:
-        """The most that one round may stake against a pool of these assets."""
+        """Returns the most that one round may stake against a pool of these assets."""
         return None
 
     def describe(self, bet: Bet) -> Mapping[str, Any]:
-        """The terms that `explain` lists."""
+        """Returns the terms that `explain` lists."""
         return {name: value for name, value in vars(bet).items() if name not in _NOT_TERMS and name[0] != "_"}
 
     def sample(self, options: Mapping[str, Any]) -> Bet:
-        """The bet that the `calculator`'s options describe. One that was left out is None."""
+        """Returns the bet that the `calculator`'s options describe. An option that was left out is None."""
         raise NotImplementedError
 
     def figures(self, bet: Bet, options: Mapping[str, Any]) -> Mapping[str, Fraction | bool]:
-        """For the calculator to show beside its own."""
+        """Returns further figures, which the calculator shows beside its own."""
         return {}
 
     def notes(self, bet: Bet, options: Mapping[str, Any]) -> Sequence[str]:

@@ -27,7 +27,7 @@ _STATE_ADVICE = "Change it in a handler marked @remember, or keep it on the bet 
 
 
 def check_class(blueprint: Blueprint, file_name: str, modules: Sequence[ast.Module]) -> None:
-    """`modules` are the rule's file, and those that it imports."""
+    """Raises at the first mistake in a rule's class. `modules` are its file and those that the file imports."""
     rule, place = blueprint.rule, f"{file_name}: {blueprint.rule.__name__}"
     for part in parts_of(rule):
         _check_methods(blueprint, part)
@@ -65,7 +65,7 @@ def _check_methods(blueprint: Blueprint, rule: type[Rule]) -> None:
 
 
 def _check_spelling(rule: type[Rule], file_name: str, modules: Sequence[ast.Module]) -> None:
-    """A name that nothing uses was meant to be a hook if it is near one, or a handler if it makes a record."""
+    """Refuses a name that nothing uses, if it looks like a misspelt hook or a handler with no `@on`."""
     base = _base_of(rule)
     own = {
         name: member
@@ -99,7 +99,7 @@ def _called_names(function: ast.AST) -> set[str]:
 
 
 def _used_names(module: ast.Module) -> Iterator[str]:
-    """Those that may be a rule's own. `bet.amount` is not, but `bank.amount` may be another rule's."""
+    """Yields the used names that may be a rule's own. `bet.amount` is not, but `bank.amount` may be another rule's."""
     for node in ast.walk(module):
         match node:
             case ast.Call(ast.Attribute(attr=name)) | ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name)), *_]):
@@ -113,7 +113,7 @@ def _used_names(module: ast.Module) -> Iterator[str]:
 
 
 def _check_keys(blueprint: Blueprint) -> None:
-    """A log holds only the hash of an indexed string, which equals the string in no other event."""
+    """Refuses a string key that only some events index, since an indexed string is logged as its hash."""
     by_hashing: dict[bool, tuple[FunctionType, str, str]] = {}
     for method in _methods(blueprint.rule).values():
         keys = _fields_in_keys(syntax_of(method.__code__))
@@ -133,7 +133,7 @@ def _check_keys(blueprint: Blueprint) -> None:
 
 
 def _fields_in_keys(function: ast.AST) -> set[str]:
-    """The parameters that it uses in a record's key just as they came."""
+    """Finds the parameters that a handler uses in a record's key just as they came."""
     keys = [
         node.args[0]
         for node in ast.walk(function)

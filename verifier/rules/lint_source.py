@@ -56,7 +56,7 @@ def _replacing_a_handler(body: list[ast.stmt]) -> ast.FunctionDef | None:
 
 
 def _shared_state(module: ast.Module) -> Iterator[tuple[int, str]]:
-    """Where a function changes a global or a class. One that only builds a table at import may do so."""
+    """Finds where a function changes a global or a class. One that only builds a table at import may do so."""
     functions = [node for node in ast.walk(module) if isinstance(node, ast.FunctionDef)]
     inside = {node for function in functions for statement in function.body for node in ast.walk(statement)}
     outside = [node for node in ast.walk(module) if node not in inside]
@@ -93,7 +93,7 @@ def changed_by(node: ast.AST) -> ast.expr | None:
 
 
 def _divides_exactly(node: ast.AST) -> bool:
-    """Whether it is of fractions, or joins a path."""
+    """Says whether a `/` divides fractions or joins a path, and so makes no float."""
     if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.Div):
         operands = (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
         return any(map(_divides_exactly, operands))

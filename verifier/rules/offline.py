@@ -11,14 +11,14 @@ Values = range | tuple[str, ...]
 
 @dataclass(frozen=True)
 class Option:
-    """One of `countroom odds`, which reaches `Game.sample` as a keyword."""
+    """An option of `countroom odds`. Its value reaches `Game.sample` under its name."""
 
     label: str
     help: str
     values: Values | Callable[[Mapping[str, Any]], Values]
-    """A function takes the casino's settings and the player's earlier choices."""
+    """The values that it allows, or a function that gives them from the settings and the player's earlier choices."""
     example: str = ""
-    """An option with none may be left out."""
+    """An option with no example may be left out."""
     is_choice: bool = False
     """Whether the player chooses it, so that a table lists every value."""
     scale: int = 1
@@ -37,7 +37,7 @@ class Calculator:
 
 
 class Row(Protocol):
-    """Of a table, as a spreadsheet saved it."""
+    """A row of a table, as a spreadsheet saved it."""
 
     line: int
 
@@ -50,7 +50,7 @@ class Row(Protocol):
     def numbers(self, column: str) -> list[Decimal]: ...
 
     def error(self, message: str) -> Exception:
-        """To raise. It names the file and the line."""
+        """Returns an error for the rule to raise, which names the file and the line."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Sheet:
 
 @dataclass(frozen=True)
 class RowFault:
-    """In a table of bets. Amounts are in the currency's smallest coin."""
+    """A fault in one row of a table of bets. Amounts are in the currency's smallest coin."""
 
     kind: str
     message: str

@@ -17,7 +17,7 @@ class Request(Struct, gc=False):
     id: int
     requester: bytes
     operator: bytes = b""
-    """Where anyone may supply numbers through one contract: who is to. Each has ids of its own."""
+    """Who is to supply the number, where anyone may do so through one contract. Each operator has its own ids."""
 
 
 class Delivery(Struct, gc=False):
@@ -44,11 +44,11 @@ class Oracle:
     getter: ClassVar[str] = ""
     """A word in the name of the game's getter of this contract's address."""
     usual_getters: ClassVar[Sequence[str]] = ()
-    """To try if the game's ABI has none such."""
+    """The getters to try if the game's ABI has none with that word."""
     published: ClassVar[Mapping[int, Collection[bytes]]] = {}
-    """By chain id, its real contracts."""
+    """The addresses of the provider's real contracts, by chain id."""
     operators: ClassVar[Collection[bytes]] = ()
-    """Those that are trusted anywhere."""
+    """The operators that are trusted on every chain."""
 
     def request(self, log: Seen) -> Request:
         raise NotImplementedError
@@ -57,7 +57,10 @@ class Oracle:
         raise NotImplementedError
 
     def has_failed(self, request: Request, receipt: Sequence[Seen], *, is_game_silent: bool) -> bool:
-        """For a bet that its delivery left open, where that did not say or came through a wrapper."""
+        """Says whether the callback failed for a bet that its delivery left open.
+
+        It is asked where the delivery's event does not say, or the request came through a wrapper.
+        """
         return is_game_silent
 
     @cached_property
@@ -69,7 +72,7 @@ class Oracle:
         return {each.topic: each for each in Abi(self.deliveries).events}
 
     def args(self, log: Seen) -> Any:
-        """The fields of a request or a delivery, by name."""
+        """Returns the fields of a request or a delivery, by name."""
         event = self.request_events.get(log.topics[:32]) or self.delivery_events[log.topics[:32]]
         return event.decode(Log(0, 0, b"", 0, b"", log.address, log.topics, log.data))
 
@@ -78,7 +81,7 @@ def oracle(*versions: Oracle) -> Any:
     """Makes a provider a `randomness`. Of several versions, give the likeliest first."""
 
     def randomness(game: Game, bet: Bet) -> Sequence[int]:
-        """The words of the bet's own request: that of its term `request_id`, or else its transaction's."""
+        """Returns the words of the request in the bet's term `request_id`, or else of its transaction's request."""
         return game._delivered_words(bet)
 
     vars(randomness)["oracles"] = versions

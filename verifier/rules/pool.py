@@ -20,7 +20,7 @@ class Deposit(Struct):
     payer: Party | None = None
     currency: bytes | None = None
     balance: int | None = None
-    """For a pool with no shares: what it holds at the end of the block, if that can be read."""
+    """What a pool with no shares holds at the end of the block, if that can be read."""
     mints: bool = False
     """Whether it also gives the holder those shares. If not, a `Shares` record must."""
 
@@ -38,7 +38,7 @@ class Withdrawal(Struct):
 
 
 class Shares(Struct):
-    """From the zero address they are minted, and to it they are burned."""
+    """Shares change hands. From the zero address they are minted, and to it they are burned."""
 
     sender: bytes
     receiver: bytes
@@ -81,7 +81,7 @@ class Balance(Struct):
     least_change: int
     """The least that the bet can have added, for when its game is not followed."""
     paid_out: int = 0
-    """What the pool sent the bet's player, likewise."""
+    """What the pool sent the bet's player. This too is for when the game is not followed."""
 
 
 class Owner(Struct):
@@ -100,9 +100,9 @@ class Pool(Rule):
     bears_results: ClassVar[bool] = True
     """False if its holders redeem at principal, whatever the bets did."""
     required_getters: ClassVar[Sequence[str]] = ()
-    """Signatures, with no parameter or one address. A contract that lacks one is refused."""
+    """The signatures of getters that the contract must have. Each takes no parameter, or one address."""
     currency: bytes = unknown("the pool has several currencies, and `self.currency` is only for its getters")
-    """The one whose pool is meant. Where there are several, it is known only while one of the three getters runs."""
+    """The pool's currency. Where there are several, it is known only while one of the three getters runs."""
 
     def assets(self) -> int:
         raise NotImplementedError
@@ -114,13 +114,13 @@ class Pool(Rule):
         raise NotImplementedError
 
     def balance(self) -> int:
-        """What the contract holds of the currency, for `assets` to return."""
+        """Returns what the contract holds of the currency, which `assets` may return as it is."""
         return index(self._context.balance_of(self.address, self.currency))
 
     def holds(self, currency: bytes) -> int:
-        """For a pool that logs its Balance: what it would state now. It is asked while no bets come to show a theft."""
+        """Returns the Balance that the pool would log now. It is asked while no bets come that would show a theft."""
         raise NotImplementedError
 
     def owner(self, currency: bytes) -> bytes | None:
-        """For a pool with no shares: whose it is. It is asked at its first bet, and at deposits until it is known."""
+        """Returns the owner of a pool with no shares. It is asked at the first bet, and at deposits until known."""
         return None

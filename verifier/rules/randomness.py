@@ -29,7 +29,7 @@ class Seed(Struct, gc=False):
     """A delivery can be seen while it is pending, so from the start of its block."""
     origin: Callable[[], str]
     tx_hash: bytes = b""
-    """The delivery's."""
+    """The transaction that delivered the words."""
     expires_at: int = MAX_BLOCK
     """The first block in which a contract can no longer read it."""
 
@@ -50,7 +50,7 @@ class RiggedError(Exception):
 
 
 def keccak(*words: int | bytes) -> int:
-    """As `uint256(keccak256(abi.encode(...)))`, for integers, addresses and `bytes32`."""
+    """Returns `uint256(keccak256(abi.encode(...)))` of integers, addresses and `bytes32`."""
     encoded = b""
     for each in words:
         if type(each) is int:
@@ -61,7 +61,7 @@ def keccak(*words: int | bytes) -> int:
 
 
 def block_hash(game: Game, bet: Bet) -> Words:
-    """One word: the hash of the block in the bet's term `seed_block`, or else of the one that placed it."""
+    """Gives one word: the hash of the block in the bet's term `seed_block`, or else of the one that placed it."""
     context = game._context
     if context.chain_id in _ARBITRUM or context.ask(Question(Kind.CODE, _ARB_SYS, game.settings.start_block)):
         raise UnknownError("on Arbitrum, `blockhash` is not a block's hash. For ArbSys's, write `arb_block_hash`")
@@ -69,7 +69,7 @@ def block_hash(game: Game, bet: Bet) -> Words:
 
 
 def arb_block_hash(game: Game, bet: Bet) -> Words:
-    """The same, for a contract on Arbitrum that takes its blocks' numbers and hashes from ArbSys."""
+    """Takes the place of `block_hash` on Arbitrum, where a contract gets blocks' numbers and hashes from ArbSys."""
     seed_block = getattr(bet, "seed_block", None)
     number = index(seed_block or bet.log.block_number)
     found = bet.log.block_hash if seed_block is None and bet.log.block_hash else game.block_hash(number)
@@ -79,7 +79,7 @@ def arb_block_hash(game: Game, bet: Bet) -> Words:
 
 
 def commit_reveal(game: Game, bet: Bet) -> Words:
-    """Two words: the bet's term `reveal`, whose hash must be its term `commit`, and the word of `block_hash`."""
+    """Gives two words: the bet's term `reveal`, whose hash must be its term `commit`, and that of `block_hash`."""
     reveal, commit = (int.from_bytes(each) if type(each) is bytes else each for each in (bet.reveal, bet.commit))
     if keccak(reveal) != commit:
         raise RiggedError("revealed a secret that does not fit its commitment")
@@ -89,7 +89,7 @@ def commit_reveal(game: Game, bet: Bet) -> Words:
 
 
 def public_since(game: Game, bet: Bet, time: int, origin: str) -> None:
-    """For a `randomness` method whose words are published off the chain: says when, in Unix seconds, and by whom.
+    """Lets a `randomness` method say when its words were published off the chain, in Unix seconds, and by whom.
 
     They count as public from the start of the first block whose timestamp has reached `time`.
     """
@@ -109,7 +109,10 @@ def public_since(game: Game, bet: Bet, time: int, origin: str) -> None:
 
 
 def _first_block_where(holds: Callable[[int], bool], *, near: int, last: int) -> int:
-    """It is the block after `last` if there is none. Each block that is tried may cost a call to the node."""
+    """Returns the first block from which `holds` is true, or the one after `last` if there is none.
+
+    Each block that is tried may cost a call to the node, so the search starts `near` the likely answer.
+    """
     if holds(near):
         step = 1
         while step <= near and holds(near - step):

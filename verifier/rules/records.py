@@ -53,7 +53,7 @@ _MUTABLE = frozenset((list, dict, set))
 
 
 def copy_of(bet: Bet) -> Bet:
-    """One that a rule can change, lists and all, and leave the original as it was."""
+    """Returns a copy that a rule can change, lists and all, while the original stays as it was."""
     copy, terms = object.__new__(type(bet)), bet.__dict__
     copy.__dict__ = terms.copy() if _MUTABLE.isdisjoint(map(type, terms.values())) else copied(terms)
     return copy
@@ -196,11 +196,11 @@ class Amounts(Struct, gc=False):
 
     @property
     def outflow(self) -> int:
-        """What leaves the pool."""
+        """Returns the total that leaves the pool."""
         return self.payout + self.total_fee - self.lp_fee
 
     def booking(self) -> tuple[int, int, int]:
-        """The payout, the LP fee, and the fees that leave the pool."""
+        """Returns the payout, the LP fee, and the fees that leave the pool."""
         lp_fee = self.fees.get("lp", 0)
         return self.payout, lp_fee, sum(self.fees.values()) - lp_fee
 

@@ -28,7 +28,7 @@ Handler = Callable[..., Any]
 H = TypeVar("H", bound=Handler)
 R = TypeVar("R", bound="Rule")
 Arrange = Callable[[Sequence[Any]], Sequence[Any]]
-"""From all of an event's values to a handler's arguments."""
+"""Turns all of an event's values into a handler's arguments."""
 AbiSource = str | Sequence[str | Entry]
 """A path from the rule's file, or a list of paths, signatures and entries."""
 
@@ -39,7 +39,7 @@ def on(*events: str) -> Callable[[H], H]:
 
 
 def remember(*events: str) -> Callable[[H], H]:
-    """As `on`, for a handler that keeps a rate or table on `self`. Its logs are handled again after a restart."""
+    """Marks a handler that keeps a rate or table on `self`. Its logs are handled again after a restart."""
     return _marker(events, remembers=True)
 
 
@@ -56,7 +56,7 @@ def _marker(events: Sequence[str], *, remembers: bool) -> Callable[[H], H]:
 
 @cache
 def packaged_abi(kind: str) -> list[Entry]:
-    """One of the files in `abis/`."""
+    """Reads one of the files in `abis/`."""
     entries: list[Entry] = json.loads((files("verifier.abis") / f"{kind}.json").read_bytes())
     return entries
 
@@ -78,7 +78,7 @@ class Binding:
     context: RuleContext
     settings: "ContractSettings"
     abis: Mapping[str, Abi]
-    """By link. The contract's own is under ""."""
+    """The ABIs, by the name of their link. The contract's own has the empty name."""
     listeners: list[Listener] = field(default_factory=list)
     getters: dict[tuple[str, int], tuple[bytes, Function]] = field(default_factory=dict)
 
@@ -99,7 +99,7 @@ class Binding:
 
 
 class Rule:
-    """One is made for each contract. It must be a pure function of the chain."""
+    """Says what one contract's events mean. Each contract gets an instance, which must depend on the chain alone."""
 
     abi: ClassVar[AbiSource] = ()
     links: ClassVar[Mapping[str, AbiSource]] = {}
@@ -131,25 +131,25 @@ class Rule:
             setattr(self, name, deepcopy(getattr(self, name)))
 
     def setup(self) -> None:
-        """Called once every rule of the chain exists. Raise InputError, beginning with the key, to refuse a setting."""
+        """Runs once all the chain's rules exist. To refuse a setting, raise an InputError that starts with its key."""
 
     def read_at_start(self) -> None:
-        """Called at a late `start_block`, to read the rates that the node may drop before a bet needs them."""
+        """Runs at a late `start_block`, to read the rates that the node may drop before a bet needs them."""
 
     def accrued(self, recipient: str, currency: bytes, holder: bytes | None) -> int:
-        """The fees that the contract holds for a recipient until they are withdrawn, read from its getters."""
+        """Reads from the contract's getters the fees that it holds for a recipient until they are withdrawn."""
         raise NotImplementedError
 
     def held(self, account: Account, currency: bytes) -> int | None:
-        """What the contract's getters say that an account holds."""
+        """Returns what the contract's getters say that an account holds."""
         return None
 
     def listen(self, event: Event, handler: Handler, arrange: Arrange | None = None) -> None:
-        """As `on`, from `setup`, for an event that the settings choose. The handler takes its values in order."""
+        """Adds a handler from `setup`, for an event that the settings choose. It takes the event's values in order."""
         self._binding.listeners.append(Listener(self.address, event, handler, False, arrange))
 
     def followed(self, kind: type[R]) -> list[R]:
-        """The rules of the chain's configured contracts that are of this class."""
+        """Returns the rules of the chain's configured contracts that are of this class."""
         return [rule for rule in self._context.rules if isinstance(rule, kind)]
 
     @property
@@ -168,7 +168,7 @@ class Rule:
 
     @property
     def events(self) -> list[Event]:
-        """Of its own ABI."""
+        """The events of the contract's own ABI."""
         return self._binding.abis[""].events
 
     @property
@@ -178,17 +178,17 @@ class Rule:
 
     @property
     def is_from_deployment(self) -> bool:
-        """Whether, beyond that, the contract did not exist before `start_block`."""
+        """Whether every log is seen, and the contract did not exist before `start_block`."""
         return self._context.starts_at_deployment(self.address, self.settings.start_block)
 
     @property
     def log(self) -> Log:
-        """The one being handled. While a bet is judged, the one that closes it."""
+        """The log that is being handled. While a bet is judged, it is the log that closes the bet."""
         return self._context.log
 
     @property
     def event(self) -> Emitted:
-        """That log, decoded."""
+        """The log that is being handled, decoded."""
         return next(self._context.emitted([self.log]))
 
     @property
@@ -203,7 +203,7 @@ class Rule:
         return call
 
     def earlier(self, event: str | None = None) -> Iterator[Emitted]:
-        """This transaction's events before the log, nearest first: those named, or any followed contract's."""
+        """Yields this transaction's events before the log, nearest first: those named, or any followed contract's."""
         return self._named(event, self._context.beside(-1))
 
     def later(self, event: str | None = None) -> Iterator[Emitted]:
@@ -217,15 +217,15 @@ class Rule:
         return self._context.emitted(logs)
 
     def read(self, getter: str, *arguments: Any, at: bytes | None = None, since: int | None = None) -> Any:
-        """A rate or table as it stood at the log. `since` is a block after which it is known not to have changed."""
+        """Reads a rate or table as it stood at the log. `since` is a block after which it is known not to change."""
         return self._call(getter, arguments, at, None if since is None else self.log.block_number - 1, since)
 
     def stored(self, getter: str, *arguments: Any, at: bytes | None = None) -> Any:
-        """What the transaction left in storage, such as a bet's terms. It is read at the end of the block."""
+        """Reads what the transaction left in storage, such as a bet's terms, at the end of its block."""
         return self._call(getter, arguments, at, self.log.block_number, None)
 
     def constant(self, getter: str, *arguments: Any, at: bytes | None = None) -> Any:
-        """What never changes once it is set. It is read once, and needs no old state."""
+        """Reads a value that never changes once it is set. It is read once, and needs no old state."""
         return self._call(getter, arguments, at, self.log.block_number, ALWAYS)
 
     def _call(self, name: str, arguments: Sequence[Any], at: bytes | None, block: int | None, since: int | None) -> Any:
@@ -239,7 +239,7 @@ class Rule:
         return self._context.call(at or address, getter, data, block, since)
 
     def block_hash(self, block_number: int) -> bytes:
-        """Of the log's block, or an earlier one."""
+        """Returns the hash of the log's block, or of an earlier one."""
         log, block_number = self.log, index(block_number)
         if block_number == log.block_number and log.block_hash:
             return log.block_hash

@@ -10,7 +10,10 @@ from verifier.rules.context import from_source
 
 
 def running_rules() -> dict[FrameType, str]:
-    """By the call in which each was entered, its file and line. One that waits for its node is left out."""
+    """Maps the frame in which each running rule was entered to the file and line that it has reached.
+
+    A rule that is waiting for its node is left out.
+    """
     found = {}
     for innermost in sys._current_frames().values():
         stack = list(traceback.walk_stack(innermost))

@@ -49,7 +49,7 @@ for _name in "bool int index hash len iter contains bytes divmod rdivmod".split(
 
 
 def unknown(why: str) -> Any:
-    """`why` completes "The bet is unverifiable, as ..."."""
+    """Returns an unknown value. `why` completes "The bet is unverifiable, as ..."."""
     return Unknown(why)
 
 
@@ -58,13 +58,13 @@ def known(value: object) -> bool:
 
 
 def todo(what: str) -> Any:
-    """A gap in a rule. A bet that needs it is unverifiable, and the reason names this line."""
+    """Marks a gap in a rule. A bet that needs it is unverifiable, and the reason names this line."""
     caller = sys._getframe(1)
     return Unknown(f"{Path(caller.f_code.co_filename).name}, line {caller.f_lineno} has a gap to fill: {what}")
 
 
 def require(condition: object, otherwise: str) -> None:
-    """Makes it an `invalid_bet`. `otherwise` completes "The bet has ..."."""
+    """Makes the bet an `invalid_bet` unless the condition holds. `otherwise` completes "The bet has ..."."""
     if not condition:
         raise InvalidBetError(otherwise)
 

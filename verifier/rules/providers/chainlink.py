@@ -14,7 +14,7 @@ _WRAPPER_FAILED = function("WrapperFulfillmentFailed(uint256,address)").topic
 
 
 class _Words(Sequence[int]):
-    """Each is worked out when it is asked for."""
+    """The words of one delivery. Each is worked out from the seed when it is asked for."""
 
     def __init__(self, seed: bytes) -> None:
         self._seed = seed
@@ -35,7 +35,7 @@ class _Chainlink(Oracle):
 
 
 class Vrf2(_Chainlink):
-    """Its logs are read by position, since there are two for every bet."""
+    """VRF 2 and 2.5. Every bet has two of their logs, so fields are read by position, which is faster."""
 
     title = "Chainlink VRF"
     requests = (
@@ -61,7 +61,7 @@ class Vrf2(_Chainlink):
         return Delivery(int.from_bytes(log.topics[32:64]), _Words(log.data[:32]), not success)
 
     def has_failed(self, request: Request, receipt: Sequence[Seen], *, is_game_silent: bool) -> bool:
-        """The coordinator's `success` is the wrapper's."""
+        """Looks for the wrapper's own event of failure, since the coordinator's `success` is about the wrapper."""
         topics = _WRAPPER_FAILED + request.id.to_bytes(32)
         return any(log.address == request.requester and log.topics[:64] == topics for log in receipt)
 
