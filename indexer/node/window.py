@@ -25,6 +25,10 @@ class Window:
     def size(self) -> int:
         return int(self._size)
 
+    @size.setter
+    def size(self, size: int) -> None:
+        self._size = float(size)
+
     @contextmanager
     def slot(self) -> Iterator[float]:
         """Yields the time at which the request may go."""

@@ -430,6 +430,16 @@ def test_a_long_history_is_read_whole_by_the_second_process(chain, readers, sync
         sync(node)
 
 
+def test_what_the_second_process_learns_of_the_node_is_kept(project, chain, readers):
+    with (
+        Node(chain, faults.alchemy(max_blocks=1_000), times(1, faults.empty)) as node,
+        following(project.follow(chain, node)) as follower,
+    ):
+        follower.converge()
+        assert follower.node.span_cap.value == 1_000
+        assert follower.node.endpoints[0].has_omitted_logs
+
+
 def test_an_error_crosses_from_the_second_process_without_the_key(project, chain, readers):
     with Node(chain, only("eth_getLogs", always(refusal(-1, f"Archive plan needed for {API_KEY}", 403)))) as node:
         result = project.follow(chain, node).run("sync")
