@@ -21,7 +21,7 @@ from verifier.books.wiring import Wiring
 from verifier.evm.abi import Function
 from verifier.evm.decoding import Layouts
 from verifier.evm.evidence import Ask
-from verifier.evm.logs import FIRST_OWN_INDEX, Header, Log, Logs, Position, first_and_last, in_chunks
+from verifier.evm.logs import FIRST_OWN_INDEX, NO_HEADER, Header, Log, Logs, Position, first_and_last, in_chunks
 from verifier.rules import Rule
 from verifier.rules.blueprint import marked_listeners
 from verifier.rules.code import RULE_FAILURES
@@ -116,7 +116,7 @@ class Deriver:
             game.poster.finish_batch()
         self.pools.finish_batch(end, has_logs=bool(logs))
         if wiring.cash:
-            wiring.cash.finish_batch()
+            wiring.cash.finish_batch(self._batch_end or NO_HEADER)
         wiring.debts.finish_batch()
         for game in self.games.values():
             game.poster.blindness.finish_batch()

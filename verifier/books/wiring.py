@@ -48,7 +48,7 @@ class Wiring:
         self.cash: CashCheck | None = None
         is_called_for = any(each.settings.check_transfers and not each.blueprint.is_pool for each in contracts)
         if is_called_for and source.is_gapless and not source.is_dry_run:
-            self.cash = CashCheck(book, self.house, self.debts)
+            self.cash = CashCheck(book, contracts, self.house, self.debts)
         self.pools = Pools(book, self.cash)
         self.games: dict[bytes, GameBook] = {}
         self.routes: dict[bytes, dict[bytes, list[Route]]] = {}

@@ -99,6 +99,8 @@ class Pool(Rule):
     """Whether its assets include the stakes of open bets."""
     bears_results: ClassVar[bool] = True
     """False if its holders redeem at principal, whatever the bets did."""
+    longest_queue_days: ClassVar[int] = 14
+    """A withdrawal of which nothing is paid at its event may wait this long for its payment."""
     required_getters: ClassVar[Sequence[str]] = ()
     """The signatures of getters that the contract must have. Each takes no parameter, or one address."""
     currency: bytes = unknown("the pool has several currencies, and `self.currency` is only for its getters")

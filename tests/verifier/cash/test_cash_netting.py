@@ -151,6 +151,68 @@ def test_a_withdrawal_may_lack_a_fee_of_a_tenth_and_no_more(table, sent, kinds):
     assert [kind for kind, *_ in table.findings()] == kinds
 
 
+def kept_back(table):
+    """Bob's withdrawal of 10,000 is logged, and nothing is sent."""
+    pool = Pool(table.chain, USD)
+    pool.deposit(BOB, 10_000)
+    with table.chain.transaction() as transaction:
+        assert pool.withdraw(BOB) == 10_000
+    return pool, transaction.hash
+
+
+def wait(table, days, *, syncs=True):
+    table.chain.mine(1, days * 86_400)
+    if syncs:
+        table.sync()
+
+
+@pytest.mark.parametrize("syncs_between", [False, True])
+@pytest.mark.parametrize(
+    ("payments", "arrived"),
+    [
+        ([(BOB, 10_000)], None),
+        ([(BOB, 4_000), (BOB, 5_000)], None),
+        ([(BOB, 8_999)], 8_999),
+        ([(STRANGER, 10_000)], 0),
+        ([], 0),
+    ],
+)
+def test_a_withdrawal_that_is_kept_back_must_reach_its_receiver_within_14_days(table, payments, arrived, syncs_between):
+    pool, withdrawal = kept_back(table)
+    wait(table, 1, syncs=syncs_between)
+    for receiver, amount in payments:
+        table.send(pool.address, receiver, amount)
+    wait(table, 12)
+    assert table.findings() == []
+
+    wait(table, 1)
+    expected = [] if arrived is None else [("transfer", withdrawal, {"assets": "10000"}, {"assets": str(arrived)})]
+    assert table.findings() == expected
+    found = table.project.json("findings")
+    assert all(each["severity"] == "warning" for each in found)
+    table.project.json("reverify")
+    assert table.project.json("findings") == found
+
+
+def test_a_later_withdrawal_does_not_pay_for_one_that_was_kept_back(table):
+    pool, first = kept_back(table)
+    pool.deposit(BOB, 10_000)
+    with table.chain.transaction():
+        table.send(pool.address, BOB, pool.withdraw(BOB))
+    wait(table, 14)
+    assert table.findings() == [("transfer", first, {"assets": "10000"}, {"assets": "0"})]
+
+
+def test_an_earlier_payment_does_not_pay_for_a_withdrawal_that_is_kept_back(table):
+    pool, _ = kept_back(table)
+    table.send(pool.address, BOB, 20_000)
+    pool.deposit(BOB, 10_000)
+    with table.chain.transaction() as second:
+        pool.withdraw(BOB)
+    wait(table, 14)
+    assert [(kind, tx_hash) for kind, tx_hash, *_ in table.findings()] == [("transfer", second.hash)]
+
+
 @pytest.mark.parametrize(("sent", "cash"), [(1_980, True), (990, False)])
 def test_with_no_receipts_the_houses_own_transfers_decide_and_the_finding_says_so(table, sent, cash):
     table.has_receipts = False

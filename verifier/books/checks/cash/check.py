@@ -9,7 +9,8 @@ from verifier.books.book import Book
 from verifier.books.checks import PASSED, Check
 from verifier.books.checks.cash.accounts import Accounts, Entry
 from verifier.books.checks.cash.balances import NO_EVIDENCE, compare_balances
-from verifier.books.checks.cash.due import CAPITAL, Due, Ruling, doubt
+from verifier.books.checks.cash.due import CAPITAL, KEPT_BACK, Due, Ruling, doubt
+from verifier.books.checks.cash.kept_back import KeptBack
 from verifier.books.checks.cash.moves import Key, Moves
 from verifier.books.checks.cash.odd_tokens import by_balances
 from verifier.books.checks.cash.transfers import Move, compare
@@ -20,7 +21,7 @@ from verifier.books.faults import UNCONFIRMED
 from verifier.books.pairing import Placement
 from verifier.books.rows import BetRow
 from verifier.evm.evidence import Kind, Question
-from verifier.evm.logs import Log, Position
+from verifier.evm.logs import Header, Log, Position
 from verifier.evm.tokens import NATIVE
 from verifier.rules import Account, FeesAccrued, FeesPaid, Payment, Rule
 from verifier.rules.payments import PAYMENT, PAYOUT
@@ -36,7 +37,7 @@ class CashCheck:
     contracts.
     """
 
-    def __init__(self, book: Book, house: Collection[bytes], debts: Debts) -> None:
+    def __init__(self, book: Book, contracts: Sequence[Contract], house: Collection[bytes], debts: Debts) -> None:
         self.dues: list[Due] = []
         """The dues that transfers should bear out."""
         self.credits: list[Due] = []
@@ -49,6 +50,7 @@ class CashCheck:
         self._book, self._source, self._house = book, book.source, frozenset(house)
         self.debts = debts
         self._moves = Moves(book.source, self._house)
+        self._kept_back = KeptBack(book, self._moves, {each.address: each for each in contracts})
         self._accounts: dict[bytes, Accounts] = {}
         self._ends: Sequence[Log] = ()
         self._stakes = book.memory.get(_STAKES, dict[str, tuple[bool | None, str | None]], {})
@@ -141,9 +143,15 @@ class CashCheck:
             moves = None if isinstance(found, Check) else found
         return None if moves is None else sum(n for sender, to, n in moves if to == party and sender in self._house)
 
-    def finish_batch(self) -> None:
+    def finish_batch(self, end: Header) -> None:
         book, unknown_blocks = self._book, {log.block_number for log in self.unknown}
-        rulings = list(self._compare(self.dues, unknown_blocks))
+        rulings = []
+        for ruling in self._compare(self.dues, unknown_blocks):
+            if ruling.check is KEPT_BACK:
+                self._kept_back.add(ruling)
+            else:
+                rulings.append(ruling)
+        self._kept_back.finish_batch(self.dues, end)
         rulings += [ruling for accounts in self._accounts.values() for ruling in accounts.check(self.unknown)]
         for ruling in rulings:
             ruling.apply()

@@ -15,6 +15,7 @@ from verifier.rules.payments import PAYMENT, PAYOUT, STAKE
 CAPITAL = "assets"
 """The line of a pool's own business."""
 NO_FEE_ADDRESS = unchecked("the address that its fee is due to is not known. Set `fee_recipient`")
+KEPT_BACK = unchecked("none of it has been paid yet, as in a queue")
 USUAL_RANDOMNESS_FEE = 10**16
 """A hundredth of a coin. So much may come in with a stake, unless `max_randomness_fee` says otherwise."""
 

@@ -9,9 +9,11 @@ from verifier.books.source import Source
 from verifier.evm.evidence import (
     REFUSED,
     TRANSFER,
+    Found,
     Kind,
     Question,
     Search,
+    Seen,
     Transfer,
     is_plain_transfer,
     transfer_in,
@@ -51,6 +53,12 @@ class Moves:
         for key, log in wanted.items():
             found |= self._search({key: log}, b"confirmed", may_fetch=True)
         return found
+
+    def paid_out(self, token: bytes, blocks: range) -> tuple[list[Seen], bool]:
+        """Returns the house's transfers of a token in these blocks, in order, and whether all could be searched."""
+        found = self._source.logs(Search(((TRANSFER,), self._padded)), {token: blocks}) if blocks else Found()
+        transfers = [each for each in found.logs if each.block_number in blocks and is_plain_transfer(each)]
+        return sorted(transfers, key=lambda each: (each.block_number, each.log_index)), not found.missed
 
     def _search(self, wanted: Wanted, scope: bytes, *, may_fetch: bool) -> dict[Key, list[Move]]:
         if not wanted:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 from verifier.books.checks import failed
-from verifier.books.checks.cash.due import CAPITAL, NO_FEE_ADDRESS, Due, Ruling, blame, doubt
+from verifier.books.checks.cash.due import CAPITAL, KEPT_BACK, NO_FEE_ADDRESS, Due, Ruling, blame, doubt
 from verifier.books.faults import Fault
 from verifier.evm.addresses import checksummed
 from verifier.evm.tokens import NATIVE
@@ -15,7 +15,7 @@ Move = tuple[bytes, bytes, int]
 """A sender, a receiver and an amount."""
 Sums = defaultdict[bytes, int]
 _UNKNOWN_BET = "its transaction also moves money for a bet that is not known"
-_DEAREST_EXIT_FEE = 10
+DEAREST_EXIT_FEE = 10
 """A pool may keep one part in this many of a withdrawal, as a fee."""
 
 
@@ -219,14 +219,16 @@ class _Leftovers:
     def _judge_withdrawals(self, party: bytes, payments: list[Due], surplus: int) -> Iterator[Ruling]:
         """Fails a withdrawal that went to somebody else, or was paid short by more than a fee.
 
-        One that stayed in the pool whole may be waiting in a queue, and one that paid too much is left to the audit.
+        One that stayed in the pool whole may be in a queue, and is watched. An overpayment is left to the audit.
         """
         owed, strangers = self._owed_out[party], self._strangers()
         if self._has_unknown or any(to == party for _, to, _ in self._outside):
             return
         missing = -surplus if self._paid_out[party] else min(-surplus, sum(strangers.values()))
-        if missing > owed // _DEAREST_EXIT_FEE:
+        if missing > owed // DEAREST_EXIT_FEE:
             yield from blame(payments, owed, owed + surplus, f", and paid {_named(strangers)}" if strangers else "")
+        elif -surplus > owed // DEAREST_EXIT_FEE and payments[0].currency != NATIVE:
+            yield Ruling(payments[0], KEPT_BACK, moved=0, owed=(CAPITAL, party, -surplus))
 
     def _judge_strangers(self, shortages: int) -> Iterator[Ruling]:
         """Fails money that went to strangers, beyond what the allowances cover.
@@ -244,7 +246,7 @@ class _Leftovers:
         allowed += sum(
             max(-due.amount - due.placement.staked, 0) for due in bets if due.placement and due.line == STAKE
         )
-        allowed += sum(due.amount for due in self._dues if due.line == CAPITAL and due.amount > 0) // _DEAREST_EXIT_FEE
+        allowed += sum(due.amount for due in self._dues if due.line == CAPITAL and due.amount > 0) // DEAREST_EXIT_FEE
         if not pool:  # A game may pass its stakes on to a pool, and no more.
             passable = {due.placement for due in bets if due.placement and due.may_pass_stakes_on}
             allowed += sum(placement.staked for placement in passable)
