@@ -3,7 +3,7 @@
 import pytest
 
 from tests.own_casino import ALICE, BOB, COIN, COIN_ABI, GAME, PLACED, SETTLED, bets_of, log
-from tests.scripted.abi import address_of
+from tests.scripted.abi import ZERO_ADDRESS, address_of
 from tests.scripted.pool import Pool
 from tests.verifier.cash.test_cash_blame import STRANGER, USD, Table
 from tests.verifier.rules.test_rule_shapes import EVERYTHING
@@ -192,6 +192,27 @@ def test_a_withdrawal_that_is_kept_back_must_reach_its_receiver_within_14_days(t
     assert all(each["severity"] == "warning" for each in found)
     table.project.json("reverify")
     assert table.project.json("findings") == found
+
+
+@pytest.mark.parametrize("ending", ["claimed", "paid with no event", "claimed and not paid", "never paid"])
+def test_shares_that_are_burned_with_no_withdrawal_must_be_paid_for_within_14_days(table, ending):
+    pool = Pool(table.chain, USD)
+    pool.deposit(ALICE, 30_000)
+    pool.deposit(BOB, 10_000)
+    shares = pool.shares(BOB)
+    with table.chain.transaction() as unpaid:
+        pool.move_shares(BOB, ZERO_ADDRESS, shares)
+    wait(table, 3)
+    if ending != "never paid":
+        with table.chain.transaction() as unpaid:
+            pool.add("totalAssets", amount=-10_000)
+            if ending.startswith("claimed"):
+                pool.emit("Withdraw", sender=BOB, receiver=SPONSOR, owner=BOB, assets=10_000, shares=shares)
+            if ending != "claimed and not paid":
+                table.send(pool.address, SPONSOR if ending == "claimed" else BOB, 10_000)
+    wait(table, 14)
+    finding = "transfer", unpaid.hash, {"assets": "10000"}, {"assets": "0"}
+    assert table.findings() == ([finding] if ending in ("never paid", "claimed and not paid") else [])
 
 
 def test_a_later_withdrawal_does_not_pay_for_one_that_was_kept_back(table):

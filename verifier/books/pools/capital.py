@@ -96,10 +96,14 @@ class Capital:
         priced = None if record.shares is None else -record.shares
         if record.assets is None:
             assets, sent = self._redeem(holder or _NOBODY, shares, log)
+            if record.holder and not record.receiver and not sent:
+                self._await_payment(record.holder, assets, log)
         else:
             assets = sent = record.assets
             if burned and (booked := self._leave_queue(holder or _NOBODY, burned)) is not None:
                 assets, burned, priced = assets - booked, 0, None
+                if self._cash and holder:
+                    self._cash.kept_back.release(self._pool.contract, self._pool.currency, holder, booked)
         self._check_terms(log, holder, -assets, priced)
         if burned:
             ledger.mint(-burned)
@@ -187,6 +191,14 @@ class Capital:
         self._book.memory.put(self._pool.key + holder, (queued_shares + shares, queued_assets + assets))
         self._ledger.requested += assets
         return assets, 0
+
+    def _await_payment(self, holder: bytes, assets: int, log: Log) -> None:
+        """Has the cash check watch for the worth of burned shares, if their transaction gave their holder nothing."""
+        contract, currency = self._pool.contract, self._pool.currency
+        if self._cash and currency != NATIVE:
+            [transfers] = transfers_of(self._book.source, [log])
+            if transfers is not None and all(receiver != holder for _, _, receiver, _ in transfers):
+                self._cash.kept_back.add(contract, log, currency, holder, assets)
 
     def _queued(self, holder: bytes) -> tuple[int, int]:
         return self._book.memory.get(self._pool.key + holder, tuple[int, int], (0, 0))

@@ -50,7 +50,7 @@ class CashCheck:
         self._book, self._source, self._house = book, book.source, frozenset(house)
         self.debts = debts
         self._moves = Moves(book.source, self._house)
-        self._kept_back = KeptBack(book, self._moves, {each.address: each for each in contracts})
+        self.kept_back = KeptBack(book, self._moves, {each.address: each for each in contracts})
         self._accounts: dict[bytes, Accounts] = {}
         self._ends: Sequence[Log] = ()
         self._stakes = book.memory.get(_STAKES, dict[str, tuple[bool | None, str | None]], {})
@@ -147,11 +147,12 @@ class CashCheck:
         book, unknown_blocks = self._book, {log.block_number for log in self.unknown}
         rulings = []
         for ruling in self._compare(self.dues, unknown_blocks):
-            if ruling.check is KEPT_BACK:
-                self._kept_back.add(ruling)
+            due = ruling.due
+            if ruling.check is KEPT_BACK and due.party and ruling.owed:
+                self.kept_back.add(due.contract, due.log, due.currency, due.party, amount=ruling.owed[2])
             else:
                 rulings.append(ruling)
-        self._kept_back.finish_batch(self.dues, end)
+        self.kept_back.finish_batch(self.dues, end)
         rulings += [ruling for accounts in self._accounts.values() for ruling in accounts.check(self.unknown)]
         for ruling in rulings:
             ruling.apply()

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from verifier.books.book import Book
-from verifier.books.checks.cash.due import CAPITAL, Due, Ruling
+from verifier.books.checks.cash.due import CAPITAL, Due
 from verifier.books.checks.cash.moves import Moves
 from verifier.books.checks.cash.transfers import DEAREST_EXIT_FEE
 from verifier.books.contract import Contract
@@ -49,14 +49,17 @@ class KeptBack:
         self._book, self._moves, self._contracts = book, moves, contracts
         self._waiting = book.memory.get(_KEY, list[_Waiting], [])
 
-    def add(self, ruling: Ruling) -> None:
-        due, log = ruling.due, ruling.due.log
-        assert ruling.owed and due.party
-        receiver, amount = due.party, ruling.owed[2]
+    def add(self, pool: Contract, log: Log, currency: bytes, receiver: bytes, amount: int) -> None:
         event = log.block_number, log.log_index, log.block_time, log.tx_hash
-        self._waiting.append(
-            _Waiting(due.contract.address, due.currency, receiver, amount, *event, searched_to=log.block_number - 1)
-        )
+        self._waiting.append(_Waiting(pool.address, currency, receiver, amount, *event, log.block_number - 1))
+
+    def release(self, pool: Contract, currency: bytes, receiver: bytes, amount: int) -> None:
+        """Stops watching this much of what a receiver waits for, as a later event with a due of its own claims it."""
+        for each in self._waiting:
+            if (each.pool, each.currency, each.receiver) == (pool.address, currency, receiver):
+                released = min(amount, each.amount)
+                each.amount -= released
+                amount -= released
 
     def finish_batch(self, dues: Sequence[Due], end: Header) -> None:
         """Counts the batch's payments to those who wait, and reports the withdrawals that are overdue at its end."""
@@ -96,7 +99,7 @@ def _count_payments(waiting: Sequence[_Waiting], transfers: Sequence[Seen], dues
         called_for[transfer.tx_hash, receiver] -= amount - spare
         for each in by_receiver.get(receiver, ()):
             if (each.block_number, each.log_index) < (transfer.block_number, transfer.log_index):
-                taken = min(spare, each.lacking)
+                taken = min(spare, max(each.lacking, 0))
                 each.paid += taken
                 spare -= taken
 
@@ -111,7 +114,7 @@ def _overdue(withdrawal: _Waiting, days: int) -> Fault:
     paid, amount = withdrawal.paid, withdrawal.amount
     return Fault(
         "transfer",
-        f"sent {{}} to {checksummed(withdrawal.receiver)} in the {days} days since its event said {{}}",
+        f"has sent {{}} to {checksummed(withdrawal.receiver)}, who has been due {{}} for {days} days",
         (paid, amount),
         expected={CAPITAL: amount},
         actual={CAPITAL: paid},
