@@ -1,5 +1,6 @@
 """Incidents: who lost how much, whether it is going on, and what to do."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response
@@ -44,7 +45,8 @@ def act_on_incident(
     action: Annotated[Literal["acknowledge", "resolve"], Form()],
     note: Annotated[str, Form()] = "",
 ) -> Response:
-    act = acknowledge if action == "acknowledge" else resolve
+    # The form may be from before a colleague resolved it.
+    act = acknowledge if action == "acknowledge" else partial(resolve, only_if_live=True)
     try:
         with context.session() as session:
             act(session.connection, id, note.replace("\r\n", "\n").strip() or None)

@@ -167,17 +167,17 @@ def acknowledge(connection: Connection, incident: int, note: str | None) -> None
             queue(connection, incident, "acknowledged", note)
 
 
-def resolve(connection: Connection, incident: int, note: str | None) -> None:
-    """Closes an incident, so that a later finding of its contract and kind opens a new one.
+def resolve(connection: Connection, incident: int, note: str | None, *, only_if_live: bool = False) -> None:
+    """Resolves an incident, so that a later finding of its contract and kind opens a new one.
 
-    To resolve it again changes nothing, so a request can be retried. With a note that is refused, as it would be lost.
+    By default, one that is resolved already takes a further note.
     """
     with connection.transaction():
         note, state = _as_note(note), _lock(connection, incident)
-        if state == "retracted" or (state == "resolved" and note):
+        if state == "retracted" or (state == "resolved" and only_if_live):
             raise InputError(f"Incident {incident} is already {state}.")
+        connection.execute(SQL["set_state"], {"id": incident, "state": "resolved", "note": note})
         if state != "resolved":
-            connection.execute(SQL["set_state"], {"id": incident, "state": "resolved", "note": note})
             _tell_of_end(connection, incident, "resolved", note)
 
 
