@@ -1,5 +1,6 @@
 """Finds the payments, made with no event, by which the house clears its debts."""
 
+import logging
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
@@ -24,6 +25,8 @@ from verifier.evm.evidence import TRANSFER, Kind, Question, Search, is_plain_tra
 from verifier.evm.logs import Log
 from verifier.evm.tokens import NATIVE
 
+logger = logging.getLogger(__name__)
+
 _MOST_STRETCHES = 200
 """The coin is looked for in this many of the newest stretches between blocks with logs.
 
@@ -32,6 +35,7 @@ An audit points to older blocks.
 _MOST_FALLS = 50
 """At most this many falls of the house's balance are looked into in one stretch."""
 _PROGRESS = "repayments under "
+"""Its entry in `Segment.audited` is the first block whose search was refused, or 0, and the last that was searched."""
 
 
 class Paid(Struct, order=True):
@@ -45,6 +49,8 @@ class Paid(Struct, order=True):
 
 class Repayments(Occasional):
     duty = "repayments"
+    _has_asked_again = False
+    """Each process asks again only once for refused blocks, since a node that has dropped them always refuses."""
 
     def make_job(self, reviewer: Reviewer, round_: Round) -> Job | None:
         writer, segment = reviewer.writer, reviewer.writer.segment
@@ -53,7 +59,8 @@ class Repayments(Occasional):
         connection, cursor, progress = writer.store.connection, segment.indexed_block, _PROGRESS + segment.rules_hash
         if not (owed := debts.open_debts(connection, writer.chain, cursor)):
             return None
-        searched_to = segment.audited.get(progress, (0, -1))[1]
+        refused_from, searched_to = segment.audited.get(progress, (0, -1))
+        again = range(refused_from, searched_to + 1) if refused_from and not self._has_asked_again else range(0)
         blocks = range(max(searched_to + 1, owed[0].block_number, segment.first_block), cursor + 1)
         busy = history.last_blocks_with_logs(connection, writer.chain, blocks, _MOST_STRETCHES)
         search = _Search(self._node, writer.deriver.house, owed)
@@ -63,11 +70,17 @@ class Repayments(Occasional):
             owed = debts.open_debts(connection, writer.chain, cursor)
             logs_of = partial(history.logs_of_block, connection, writer.chain)
             reviewer.review(Suspicion(unlogged=_clearing(paid, owed, logs_of, writer.deriver, self._node)))
-            if blocks:
+            self._has_asked_again = True
+            if blocks or again:
                 others = {key: span for key, span in writer.segment.audited.items() if not key.startswith(_PROGRESS)}
-                writer.store.update(audited=others | {progress: (0, cursor)})
+                still_refused = 0 if again else refused_from
+                writer.store.update(audited=others | {progress: (still_refused or search.refused_from, cursor)})
 
-        return lambda: Suspicion(report=partial(report, search.payments(blocks, busy, round_.suspect_blocks)))
+        def job() -> Suspicion:
+            paid = sorted([*search.of_tokens(again), *search.payments(blocks, busy, round_.suspect_blocks)])
+            return Suspicion(report=partial(report, paid))
+
+        return job
 
 
 def repayments_in(batch: Batch, logs: Sequence[Log], last_block: int, deriver: Deriver, node: Node) -> list[Unlogged]:
@@ -125,17 +138,23 @@ class _Search:
         for debt in owed:
             self._creditors.setdefault(debt.currency, set()).add(debt.address)
         self._held = cache(partial(total_balance_at, node, self._house, NATIVE))
+        self.refused_from = 0
+        """The first block of the first search for tokens that the node refused, or 0."""
 
     def payments(self, blocks: range, busy: Sequence[int], suspect_blocks: Iterable[int]) -> list[Paid]:
         """Returns the house's payments to its creditors, in order. `busy` are the last of the blocks that hold logs."""
-        return sorted([*self._of_tokens(blocks), *self._of_coin(blocks, busy, suspect_blocks)])
+        return sorted([*self.of_tokens(blocks), *self._of_coin(blocks, busy, suspect_blocks)])
 
-    def _of_tokens(self, blocks: range) -> Iterator[Paid]:
+    def of_tokens(self, blocks: range) -> Iterator[Paid]:
         if not blocks or not (tokens := sorted(self._creditors.keys() - {NATIVE})):
             return
         receivers = sorted({each.rjust(32, b"\0") for token in tokens for each in self._creditors[token]})
         search = Search(((TRANSFER,), tuple(each.rjust(32, b"\0") for each in self._house)))
-        for log in Searcher(self._node).fetch(search, tokens, blocks, receivers) or ():
+        if (logs := Searcher(self._node).fetch(search, tokens, blocks, receivers)) is None:
+            self.refused_from = self.refused_from or blocks.start
+            words = f"the node refused to search blocks {blocks.start} to {blocks[-1]}"
+            logger.warning(f"`owed` may list debts that were repaid, as {words}", extra={"chain": self._node.name})
+        for log in logs or ():
             if is_plain_transfer(log):
                 yield Paid(log.block_number, log.tx_hash, *transfer_in(log))
 

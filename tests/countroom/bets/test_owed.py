@@ -14,7 +14,7 @@ from tests.indexing import assert_same_state, stored_state
 from tests.project.test_examples import example
 from tests.puppets.proxy import Proxy
 from tests.recordings.devnet_examples import ETH, Arcade, Tote
-from tests.recordings.replay import Replay
+from tests.recordings.replay import Replay, RpcError
 from tests.scripted.abi import address_of
 from tests.scripted.full_betswirl import FullBetSwirl
 from tests.scripted.node import Node
@@ -188,6 +188,33 @@ def test_a_repayment_in_a_token_clears_the_debt_and_is_no_theft(new_project, pro
     assert (found(at_once), owed(at_once)) == (faults, {other: ETH})
     project.json("repair", "--from-block", 0, "--to-block", arcade.anvil.block_number)
     assert_same_state(stored_state(project.database_url), stored_state(at_once.database_url))
+
+
+def test_a_repayment_whose_search_was_refused_is_looked_for_again(project, arcade, caplog):
+    player, pruned = arcade.players[0], Proxy(arcade.anvil)
+    serve = pruned.result
+
+    def refuse_old_transfers(method, params):
+        if method == "eth_getLogs" and params[0].get("topics") and int(params[0].get("fromBlock", "0"), 16) <= oldest:
+            raise RpcError(-32000, "pruned history unavailable")
+        return serve(method, params)
+
+    short_withdrawal(arcade, player, 8 * ETH)
+    with pruned.serving() as url:
+        project.edit(arcade.anvil.url, url)
+        found(project)
+        arcade.sweep(player, 3 * ETH)
+        oldest, pruned.result = arcade.anvil.block_number, refuse_old_transfers
+        arcade.anvil.mine(5)
+        found(project)
+        assert owed(project) == {player: 4 * ETH}
+        assert "may list debts that were repaid" in caplog.text
+        arcade.sweep(player, ETH // 2)
+        found(project)
+        assert owed(project) == {player: 7 * ETH // 2}
+        pruned.result = serve
+        assert [kind for kind, _ in found(project)] == ["transfer"]
+        assert owed(project) == {player: ETH // 2}
 
 
 @pytest.mark.parametrize("thief", ["the creditor", "a stranger"])
