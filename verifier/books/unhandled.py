@@ -34,7 +34,7 @@ class Unhandled:
         wiring, ignored, contract = self._wiring, self._book.ignored, self._contracts.get(log.address)
         if (owner := contract or self._linkers.get(log.address)) and self._book.source.is_gapless:
             draws = wiring.games[owner.address].poster.draws if owner.address in wiring.games else None
-            wiring.changes.read_standard(owner, log, draws.sources.name if draws else None)
+            wiring.changes.read_standard(owner, log, draws.providers.name if draws else None)
         is_own = log.log_index >= FIRST_OWN_INDEX
         if not any(wiring.handles(each) for step in (-1, 1) for each in wiring.context.beside(step)):
             wiring.context.note_event()

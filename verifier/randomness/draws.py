@@ -18,7 +18,7 @@ from verifier.evm.addresses import checksummed
 from verifier.evm.decoding import UndecodableError
 from verifier.evm.evidence import Found, Ids, Kind, Question, Search, Seen
 from verifier.evm.logs import Log, Position
-from verifier.randomness.sources import Asked, Source, Sources, request_in
+from verifier.randomness.providers import Asked, Provider, Providers, request_in
 from verifier.rules import Bet, Delivery, Game, Request, chainlink, pyth, unknown
 from verifier.rules.context import from_source
 from verifier.rules.randomness import RiggedError, Seed
@@ -36,7 +36,7 @@ _REQUEST_SECONDS = 86_400
 
 
 class Fulfilment(Struct, gc=False):
-    source: Source
+    provider: Provider
     log: Seen
     delivery: Delivery
 
@@ -68,7 +68,7 @@ class Draws:
         self._contract, self._game, self._open, self._book = contract, game, open_bets, book
         self._context, declared = game._context, getattr(type(game).randomness, "oracles", None)
         self._is_declared = bool(declared)
-        self.sources = Sources(contract, game, declared or _BUILT_IN, book, changes)
+        self.providers = Providers(contract, game, declared or _BUILT_IN, book, changes)
         self._key = b"requests:" + contract.address
         self._misses, self._has_requested = book.memory.get(self._key, tuple[int, bool], (0, False))
         self.start_batch()
@@ -79,7 +79,7 @@ class Draws:
         self._unsearched: list[range] = []
         """The blocks that the node would not search."""
         self._fulfilments: dict[tuple[bytes, bytes, int], Fulfilment] = {}
-        self._searched: dict[tuple[Source, bool], list[range]] = {}
+        self._searched: dict[tuple[Provider, bool], list[range]] = {}
         """The blocks already searched, by provider and by whether the search was for requests or for deliveries."""
 
     def finish_batch(self) -> None:
@@ -103,27 +103,27 @@ class Draws:
         if placement.alternative:
             placement.alternative._wait = wait
         if self._book.is_posting and self.is_in_use:
-            self._find_source(bet.log)
+            self._find_provider(bet.log)
 
-    def _find_source(self, log: Log) -> None:
+    def _find_provider(self, log: Log) -> None:
         """Finds the provider that a placement used, from the game's getter or else from the receipt.
 
         Both cost calls, so while requests stay missing they are tried ever less often.
         """
         made = self._made_in(log)
         if not made and self._misses + 1 in _ASKED_AT_MISS:
-            self.sources.ask_the_game(log)
+            self.providers.ask_the_game(log)
             if not (made := self._made_in(log)):
-                self.sources.look_in(receipt := self._receipt(log.block_number, log.tx_hash), log)
-                for source in self.sources if not self._made_in(log) else ():  # The search may have left it out.
-                    self._read_requests(source, [each for each in receipt if each.address == source.address])
+                self.providers.look_in(receipt := self._receipt(log.block_number, log.tx_hash), log)
+                for provider in self.providers if not self._made_in(log) else ():  # The search may have left it out.
+                    self._read_requests(provider, [each for each in receipt if each.address == provider.address])
                 made = self._made_in(log)
         for each in made:
-            self.sources.use(each, log, is_first_bet=not self._has_requested)
+            self.providers.use(each, log, is_first_bet=not self._has_requested)
         self._misses, self._has_requested = (0, True) if made else (self._misses + 1, self._has_requested)
 
     def _made_in(self, log: Log) -> list[Asked]:
-        if log.tx_hash not in self._requests or len(self.sources.all) > 1:
+        if log.tx_hash not in self._requests or len(self.providers.all) > 1:
             self._search_requests(log.block_number, log.block_number)
         return self._requests.get(log.tx_hash, [])
 
@@ -132,13 +132,15 @@ class Draws:
         if isinstance(found, str) and self._context.log.tx_hash and bet._wait.requests is not None:
             found = self._make_sure(bet, bet._wait) or found
         if isinstance(found, Fulfilment):
-            address, operator = found.source.address, found.delivery.operator
+            address, operator = found.provider.address, found.delivery.operator
             if (
-                not self._has_requested and self.sources.trust.awaits_first_bet
+                not self._has_requested and self.providers.trust.awaits_first_bet
             ):  # Its requests are made apart from its bets.
-                self.sources.use(Asked(found.source, Request(0, b"", operator)), self._context.log, is_first_bet=True)
+                self.providers.use(
+                    Asked(found.provider, Request(0, b"", operator)), self._context.log, is_first_bet=True
+                )
             bet._seed = Seed(found.position, (found.position[0], 0), partial(self._origin, found), found.log.tx_hash)
-            basis = self.sources.trust.basis
+            basis = self.providers.trust.basis
             if basis(address) and (not operator or basis(operator)):
                 return found.delivery.words
             found = (
@@ -148,9 +150,9 @@ class Draws:
         return words
 
     def _origin(self, found: Fulfilment) -> str:
-        source = found.source
-        basis = self.sources.trust.basis(source.address) or "is not trusted"
-        return f"{source.oracle.title}, in block {found.position[0]}, from {checksummed(source.address)}, which {basis}"
+        title, address = found.provider.oracle.title, found.provider.address
+        basis = self.providers.trust.basis(address) or "is not trusted"
+        return f"{title}, in block {found.position[0]}, from {checksummed(address)}, which {basis}"
 
     def _make_sure(self, bet: Bet, wait: _Wait) -> Fulfilment | None:
         """Looks harder for the draw of a settled bet, which no search has shown. Raises if there certainly was none."""
@@ -161,7 +163,7 @@ class Draws:
             return None
         # A search may have left a log out, so the receipt comes first.
         asked, receipt = wait.requests[0], self._receipt(log.block_number, log.tx_hash)
-        self._read_fulfilments(asked.source, receipt)
+        self._read_fulfilments(asked.provider, receipt)
         blocks = bet.log.block_number, log.block_number
         has_hole = (
             wait.has_hole or not self._was_searched(*blocks) or bet.log.block_time + _REQUEST_SECONDS < log.block_time
@@ -169,18 +171,18 @@ class Draws:
         if asked.key not in self._fulfilments and (has_hole or not receipt) and not self._search_alone(asked, *blocks):
             return None
         if asked.key not in self._fulfilments or self._fulfilments[asked.key].position[0] > log.block_number:
-            has_other = any(each.topics[:32] in asked.source.oracle.delivery_events for each in receipt)
+            has_other = any(each.topics[:32] in asked.provider.oracle.delivery_events for each in receipt)
             caveat = _OTHER_REQUEST if has_other else None if receipt else UNCONFIRMED
             raise RiggedError("settled a bet before its VRF request was fulfilled", caveat)
         return self._fulfilments[asked.key]
 
     def _search_alone(self, asked: Asked, first: int, last: int) -> bool:
         """Searches for one request's delivery, which a step may have given up on. Returns False if the node refuses."""
-        source, search = asked.source, asked.source.of_deliveries
-        if source.oracle.is_searched_by_id:
+        provider, search = asked.provider, asked.provider.of_deliveries
+        if provider.oracle.is_searched_by_id:
             search = Search((*search.topics, (asked.request.id.to_bytes(32),)), is_confirmed=True)
-        found = from_source(self._book.source.logs, search, {source.address: range(first, last + 1)})
-        self._read_fulfilments(source, found.logs)
+        found = from_source(self._book.source.logs, search, {provider.address: range(first, last + 1)})
+        self._read_fulfilments(provider, found.logs)
         return not found.missed
 
     def _was_searched(self, first: int, last: int) -> bool:
@@ -194,7 +196,7 @@ class Draws:
         seen = found.log
         for log in self._receipt(seen.block_number, seen.tx_hash):
             is_it = (log.address, log.log_index, log.topics) == (seen.address, seen.log_index, seen.topics)
-            if is_it and log.data != seen.data and (delivery := _delivery_in(log, found.source)):
+            if is_it and log.data != seen.data and (delivery := _delivery_in(log, found.provider)):
                 found.log, found.delivery = log, delivery
                 return True
         return False
@@ -203,11 +205,11 @@ class Draws:
         """Says whether the game's callback failed, given a bet that its delivery did not settle."""
         asked = next(each for each in bet._wait.requests if each.request.id == found.delivery.id)
         has_failed = found.delivery.has_failed
-        if has_failed or (has_failed is not None and asked.request.requester not in found.source.wrappers):
+        if has_failed or (has_failed is not None and asked.request.requester not in found.provider.wrappers):
             return has_failed
         receipt, house = self._receipt(found.log.block_number, found.log.tx_hash), self._contract.with_links
         is_silent = bool(receipt) and not self._game.player_settles and not any(e.address in house for e in receipt)
-        return found.source.oracle.has_failed(asked.request, receipt, is_game_silent=is_silent)
+        return found.provider.oracle.has_failed(asked.request, receipt, is_game_silent=is_silent)
 
     def _receipt(self, block_number: int, tx_hash: bytes) -> list[Seen]:
         [receipt] = from_source(self._book.source.get, [Question(Kind.RECEIPT, tx_hash, block_number)])
@@ -219,14 +221,14 @@ class Draws:
         Any address counts, since the provider may have changed where the node has no state to show it.
         """
         receipt = self._receipt(log.block_number, log.tx_hash)
-        topics = [getattr(each, events) for each in self.sources.oracles]
+        topics = [getattr(each, events) for each in self.providers.oracles]
         return bool(receipt) and not any(each.topics[:32] in own for each in receipt for own in topics)
 
-    def _read_fulfilments(self, source: Source, logs: Iterable[Seen]) -> None:
+    def _read_fulfilments(self, provider: Provider, logs: Iterable[Seen]) -> None:
         """Keeps each request's first delivery. A failed callback may be tried again, but its words are public."""
         for log in logs:
-            if delivery := _delivery_in(log, source):
-                key, found = (source.address, delivery.operator, delivery.id), Fulfilment(source, log, delivery)
+            if delivery := _delivery_in(log, provider):
+                key, found = (provider.address, delivery.operator, delivery.id), Fulfilment(provider, log, delivery)
                 if key not in self._fulfilments or found.position <= self._fulfilments[key].position:
                     self._fulfilments[key] = found
 
@@ -236,8 +238,8 @@ class Draws:
         if not self._book.source.is_gapless or self._book.source.is_dry_run:
             return "its coordinator's logs are read only from a node"
         if not (self._misses or self._has_requested):
-            self._find_source(bet.log)
-        if not self.sources.all:
+            self._find_provider(bet.log)
+        if not self.providers.all:
             return "its VRF coordinator is not known. Set `coordinator`"
         wait = self._wait_of(bet)
         if wait.fulfilment and wait.fulfilment.position[0] <= log.block_number:
@@ -255,7 +257,7 @@ class Draws:
         if placement.flaw or self._has_lapsed(bet):
             del self._open.awaiting_draws[placement]
             return None
-        if not self.sources.all or not self.is_in_use or bet.log.block_number == book.batch_end:
+        if not self.providers.all or not self.is_in_use or bet.log.block_number == book.batch_end:
             return None
         wait, found = self._wait_of(bet), None
         if not wait.fulfilment:
@@ -293,43 +295,45 @@ class Draws:
                 requests = made[max(place - 1, 0) : place + 1]
             wait.request_id, wait.requests, wait.is_seen = request_id, requests, len(requests) == 1
             if request_id is not None and not requests:  # It was made later, and is taken to be like the others.
-                like = made[0] if made else Asked(self.sources.all[0], Request(0, self._contract.address))
-                wait.requests = [Asked(like.source, Request(request_id, like.request.requester, like.request.operator))]
+                like = made[0] if made else Asked(self.providers.all[0], Request(0, self._contract.address))
+                wait.requests = [
+                    Asked(like.provider, Request(request_id, like.request.requester, like.request.operator))
+                ]
             wait.searched_to, wait.has_hole, wait.fulfilment = log.block_number - 1, False, None
         return wait
 
     def _search_requests(self, first_block: int, last_block: int) -> None:
-        for source in self.sources:
-            for logs in self._unread(source, source.of_requests, first_block, last_block):
-                self._read_requests(source, logs)
+        for provider in self.providers:
+            for logs in self._unread(provider, provider.of_requests, first_block, last_block):
+                self._read_requests(provider, logs)
 
-    def _read_requests(self, source: Source, logs: Iterable[Seen]) -> None:
+    def _read_requests(self, provider: Provider, logs: Iterable[Seen]) -> None:
         for log in logs:
-            if (request := request_in(log, source.oracle)) and request.requester in source.requesters:
+            if (request := request_in(log, provider.oracle)) and request.requester in provider.requesters:
                 made = self._requests.setdefault(log.tx_hash, [])
                 if not made or all(each.log_index != log.log_index for each in made):
-                    made.append(Asked(source, request, log.log_index))
+                    made.append(Asked(provider, request, log.log_index))
 
     def _fulfilled(self, bet: Bet, wait: _Wait, asked: Asked) -> Fulfilment | None:
-        last_block, source, key = self._context.log.block_number, asked.source, asked.key
+        last_block, provider, key = self._context.log.block_number, asked.provider, asked.key
         if key not in self._fulfilments:
-            awaited = partial(self._awaited, asked.request.id) if source.oracle.is_searched_by_id else None
-            for logs in self._unread(source, source.of_deliveries, wait.searched_to + 1, last_block, awaited, bet):
-                self._read_fulfilments(source, logs)
+            awaited = partial(self._awaited, asked.request.id) if provider.oracle.is_searched_by_id else None
+            for logs in self._unread(provider, provider.of_deliveries, wait.searched_to + 1, last_block, awaited, bet):
+                self._read_fulfilments(provider, logs)
                 if key in self._fulfilments:
                     break
         fulfilment = self._fulfilments.get(key)
         return fulfilment if fulfilment and fulfilment.position[0] <= last_block else None
 
     def _unread(
-        self, source: Source, search: Search, first: int, last: int, ids: Ids | None = None, bet: Bet | None = None
+        self, provider: Provider, search: Search, first: int, last: int, ids: Ids | None = None, bet: Bet | None = None
     ) -> Iterator[list[Seen]]:
         """Yields what this batch has not yet read of these blocks, the stored first. It reads to the batch's end."""
-        book, searched = self._book, self._searched.setdefault((source, bet is None), [])
+        book, searched = self._book, self._searched.setdefault((provider, bet is None), [])
 
         def read(blocks: range, *, may_fetch: bool) -> Found:
-            found = from_source(book.source.logs, search, {source.address: blocks}, ids, may_fetch=may_fetch)
-            searched.extend(found.searched.get(source.address, ()))
+            found = from_source(book.source.logs, search, {provider.address: blocks}, ids, may_fetch=may_fetch)
+            searched.extend(found.searched.get(provider.address, ()))
             return found
 
         while first <= last:
@@ -369,8 +373,8 @@ def _request_id(bet: Bet) -> int | None:
     return given if type(given) is int else int.from_bytes(given) if type(given) is bytes else None
 
 
-def _delivery_in(log: Seen, source: Source) -> Delivery | None:
-    if log.address == source.address and log.topics[:32] in source.oracle.delivery_events:
+def _delivery_in(log: Seen, provider: Provider) -> Delivery | None:
+    if log.address == provider.address and log.topics[:32] in provider.oracle.delivery_events:
         with suppress(UndecodableError, IndexError):
-            return source.oracle.delivery(log)
+            return provider.oracle.delivery(log)
     return None

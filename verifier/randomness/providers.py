@@ -19,7 +19,7 @@ from verifier.rules import Game, Oracle, Request, known
 _MALFORMED = (UndecodableError, IndexError)
 
 
-class Source:
+class Provider:
     """A provider's contract, in the version that it speaks. `wrappers` ask it on the game's behalf."""
 
     def __init__(self, contract: Contract, address: bytes, oracle: Oracle, wrappers: Sequence[bytes] = ()) -> None:
@@ -41,13 +41,13 @@ class Source:
 class Asked(Struct, gc=False):
     """A request that a game made."""
 
-    source: Source
+    provider: Provider
     request: Request
     log_index: int = -1
 
     @property
     def key(self) -> tuple[bytes, bytes, int]:
-        return self.source.address, self.request.operator, self.request.id
+        return self.provider.address, self.request.operator, self.request.id
 
 
 def request_in(log: Seen, oracle: Oracle) -> Request | None:
@@ -57,7 +57,7 @@ def request_in(log: Seen, oracle: Oracle) -> Request | None:
     return None
 
 
-class Sources:
+class Providers:
     """The providers' contracts that one game has used, newest first.
 
     One that is not trusted is followed too, so that its draws are known not to count.
@@ -69,19 +69,19 @@ class Sources:
         self._key = b"sources:" + contract.address
         pinned = [(address, 0, list[bytes]()) for address in contract.settings.coordinator]
         kept = book.memory.get(self._key, list[tuple[bytes, int, list[bytes]]], pinned)
-        self.all = [Source(contract, address, oracles[version], wrappers) for address, version, wrappers in kept]
+        self.all = [Provider(contract, address, oracles[version], wrappers) for address, version, wrappers in kept]
         self._used: set[tuple[bytes, bytes]] = set()
 
-    def __iter__(self) -> Iterator[Source]:
+    def __iter__(self) -> Iterator[Provider]:
         return iter(self.all)
 
     def name(self, address: bytes) -> Fault | None:
         """Follows a contract that the game has named in an event. Returns a fault if it is not trusted."""
-        self._add(self._known(address) or Source(self._contract, address, self.oracles[0]))
+        self._add(self._known(address) or Provider(self._contract, address, self.oracles[0]))
         return self.trust.use(address, is_first_bet=False)
 
     def use(self, asked: Asked, log: Log, *, is_first_bet: bool) -> None:
-        if (addresses := (asked.source.address, asked.request.operator)) not in self._used and self._book.is_posting:
+        if (addresses := (asked.provider.address, asked.request.operator)) not in self._used and self._book.is_posting:
             self._used.add(addresses)
             if fault := self.trust.use(*filter(None, addresses), is_first_bet=is_first_bet):
                 self._book.report(self._contract, log, fault)
@@ -101,13 +101,13 @@ class Sources:
         read = self._game.stored if self.all else self._game.constant
         for getter in getters or usual:
             if known(address := read(getter)) and any(address):
-                self._turn_to(self._known(address) or Source(self._contract, address, self.oracles[0]), log)
+                self._turn_to(self._known(address) or Provider(self._contract, address, self.oracles[0]), log)
                 return
 
     def look_in(self, receipt: Sequence[Seen], log: Log) -> None:
         """Finds the provider's contract, its version and any wrapper, by the request nearest to the bet's own log.
 
-        A game that has been asking its source itself has no part in another contract's request to another source.
+        A game that has been asking its provider itself has no part in another contract's request to another provider.
         """
         house, may_be_wrapped = self._contract.with_links, self.trust.awaits_first_bet or any(e.wrappers for e in self)
         for oracle in self.oracles:
@@ -115,20 +115,20 @@ class Sources:
                 request, old = request_in(each, oracle), self._known(each.address)
                 if request and (request.requester in house or (oracle.has_wrappers and (old or may_be_wrapped))):
                     wrappers = sorted({*(old.wrappers if old else ()), request.requester}.difference(house))
-                    self._turn_to(Source(self._contract, each.address, oracle, wrappers), log)
+                    self._turn_to(Provider(self._contract, each.address, oracle, wrappers), log)
                     return
 
-    def _known(self, address: bytes) -> Source | None:
+    def _known(self, address: bytes) -> Provider | None:
         return next((each for each in self.all if each.address == address), None)
 
-    def _turn_to(self, source: Source, log: Log) -> None:
-        if not self._known(source.address) and not self.trust.awaits_first_bet and self.all and self._book.is_posting:
-            fault = self.trust.use(source.address, is_first_bet=False)
+    def _turn_to(self, provider: Provider, log: Log) -> None:
+        if not self._known(provider.address) and not self.trust.awaits_first_bet and self.all and self._book.is_posting:
+            fault = self.trust.use(provider.address, is_first_bet=False)
             old = self.all[0].address
-            self._changes.enter(self._contract, log, "coordinator", "coordinator", old, source.address, fault=fault)
-        self._add(source)
+            self._changes.enter(self._contract, log, "coordinator", "coordinator", old, provider.address, fault=fault)
+        self._add(provider)
 
-    def _add(self, source: Source) -> None:
-        self.all = [source, *(each for each in self.all if each.address != source.address)]
+    def _add(self, provider: Provider) -> None:
+        self.all = [provider, *(each for each in self.all if each.address != provider.address)]
         kept = [(each.address, self.oracles.index(each.oracle), each.wrappers) for each in self.all]
         self._book.memory.put(self._key, kept)
