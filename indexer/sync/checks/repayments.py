@@ -76,11 +76,7 @@ class Repayments(Occasional):
                 still_refused = 0 if again else refused_from
                 writer.store.update(audited=others | {progress: (still_refused or search.refused_from, cursor)})
 
-        def job() -> Suspicion:
-            paid = sorted([*search.of_tokens(again), *search.payments(blocks, busy, round_.suspect_blocks)])
-            return Suspicion(report=partial(report, paid))
-
-        return job
+        return lambda: Suspicion(report=partial(report, search.payments(blocks, busy, round_.suspect_blocks, again)))
 
 
 def repayments_in(batch: Batch, logs: Sequence[Log], last_block: int, deriver: Deriver, node: Node) -> list[Unlogged]:
@@ -141,11 +137,16 @@ class _Search:
         self.refused_from = 0
         """The first block of the first search for tokens that the node refused, or 0."""
 
-    def payments(self, blocks: range, busy: Sequence[int], suspect_blocks: Iterable[int]) -> list[Paid]:
-        """Returns the house's payments to its creditors, in order. `busy` are the last of the blocks that hold logs."""
-        return sorted([*self.of_tokens(blocks), *self._of_coin(blocks, busy, suspect_blocks)])
+    def payments(
+        self, blocks: range, busy: Sequence[int], suspect_blocks: Iterable[int], again: range = range(0)
+    ) -> list[Paid]:
+        """Returns the house's payments to its creditors, in order.
 
-    def of_tokens(self, blocks: range) -> Iterator[Paid]:
+        `busy` are the last of the blocks that hold logs. `again` are earlier ones, to search for tokens alone.
+        """
+        return sorted([*self._of_tokens(again), *self._of_tokens(blocks), *self._of_coin(blocks, busy, suspect_blocks)])
+
+    def _of_tokens(self, blocks: range) -> Iterator[Paid]:
         if not blocks or not (tokens := sorted(self._creditors.keys() - {NATIVE})):
             return
         receivers = sorted({each.rjust(32, b"\0") for token in tokens for each in self._creditors[token]})
