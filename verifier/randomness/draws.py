@@ -133,12 +133,9 @@ class Draws:
             found = self._make_sure(bet, bet._wait) or found
         if isinstance(found, Fulfilment):
             address, operator = found.provider.address, found.delivery.operator
-            if (
-                not self._has_requested and self.providers.trust.awaits_first_bet
-            ):  # Its requests are made apart from its bets.
-                self.providers.use(
-                    Asked(found.provider, Request(0, b"", operator)), self._context.log, is_first_bet=True
-                )
+            if not self._has_requested and self.providers.trust.awaits_first_bet:
+                asked = Asked(found.provider, Request(0, b"", operator))  # Its requests are made apart from its bets.
+                self.providers.use(asked, self._context.log, is_first_bet=True)
             bet._seed = Seed(found.position, (found.position[0], 0), partial(self._origin, found), found.log.tx_hash)
             basis = self.providers.trust.basis
             if basis(address) and (not operator or basis(operator)):
@@ -296,9 +293,8 @@ class Draws:
             wait.request_id, wait.requests, wait.is_seen = request_id, requests, len(requests) == 1
             if request_id is not None and not requests:  # It was made later, and is taken to be like the others.
                 like = made[0] if made else Asked(self.providers.all[0], Request(0, self._contract.address))
-                wait.requests = [
-                    Asked(like.provider, Request(request_id, like.request.requester, like.request.operator))
-                ]
+                request = Request(request_id, like.request.requester, like.request.operator)
+                wait.requests = [Asked(like.provider, request)]
             wait.searched_to, wait.has_hole, wait.fulfilment = log.block_number - 1, False, None
         return wait
 
